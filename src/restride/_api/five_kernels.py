@@ -1,0 +1,120 @@
+"""The functions of the five kernels, and of the plain copy.
+
+Where NumPy has the same call, a small plain array goes straight to it. If NumPy objects, the call
+takes the usual way, which words the error. Records do not qualify: NumPy skips their padding.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, SupportsIndex
+
+from numpy import ndarray
+
+from restride._arrays.describe import as_sequence, describe, describe_list
+from restride._core.arguments import Integers, shown
+from restride._core.errors import Naming, mismatch
+from restride._ops.col2im import Col2Im
+from restride._ops.reshape import Reshape
+from restride._ops.stack import Stack
+from restride._ops.transpose import Copy, MatrixTranspose, Transpose
+from restride._ops.transpose_1xw import Transpose1xW
+from restride._runtime import recipe
+from restride._runtime.call import call
+
+
+def transpose(x: Any, axes: Integers | None = None, *, out: Any = None) -> Any:
+    """A dense copy of `x` whose axis `i` is `axes[i]`. By default the axes are reversed.
+
+    >>> rs.transpose(np.zeros((480, 640, 3), "uint8"), (2, 0, 1)).shape
+    (3, 480, 640)
+    """
+    if type(x) is ndarray and out is None and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names:
+        try:
+            return x.transpose(axes).copy()  # type: ignore[arg-type]
+        except (ValueError, TypeError, OverflowError):
+            pass
+    with Naming("transpose"):
+        return call(Transpose(axes), describe(x, "x"), out)
+
+
+def matrix_transpose(x: Any, *, out: Any = None) -> Any:
+    """A dense copy of `x` with its last two axes swapped.
+
+    >>> rs.matrix_transpose(np.zeros((8, 2, 3))).shape
+    (8, 3, 2)
+    """
+    if out is None and _is_small(x) and x.ndim >= 2:
+        return x.mT.copy()
+    with Naming("matrix_transpose"):
+        return call(MatrixTranspose(), describe(x, "x"), out)
+
+
+def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None) -> Any:
+    """A dense copy of any view, in C or Fortran order. An `out` keeps its own layout.
+
+    >>> rs.copy(np.array([[1, 2, 3]])[:, ::-1])
+    array([[3, 2, 1]])
+    """
+    if not isinstance(order, str) or order not in ("C", "F"):
+        with Naming("copy"):
+            raise mismatch("order", shown(order), "'C' or 'F'")
+    if out is None and _is_small(x):
+        return x.copy(order)
+    with Naming("copy"):
+        return call(Copy(), describe(x, "x"), out, fortran=order == "F")
+
+
+def reshape(x: Any, shape: Integers, *, out: Any = None) -> Any:
+    """A dense copy of `x` with its elements, in C order, in a new shape. One extent may be -1.
+
+    >>> rs.reshape(np.arange(6).reshape(2, 3).T, -1)
+    array([0, 3, 1, 4, 2, 5])
+    """
+    with Naming("reshape"):
+        op = Reshape(shape)
+        if out is None and _is_small(x):
+            try:
+                return x.reshape(op.shape).copy()
+            except (ValueError, OverflowError):
+                pass
+        return call(op, describe(x, "x"), out)
+
+
+def stack(arrays: Sequence[Any], axis: SupportsIndex = 0, *, out: Any = None) -> Any:
+    """Joins arrays of one shape and dtype along a new axis. They may differ in strides.
+
+    >>> rs.stack([np.array([1, 2]), np.array([3, 4])], axis=-1)
+    array([[1, 3],
+           [2, 4]])
+    """
+    with Naming("stack"):
+        return call(Stack(axis), describe_list(as_sequence(arrays, "arrays"), "arrays"), out)
+
+
+def col2im(x: Any, size: Integers, *, groups: SupportsIndex = 1, out: Any = None) -> Any:
+    """Lays a matrix product out as an image: `(..., H*W, C)` to `(..., C, H, W)`.
+
+    `size` is `(H, W)`. With `groups=G > 1` it takes `(..., G, H*W, C)` to `(..., G*C, H, W)`.
+    It sums nothing.
+
+    >>> rs.col2im(np.zeros((8, 12, 64)), (3, 4)).shape
+    (8, 64, 3, 4)
+    """
+    with Naming("col2im"):
+        return call(Col2Im(size, groups), describe(x, "x"), out)
+
+
+def transpose_1xw(b: Any, *, width: SupportsIndex | None = None, out: Any = None) -> Any:
+    """Packs `(..., K, N)` into panels of W columns, `(..., ceil(N / W), K * W)`.
+
+    W is `width`, by default as many elements as fill 16 bytes. Zero bytes complete the last panel.
+
+    >>> rs.transpose_1xw(np.array([[1, 2, 3], [4, 5, 6]]), width=2)
+    array([[1, 2, 4, 5],
+           [3, 0, 6, 0]])
+    """
+    with Naming("transpose_1xw"):
+        return call(Transpose1xW(width), describe(b, "b"), out)
+
+
+def _is_small(x: Any) -> bool:
+    return type(x) is ndarray and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names

@@ -1,0 +1,93 @@
+"""What all kernel classes share: validate and configure."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from restride._core.arguments import shown
+from restride._core.errors import Naming, ValidationError, mismatch
+from restride._core.status import Status
+from restride._core.tensor_info import Quantization, TensorInfo, view_of
+from restride._ops.operation import Operation
+from restride._runtime.devices import resolve_device
+from restride._runtime.plan import Plan, Source, source_views
+from restride._runtime.recipe import infer
+
+
+class Kernel:
+    """Making one never raises: `validate` and `configure` report a fault in its arguments."""
+
+    _takes_list: ClassVar[bool] = False
+
+    def __init__(self, operation: Callable[..., Operation], *arguments: Any) -> None:
+        self._op: Operation | ValidationError
+        self._arguments = ", ".join(map(shown, arguments))
+        try:
+            self._op = operation(*arguments)
+        except ValidationError as error:
+            self._op = error
+
+    @property
+    def name(self) -> str:
+        """The kernel's name, as its errors give it."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return f"{self.name}({self._arguments})"
+
+    def validate(self, src: TensorInfo | Sequence[TensorInfo], dst: TensorInfo | None = None) -> Status:
+        """Whether `configure` accepts these tensors. It never raises or compiles."""
+        try:
+            with Naming(self.name):
+                self._check(src, dst)
+        except ValidationError as error:
+            return Status(str(error))
+        return Status()
+
+    def configure(
+        self,
+        src: TensorInfo | Sequence[TensorInfo],
+        dst: TensorInfo | None = None,
+        device: str = "cpu",
+    ) -> Plan:
+        """Compiles a plan, or raises what `validate` reports. It infers `dst` if none is given."""
+        with Naming(self.name):
+            return Plan(self.name, *self._check(src, dst), resolve_device(device))
+
+    def _check(self, src: Any, dst: Any) -> tuple[Operation, Source, TensorInfo]:
+        op = self._op
+        if isinstance(op, ValidationError):
+            raise type(op)(*op.args)
+        infos = self._as_infos(src)
+        if dst is not None and not isinstance(dst, TensorInfo):
+            raise mismatch("dst", f"of type {type(dst).__name__}", "a TensorInfo or None")
+        source = infos if self._takes_list else infos[0]
+        result = infer(op, source_views(source), None if dst is None else view_of(dst), "dst")
+        if result.dtype.hasobject:
+            raise mismatch("the dtype of src", result.dtype, "one that holds no references")
+        quantization = _carried_quantization(op, infos)
+        if dst is None:
+            dst = TensorInfo(result.shape, result.dtype, quantization=quantization)
+        elif dst.quantization != quantization:
+            raise mismatch("the quantization of dst", dst.quantization, quantization)
+        return op, source, dst
+
+    def _as_infos(self, src: Any) -> tuple[TensorInfo, ...]:
+        if not self._takes_list:
+            infos, expected = (src,), "a TensorInfo"
+        else:
+            infos = tuple(src) if isinstance(src, Sequence) else ()
+            expected = "a sequence of one or more TensorInfo"
+        if not infos or not all(isinstance(info, TensorInfo) for info in infos):
+            raise mismatch("src", shown(src), expected)
+        return infos
+
+
+def _carried_quantization(op: Operation, infos: Sequence[TensorInfo]) -> Quantization | None:
+    quantization = infos[0].quantization
+    for at, info in enumerate(infos):
+        if info.quantization != quantization:
+            raise mismatch(f"the quantization of input {at}", info.quantization, quantization)
+    if quantization is None or quantization.axis is None:
+        return quantization
+    return replace(quantization, axis=op.follow_channels(quantization.axis, infos[0].shape))

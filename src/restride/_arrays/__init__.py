@@ -1,0 +1,1 @@
+"""One adapter an array library: describe an array, allocate a result."""

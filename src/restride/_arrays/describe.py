@@ -1,0 +1,89 @@
+"""Finds each argument's library, and describes it as `Arrays`."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from restride._build_lock import BUILD_LOCK
+from restride._core.errors import NotAnArrayError, mismatch
+from restride._core.operands import Arrays
+from restride._core.view import View
+
+from .numpy_arrays import NUMPY, as_plain_array, describe_plain
+
+# From this many arrays up, a list is read by generated code.
+LONG_LIST = 48
+
+
+def describe(value: Any, name: str) -> Arrays:
+    if type(value) is np.ndarray:
+        return describe_plain(value)
+    return describe_plain(as_plain_array(value, name, must_share=False))
+
+
+def describe_output(value: Any) -> Arrays:
+    array = value if type(value) is np.ndarray else as_plain_array(value, "out", must_share=True)
+    if not array.flags.writeable:
+        raise mismatch("out", "read-only", "a writable array")
+    return describe_plain(array)
+
+
+def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
+    """The inputs in a list, or along the first axis of an array."""
+    if not isinstance(values, (list, tuple)):
+        if isinstance(values, (str, bytes)) or not isinstance(values, Sequence):
+            values = describe(values, name).items[0]
+            if not values.ndim:
+                raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
+    items = tuple(values)
+    if not items:
+        raise mismatch(name, "empty", "at least one array")
+    return items
+
+
+def describe_list(items: tuple[Any, ...], name: str) -> Arrays:
+    if len(items) >= LONG_LIST and type(items[0]) is np.ndarray and (plain := _scan(items)):
+        return plain
+    return join([describe(item, f"{name}[{at}]") for at, item in enumerate(items)], name)
+
+
+def join(members: Sequence[Arrays], name: str) -> Arrays:
+    first = members[0]
+    for at, member in enumerate(members):
+        if member.device != first.device:
+            raise mismatch(f"the device of {name}[{at}]", member.device, first.device)
+    return Arrays(
+        [member.items[0] for member in members],
+        [member.addresses[0] for member in members],
+        runs_of([(member.views[0], 1) for member in members]),
+        first.device,
+        first.library,
+        is_list=True,
+    )
+
+
+def runs_of(counted: Sequence[tuple[View, int]]) -> tuple[View, ...]:
+    """One view for each run of like arrays, given pairs of a view and how often it comes."""
+    runs, slot = [], 0
+    for view, group in groupby(counted, key=lambda pair: pair[0]):
+        count = sum([repeats for _, repeats in group])
+        runs.append(view.listed(count).in_slot(slot))
+        slot += count
+    return tuple(runs)
+
+
+def _scan(items: tuple[Any, ...]) -> Arrays | None:
+    with BUILD_LOCK:
+        from restride._jit.array_scan import scan
+
+    found = scan(items)
+    if found is None:
+        return None
+    addresses, starts = found
+    counted = [
+        (View(items[start].shape, items[start].strides, items[start].dtype), stop - start)
+        for start, stop in zip(starts, [*starts[1:], len(items)], strict=True)
+    ]
+    return Arrays(items, addresses, runs_of(counted), "cpu", NUMPY, is_list=True)

@@ -1,0 +1,101 @@
+"""NumPy arrays, and everything else on the host that NumPy can view."""
+
+import ctypes
+import numbers
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from restride._core.arguments import MAX_RANK
+from restride._core.errors import NotAnArrayError, ValidationError
+from restride._core.operands import Arrays
+from restride._core.view import View
+
+NDArray = np.ndarray[Any, Any]
+
+_HUGE_PAGE = 2 << 20
+# NumPy asks Linux for huge pages from 4 MiB up. Only those that lie wholly inside are granted.
+_HUGE_OUTPUT = 4 << 20
+# Below this, aligning costs more than the split stores that it saves.
+_ALIGNED_OUTPUT = 128 << 10
+_LINE = 64
+
+_DATA_OFFSET = object.__basicsize__
+_word_at = ctypes.c_ssize_t.from_address
+
+
+def address_of(array: NDArray) -> int:
+    """`array.ctypes.data`, six times faster. The field is part of NumPy's binary interface."""
+    return _word_at(id(array) + _DATA_OFFSET).value
+
+
+class _NumPy:
+    def allocate(self, view: View, like: Arrays | None = None) -> Arrays:
+        low, high = view.span()
+        return self.allocate_padded(view, -low, high - low)
+
+    def allocate_padded(self, view: View, offset: int, nbytes: int) -> Arrays:
+        shape, strides, dtype, _ = view
+        if nbytes < _ALIGNED_OUTPUT and nbytes == view.nbytes:
+            plain = np.empty(shape, dtype)
+            if plain.strides == strides or not nbytes:
+                return Arrays((plain,), (address_of(plain),), (view,), "cpu", self)
+        alignment = _HUGE_PAGE if nbytes >= _HUGE_OUTPUT else _LINE
+        memory = np.empty(min(nbytes + alignment, sys.maxsize), np.uint8)
+        start = address_of(memory)
+        offset += -start % alignment
+        array = np.ndarray(shape, dtype, memory, offset, strides)
+        return Arrays((array,), (start + offset,), (view,), "cpu", self)
+
+
+NUMPY = _NumPy()
+
+
+def describe_plain(array: NDArray) -> Arrays:
+    view = View(array.shape, array.strides, array.dtype)
+    return Arrays((array,), (address_of(array),), (view,), "cpu", NUMPY)
+
+
+def as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
+    """A plain array over `value`. With `must_share`, one that writes reach `value` through."""
+    kind = type(value).__name__
+    if isinstance(value, np.ndarray):
+        masked = sys.modules.get("numpy.ma")
+        if masked and isinstance(value, masked.MaskedArray):
+            raise NotAnArrayError(f"{name} is a masked array, expected its .data or .filled()")
+        return np.asarray(value)
+    if isinstance(value, (numbers.Number, np.generic, list, tuple, range)):
+        if not must_share and not isinstance(value, (str, np.bytes_)):
+            return _from_numbers(value, name)
+    elif hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    elif not isinstance(value, (str, Mapping, type)):
+        try:
+            return np.asarray(memoryview(value))
+        except TypeError:
+            if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+                return np.asarray(value, copy=False if must_share else None)
+    raise NotAnArrayError(f"{name} is of type {kind}, expected an array")
+
+
+def _from_numbers(value: Any, name: str) -> NDArray:
+    level = [value]
+    for _ in range(MAX_RANK + 1):
+        for kind in set(map(type, level)):
+            is_number = issubclass(kind, (numbers.Number, np.generic)) and not issubclass(kind, (str, bytes))
+            if not is_number and not issubclass(kind, (list, tuple, range)):
+                raise NotAnArrayError(
+                    f"{name} is a sequence that holds {kind.__name__}, expected one array or "
+                    "nested numbers (stack joins a list of arrays)"
+                )
+        # Each list is opened once, so one that holds itself does not multiply.
+        nested = {id(item): item for item in level if isinstance(item, (list, tuple))}
+        level = [item for sequence in nested.values() for item in sequence]
+        if not level:
+            try:
+                return np.asarray(value)
+            except ValueError:
+                break
+    raise ValidationError(f"{name} is a ragged or endless sequence, expected a regular one")

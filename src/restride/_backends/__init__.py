@@ -1,0 +1,1 @@
+"""Turns moves into programs, one package a kind of device."""

@@ -1,0 +1,115 @@
+"""One block of a move, and the steps that copy it."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from restride._core.moves import DST, SRC, Digit, Loop, Move, Unravel, advance
+from restride._core.simplify import simplify
+from restride._core.view import SLOT
+
+from .row_kernel import RowKernel
+from .steps import LINE, Operand, Step, floor_power_of_two
+from .tile import LANE, choose_tile, source_order
+from .tile_kernel import TileKernel
+from .unravel_kernel import UnravelKernel
+
+# From this length a row is worth one more store to align the others.
+_ALIGNED_ROW = 256
+# A streaming kernel looks ahead by rows of its table, so it lists up to this many one by one.
+_LISTED_ROWS = 1024
+
+
+class Block(NamedTuple):
+    """The first block of a task, and for each column its strides from block to block."""
+
+    move: Move
+    travel: tuple[tuple[int, ...], ...]
+
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(map(Operand, self.move.origin, self.travel))
+
+    def rerouted(self, column: int, origin: int, strides: Sequence[int]) -> "Block":
+        """The block with one column at a fixed place, such as the scratch buffer."""
+
+        def put(values: tuple[int, ...], value: int) -> tuple[int, ...]:
+            return (*values[:column], value, *values[column + 1 :])
+
+        move, travel = self.move, list(self.travel)
+        loops = [Loop(n, put(old, new)) for (n, old), new in zip(move.loops, strides, strict=True)]
+        travel[column] = (0,) * len(travel[column])
+        move = move._replace(loops=tuple(loops), origin=put(move.origin, origin))
+        return Block(move, tuple(travel))
+
+    def simplified(self) -> "Block":
+        return Block(simplify(self.move), self.travel)
+
+
+def dst_run(move: Move) -> tuple[int, int]:
+    """The bytes that a simplified move writes in a row, and how many loops make them up."""
+    run, count = move.itemsize, 0
+    for extent, strides in reversed(move.loops):
+        if strides[DST] != run:
+            break
+        run, count = run * extent, count + 1
+    return run, count
+
+
+def spans_arrays(move: Move) -> tuple[bool, ...]:
+    columns = range(len(move.origin))
+    return tuple([any(abs(loop.strides[at]) > SLOT // 2 for loop in move.loops) for at in columns])
+
+
+def copy_step(block: Block, vector_bytes: int, *, prefetch: bool, stream: bool = False) -> Step:
+    """Copies a simplified block, in the order of its source."""
+    if block.move.itemsize > LANE:
+        return _row_step(block, prefetch, stream)
+    loops = block.move.loops
+    tile, positions = choose_tile(loops, block.move.itemsize, vector_bytes)
+    covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
+    order = [at for at in reversed(source_order(loops)) if covered.get(at) != loops[at].extent]
+    return Step(
+        TileKernel(tile, prefetch, spans_arrays(block.move)),
+        block.operands(),
+        tuple([loops[at] for at in order]),
+        tuple([covered.get(at, 1) for at in order]),
+        tuple([stride for at in positions for stride in loops[at].strides]),
+        tile.nbytes,
+    )
+
+
+def _row_step(block: Block, prefetch: bool, stream: bool) -> Step:
+    length, loops = block.move.itemsize, list(block.move.loops)
+    if not stream:
+        loops = [loops[at] for at in reversed(source_order(loops))]
+    elif prod([loop.extent for loop in loops]) <= _LISTED_ROWS:
+        loops.append(Loop(1, (0, 0)))
+    width = min(floor_power_of_two(length), LINE)
+    stream = stream and width == LINE
+    aligned = stream or length >= _ALIGNED_ROW
+    kernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
+    return Step(kernel, block.operands(), tuple(loops), (1,) * len(loops), (length,), length)
+
+
+def unravel_step(block: Block, unravel: Unravel) -> Step:
+    move = block.move
+    loops, origin, size = list(move.loops), move.origin, move.itemsize
+    along = next((loop for loop in loops if abs(loop.strides[SRC]) == 1), None)
+    if along is None:
+        along = Loop(1, (size, 1))
+    else:
+        loops.remove(along)
+    if along.strides[SRC] < 0:
+        origin, along = advance(origin, along, along.extent - 1), along.scaled(along.extent, -1)
+    digits = [*reversed(unravel.digits), Digit(1, 0), Digit(1, 0)][: max(len(unravel.digits), 2)]
+    contiguous = along.strides[DST] == size == digits[0].stride
+    known = size if size in (1, 2, 4, 8, 16) and not contiguous else None
+    source = Operand(unravel.origin, (0,) * len(block.travel[DST]))
+    return Step(
+        UnravelKernel(contiguous, known),
+        (*map(Operand, origin, block.travel), source),
+        tuple(Loop(extent, (*strides, 0)) for extent, strides in loops),
+        (1,) * len(loops),
+        (along.extent, along.strides[DST], size, len(digits), *(n for d in digits for n in d)),
+        along.extent * size,
+    )

@@ -1,0 +1,75 @@
+"""Chooses a block: a box of the loops with long runs in memory on both sides, that fits a cache."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from restride._core.moves import Loop
+
+from .steps import ceil_power_of_two
+from .tile import source_order
+
+# Blocks are whole tiles where they can be; no tile has longer runs than this.
+_TILE_RUN = 32
+
+
+class BlockGoal(NamedTuple):
+    """All in bytes. Runs are shortened to keep under `most`, and extended to reach `least`."""
+
+    dst_run: int
+    src_run: int
+    least: int
+    most: int
+
+
+def choose_block(loops: Sequence[Loop], itemsize: int, goal: BlockGoal) -> list[int]:
+    """The block's extent on each of the simplified loops."""
+    by_dst, by_src = list(reversed(range(len(loops)))), source_order(loops)
+    dst_run, src_run, least, most = goal
+    while True:
+        extents = [1] * len(loops)
+        _extend(loops, extents, by_dst, itemsize, dst_run)
+        _extend(loops, extents, by_src, itemsize, src_run)
+        if prod(extents) * itemsize <= most or dst_run == src_run == 1:
+            break
+        if src_run >= dst_run:
+            src_run = src_run * 3 // 4 or 1
+        else:
+            dst_run = dst_run * 3 // 4 or 1
+    for at in by_dst:
+        factor = least // (prod(extents) * itemsize)
+        if factor < 2:
+            break
+        extents[at] = _even_share(loops[at].extent, extents[at] * factor, _TILE_RUN)
+    return extents
+
+
+def _extend(loops: Sequence[Loop], extents: list[int], order: list[int], run: int, goal: int) -> None:
+    """Grows the block along one side until its run has about `goal` bytes."""
+    for at in order:
+        whole = loops[at].extent
+        wanted = (goal + run // 2) // run
+        if wanted > extents[at]:
+            granule = ceil_power_of_two(-(-_TILE_RUN // run))
+            extents[at] = max(extents[at], _even_share(whole, wanted, granule))
+        if extents[at] < whole:
+            return
+        run *= whole
+
+
+def _even_share(whole: int, wanted: int, granule: int) -> int:
+    """An extent near `wanted` whose last, overlapping block repeats the least work."""
+    if 2 * whole <= 3 * wanted:
+        return whole
+    if wanted < 2 * granule:
+        granule = 1 if wanted < granule else granule
+    best, best_cost = wanted, float("inf")
+    nearest = -(-whole // wanted)
+    for count in (nearest, nearest - 1, nearest + 1):
+        share = -(-whole // count)
+        for extent in (share + -share % granule, share - share % granule):
+            if wanted <= 2 * extent <= 3 * wanted:
+                cost = -(-whole // extent) * extent / whole + 0.05 * abs(extent - wanted) / wanted
+                if cost < best_cost:
+                    best, best_cost = extent, cost
+    return best

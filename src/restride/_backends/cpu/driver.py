@@ -1,0 +1,144 @@
+"""A schedule as words in memory (`pack`), and the one native function that runs any of them.
+
+Each thread claims chunks of block numbers. For a block it finds the task, turns the number into a
+position on each sweep, and calls each step's kernel with its operands' addresses in this block
+and the next. Records follow each other, and each gives its own length in words.
+"""
+
+from array import array
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from functools import cache
+
+from restride._core.errors import mismatch
+from restride._core.view import split_address
+from restride._jit.builder import WORD_BYTES, Builder, Value
+from restride._jit.compiler import Callee, function_for
+from restride._jit.processor import Processor
+
+from . import nest
+from .steps import SCRATCH, Kernel, Task
+
+_MAX_SWEEPS = 64  # Each has two blocks or more, and a size has 63 bits.
+_MAX_OPERANDS = 8
+
+
+class Job(IntEnum):
+    """One run. The arrays' addresses follow, and `nest.Arrays` counts back from them."""
+
+    NEXT_BLOCK, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(7)
+
+
+class _Task(IntEnum):
+    WORDS, BLOCKS, SWEEP_COUNT, STEP_COUNT, SWEEPS = range(5)
+
+
+class _Sweep(IntEnum):
+    VISITS, STEP, LAST, WORDS = range(4)
+
+
+class _Step(IntEnum):
+    WORDS, KERNEL, OPERAND_COUNT, OPERANDS = range(4)
+
+
+class _Operand(IntEnum):
+    UNRESOLVED, ORIGIN, STRIDES = range(3)
+
+
+def slot_shift(array_count: int) -> int:
+    """A native address has 64 bits: the slot gets those that it needs, the offset the rest."""
+    return 61 - array_count.bit_length()
+
+
+def pack(tasks: Sequence[Task], shift: int, address_of: Callable[[Kernel], int]) -> "array[int]":
+    words: list[int] = []
+    for task in tasks:
+        task_start = len(words)
+        words += (0, task.blocks, len(task.sweeps), len(task.steps))
+        for sweep in reversed(task.sweeps):
+            words += (sweep.visits, sweep.step, sweep.last)
+        for step in task.steps:
+            step_start = len(words)
+            words += (0, address_of(step.kernel), len(step.operands))
+            for unresolved, operand in zip(step.kernel.unresolved, step.operands, strict=True):
+                words += (unresolved, operand.origin, *reversed(operand.strides))
+            words += nest.pack(step)
+            words[step_start] = len(words) - step_start
+        words[task_start] = len(words) - task_start
+    limit = 1 << 63
+    return array("q", [word if -limit < word < limit else _narrow(word, shift) for word in words])
+
+
+def _narrow(address: int, shift: int) -> int:
+    slot, offset = split_address(address)
+    return (slot << shift) + offset
+
+
+def require_addressable(offset: int, shift: int) -> None:
+    if abs(offset) >= 1 << shift - 1:
+        raise mismatch("an array's span", f"{abs(offset)} bytes", f"under 2**{shift - 1}")
+
+
+def _after(record: Value, words: Value | int) -> Value:
+    return record + words * WORD_BYTES
+
+
+def _emit(_: None, target: Processor) -> str:
+    b = Builder(2)
+    job, scratch = b.arguments
+    chunk, blocks = b.field(job, Job.CHUNK), b.field(job, Job.BLOCKS)
+    task, task_start = b.variable(b.field(job, Job.TASKS)), b.variable(0)
+    with b.repeat() as all_claimed:
+        first = b.atomic("add", job, chunk)
+        b.jump_if(first >= blocks, all_claimed)
+        with b.loop(b.minimum(first + chunk, blocks), first) as block:
+            with b.repeat() as found:
+                task_end = task_start.get() + b.field(task.get(), _Task.BLOCKS)
+                b.jump_if(block < task_end, found)
+                task.set(_after(task.get(), b.field(task.get(), _Task.WORDS)))
+                task_start.set(task_end)
+            _emit_block(b, job, scratch, task.get(), block - task_start.get())
+    if target.is_x86:  # Streaming stores are not ordered with the others.
+        b.intrinsic("void", "llvm.x86.sse.sfence")
+    return b.finish()
+
+
+def _emit_block(b: Builder, job: Value, scratch: Value, task: Value, block: Value) -> None:
+    """`positions` and `addresses` each have two halves: for this block and for the next."""
+    positions, addresses = b.buffer(2 * _MAX_SWEEPS), b.buffer(2 * _MAX_OPERANDS)
+    sweep_count, sweeps = b.field(task, _Task.SWEEP_COUNT), _after(task, _Task.SWEEPS)
+    with b.loop(2) as half:
+        rest = b.variable(block + half)
+        with b.loop(sweep_count) as at:
+            sweep = _after(sweeps, at * _Sweep.WORDS)
+            visits, step, last = (b.field(sweep, field) for field in range(_Sweep.WORDS))
+            b.set_field(positions, half * _MAX_SWEEPS + at, b.minimum(rest.get() % visits * step, last))
+            rest.set(rest.get() // visits)
+
+    arrays, shift = _after(job, Job.ARRAYS), b.field(job, Job.SLOT_SHIFT)
+    next_step = b.variable(_after(sweeps, sweep_count * _Sweep.WORDS))
+    with b.loop(b.field(task, _Task.STEP_COUNT)):
+        step = next_step.get()
+        operand_count, operand_words = b.field(step, _Step.OPERAND_COUNT), sweep_count + _Operand.STRIDES
+        operands = _after(step, _Step.OPERANDS)
+        with b.loop(operand_count * 2) as index:
+            half, number = index & 1, index >> 1
+            operand = _after(operands, number * operand_words)
+            address = b.variable(b.field(operand, _Operand.ORIGIN))
+            with b.loop(sweep_count) as at:
+                position = b.field(positions, half * _MAX_SWEEPS + at)
+                address.set(address.get() + position * b.field(operand, at + _Operand.STRIDES))
+            with b.when(b.field(operand, _Operand.UNRESOLVED).equals(0)):
+                slot = nest.slot_of(b, shift, address.get())
+                in_scratch = slot.equals(split_address(SCRATCH)[0])
+                base = b.select(in_scratch, scratch, b.field(arrays, slot))
+                address.set(base + (address.get() - (slot << shift)))
+            b.set_field(addresses, half * _MAX_OPERANDS + number, address.get())
+        loops = _after(operands, operand_count * operand_words)
+        b.call(b.field(step, _Step.KERNEL), loops, addresses, _after(addresses, _MAX_OPERANDS), arrays)
+        next_step.set(_after(step, b.field(step, _Step.WORDS)))
+
+
+@cache
+def driver() -> Callee:
+    return Callee(function_for(_emit, None), 2)

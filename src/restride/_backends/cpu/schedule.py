@@ -1,0 +1,93 @@
+"""Decides how each move is cut into blocks, and which way a block's bytes travel.
+
+An output that fits the cache is written *directly*, from registers. A larger one is bound by
+memory, where an ordinary store first reads its line. There each block is *staged*: tiles write it
+to a scratch buffer in the cache, and a *flush* streams that out as whole aligned lines, whatever
+the output's alignment.
+"""
+
+from collections.abc import Sequence
+
+from restride._core.moves import DST, SRC, Loop, Move
+from restride._jit.pool import SCRATCH_BYTES
+
+from .block import Block, copy_step, dst_run, unravel_step
+from .blocking import BlockGoal, choose_block
+from .steps import CONSTANTS, LINE, SCRATCH, Step, Sweep, Task
+from .tile import LANE
+
+STREAM_BYTES = 12 << 20
+PREFETCH_BYTES = 12 << 20
+MIN_STREAMED_RUN = 256
+MIN_UNSTAGED_RUN = 1024
+STAGED = BlockGoal(dst_run=1024, src_run=1024, least=16 << 10, most=192 << 10)
+DIRECT = BlockGoal(dst_run=256, src_run=256, least=32 << 10, most=64 << 10)
+
+
+class Schedule:
+    """The tasks for a program's simplified moves, and the constant bytes that they read."""
+
+    def __init__(self, moves: Sequence[Move], vector_bytes: int) -> None:
+        self.nbytes = sum([move.nbytes for move in moves])
+        self.constants = bytearray()
+        self._vector_bytes = vector_bytes
+        self._prefetch = self.nbytes >= PREFETCH_BYTES
+        self.tasks = [self._task(self._with_constant(move)) for move in moves]
+
+    def _with_constant(self, move: Move) -> Move:
+        """Turns a fill into a copy from the constants."""
+        if move.fill is None:
+            return move
+        if move.fill not in self.constants:
+            self.constants += move.fill
+        origin = (move.origin[DST], CONSTANTS + self.constants.index(move.fill))
+        return move._replace(origin=origin, fill=None)
+
+    def _task(self, move: Move) -> Task:
+        if move.unravel:
+            sweeps, block = _cut(move, DIRECT._replace(dst_run=DIRECT.least, src_run=1))
+            return Task(sweeps, (unravel_step(block, move.unravel),))
+        run = dst_run(move)[0]
+        stream = self.nbytes >= STREAM_BYTES and run >= MIN_STREAMED_RUN
+        staged = stream and move.itemsize < min(run, MIN_UNSTAGED_RUN)
+        if move.itemsize > LANE:  # A block may hold a part of a wide element.
+            move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
+        sweeps, block = _cut(move, STAGED if stream else DIRECT)
+        if staged:
+            return Task(sweeps, self._staged_steps(block, stream))
+        return Task(sweeps, (self._copy(block, self._prefetch, stream),))
+
+    def _staged_steps(self, block: Block, stream: bool) -> tuple[Step, ...]:
+        strides = _scratch_strides(block.move)
+        stage = self._copy(block.rerouted(DST, SCRATCH, strides), self._prefetch)
+        return stage, self._copy(block.rerouted(SRC, SCRATCH, strides), False, stream)
+
+    def _copy(self, block: Block, prefetch: bool, stream: bool = False) -> Step:
+        return copy_step(block.simplified(), self._vector_bytes, prefetch=prefetch, stream=stream)
+
+
+def _cut(move: Move, goal: BlockGoal) -> tuple[tuple[Sweep, ...], Block]:
+    """The sweeps from block to block, and the first block."""
+    extents = choose_block(move.loops, move.itemsize, goal)
+    inner, sweeps, travel = [], [], []
+    for (whole, strides), extent in zip(move.loops, extents, strict=True):
+        if extent > 1:
+            inner.append(Loop(extent, strides))
+        if extent < whole:
+            sweeps.append(Sweep(whole, extent))
+            travel.append(strides)
+    columns = tuple(zip(*travel, strict=True)) or ((),) * len(move.origin)
+    return tuple(sweeps), Block(Move(tuple(inner), *move[1:]), columns)
+
+
+def _scratch_strides(move: Move) -> list[int]:
+    """A block's layout in scratch: the output's runs, an odd number of lines apart."""
+    run, run_loops = dst_run(move)
+    strides, size = [], move.itemsize
+    for depth, loop in enumerate(reversed(move.loops)):
+        if depth == run_loops and run >= MIN_STREAMED_RUN:
+            size = (-(-size // LINE) | 1) * LINE
+        strides.append(size)
+        size *= loop.extent
+    assert size <= SCRATCH_BYTES
+    return strides[::-1]

@@ -1,0 +1,120 @@
+"""Chooses the tile that a kernel moves through vector registers at each turn.
+
+Shuffles are cheap only within a 16-byte *lane*. An element takes a power-of-two *slot* in a lane,
+so the slot's number is a few bits. Each *bit* is one binary digit of one loop's index. The tile
+takes bits from the source's innermost loops until a lane is full, and likewise from the
+destination's. So short axes share a lane, and one like 3 is padded to 4 with unused slots.
+A wider register holds several lanes that do the same, told apart by the *wide* bits.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from restride._core.moves import DST, SRC, Loop
+
+from .steps import ceil_power_of_two
+
+LANE = 16
+# A tile with fewer registers is repeated, or the loop costs as much as the body (bgr_to_rgb).
+_MIN_REGISTERS = 4
+# A larger tile overlaps more at a ragged edge. It must not add more work than this.
+_MAX_ADDED_OVERLAP = 1.15
+
+
+class Bit(NamedTuple):
+    axis: int
+    weight: int
+
+
+class Axis(NamedTuple):
+    """`strides` has, per side, a stride that is compiled in, or None for one given at run time."""
+
+    extent: int
+    strides: tuple[int | None, int | None]
+
+
+class Tile(NamedTuple):
+    itemsize: int
+    axes: tuple[Axis, ...]
+    lane_bits: tuple[tuple[Bit, ...], tuple[Bit, ...]]  # Per side, lowest first.
+    wide_bits: tuple[Bit, ...]
+
+    @property
+    def nbytes(self) -> int:
+        return self.itemsize * prod([axis.extent for axis in self.axes])
+
+
+class _Chain(NamedTuple):
+    """The innermost loops of one side: their strides by position, and the lane's bits."""
+
+    strides: dict[int, int]
+    bits: list[Bit]
+
+
+def source_order(loops: Sequence[Loop]) -> list[int]:
+    """Positions by rising source stride. A broadcast loop reads nothing new, so it comes last."""
+    strides = [abs(loop.strides[SRC]) for loop in loops]
+    return sorted(reversed(range(len(loops))), key=lambda at: (not strides[at], strides[at]))
+
+
+def choose_tile(loops: Sequence[Loop], itemsize: int, vector_bytes: int) -> tuple[Tile, list[int]]:
+    """A tile for simplified loops, and the position of the loop behind each of its axes."""
+    by_dst, by_src = list(reversed(range(len(loops)))), source_order(loops)
+    dst = _chain(loops, by_dst, DST, itemsize)
+    repeated = [at for at in dst.strides if not loops[at].strides[SRC]]
+    src = _chain(loops, [at for at in by_src if loops[at].strides[SRC]] + repeated, SRC, itemsize)
+
+    extents = [1] * len(loops)
+    lane_bits = {*dst.bits, *src.bits}
+    for at, weight in lane_bits:
+        extents[at] = max(extents[at], min(2 * weight, loops[at].extent))
+
+    wide: list[Bit] = []
+    unfinished = [at for at in by_dst if extents[at] < loops[at].extent][:1]
+    while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, unfinished + by_src)):
+        wide.append(bit)
+    registers = max(ceil_power_of_two(itemsize) << len(lane_bits), LANE) // LANE
+    while registers < _MIN_REGISTERS and _grow(loops, extents, by_src):
+        registers *= 2
+
+    positions = [at for at in by_dst if extents[at] > 1]
+
+    def renamed(bits: list[Bit]) -> tuple[Bit, ...]:
+        return tuple([Bit(positions.index(at), weight) for at, weight in bits])
+
+    axes = [Axis(extents[at], (dst.strides.get(at), src.strides.get(at))) for at in positions]
+    tile = Tile(itemsize, tuple(axes), (renamed(dst.bits), renamed(src.bits)), renamed(wide))
+    return tile, positions
+
+
+def _chain(loops: Sequence[Loop], order: list[int], side: int, itemsize: int) -> _Chain:
+    """Takes loops while they fit a lane. A load may span gaps; a store may not."""
+    chain = _Chain({}, [])
+    slots, span = LANE // ceil_power_of_two(itemsize), itemsize
+    for at in order:
+        extent, stride = loops[at].extent, loops[at].strides[side]
+        if abs(stride) > LANE or (side == DST and stride != span):
+            break
+        chain.strides[at] = stride
+        taken = 1
+        while taken < extent and slots > 1:
+            if span + (min(2 * taken, extent) - 1) * abs(stride) > LANE:
+                break
+            chain.bits.append(Bit(at, taken))
+            taken, slots = 2 * taken, slots // 2
+        if taken < extent:
+            break
+        span += (extent - 1) * abs(stride)
+    return chain
+
+
+def _grow(loops: Sequence[Loop], extents: list[int], order: list[int]) -> Bit | None:
+    """Doubles the tile along the first loop with room, and gives the new bit."""
+    for at in order:
+        whole, step = loops[at].extent, extents[at]
+        covered, then_covered = -(-whole // step), 2 * -(-whole // (2 * step))
+        if 2 * step <= whole and then_covered <= covered * _MAX_ADDED_OVERLAP:
+            extents[at] *= 2
+            return Bit(at, step)
+    return None

@@ -1,0 +1,65 @@
+"""The kernel for elements of up to 16 bytes: one tile at each turn."""
+
+from typing import NamedTuple
+
+from restride._core.moves import DST, SRC
+from restride._jit.builder import Value
+from restride._jit.processor import Processor
+
+from .nest import Nest
+from .shuffle import Locate, Row, TileEmitter, row_span
+from .steps import LINE
+from .tile import Tile
+
+
+class TileKernel(NamedTuple):
+    """Its constants are the two strides of each axis of the tile."""
+
+    tile: Tile
+    prefetch: bool
+    unresolved: tuple[bool, ...]
+
+    def describe(self) -> str:
+        shape = " x ".join(str(axis.extent) for axis in reversed(self.tile.axes)) or "1"
+        return f"tile {shape} of {self.tile.itemsize}-byte elements" + ", prefetch" * self.prefetch
+
+    def emit(self, target: Processor) -> str:
+        nest = Nest(self.unresolved)
+        b, body = nest.b, TileEmitter(nest.b, self.tile)
+        jumps = {
+            (side, at, 1 << digit): nest.constant(2 * at + side) * (1 << digit)
+            for side in (DST, SRC)
+            for at, axis in enumerate(self.tile.axes)
+            for digit in range((axis.extent - 1).bit_length())
+        }
+
+        def locator(side: int, start: Value) -> Locate:
+            # Each row is one jump from another, so few offsets are live and none is spilled.
+            known = {(0,) * len(self.tile.axes): start}
+
+            def address(row: Row) -> Value:
+                if row not in known:
+                    at = next(at for at, index in enumerate(row) if index)
+                    weight = row[at] & -row[at]
+                    parent = (*row[:at], row[at] - weight, *row[at + 1 :])
+                    known[row] = address(parent) + jumps[side, at, weight]
+                return known[row]
+
+            return lambda row: nest.real(side, address(row))
+
+        def prefetch(src: Value, offsets: range) -> None:
+            locate = locator(SRC, src + nest.ahead[SRC])
+            for row in body.rows(SRC):
+                for offset in offsets:
+                    b.prefetch(locate(row) + offset)
+
+        low, high = row_span(self.tile, SRC)
+        with nest.rows():
+            with nest.turns() as (dst, src):
+                if self.prefetch:
+                    with b.when(nest.enters_line()):
+                        prefetch(src, range(low, high, LINE))
+                body.emit(locator(DST, dst), locator(SRC, src))
+            if self.prefetch:
+                prefetch(nest.last_addresses()[SRC], range(high - 1, high))
+        return b.finish()

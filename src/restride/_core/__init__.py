@@ -1,0 +1,1 @@
+"""Frozen values and pure functions: tensors, windows and the moves that describe all work."""

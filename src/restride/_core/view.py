@@ -1,0 +1,111 @@
+"""Strided views without memory, and the algebra that operations use on them.
+
+All arrays of a call share one imaginary address space, in which array number `i` (its *slot*)
+has its first element at `i * SLOT`. A list of like arrays is thus one view whose leading
+stride is `SLOT`, and no later step needs a second way to describe it.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, ...]
+DType = np.dtype[Any]
+
+SLOT = 1 << 80
+
+
+def split_address(address: int) -> tuple[int, int]:
+    """The slot and the signed byte offset in an address or a stride."""
+    slot = (address + SLOT // 2) // SLOT
+    return slot, address - slot * SLOT
+
+
+def dense_strides(shape: Shape, itemsize: int) -> Shape:
+    strides = []
+    for extent in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= extent or 1
+    return tuple(reversed(strides))
+
+
+class View(NamedTuple):
+    """Strides are bytes; `origin` is the address of the element at index zero."""
+
+    shape: Shape
+    strides: Shape
+    dtype: DType
+    origin: int = 0
+
+    @staticmethod
+    def dense(shape: Shape, dtype: DType) -> "View":
+        return View(shape, dense_strides(shape, dtype.itemsize), dtype)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the elements, gaps aside."""
+        return prod(self.shape) * self.dtype.itemsize
+
+    def span(self) -> tuple[int, int]:
+        """The first byte and one past the last, counted from the origin."""
+        if 0 in self.shape:
+            return 0, 0
+        low, high = 0, self.dtype.itemsize
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (extent - 1) * stride
+            else:
+                high += (extent - 1) * stride
+        return low, high
+
+    def has_strides(self, strides: Shape) -> bool:
+        """Whether `strides` reach the same bytes. Those of unit and empty axes mean nothing."""
+        return 0 in self.shape or all(
+            extent == 1 or own == other
+            for extent, own, other in zip(self.shape, self.strides, strides, strict=True)
+        )
+
+    def in_slot(self, slot: int) -> "View":
+        return View(self.shape, self.strides, self.dtype, self.origin + slot * SLOT)
+
+    def listed(self, count: int) -> "View":
+        """`count` such arrays in consecutive slots, as one view with a new leading axis."""
+        return View((count, *self.shape), (SLOT, *self.strides), self.dtype, self.origin)
+
+    def permute(self, axes: Sequence[int]) -> "View":
+        shape, strides = self.shape, self.strides
+        return View(
+            tuple([shape[axis] for axis in axes]),
+            tuple([strides[axis] for axis in axes]),
+            self.dtype,
+            self.origin,
+        )
+
+    def move_axis(self, source: int, destination: int) -> "View":
+        axes = list(range(len(self.shape)))
+        moved = axes.pop(source)
+        axes.insert(destination % len(self.shape), moved)
+        return self.permute(axes)
+
+    def replace_axis(self, axis: int, extents: Shape, strides: Shape, shift: int = 0) -> "View":
+        """Puts any number of axes in the place of one, and moves the origin by `shift` bytes."""
+        axis %= len(self.shape)
+        return View(
+            self.shape[:axis] + extents + self.shape[axis + 1 :],
+            self.strides[:axis] + strides + self.strides[axis + 1 :],
+            self.dtype,
+            self.origin + shift,
+        )
+
+    def narrow(self, axis: int, start: int, count: int, step: int = 1) -> "View":
+        stride = self.strides[axis]
+        return self.replace_axis(axis, (count,), (stride * step,), start * stride)
+
+    def select(self, axis: int, position: int) -> "View":
+        return self.replace_axis(axis, (), (), position * self.strides[axis])
+
+    def split(self, axis: int, extents: Shape) -> "View":
+        """Divides an axis into several, outermost first."""
+        return self.replace_axis(axis, extents, dense_strides(extents, self.strides[axis]))

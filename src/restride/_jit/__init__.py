@@ -1,0 +1,1 @@
+"""Builds, compiles, caches and runs machine code. Knows nothing of tensors."""

@@ -1,0 +1,1 @@
+"""One file an operation. Each checks its arguments, infers a shape and lowers to moves."""

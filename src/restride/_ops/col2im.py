@@ -1,0 +1,41 @@
+"""Lays the result of a convolution's matrix product out as an image."""
+
+from typing import SupportsIndex
+
+from restride._core.arguments import Integers, as_integer, as_integers, require_rank
+from restride._core.errors import mismatch
+from restride._core.moves import Move
+from restride._core.view import Shape, View
+
+from .operation import UnaryOperation
+
+
+class Col2Im(UnaryOperation):
+    def __init__(self, size: Integers, groups: SupportsIndex = 1) -> None:
+        self.size = as_integers(size, "size", 0)
+        self.groups = as_integer(groups, "groups", 1)
+        if len(self.size) != 2:
+            raise mismatch("size", self.size, "(height, width)")
+
+    def infer(self, shape: Shape) -> Shape:
+        height, width = self.size
+        grouped = self.groups > 1
+        require_rank(shape, 2 + grouped, "x")
+        *batch, pixels, channels = shape
+        if pixels != height * width:
+            expected = f"{height * width} on axis -2, for size {self.size}"
+            raise mismatch("the shape of x", shape, expected)
+        if grouped and batch.pop() != self.groups:
+            raise mismatch("the shape of x", shape, f"{self.groups} on axis -3, for groups")
+        return (*batch, self.groups * channels, height, width)
+
+    def lower(self, src: View, dst: View) -> list[Move]:
+        if self.groups > 1:
+            dst = dst.split(-3, (self.groups, src.shape[-1]))
+        return [Move.between(dst, src.move_axis(-1, -2).split(-1, self.size))]
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        grouped = self.groups > 1
+        if axis < len(shape) - 2 - grouped:
+            return axis
+        return axis - 1 if axis == len(shape) - 1 and not grouped else None

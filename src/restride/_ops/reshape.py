@@ -1,0 +1,37 @@
+"""Gives the elements, read in C order, a new shape."""
+
+from math import prod
+
+from restride._core.arguments import Integers, as_integers
+from restride._core.errors import mismatch
+from restride._core.moves import Digit, Move, Unravel
+from restride._core.view import Shape, View, dense_strides
+
+from .operation import UnaryOperation
+
+
+class Reshape(UnaryOperation):
+    def __init__(self, shape: Integers) -> None:
+        self.shape = as_integers(shape, "shape", -1)
+        if self.shape.count(-1) > 1:
+            raise mismatch("shape", self.shape, "at most one -1")
+
+    def infer(self, shape: Shape) -> Shape:
+        size, known = prod(shape), abs(prod(self.shape))
+        result = tuple(size // known if n == -1 and known else n for n in self.shape)
+        if -1 in result or prod(result) != size:
+            raise mismatch("shape", self.shape, f"one that holds the {size} elements of {shape}")
+        return result
+
+    def lower(self, src: View, dst: View) -> list[Move]:
+        # The simplifier removes the second odometer wherever the two shapes share factors.
+        count = View(dst.shape, dense_strides(dst.shape, 1), src.dtype)
+        unravel = Unravel(src.origin, tuple(map(Digit, src.shape, src.strides)))
+        return [Move.between(dst, count)._replace(unravel=unravel)]
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        result = self.infer(shape)
+        for place, extent in enumerate(result):
+            if extent == shape[axis] and prod(result[:place]) == prod(shape[:axis]):
+                return place
+        return None

@@ -1,0 +1,41 @@
+"""Joins arrays of one shape along a new axis."""
+
+from collections.abc import Sequence
+from typing import SupportsIndex
+
+from restride._core.arguments import as_integer, resolve_axis
+from restride._core.errors import mismatch
+from restride._core.moves import Move
+from restride._core.view import Shape, View
+
+from .operation import Operation
+
+
+def stacked_shape(runs: Sequence[View]) -> Shape:
+    """The shape of a list of arrays as one array, with the list's axis first."""
+    shape, count = runs[0].shape[1:], 0
+    for run in runs:
+        if run.shape[1:] != shape:
+            raise mismatch(f"the shape of input {count}", run.shape[1:], f"{shape}, as input 0")
+        count += run.shape[0]
+    return (count, *shape)
+
+
+class Stack(Operation):
+    def __init__(self, axis: SupportsIndex = 0) -> None:
+        self.axis = as_integer(axis, "axis")
+
+    def result_shape(self, sources: Sequence[View]) -> Shape:
+        count, *shape = stacked_shape(sources)
+        shape.insert(resolve_axis(self.axis, len(shape) + 1), count)
+        return tuple(shape)
+
+    def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
+        layers, start, moves = dst.move_axis(self.axis, 0), 0, []
+        for run in sources:
+            moves.append(Move.between(layers.narrow(0, start, run.shape[0]), run))
+            start += run.shape[0]
+        return moves
+
+    def follow_axis(self, axis: int, shape: Shape) -> int:
+        return axis + (axis >= self.axis % (len(shape) + 1))

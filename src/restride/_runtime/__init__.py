@@ -1,0 +1,1 @@
+"""Joins operations, arrays and back ends, and remembers what it has planned."""
