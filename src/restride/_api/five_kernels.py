@@ -20,6 +20,8 @@ from restride._ops.transpose_1xw import Transpose1xW
 from restride._runtime import recipe
 from restride._runtime.call import call
 
+_HUGE_AXIS = 1 << 16
+
 
 def transpose(x: Any, axes: Integers | None = None, *, out: Any = None) -> Any:
     """A dense copy of `x` whose axis `i` is `axes[i]`. By default the axes are reversed.
@@ -29,7 +31,9 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None) -> Any:
     """
     if type(x) is ndarray and out is None and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names:
         try:
-            return x.transpose(axes).copy()  # type: ignore[arg-type]
+            # NumPy would take only the low 32 bits of a huge axis.
+            if axes is None or sum(map(abs, axes)) < _HUGE_AXIS:  # type: ignore[arg-type]
+                return x.transpose(axes).copy()  # type: ignore[arg-type]
         except (ValueError, TypeError, OverflowError):
             pass
     with Naming("transpose"):

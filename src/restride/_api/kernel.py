@@ -35,7 +35,9 @@ class Kernel:
     def __repr__(self) -> str:
         return f"{self.name}({self._arguments})"
 
-    def validate(self, src: TensorInfo | Sequence[TensorInfo], dst: TensorInfo | None = None) -> Status:
+    def validate(
+        self, src: TensorInfo | Sequence[TensorInfo], dst: TensorInfo | None = None
+    ) -> Status:
         """Whether `configure` accepts these tensors. It never raises or compiles."""
         try:
             with Naming(self.name):

@@ -32,11 +32,10 @@ def describe_output(value: Any) -> Arrays:
 
 def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
     """The inputs in a list, or along the first axis of an array."""
-    if not isinstance(values, (list, tuple)):
-        if isinstance(values, (str, bytes)) or not isinstance(values, Sequence):
-            values = describe(values, name).items[0]
-            if not values.ndim:
-                raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
+    if isinstance(values, (str, bytes)) or not isinstance(values, Sequence):
+        values = describe(values, name).items[0]
+        if not values.ndim:
+            raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
     items = tuple(values)
     if not items:
         raise mismatch(name, "empty", "at least one array")

@@ -84,7 +84,9 @@ def _from_numbers(value: Any, name: str) -> NDArray:
     level = [value]
     for _ in range(MAX_RANK + 1):
         for kind in set(map(type, level)):
-            is_number = issubclass(kind, (numbers.Number, np.generic)) and not issubclass(kind, (str, bytes))
+            is_number = issubclass(kind, (numbers.Number, np.generic)) and not issubclass(
+                kind, (str, bytes)
+            )
             if not is_number and not issubclass(kind, (list, tuple, range)):
                 raise NotAnArrayError(
                     f"{name} is a sequence that holds {kind.__name__}, expected one array or "

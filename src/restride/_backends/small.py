@@ -36,7 +36,7 @@ class SmallProgram:
             opened(dst)[...] = values
 
     def explain(self, assembly: bool) -> str:
-        return "\n".join(["device: cpu, through NumPy", *map(describe, self._moves)])
+        return "\n".join(f"through NumPy: {describe(move)}" for move in self._moves)
 
 
 def _side(move: Move, column: int) -> View:

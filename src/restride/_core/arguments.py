@@ -34,7 +34,7 @@ def as_integer(value: Any, name: str, minimum: int | None = None) -> int:
 def as_integers(values: Any, name: str, minimum: int | None = None) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
     try:
-        if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", 0):
+        if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", False):
             numbers = tuple(map(index, values))
         else:
             numbers = (index(values),)

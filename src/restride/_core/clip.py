@@ -1,6 +1,7 @@
 """Cuts moves along a column or to a window. This comes before `simplify`, which merges axes."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from .moves import DST, Loop, Move
 from .view import Shape, View, dense_strides
@@ -34,8 +35,7 @@ def partition(move: Move, column: int, low: int, high: int) -> Iterator[tuple[bo
     cuts = {0, extent}
     for limit in (low, high):
         cuts.update(range(first_turn(greatest, limit), first_turn(least, limit) + 1))
-    edges = sorted(cuts)
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(sorted(cuts)):
         yield from partition(move.narrow(position, start, stop), column, *bounds)
 
 

@@ -202,7 +202,7 @@ class Builder:
         self.line(f"store {line}, {self.pointer(address)}, align 64, !nontemporal !0")
 
     def prefetch(self, address: Value, *, write: bool = False) -> None:
-        options = [self.constant(option, "i32") for option in (int(write), 2, 1)]
+        options = [self.constant(option, "i32") for option in (int(write), 3, 1)]
         self.intrinsic("void", "llvm.prefetch.p0", self.pointer(address), *options)
 
     def field(self, record: Value, index: Operand) -> Value:

@@ -15,7 +15,7 @@ from restride._core.errors import DeviceError
 from .builder import ENTRY
 from .processor import Processor, host
 
-Spec = TypeVar("Spec", bound=Hashable)
+Spec = TypeVar("Spec")
 
 # A loaded function keeps about 13 KiB. An engine cannot unload one, so when this many are
 # loaded we start a new engine; the old one goes when the last plan that uses it does.
@@ -67,7 +67,7 @@ _engine: _Engine | None = None
 
 
 def function_for(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function:
-    """The function whose IR is `emit(spec, processor)`, for this machine."""
+    """The function whose IR is `emit(spec, processor)` for this machine. `spec` is hashable."""
     global _engine
     with BUILD_LOCK:
         function = _engine.by_spec.get((emit, spec)) if _engine else None

@@ -1,6 +1,7 @@
 """Finds the back end for a device. Each is imported on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.arguments import shown
@@ -15,8 +16,15 @@ def resolve_device(device: object) -> str:
     return "cpu"
 
 
-def compile_moves(moves: Sequence[Move], device: str, array_count: int, widest_span: int) -> Program:
-    with BUILD_LOCK:
-        from restride._backends.cpu.program import CpuProgram
+@cache
+def _cpu() -> Callable[[Sequence[Move], int, int], Program]:
+    from restride._backends.cpu.program import CpuProgram
 
-        return CpuProgram(moves, array_count, widest_span)
+    return CpuProgram
+
+
+def compile_moves(
+    moves: Sequence[Move], device: str, array_count: int, widest_span: int
+) -> Program:
+    with BUILD_LOCK:
+        return _cpu()(moves, array_count, widest_span)

@@ -113,7 +113,9 @@ class Plan:
             raise mismatch("the device of x", inputs.device, self._device)
         return inputs
 
-    def _describe_list(self, items: Sequence[Any], infos: Sequence[TensorInfo], recipe: Recipe) -> Arrays:
+    def _describe_list(
+        self, items: Sequence[Any], infos: Sequence[TensorInfo], recipe: Recipe
+    ) -> Arrays:
         if len(items) != len(infos):
             raise mismatch("the number of inputs", len(items), len(infos))
         present = [at for at, item in enumerate(items) if item is not None]
@@ -128,7 +130,9 @@ class Plan:
             return given
         layouts = (member_of(view) for view in given.views for _ in range(count_of(view)))
         arrays, addresses = list(items), [0] * len(items)
-        for at, layout, array, address in zip(present, layouts, given.items, given.addresses, strict=True):
+        for at, layout, array, address in zip(
+            present, layouts, given.items, given.addresses, strict=True
+        ):
             _require_layout(layout, view_of(infos[at]), f"x[{at}]")
             arrays[at], addresses[at] = array, address
         return given._replace(items=arrays, addresses=addresses, views=self._sources)

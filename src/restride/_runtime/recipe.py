@@ -93,4 +93,8 @@ def count_of(source: View) -> int:
 
 def member_of(source: View) -> View:
     """The layout of each array that a source stands for."""
-    return View(source.shape[1:], source.strides[1:], source.dtype) if source.strides[:1] == (SLOT,) else source
+    return (
+        View(source.shape[1:], source.strides[1:], source.dtype)
+        if source.strides[:1] == (SLOT,)
+        else source
+    )

@@ -28,7 +28,9 @@ def move_references(
         elements[start : start + item.size] = item.reshape(-1)
         numbered.append(describe(np.arange(start, start + item.size).reshape(item.shape), "x"))
         start += item.size
-    positions = call(op.for_itemsize(dst.dtype.itemsize), join(numbered, "x") if inputs.is_list else numbered[0])
+    positions = call(
+        op.for_itemsize(dst.dtype.itemsize), join(numbered, "x") if inputs.is_list else numbered[0]
+    )
     result = elements[positions.reshape(-1)].reshape(dst.shape)
     if target is not None:
         target.items[0][...] = result

@@ -56,8 +56,11 @@ def dst_run(move: Move) -> tuple[int, int]:
 
 
 def spans_arrays(move: Move) -> tuple[bool, ...]:
-    columns = range(len(move.origin))
-    return tuple([any(abs(loop.strides[at]) > SLOT // 2 for loop in move.loops) for at in columns])
+    spans = [False] * len(move.origin)
+    for _, strides in move.loops:
+        for column, stride in enumerate(strides):
+            spans[column] |= abs(stride) >= SLOT
+    return tuple(spans)
 
 
 def copy_step(block: Block, vector_bytes: int, *, prefetch: bool, stream: bool = False) -> Step:
@@ -65,9 +68,11 @@ def copy_step(block: Block, vector_bytes: int, *, prefetch: bool, stream: bool =
     if block.move.itemsize > LANE:
         return _row_step(block, prefetch, stream)
     loops = block.move.loops
-    tile, positions = choose_tile(loops, block.move.itemsize, vector_bytes)
+    by_src = source_order(loops)
+    # From memory, few rows at once are read fastest; in the cache, whole lines are written fastest.
+    tile, positions = choose_tile(loops, by_src, block.move.itemsize, vector_bytes, not prefetch)
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
-    order = [at for at in reversed(source_order(loops)) if covered.get(at) != loops[at].extent]
+    order = [at for at in reversed(by_src) if covered.get(at) != loops[at].extent]
     return Step(
         TileKernel(tile, prefetch, spans_arrays(block.move)),
         block.operands(),

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from restride._core.moves import Loop
 
 from .steps import ceil_power_of_two
-from .tile import source_order
 
 # Blocks are whole tiles where they can be; no tile has longer runs than this.
 _TILE_RUN = 32
+# With this many blocks, the overlap of the last one no longer matters.
+_MANY_BLOCKS = 24
 
 
 class BlockGoal(NamedTuple):
@@ -22,9 +23,11 @@ class BlockGoal(NamedTuple):
     most: int
 
 
-def choose_block(loops: Sequence[Loop], itemsize: int, goal: BlockGoal) -> list[int]:
+def choose_block(
+    loops: Sequence[Loop], by_src: list[int], itemsize: int, goal: BlockGoal
+) -> list[int]:
     """The block's extent on each of the simplified loops."""
-    by_dst, by_src = list(reversed(range(len(loops)))), source_order(loops)
+    by_dst = list(reversed(range(len(loops))))
     dst_run, src_run, least, most = goal
     while True:
         extents = [1] * len(loops)
@@ -44,12 +47,16 @@ def choose_block(loops: Sequence[Loop], itemsize: int, goal: BlockGoal) -> list[
     return extents
 
 
-def _extend(loops: Sequence[Loop], extents: list[int], order: list[int], run: int, goal: int) -> None:
+def _extend(
+    loops: Sequence[Loop], extents: list[int], order: list[int], run: int, goal: int
+) -> None:
     """Grows the block along one side until its run has about `goal` bytes."""
     for at in order:
         whole = loops[at].extent
         wanted = (goal + run // 2) // run
-        if wanted > extents[at]:
+        if wanted >= whole:
+            extents[at] = whole
+        elif wanted > extents[at]:
             granule = ceil_power_of_two(-(-_TILE_RUN // run))
             extents[at] = max(extents[at], _even_share(whole, wanted, granule))
         if extents[at] < whole:
@@ -61,8 +68,10 @@ def _even_share(whole: int, wanted: int, granule: int) -> int:
     """An extent near `wanted` whose last, overlapping block repeats the least work."""
     if 2 * whole <= 3 * wanted:
         return whole
-    if wanted < 2 * granule:
-        granule = 1 if wanted < granule else granule
+    if wanted < granule:
+        granule = 1
+    if whole >= _MANY_BLOCKS * wanted:
+        return wanted - wanted % granule
     best, best_cost = wanted, float("inf")
     nearest = -(-whole // wanted)
     for count in (nearest, nearest - 1, nearest + 1):

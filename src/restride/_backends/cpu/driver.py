@@ -65,6 +65,21 @@ def pack(tasks: Sequence[Task], shift: int, address_of: Callable[[Kernel], int])
             words += nest.pack(step)
             words[step_start] = len(words) - step_start
         words[task_start] = len(words) - task_start
+    return _narrowed(words, shift)
+
+
+def repack(words: "array[int]", task: Task, shift: int) -> "array[int]":
+    """The words of a lone stretchable task, after `stretch.stretched` has changed it."""
+    (sweep,), (step,) = task
+    words = words[:]
+    words[_Task.BLOCKS] = words[_Task.SWEEPS + _Sweep.VISITS] = sweep.visits
+    words[_Task.SWEEPS + _Sweep.LAST] = sweep.last
+    table = len(words) - len(step.operands)  # It has one row, and the constants come before it.
+    words[table - len(step.constants) : table] = _narrowed(step.constants, shift)
+    return words
+
+
+def _narrowed(words: Sequence[int], shift: int) -> "array[int]":
     limit = 1 << 63
     return array("q", [word if -limit < word < limit else _narrow(word, shift) for word in words])
 
@@ -112,14 +127,19 @@ def _emit_block(b: Builder, job: Value, scratch: Value, task: Value, block: Valu
         with b.loop(sweep_count) as at:
             sweep = _after(sweeps, at * _Sweep.WORDS)
             visits, step, last = (b.field(sweep, field) for field in range(_Sweep.WORDS))
-            b.set_field(positions, half * _MAX_SWEEPS + at, b.minimum(rest.get() % visits * step, last))
+            b.set_field(
+                positions, half * _MAX_SWEEPS + at, b.minimum(rest.get() % visits * step, last)
+            )
             rest.set(rest.get() // visits)
 
     arrays, shift = _after(job, Job.ARRAYS), b.field(job, Job.SLOT_SHIFT)
     next_step = b.variable(_after(sweeps, sweep_count * _Sweep.WORDS))
     with b.loop(b.field(task, _Task.STEP_COUNT)):
         step = next_step.get()
-        operand_count, operand_words = b.field(step, _Step.OPERAND_COUNT), sweep_count + _Operand.STRIDES
+        operand_count, operand_words = (
+            b.field(step, _Step.OPERAND_COUNT),
+            sweep_count + _Operand.STRIDES,
+        )
         operands = _after(step, _Step.OPERANDS)
         with b.loop(operand_count * 2) as index:
             half, number = index & 1, index >> 1
@@ -135,7 +155,9 @@ def _emit_block(b: Builder, job: Value, scratch: Value, task: Value, block: Valu
                 address.set(base + (address.get() - (slot << shift)))
             b.set_field(addresses, half * _MAX_OPERANDS + number, address.get())
         loops = _after(operands, operand_count * operand_words)
-        b.call(b.field(step, _Step.KERNEL), loops, addresses, _after(addresses, _MAX_OPERANDS), arrays)
+        b.call(
+            b.field(step, _Step.KERNEL), loops, addresses, _after(addresses, _MAX_OPERANDS), arrays
+        )
         next_step.set(_after(step, b.field(step, _Step.WORDS)))
 
 

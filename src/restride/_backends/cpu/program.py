@@ -1,7 +1,8 @@
 """Moves, scheduled and compiled for this machine's processor."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from restride._core.moves import Move, describe
 from restride._core.operands import Arrays
@@ -9,18 +10,55 @@ from restride._jit import compiler, pool
 from restride._jit.processor import Processor, host
 from restride._jit.thread_count import get_num_threads
 
-from . import driver
+from . import driver, stretch
 from .schedule import Schedule
-from .steps import Kernel
+from .steps import Kernel, Task
 
 # Less than this per thread, and waking a worker takes longer than the work.
 BYTES_PER_THREAD = 192 << 10
-# More chunks even the threads out; fewer keep each on its own pages.
-CHUNKS_PER_THREAD = 16
+# More chunks even the threads out; fewer keep each on its own pages. An odd number starts
+# the threads at different places in a new output, so that they share its page faults.
+CHUNKS_PER_THREAD = 13
+_MAX_FAMILIES = 256
+
+
+class _Code(NamedTuple):
+    """A packed schedule, and all that its words point to."""
+
+    tasks: Sequence[Task]
+    words: "array[int]"
+    constants: "array[int]"
+    functions: dict[Kernel, compiler.Function]
+
+
+_families: dict[Hashable, _Code] = {}
 
 
 def _emit(typed_kernel: tuple[type, Kernel], target: Processor) -> str:
     return typed_kernel[1].emit(target)
+
+
+def _generate(moves: Sequence[Move], shift: int) -> _Code:
+    schedule = Schedule(moves, host().isa.vector_bytes)
+    kernels = dict.fromkeys(step.kernel for task in schedule.tasks for step in task.steps)
+    functions = {kernel: compiler.function_for(_emit, (type(kernel), kernel)) for kernel in kernels}
+    words = driver.pack(schedule.tasks, shift, lambda kernel: functions[kernel].address)
+    return _Code(schedule.tasks, words, array("B", schedule.constants), functions)
+
+
+def _generate_or_stretch(moves: Sequence[Move], shift: int) -> _Code:
+    family = stretch.family(moves[0]) if len(moves) == 1 else None
+    if family is None:
+        return _generate(moves, shift)
+    if relative := _families.get((family, shift)):
+        task = stretch.stretched(relative.tasks[0], moves[0])
+        return _Code([task], driver.repack(relative.words, task, shift), *relative[2:])
+    code = _generate(moves, shift)
+    if stretch.is_stretchable(moves[0], code.tasks[0]):
+        if len(_families) >= _MAX_FAMILIES:
+            _families.clear()
+        _families[family, shift] = code
+    return code
 
 
 class CpuProgram:
@@ -28,19 +66,13 @@ class CpuProgram:
         shift = driver.slot_shift(array_count)
         driver.require_addressable(widest_span, shift)
         self._moves = moves
-        self._schedule = schedule = Schedule(moves, host().isa.vector_bytes)
-        self._functions: dict[Kernel, compiler.Function] = {}
-        self._words = driver.pack(schedule.tasks, shift, self._address_of)
-        self._constants = array("B", schedule.constants)
+        self._code = code = _generate_or_stretch(moves, shift)
         self._driver = driver.driver()
-        self._blocks = sum([task.blocks for task in schedule.tasks])
-        self._useful_threads = max(1, min(self._blocks, schedule.nbytes // BYTES_PER_THREAD))
-        tasks, constants = self._words.buffer_info()[0], self._constants.buffer_info()[0]
+        self._blocks = sum([task.blocks for task in code.tasks])
+        nbytes = sum([move.nbytes for move in moves])
+        self._useful_threads = max(1, min(self._blocks, nbytes // BYTES_PER_THREAD))
+        tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
         self._job = array("q", (0, self._blocks, self._blocks, tasks, shift, constants))
-
-    def _address_of(self, kernel: Kernel) -> int:
-        function = self._functions[kernel] = compiler.function_for(_emit, (type(kernel), kernel))
-        return function.address
 
     def _threads(self) -> int:
         return 1 if self._useful_threads == 1 else min(self._useful_threads, get_num_threads())
@@ -56,18 +88,18 @@ class CpuProgram:
     def explain(self, assembly: bool) -> str:
         isa = host().isa
         lines = [
-            f"device: cpu, instruction set {isa.name} ({isa.vector_bytes}-byte vectors)",
+            f"instruction set: {isa.name} ({isa.vector_bytes}-byte vectors)",
             f"threads: {self._threads()}",
             *(f"move: {describe(move)}" for move in self._moves),
         ]
-        for task in self._schedule.tasks:
+        for task in self._code.tasks:
             sweeps = " x ".join(f"{sweep.extent} by {sweep.step}" for sweep in task.sweeps)
             lines.append(f"blocks: {task.blocks}" + (f" ({sweeps})" if sweeps else ""))
             for step in task.steps:
                 repeats = " x ".join(str(sweep.visits) for sweep in step.sweeps()) or "1"
                 lines.append(f"  {step.kernel.describe()}; repeats {repeats}")
         if assembly:
-            for kernel in self._functions:
+            for kernel in self._code.functions:
                 lines += ["", f"assembly of {kernel.describe()}:"]
                 lines.append(compiler.assembly(kernel.emit(host()), host()))
         return "\n".join(lines)

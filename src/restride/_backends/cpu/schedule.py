@@ -14,13 +14,18 @@ from restride._jit.pool import SCRATCH_BYTES
 from .block import Block, copy_step, dst_run, unravel_step
 from .blocking import BlockGoal, choose_block
 from .steps import CONSTANTS, LINE, SCRATCH, Step, Sweep, Task
-from .tile import LANE
+from .tile import LANE, source_order
 
+# From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
+# streaming lost 30% on outputs up to 8 MiB (bgr_to_rgb) and won 60% from 16 MiB (pack_i8).
 STREAM_BYTES = 12 << 20
-PREFETCH_BYTES = 12 << 20
+# Shorter runs are mostly lines that are shared with a neighbour, which cannot stream.
 MIN_STREAMED_RUN = 256
+# A run that is this long on both sides streams with no scratch buffer.
 MIN_UNSTAGED_RUN = 1024
+# On TTC-57, runs of 512 bytes lost 5% and those of 256 lost 15%; longer ones gained nothing.
 STAGED = BlockGoal(dst_run=1024, src_run=1024, least=16 << 10, most=192 << 10)
+# In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
 DIRECT = BlockGoal(dst_run=256, src_run=256, least=32 << 10, most=64 << 10)
 
 
@@ -31,7 +36,7 @@ class Schedule:
         self.nbytes = sum([move.nbytes for move in moves])
         self.constants = bytearray()
         self._vector_bytes = vector_bytes
-        self._prefetch = self.nbytes >= PREFETCH_BYTES
+        self._prefetch = self.nbytes >= STREAM_BYTES
         self.tasks = [self._task(self._with_constant(move)) for move in moves]
 
     def _with_constant(self, move: Move) -> Move:
@@ -48,14 +53,17 @@ class Schedule:
             sweeps, block = _cut(move, DIRECT._replace(dst_run=DIRECT.least, src_run=1))
             return Task(sweeps, (unravel_step(block, move.unravel),))
         run = dst_run(move)[0]
-        stream = self.nbytes >= STREAM_BYTES and run >= MIN_STREAMED_RUN
+        stream = self._prefetch and run >= MIN_STREAMED_RUN
         staged = stream and move.itemsize < min(run, MIN_UNSTAGED_RUN)
-        if move.itemsize > LANE:  # A block may hold a part of a wide element.
+        wide = move.itemsize > LANE
+        if wide:  # A block may hold a part of a wide element.
             move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
         sweeps, block = _cut(move, STAGED if stream else DIRECT)
         if staged:
             return Task(sweeps, self._staged_steps(block, stream))
-        return Task(sweeps, (self._copy(block, self._prefetch, stream),))
+        block = block.simplified() if wide else block
+        step = copy_step(block, self._vector_bytes, prefetch=self._prefetch, stream=stream)
+        return Task(sweeps, (step,))
 
     def _staged_steps(self, block: Block, stream: bool) -> tuple[Step, ...]:
         strides = _scratch_strides(block.move)
@@ -68,16 +76,14 @@ class Schedule:
 
 def _cut(move: Move, goal: BlockGoal) -> tuple[tuple[Sweep, ...], Block]:
     """The sweeps from block to block, and the first block."""
-    extents = choose_block(move.loops, move.itemsize, goal)
-    inner, sweeps, travel = [], [], []
-    for (whole, strides), extent in zip(move.loops, extents, strict=True):
-        if extent > 1:
-            inner.append(Loop(extent, strides))
-        if extent < whole:
-            sweeps.append(Sweep(whole, extent))
-            travel.append(strides)
-    columns = tuple(zip(*travel, strict=True)) or ((),) * len(move.origin)
-    return tuple(sweeps), Block(Move(tuple(inner), *move[1:]), columns)
+    loops, by_src = move.loops, source_order(move.loops)
+    extents = choose_block(loops, by_src, move.itemsize, goal)
+    inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
+    # Blocks follow the source: loads wait for memory, and streaming stores do not (TTC-57: +14%).
+    outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
+    sweeps = tuple([Sweep(loops[at].extent, extents[at]) for at in outer])
+    travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
+    return sweeps, Block(Move(tuple(inner), *move[1:]), travel or ((),) * len(move.origin))
 
 
 def _scratch_strides(move: Move) -> list[int]:

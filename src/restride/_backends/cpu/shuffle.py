@@ -105,7 +105,9 @@ class TileEmitter:
         plans = [self._plan_loads(first | lane) for lane in self._lanes]
         lane_count = plans[0][0][-1].place // LANE + 1
         raw = [
-            self._load_lanes([[a for a in loads if a.place // LANE == n] for loads, _ in plans], locate)
+            self._load_lanes(
+                [[a for a in loads if a.place // LANE == n] for loads, _ in plans], locate
+            )
             for n in range(lane_count)
         ]
         picks: list[tuple[int, int] | None] = [None] * (LANE * len(self._lanes))
@@ -146,7 +148,10 @@ class TileEmitter:
 
     def _load_lanes(self, lanes: list[list[_Access]], locate: Locate) -> Value:
         b, first = self._b, lanes[0][0]
-        if all(loads[0][:3] == (first.row, first.offset + n * LANE, LANE) for n, loads in enumerate(lanes)):
+        if all(
+            loads[0][:3] == (first.row, first.offset + n * LANE, LANE)
+            for n, loads in enumerate(lanes)
+        ):
             return b.load(vector(LANE * len(lanes), "i8"), locate(first.row) + first.offset)
         values = []
         for loads in lanes:
@@ -177,7 +182,9 @@ class TileEmitter:
             return value
         return self._b.shuffle(value, None, held)
 
-    def _zip(self, registers: dict[int, Value], bit: int, position: int, leaving: int) -> dict[int, Value]:
+    def _zip(
+        self, registers: dict[int, Value], bit: int, position: int, leaving: int
+    ) -> dict[int, Value]:
         b, width, run = self._b, LANE * len(self._lanes), self._slot << position
         low_halves = [
             lane + start + byte + second

@@ -8,7 +8,8 @@ A wider register holds several lanes that do the same, told apart by the *wide* 
 """
 
 from collections.abc import Sequence
-from math import prod
+from functools import lru_cache
+from math import inf, prod
 from typing import NamedTuple
 
 from restride._core.moves import DST, SRC, Loop
@@ -17,9 +18,11 @@ from .steps import ceil_power_of_two
 
 LANE = 16
 # A tile with fewer registers is repeated, or the loop costs as much as the body (bgr_to_rgb).
-_MIN_REGISTERS = 4
+_MIN_REGISTERS = 8
 # A larger tile overlaps more at a ragged edge. It must not add more work than this.
 _MAX_ADDED_OVERLAP = 1.15
+# Loops of this extent and more all get the same tile.
+_LONG_LOOP = 1024
 
 
 class Bit(NamedTuple):
@@ -54,13 +57,35 @@ class _Chain(NamedTuple):
 
 def source_order(loops: Sequence[Loop]) -> list[int]:
     """Positions by rising source stride. A broadcast loop reads nothing new, so it comes last."""
-    strides = [abs(loop.strides[SRC]) for loop in loops]
-    return sorted(reversed(range(len(loops))), key=lambda at: (not strides[at], strides[at]))
+    strides = [abs(loop.strides[SRC]) or inf for loop in loops]
+    return sorted(range(len(loops) - 1, -1, -1), key=strides.__getitem__)
 
 
-def choose_tile(loops: Sequence[Loop], itemsize: int, vector_bytes: int) -> tuple[Tile, list[int]]:
-    """A tile for simplified loops, and the position of the loop behind each of its axes."""
-    by_dst, by_src = list(reversed(range(len(loops)))), source_order(loops)
+def choose_tile(
+    loops: Sequence[Loop], by_src: list[int], itemsize: int, vector_bytes: int, whole_lines: bool
+) -> tuple[Tile, list[int]]:
+    """A tile for simplified loops, and the position of the loop behind each of its axes.
+
+    `whole_lines` asks for longer runs in the destination, at the price of more source rows.
+    """
+    far = LANE + 1
+    essentials = [
+        (min(extent, _LONG_LOOP), (min(dst, far), src if abs(src) < far else far))
+        for extent, (dst, src) in loops
+    ]
+    return _choose(tuple(essentials), tuple(by_src), itemsize, vector_bytes, whole_lines)
+
+
+@lru_cache(maxsize=1024)
+def _choose(
+    essentials: tuple[tuple[int, tuple[int, int]], ...],
+    order: tuple[int, ...],
+    itemsize: int,
+    vector_bytes: int,
+    whole_lines: bool,
+) -> tuple[Tile, list[int]]:
+    loops = [Loop(*loop) for loop in essentials]
+    by_dst, by_src = list(reversed(range(len(loops)))), list(order)
     dst = _chain(loops, by_dst, DST, itemsize)
     repeated = [at for at in dst.strides if not loops[at].strides[SRC]]
     src = _chain(loops, [at for at in by_src if loops[at].strides[SRC]] + repeated, SRC, itemsize)
@@ -75,6 +100,8 @@ def choose_tile(loops: Sequence[Loop], itemsize: int, vector_bytes: int) -> tupl
     while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, unfinished + by_src)):
         wide.append(bit)
     registers = max(ceil_power_of_two(itemsize) << len(lane_bits), LANE) // LANE
+    if whole_lines and registers < _MIN_REGISTERS and _grow(loops, extents, unfinished):
+        registers *= 2
     while registers < _MIN_REGISTERS and _grow(loops, extents, by_src):
         registers *= 2
 

@@ -1,4 +1,4 @@
-"""The kernel for a reshape between views that share no factors: a second odometer finds the source."""
+"""The kernel for a reshape between views that share no factors: it has two odometers."""
 
 from enum import IntEnum
 from typing import NamedTuple

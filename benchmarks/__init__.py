@@ -1,0 +1,1 @@
+"""Times restride beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,83 @@
+"""The command line of the benchmarks."""
+
+import argparse
+import json
+import os
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, TextColumn
+from rich.table import Table
+
+from . import harness, report
+
+console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 160)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suite", help="core, overheads, or the path of a JSON list of permutations")
+    parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
+    parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
+    parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
+    return parser.parse_args()
+
+
+def load_cases(suite: str) -> list[harness.Case]:
+    from . import core, permutations
+
+    if suite == "core":
+        return core.CASES
+    try:
+        return permutations.load(Path(suite))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SystemExit(f"{suite} is no suite and no list of permutations: {error!r}") from None
+
+
+def run_cases(arguments: argparse.Namespace) -> None:
+    wanted = arguments.only or [""]
+    cases = [case for case in load_cases(arguments.suite) if any(t in case.name for t in wanted)]
+    if not cases:
+        raise SystemExit("no case has such a name")
+    results = []
+    columns = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:]
+    # Redrawing from a thread would take a processor from the contenders.
+    with Progress(*columns, console=console, transient=True, auto_refresh=False) as progress:
+        task = progress.add_task("", total=len(cases))
+        for done, case in enumerate(cases):
+            progress.update(task, description=case.name, completed=done, refresh=True)
+            results.append(harness.measure(case, arguments.rounds))
+    console.print(report.table(results))
+    console.print(harness.summary(results))
+    name = Path(arguments.suite).stem
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    (arguments.output / f"{name}.json").write_text(json.dumps([asdict(r) for r in results]))
+    report.chart(results, f"restride and its peers: {name}", arguments.output / f"{name}.png")
+    console.print(f"The chart and the times are in {arguments.output}")
+
+
+def run_overheads(rounds: int) -> None:
+    from . import overheads
+
+    table = Table("cost", "restride", "NumPy", "ratio", box=box.MARKDOWN)
+    with console.status("Starting processes", refresh_per_second=1):
+        for row in overheads.measure(rounds):
+            table.add_row(*row)
+    console.print(table)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    with tempfile.TemporaryDirectory() as empty_cache:
+        os.environ["RESTRIDE_CACHE_DIR"] = empty_cache
+        if arguments.suite == "overheads":
+            run_overheads(arguments.rounds)
+        else:
+            run_cases(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""Times the contenders of one case, taking turns, and checks each one's result."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from math import inf
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+
+OURS = "restride"
+# A turn repeats a short call for this long, which outlasts the last library's spinning threads.
+_TURN_SECONDS = 0.02
+
+Call = Callable[[], Any]
+
+
+@dataclass
+class Contest:
+    """`reused` calls write to an output that exists; `fresh` ones allocate theirs."""
+
+    expected: np.ndarray
+    reused: dict[str, Call]
+    fresh: dict[str, Call] = field(default_factory=dict)
+    # For peers whose arithmetic differs from ours. Our result must always have the same bits.
+    tolerance: float = 0.0
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    prepare: Callable[[], Contest]
+
+
+@dataclass
+class Result:
+    """All in seconds."""
+
+    name: str
+    nbytes: int
+    copy: float
+    reused: dict[str, float]
+    fresh: dict[str, float]
+    first_call: float
+
+    def share(self, contender: str) -> float:
+        return self.copy / self.reused[contender]
+
+    @property
+    def best_peer(self) -> str:
+        return min((name for name in self.reused if name != OURS), key=self.reused.__getitem__)
+
+    @property
+    def lead(self) -> float:
+        return self.reused[self.best_peer] / self.reused[OURS]
+
+
+def random_array(shape: Iterable[int], dtype: Any, seed: int = 0) -> np.ndarray:
+    rng, shape, dtype = np.random.default_rng(seed), tuple(shape), np.dtype(dtype)
+    if dtype.kind in "iu":
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+    return rng.random(shape, np.float32).astype(dtype, copy=False)
+
+
+def best_times(calls: Mapping[Any, Call], rounds: int) -> dict[Any, float]:
+    best = dict.fromkeys(calls, inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            turn_ends = time.perf_counter() + _TURN_SECONDS
+            while (start := time.perf_counter()) < turn_ends:
+                call()
+                best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def copies(nbytes: int, helper: ThreadPoolExecutor) -> dict[str, Call]:
+    src, dst, half = np.full(nbytes, 1, np.uint8), np.full(nbytes, 2, np.uint8), nbytes // 2
+
+    def on_two_threads() -> None:
+        other = helper.submit(np.copyto, dst[half:], src[half:])
+        np.copyto(dst[:half], src[:half])
+        other.result()
+
+    return {"one thread": lambda: np.copyto(dst, src), "two threads": on_two_threads}
+
+
+def check(name: str, result: Any, contest: Contest) -> None:
+    got, expected = np.asarray(result).reshape(contest.expected.shape), contest.expected
+    if contest.tolerance and name != OURS:
+        same = np.allclose(got, expected, rtol=contest.tolerance, atol=contest.tolerance)
+    else:
+        same = got.dtype == expected.dtype and np.array_equal(got, expected)
+    if not same:
+        raise SystemExit(f"{name} gave a wrong result")
+
+
+def measure(case: Case, rounds: int) -> Result:
+    contest = case.prepare()
+    start = time.perf_counter()
+    contest.fresh[OURS]()
+    first_call = time.perf_counter() - start
+    groups = {"reused": contest.reused, "fresh": contest.fresh}
+    for calls in groups.values():
+        for name, call in calls.items():
+            check(name, call(), contest)
+    with ThreadPoolExecutor(1) as helper:
+        groups["copy"] = copies(contest.expected.nbytes, helper)
+        turns = {(group, name): call for group in groups for name, call in groups[group].items()}
+        best = best_times(turns, rounds)
+    times = {group: {name: best[group, name] for name in groups[group]} for group in groups}
+    copy = min(times["copy"].values())
+    return Result(
+        case.name, contest.expected.nbytes, copy, times["reused"], times["fresh"], first_call
+    )
+
+
+def summary(results: list[Result]) -> str:
+    shares, leads = [r.share(OURS) for r in results], [r.lead for r in results]
+    return (
+        f"Share of a copy: {geometric_mean(shares):.2f} (worst {min(shares):.2f}). "
+        f"Lead over the best peer: {geometric_mean(leads):.2f}x (worst {min(leads):.2f}x). "
+        "Both are geometric means."
+    )

@@ -1,0 +1,56 @@
+"""Shows results as a table and as a chart."""
+
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from .harness import OURS, Result
+
+_COLOURS = {OURS: "#0b6bcb", "NumPy": "#e69f00", "PyTorch": "#cc5a43", "OpenCV": "#5aa469"}
+
+
+def _contenders(results: list[Result]) -> list[str]:
+    return list(dict.fromkeys(name for result in results for name in result.reused))
+
+
+def table(results: list[Result]) -> Table:
+    names = _contenders(results)
+    columns = ["copy ms", *names, "lead", "fresh ms", "NumPy fresh ms", "first call ms"]
+    shown = Table("case", box=box.MARKDOWN)
+    for column in columns:
+        shown.add_column(column, justify="right")
+    for result in results:
+        fresh = [result.fresh.get(name) for name in (OURS, "NumPy")]
+        shown.add_row(
+            Text(result.name),
+            f"{result.copy * 1e3:.2f}",
+            *(f"{result.share(name):.2f}" if name in result.reused else "" for name in names),
+            f"{result.lead:.1f}x",
+            *(f"{seconds * 1e3:.1f}" if seconds else "" for seconds in (*fresh, result.first_call)),
+        )
+    return shown
+
+
+def chart(results: list[Result], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    names = _contenders(results)
+    figure = Figure(figsize=(8, 1.2 + 0.32 * len(results)), layout="constrained")
+    axes = figure.subplots()
+    height = 0.82 / len(names)
+    for rank, name in enumerate(names):
+        rows = [(row, r.share(name)) for row, r in enumerate(results) if name in r.reused]
+        places = [row - 0.41 + (rank + 0.5) * height for row, _ in rows]
+        axes.barh(
+            places, [share for _, share in rows], height, label=name, color=_COLOURS.get(name)
+        )
+    axes.axvline(1, color="black", linewidth=0.8, linestyle="--")
+    axes.set_yticks(range(len(results)), [result.name for result in results], parse_math=False)
+    axes.set_ylim(len(results) - 0.4, -0.6)
+    axes.set_xlabel("speed as a share of a plain copy (more is faster)")
+    axes.set_title(title, parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=len(names), frameon=False)
+    figure.savefig(path, dpi=110)

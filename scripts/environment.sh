@@ -1,0 +1,19 @@
+# Sourced by the other scripts. `use_environment DIR PIP_ARGUMENTS...` makes a virtual environment
+# with this checkout in it, unless an up-to-date one is there, and puts it on PATH.
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+use_environment() {
+  local folder=$1 python=${PYTHON:-python3}
+  shift
+  local wanted
+  wanted="$(cksum <pyproject.toml) $PWD $*"
+  if [ "$(cat "$folder/installed" 2>/dev/null)" != "$wanted" ]; then
+    "$python" -c 'import sys; sys.version_info >= (3, 11) or sys.exit("restride needs Python 3.11 or later; set PYTHON to one")'
+    echo "Setting up $folder (once)" >&2
+    "$python" -m venv "$folder"
+    "$folder/bin/python" -m pip install --quiet --upgrade "pip>=25.1"
+    "$folder/bin/python" -m pip install --quiet "$@"
+    echo "$wanted" >"$folder/installed"
+  fi
+  PATH="$PWD/$folder/bin:$PATH"
+}

@@ -1,0 +1,54 @@
+"""Reuses a schedule for a move that differs only in its length.
+
+A data loader meets thousands of image sizes, and scheduling one takes longer than moving it.
+Such a move has one long loop, and short ones that fit inside a tile. Its schedule stays right when
+the long loop's extent and the strides that are not compiled in are replaced.
+"""
+
+from collections.abc import Hashable
+
+from restride._core.moves import Move
+from restride._core.view import SLOT
+
+from .schedule import STREAM_BYTES
+from .steps import Sweep, Task
+from .tile import LANE
+from .tile_kernel import TileKernel
+
+# The block is not evened out again, so its overlap at the edge must be a small part.
+_MIN_BLOCKS = 4
+
+
+def family(move: Move) -> Hashable | None:
+    """Equal for moves that could share a stretchable task. None for one that cannot have any."""
+    if move.nbytes >= STREAM_BYTES or any(move[3:]):
+        return None
+    traits: list[Hashable] = [move.itemsize, move.origin]
+    for extent, strides in move.loops:
+        if extent > LANE:
+            traits += (-extent.bit_length(), strides)
+        else:
+            traits += (extent, *[None if LANE < abs(s) < SLOT else s for s in strides])
+    return tuple(traits)
+
+
+def is_stretchable(move: Move, task: Task) -> bool:
+    """Whether the task's only repeats are along the move's only long loop."""
+    long_loops = [loop for loop in move.loops if loop.extent > LANE]
+    step = task.steps[0]
+    return (
+        len(task.steps) == len(task.sweeps) == len(long_loops) == 1
+        and task.blocks >= _MIN_BLOCKS
+        and isinstance(step.kernel, TileKernel)
+        and len(step.kernel.tile.axes) == len(move.loops)
+        and [loop.strides for loop in step.loops] == [long_loops[0].strides]
+        and task.sweeps[0].extent == long_loops[0].extent
+    )
+
+
+def stretched(task: Task, move: Move) -> Task:
+    """A stretchable task, for another move of its family."""
+    length = max([loop.extent for loop in move.loops])
+    strides = tuple([stride for loop in reversed(move.loops) for stride in loop.strides])
+    step = task.steps[0]._replace(constants=strides)
+    return Task((Sweep(length, task.sweeps[0].step),), (step,))

@@ -1,0 +1,34 @@
+import pytest
+
+import restride as rs
+from restride._backends.cpu import program, schedule
+from restride._runtime import recipe
+from restride._runtime.recipe_cache import RECIPES
+
+from .support.devices import Device
+
+
+def forget_recipes():
+    RECIPES.__init__()
+    program._families.clear()
+
+
+@pytest.fixture(params=["cpu", "cpu-streaming", "cpu-numpy"])
+def device(request, monkeypatch):
+    """Each way that a call can run. Thresholds are moved so that small arrays reach it."""
+    if request.param != "cpu-numpy":
+        monkeypatch.setattr(recipe, "SMALL_BYTES", 0)
+        monkeypatch.setattr(program, "BYTES_PER_THREAD", 4096)
+    if request.param == "cpu-streaming":
+        monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
+    forget_recipes()
+    yield Device()
+    forget_recipes()
+
+
+@pytest.fixture
+def threads():
+    """Sets the number of threads for one test."""
+    before = rs.get_num_threads()
+    yield rs.set_num_threads
+    rs.set_num_threads(before)

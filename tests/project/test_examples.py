@@ -1,0 +1,45 @@
+"""The demo, the benchmarks and the code in the manual all run."""
+
+import doctest
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import restride as rs
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if ">>>" in page.read_text()
+]
+
+
+def output_of(*arguments):
+    return subprocess.check_output([sys.executable, *arguments], cwd=ROOT, text=True)
+
+
+def test_the_demo_checks_all_five_kernels():
+    assert output_of("examples/demo.py").count("same") == 5
+
+
+def test_the_benchmarks_take_a_list_of_cases(tmp_path):
+    cases = tmp_path / "[red]cases.json"
+    cases.write_text(json.dumps([{"shape": [50, 60, 70], "axes": [2, 0, 1]}]))
+    printed = output_of(
+        "-m", "benchmarks", cases, "--rounds", "1", "--output", tmp_path / "results"
+    )
+    assert "50x60x70 by 2,0,1" in printed
+    assert (tmp_path / "results" / "[red]cases.png").stat().st_size > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manual(page):
+    code = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.DOTALL))
+    test = doctest.DocTestParser().get_doctest(code, {"np": np, "rs": rs}, page.name, None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert attempted
+    assert not failed

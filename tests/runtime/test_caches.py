@@ -1,0 +1,38 @@
+"""Compiled code and recipes are reused, and their number is bounded."""
+
+import numpy as np
+
+import restride as rs
+from restride._jit import compiler
+from restride._runtime.recipe_cache import RECIPES
+from tests.support.arrays import assert_same, random_array
+from tests.support.processes import run_script
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    assert run_script("print(large_call_is_right())", RESTRIDE_CACHE_DIR=str(tmp_path)) == "True"
+    script = """
+        from restride._jit import compiler
+        del compiler.compile_object
+        print(large_call_is_right())
+    """
+    assert run_script(script, RESTRIDE_CACHE_DIR=str(tmp_path)) == "True"
+
+
+def test_new_sizes_reuse_code_and_old_recipes_are_dropped(monkeypatch):
+    image = np.zeros(600 * 600 * 3, "u1")
+    rs.transpose(image.reshape(600, 600, 3), (2, 0, 1))
+    monkeypatch.delattr(compiler, "compile_object")
+    for size in range(2000):
+        height, width = 120 + size // 50, 120 + size % 50
+        rs.transpose(image[: height * width * 3].reshape(height, width, 3), (2, 0, 1))
+    assert len(RECIPES._young) + len(RECIPES._old) <= 600
+
+
+def test_a_plan_outlives_the_engine_that_loaded_it(monkeypatch):
+    monkeypatch.setattr(compiler, "_FUNCTIONS_PER_ENGINE", 1)
+    inputs = [random_array((40, 50), f"V{size}") for size in (9, 10, 11, 13)]
+    plans = [rs.kernels.Transpose().configure(rs.TensorInfo.of(x)) for x in inputs]
+    assert len(compiler._engine.by_spec) == 1
+    for plan, x in zip(plans, inputs, strict=True):
+        assert_same(plan.run(x), x.T)
