@@ -1,7 +1,7 @@
 import pytest
 
 import restride as rs
-from restride._backends.cpu import program, schedule
+from restride._backends.cpu import peel, program, schedule
 from restride._runtime import recipe
 from restride._runtime.recipe_cache import RECIPES
 
@@ -19,6 +19,7 @@ def device(request, monkeypatch):
     if request.param != "cpu-numpy":
         monkeypatch.setattr(recipe, "SMALL_BYTES", 0)
         monkeypatch.setattr(program, "BYTES_PER_THREAD", 4096)
+        monkeypatch.setattr(peel, "MIN_BYTES", 0)
     if request.param == "cpu-streaming":
         monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
     forget_recipes()

@@ -73,8 +73,9 @@ def copy_step(block: Block, vector_bytes: int, *, prefetch: bool, stream: bool =
     tile, positions = choose_tile(loops, by_src, block.move.itemsize, vector_bytes, not prefetch)
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
     order = [at for at in reversed(by_src) if covered.get(at) != loops[at].extent]
+    turns_span_arrays = bool(order) and max(map(abs, loops[order[-1]].strides)) >= SLOT
     return Step(
-        TileKernel(tile, prefetch, spans_arrays(block.move)),
+        TileKernel(tile, prefetch, spans_arrays(block.move), turns_span_arrays),
         block.operands(),
         tuple([loops[at] for at in order]),
         tuple([covered.get(at, 1) for at in order]),

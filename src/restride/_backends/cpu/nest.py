@@ -65,7 +65,7 @@ def slot_of(b: Builder, shift: Value, address: Value) -> Value:
 
 
 class Nest:
-    """A kernel's frame. `with nest.rows(), nest.turns() as addresses:` encloses its body."""
+    """A kernel's frame. `places`, or `rows` and `turns`, enclose its body."""
 
     def __init__(self, unresolved: tuple[bool, ...]) -> None:
         self.b = b = Builder(4)
@@ -87,7 +87,7 @@ class Nest:
 
     @contextmanager
     def rows(self) -> Iterator[None]:
-        """Sets `ahead`: for each operand, the distance to the same place some rows on."""
+        """Sets, for each operand, `starts` and `ahead`: the distance to a row that comes later."""
         b, rows = self.b, self._fields[_Field.ROWS]
         table = self._words + self._fields[_Field.TABLE] * WORD_BYTES
         columns = [table + rows * (operand * WORD_BYTES) for operand in self._operands]
@@ -96,30 +96,36 @@ class Nest:
             return [b.field(block, at) + b.field(columns[at], row) for at in self._operands]
 
         with b.loop(rows) as row:
-            self._starts = starts(self._here, row)
+            self.starts = starts(self._here, row)
             later = row + self._fields[_Field.LEAD]
             wraps = later >= rows
             coming = starts(
                 b.select(wraps, self._next, self._here), b.select(wraps, later - rows, later)
             )
-            self.ahead = [there - here for there, here in zip(coming, self._starts, strict=True)]
+            self.ahead = [there - here for there, here in zip(coming, self.starts, strict=True)]
             yield
 
     @contextmanager
     def turns(self) -> Iterator[list[Value]]:
-        """Gives each operand's address at each visit of the inner sweep."""
+        """Gives each operand's distance from its start at each visit of the inner sweep."""
         b, position = self.b, self.b.variable(0)
         with b.loop(self._fields[_Field.TURNS]) as self._turn:
             here = position.get()
             position.set(b.minimum(here + self._fields[_Field.STEP], self._fields[_Field.LAST]))
-            yield self._addresses(here)
+            yield self._distances(here)
 
     def enters_line(self) -> Value:
         """Whether this turn is one of those that lie a cache line of the source apart."""
         return (self._turn & self._fields[_Field.PREFETCH_MASK]).equals(0)
 
-    def last_addresses(self) -> list[Value]:
-        return self._addresses(self._fields[_Field.LAST])
+    def last_distances(self) -> list[Value]:
+        return self._distances(self._fields[_Field.LAST])
 
-    def _addresses(self, position: Value) -> list[Value]:
-        return [self._starts[at] + position * self._strides[at] for at in self._operands]
+    def _distances(self, position: Value) -> list[Value]:
+        return [position * stride for stride in self._strides]
+
+    @contextmanager
+    def places(self) -> Iterator[list[Value]]:
+        """Both loops at once. Gives each operand's address."""
+        with self.rows(), self.turns() as distances:
+            yield [start + d for start, d in zip(self.starts, distances, strict=True)]

@@ -4,15 +4,16 @@ from array import array
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from restride._build_lock import BUILD_LOCK
 from restride._core.moves import Move, describe
 from restride._core.operands import Arrays
 from restride._jit import compiler, pool
 from restride._jit.processor import Processor, host
 from restride._jit.thread_count import get_num_threads
 
-from . import driver, stretch
+from . import driver, peel, stretch
 from .schedule import Schedule
-from .steps import Kernel, Task
+from .steps import LINE, Kernel, Task
 
 # Less than this per thread, and waking a worker takes longer than the work.
 BYTES_PER_THREAD = 192 << 10
@@ -61,28 +62,43 @@ def _generate_or_stretch(moves: Sequence[Move], shift: int) -> _Code:
     return code
 
 
+def _job(code: _Code, shift: int) -> "array[int]":
+    blocks = sum([task.blocks for task in code.tasks])
+    tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
+    return array("q", (0, blocks, blocks, tasks, shift, constants))
+
+
 class CpuProgram:
     def __init__(self, moves: Sequence[Move], array_count: int, widest_span: int) -> None:
-        shift = driver.slot_shift(array_count)
+        self._shift = shift = driver.slot_shift(array_count)
         driver.require_addressable(widest_span, shift)
         self._moves = moves
-        self._code = code = _generate_or_stretch(moves, shift)
+        self._code = _generate_or_stretch(moves, shift)
         self._driver = driver.driver()
-        self._blocks = sum([task.blocks for task in code.tasks])
+        job = _job(self._code, shift)
+        # By the output's offset in its cache line.
+        self._variants = {0: (job, self._code)}
         nbytes = sum([move.nbytes for move in moves])
-        self._useful_threads = max(1, min(self._blocks, nbytes // BYTES_PER_THREAD))
-        tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
-        self._job = array("q", (0, self._blocks, self._blocks, tasks, shift, constants))
+        self._useful_threads = max(1, min(job[driver.Job.BLOCKS], nbytes // BYTES_PER_THREAD))
+
+    def _variant(self, offset: int) -> "tuple[array[int], _Code]":
+        parts = [part for move in self._moves for part in peel.peel(move, offset)]
+        if len(parts) == len(self._moves):
+            return self._variants.setdefault(offset, self._variants[0])
+        with BUILD_LOCK:
+            code = _generate(parts, self._shift)
+        return self._variants.setdefault(offset, (_job(code, self._shift), code))
 
     def _threads(self) -> int:
         return 1 if self._useful_threads == 1 else min(self._useful_threads, get_num_threads())
 
     def run(self, *groups: Arrays) -> None:
-        job, threads = self._job[:], self._threads()
+        offset, threads = groups[0].addresses[0] % LINE, self._threads()
+        job = (self._variants.get(offset) or self._variant(offset))[0][:]
         for group in groups:
             job.extend(group.addresses)
         if threads > 1:
-            job[driver.Job.CHUNK] = self._blocks // (threads * CHUNKS_PER_THREAD) or 1
+            job[driver.Job.CHUNK] = job[driver.Job.BLOCKS] // (threads * CHUNKS_PER_THREAD) or 1
         pool.run(self._driver, job.buffer_info()[0], threads)
 
     def explain(self, assembly: bool) -> str:

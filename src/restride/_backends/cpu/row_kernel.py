@@ -30,7 +30,7 @@ class RowKernel(NamedTuple):
         nest = Nest(self.unresolved)
         b, length = nest.b, nest.constant(0)
         kind = vector(self.width, "i8")
-        with nest.rows(), nest.turns() as addresses:
+        with nest.places() as addresses:
             dst, src = (nest.real(side, addresses[side]) for side in (DST, SRC))
             coming = [nest.real(at, addresses[at] + nest.ahead[at]) for at in (DST, SRC)]
 

@@ -24,9 +24,10 @@ MIN_STREAMED_RUN = 256
 # A run that is this long on both sides streams with no scratch buffer.
 MIN_UNSTAGED_RUN = 1024
 # On TTC-57, runs of 512 bytes lost 5% and those of 256 lost 15%; longer ones gained nothing.
-STAGED = BlockGoal(dst_run=1024, src_run=1024, least=16 << 10, most=192 << 10)
+# Interleaving planes gained 10% from blocks of 6 KiB, whose loads overlap the last one's stores.
+STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
 # In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
-DIRECT = BlockGoal(dst_run=256, src_run=256, least=32 << 10, most=64 << 10)
+DIRECT = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
 
 
 class Schedule:

@@ -11,6 +11,9 @@ rest which register. Moving a tile turns the source's lane bits into the destina
 A side with too few bits to fill a lane borrows the other's, and loads or stores in *pieces*.
 A *row* is a part of the tile whose offsets are all compiled in. A load may cover more than its
 piece, and a store may too if a later store overwrites the excess, but neither leaves its row.
+
+Pieces with unused slots take many stores. Where a vector of the output comes from few places, as
+with three channels, it is instead gathered whole from *windows*: lanes loaded at any offset.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,11 +24,14 @@ from restride._jit.builder import Builder, Value, vector
 
 from .steps import ceil_power_of_two, floor_power_of_two
 from .tile import LANE, Bit, Tile
+from .windows import plan_windows
 
 Row = tuple[int, ...]  # The index on each axis whose stride comes at run time, and else 0.
 Locate = Callable[[Row], Value]
 
 _LANE_TYPE = vector(LANE, "i8")
+# Each window costs a load and a shuffle. With three, a gather beat the zips (bgr_to_rgb).
+_MAX_WINDOWS = 3
 
 
 class _Access(NamedTuple):
@@ -86,6 +92,38 @@ class TileEmitter:
         return {mask: (row, offset) for mask, (_, row, offset) in found.items()}
 
     def emit(self, locate_dst: Locate, locate_src: Locate) -> None:
+        if not self._emit_gathered(locate_dst, locate_src):
+            self._emit_zipped(locate_dst, locate_src)
+
+    def _emit_gathered(self, locate_dst: Locate, locate_src: Locate) -> bool:
+        """Builds each vector of the output from a few windows on the source, if that is better."""
+        size, width = self._tile.itemsize, LANE * len(self._lanes)
+        start, end = row_span(self._tile, SRC)
+        length = row_span(self._tile, DST)[1]
+        own = _subsets(self._own[DST])
+        piece = size * sum(element in self._places[DST] for element in own)
+        if piece == LANE or length < width or end - start < LANE:
+            return False
+        sources: dict[Row, list[tuple[Row, int]]] = {}
+        for element, (row, _) in sorted(self._places[DST].items(), key=lambda item: item[1]):
+            src_row, offset = self._places[SRC][element]
+            sources.setdefault(row, []).extend((src_row, offset + byte) for byte in range(size))
+        plans = [
+            (row, offset, plan_windows(wanted[offset : offset + width], start, end))
+            for row, wanted in sources.items()
+            for offset in [*range(0, length - width, width), length - width]
+        ]
+        if max(len(plan.windows) for _, _, plan in plans) > _MAX_WINDOWS:
+            return False
+        for row, offset, (windows, picks) in plans:
+            raw = [
+                self._load_lanes([[_Access(*window, LANE, 0)] for window in lanes], locate_src)
+                for lanes in windows
+            ]
+            self._b.store(self._gather(raw, picks), locate_dst(row) + offset)
+        return True
+
+    def _emit_zipped(self, locate_dst: Locate, locate_src: Locate) -> None:
         stored, loaded = (self._own[side] + self._borrowed[side] for side in (DST, SRC))
         leaving = [bit for bit in loaded if bit not in stored]
         layout = [bit for bit in stored if bit in loaded] + leaving
@@ -153,6 +191,9 @@ class TileEmitter:
             for n, loads in enumerate(lanes)
         ):
             return b.load(vector(LANE * len(lanes), "i8"), locate(first.row) + first.offset)
+        if first.width == LANE and all(loads == [first] for loads in lanes):
+            lane = b.load(_LANE_TYPE, locate(first.row) + first.offset)
+            return b.shuffle(lane, None, [*range(LANE)] * len(lanes))
         values = []
         for loads in lanes:
             value = b.undefined(_LANE_TYPE)

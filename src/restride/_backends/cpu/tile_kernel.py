@@ -1,5 +1,6 @@
 """The kernel for elements of up to 16 bytes: one tile at each turn."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from restride._core.moves import DST, SRC
@@ -18,6 +19,7 @@ class TileKernel(NamedTuple):
     tile: Tile
     prefetch: bool
     unresolved: tuple[bool, ...]
+    turns_span_arrays: bool
 
     def describe(self) -> str:
         shape = " x ".join(str(axis.extent) for axis in reversed(self.tile.axes)) or "1"
@@ -47,19 +49,28 @@ class TileKernel(NamedTuple):
 
             return lambda row: nest.real(side, address(row))
 
-        def prefetch(src: Value, offsets: range) -> None:
-            locate = locator(SRC, src + nest.ahead[SRC])
+        def row_locator(side: int, start: Value) -> Callable[[Value], Locate]:
+            """Finds the tile's rows at any distance from `start` along the inner sweep."""
+            if self.unresolved[side] and not self.turns_span_arrays:
+                locate = locator(side, start)  # Looks the arrays up once, outside the sweep.
+                found = {row: locate(row) for row in body.rows(side)}
+                return lambda distance: lambda row: found[row] + distance
+            return lambda distance: locator(side, start + distance)
+
+        def prefetch(locate: Locate, offsets: range) -> None:
             for row in body.rows(SRC):
                 for offset in offsets:
                     b.prefetch(locate(row) + offset)
 
         low, high = row_span(self.tile, SRC)
         with nest.rows():
-            with nest.turns() as (dst, src):
+            dst, src = (row_locator(side, nest.starts[side]) for side in (DST, SRC))
+            coming = row_locator(SRC, nest.starts[SRC] + nest.ahead[SRC])
+            with nest.turns() as distances:
                 if self.prefetch:
                     with b.when(nest.enters_line()):
-                        prefetch(src, range(low, high, LINE))
-                body.emit(locator(DST, dst), locator(SRC, src))
+                        prefetch(coming(distances[SRC]), range(low, high, LINE))
+                body.emit(dst(distances[DST]), src(distances[SRC]))
             if self.prefetch:
-                prefetch(nest.last_addresses()[SRC], range(high - 1, high))
+                prefetch(coming(nest.last_distances()[SRC]), range(high - 1, high))
         return b.finish()

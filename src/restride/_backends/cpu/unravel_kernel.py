@@ -34,7 +34,7 @@ class UnravelKernel(NamedTuple):
         length, dst_stride, itemsize, digits, extent, stride, rows, row_stride = map(
             nest.constant, range(_Constant.DIGITS + 4)
         )
-        with nest.rows(), nest.turns() as (dst, count, origin):
+        with nest.places() as (dst, count, origin):
             done, finished = b.variable(0), b.label()
             with b.repeat():
                 # Divide once, then walk the two innermost digits until the second one carries.
