@@ -6,6 +6,7 @@ import os
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -19,18 +20,26 @@ console = Console(markup=False, highlight=False, width=None if os.isatty(1) else
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suite", help="core, overheads, or the path of a JSON list of permutations")
+    parser.add_argument(
+        "suite",
+        help="core, overheads, gpu, gpu-others, gpu-host, or the path of a JSON list of permutations",
+    )
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
 
 
-def load_cases(suite: str) -> list[harness.Case]:
+def load_cases(suite: str) -> list[Any]:
     from . import core, permutations
 
     if suite == "core":
         return core.CASES
+    if suite in ("gpu", "gpu-others"):
+        from . import gpu, gpu_cases
+
+        cases = gpu_cases.PERMUTATIONS if suite == "gpu" else gpu_cases.OTHERS
+        return [gpu.NamedCase(*named) for named in cases.items()]
     try:
         return permutations.load(Path(suite))
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -49,7 +58,7 @@ def run_cases(arguments: argparse.Namespace) -> None:
         task = progress.add_task("", total=len(cases))
         for done, case in enumerate(cases):
             progress.update(task, description=case.name, completed=done, refresh=True)
-            results.append(harness.measure(case, arguments.rounds))
+            results.append(case.measure(arguments.rounds))
     console.print(report.table(results))
     console.print(harness.summary(results))
     name = Path(arguments.suite).stem
@@ -75,6 +84,10 @@ def main() -> None:
         os.environ["RESTRIDE_CACHE_DIR"] = empty_cache
         if arguments.suite == "overheads":
             run_overheads(arguments.rounds)
+        elif arguments.suite == "gpu-host":
+            from . import gpu
+
+            console.print(*gpu.host_costs(), sep="\n")
         else:
             run_cases(arguments)
 

@@ -33,6 +33,9 @@ class Case:
     name: str
     prepare: Callable[[], Contest]
 
+    def measure(self, rounds: int) -> "Result":
+        return _measure(self, rounds)
+
 
 @dataclass
 class Result:
@@ -50,7 +53,7 @@ class Result:
 
     @property
     def best_peer(self) -> str:
-        return min((name for name in self.reused if name != OURS), key=self.reused.__getitem__)
+        return min((name for name in self.reused if OURS not in name), key=self.reused.__getitem__)
 
     @property
     def lead(self) -> float:
@@ -96,7 +99,7 @@ def check(name: str, result: Any, contest: Contest) -> None:
         raise SystemExit(f"{name} gave a wrong result")
 
 
-def measure(case: Case, rounds: int) -> Result:
+def _measure(case: Case, rounds: int) -> Result:
     contest = case.prepare()
     start = time.perf_counter()
     contest.fresh[OURS]()
@@ -117,9 +120,13 @@ def measure(case: Case, rounds: int) -> Result:
 
 
 def summary(results: list[Result]) -> str:
-    shares, leads = [r.share(OURS) for r in results], [r.lead for r in results]
-    return (
-        f"Share of a copy: {geometric_mean(shares):.2f} (worst {min(shares):.2f}). "
-        f"Lead over the best peer: {geometric_mean(leads):.2f}x (worst {min(leads):.2f}x). "
-        "Both are geometric means."
+    figures = {
+        f"{name}, share of a copy": [result.share(name) for result in results]
+        for name in results[0].reused
+        if OURS in name
+    }
+    figures["Lead over the best peer"] = [result.lead for result in results]
+    return "\n".join(
+        f"{name}: {geometric_mean(values):.2f} by the geometric mean, at worst {min(values):.2f}"
+        for name, values in figures.items()
     )

@@ -9,6 +9,12 @@ from rich.text import Text
 from .harness import OURS, Result
 
 _COLOURS = {OURS: "#0b6bcb", "NumPy": "#e69f00", "PyTorch": "#cc5a43", "OpenCV": "#5aa469"}
+_COLOURS |= {
+    f"{OURS} OpenCL": "#7fb8f0",
+    "torch.compile": "#8a3324",
+    "CuPy": "#5aa469",
+    "JAX": "#9467bd",
+}
 
 
 def _contenders(results: list[Result]) -> list[str]:
@@ -27,7 +33,7 @@ def table(results: list[Result]) -> Table:
             Text(result.name),
             f"{result.copy * 1e3:.2f}",
             *(f"{result.share(name):.2f}" if name in result.reused else "" for name in names),
-            f"{result.lead:.1f}x",
+            f"{result.lead:.2f}x",
             *(f"{seconds * 1e3:.1f}" if seconds else "" for seconds in (*fresh, result.first_call)),
         )
     return shown

@@ -5,7 +5,14 @@ from restride._backends.cpu import peel, program, schedule
 from restride._runtime import recipe
 from restride._runtime.recipe_cache import RECIPES
 
-from .support.devices import Device
+from .support.devices import CudaDevice, Device, OpenClDevice
+
+
+def pytest_collection_modifyitems(items):
+    needing_gpu = [item for item in items if item.get_closest_marker("gpu")]
+    if needing_gpu and "cuda:0" not in rs.devices():
+        for item in needing_gpu:
+            item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
 
 
 def forget_recipes():
@@ -13,7 +20,15 @@ def forget_recipes():
     program._families.clear()
 
 
-@pytest.fixture(params=["cpu", "cpu-streaming", "cpu-numpy"])
+@pytest.fixture(
+    params=[
+        "cpu",
+        "cpu-streaming",
+        "cpu-numpy",
+        "opencl",
+        pytest.param("cuda", marks=pytest.mark.gpu),
+    ]
+)
 def device(request, monkeypatch):
     """Each way that a call can run. Thresholds are moved so that small arrays reach it."""
     if request.param != "cpu-numpy":
@@ -23,7 +38,7 @@ def device(request, monkeypatch):
     if request.param == "cpu-streaming":
         monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
     forget_recipes()
-    yield Device()
+    yield {"opencl": OpenClDevice, "cuda": CudaDevice}.get(request.param, Device)()
     forget_recipes()
 
 

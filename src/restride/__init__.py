@@ -17,6 +17,7 @@ from ._core.status import Status
 from ._core.tensor_info import Quantization, TensorInfo
 from ._core.window import Window
 from ._jit.thread_count import get_num_threads, set_num_threads
+from ._runtime.devices import devices
 from ._runtime.plan import Plan
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __all__ = [
     "Window",
     "col2im",
     "copy",
+    "devices",
     "empty",
     "get_num_threads",
     "kernels",

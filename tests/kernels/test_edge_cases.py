@@ -90,7 +90,7 @@ def test_every_alignment(device):
 def test_an_overlapping_out_is_as_if_copied_first(device, carve):
     model = random_array((120, 120), "f4")
     placed = device.put(model)
-    src, out = carve(placed)
+    src, out = (device.view_of(placed, part) for part in carve(model))
     assert rs.transpose(src, out=out) is out
     src, out = carve(raw(model))
     out[...] = src.T.copy()
@@ -101,7 +101,7 @@ def test_an_overlapping_out_is_as_if_copied_first(device, carve):
 def test_stack_into_its_own_inputs(device, count):
     model = random_array((count, 50), "u2")
     placed = device.put(model)
-    rs.stack([placed[row] for row in reversed(range(count))], out=placed)
+    rs.stack([device.view_of(placed, row) for row in model[::-1]], out=placed)
     assert_same(device.get(placed), model[::-1])
 
 

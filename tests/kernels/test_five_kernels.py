@@ -69,7 +69,7 @@ def test_matrix_transpose_and_copy(device):
     device.check(rs.matrix_transpose, x, x.swapaxes(1, 2))
     device.check(rs.copy, x, x)
     fortran = rs.copy(device.put(x), order="F")
-    assert fortran.flags.f_contiguous
+    assert device.get(fortran).flags.f_contiguous
     assert_same(device.get(fortran), x)
 
 

@@ -13,7 +13,8 @@ from tests.support.arrays import Layout, random_array
 @pytest.mark.parametrize("itemsize", [1, 2, 3, 4, 8, 16])
 def test_every_ragged_edge_of_a_matrix(device, itemsize):
     side = max(32 // itemsize, 8)
-    for extent in range(1, 2 * side + 2):
+    # A GPU compiles each of these sizes, and its tiles are larger.
+    for extent in range(1, 2 * side + 2) if device.name == "cpu" else (side - 1, 17 * side + 1):
         for shape in [(extent, 2 * side + 1), (2 * side + 3, extent)]:
             x = random_array(shape, f"V{itemsize}")
             device.check(rs.transpose, x, x.T, fresh=False)
@@ -24,6 +25,9 @@ def test_every_ragged_edge_of_a_matrix(device, itemsize):
 def test_channels(device, dtype, channels):
     pixels = random_array((1543, channels), dtype)
     planes = [pixels[:, channel].copy() for channel in range(channels)]
+    if device.name != "cpu" and channels not in (2, 3, 8):
+        device.check(rs.transpose, pixels, pixels.T, fresh=False)
+        return
     device.check(rs.transpose, pixels, pixels.T)
     device.check(rs.transpose, pixels.T.copy(), pixels)
     device.check(rs.copy, pixels[:, ::-1], pixels[:, ::-1])
@@ -49,7 +53,9 @@ def test_tiles_from_many_short_axes(device, dtype):
 
 
 def test_images_of_many_sizes(device):
-    for height, width in np.random.default_rng(0).integers(200, 330, (12, 2)):
+    for height, width in np.random.default_rng(0).integers(
+        200, 330, (12 if device.name == "cpu" else 2, 2)
+    ):
         image = random_array((height, width, 3), "u1")
         planes = image.transpose(2, 0, 1)
         device.check(partial(rs.transpose, axes=(2, 0, 1)), image, planes, fresh=False)

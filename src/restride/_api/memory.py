@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from restride._arrays.numpy_arrays import NUMPY
+from restride._arrays.libraries import library_for
 from restride._core.errors import Naming, mismatch
+from restride._core.operands import Arrays
 from restride._core.tensor_info import TensorInfo, view_of
 from restride._runtime.devices import resolve_device
 
@@ -13,15 +14,21 @@ from restride._runtime.devices import resolve_device
 def empty(info: TensorInfo, device: str = "cpu") -> Any:
     """Allocates a tensor with its padding, and gives the view of the valid region, unwritten.
 
+    It is a NumPy array on the CPU and a PyOpenCL array on OpenCL. On CUDA it is a PyTorch tensor
+    if PyTorch is loaded, and otherwise a CuPy array.
+
     >>> rs.empty(rs.TensorInfo((2, 3), "float32", padding=[(0, 0), (1, 4)])).strides
     (32, 4)
     """
     with Naming("empty"):
         if not isinstance(info, TensorInfo):
             raise mismatch("info", f"of type {type(info).__name__}", "a TensorInfo")
-        resolve_device(device)
+        device = resolve_device(device)
         if not info.dtype.hasobject:
-            return NUMPY.allocate_padded(view_of(info), info.offset, info.nbytes).items[0]
-        if info != TensorInfo(info.shape, info.dtype, quantization=info.quantization):
-            raise mismatch("info", "a padded or strided tensor of references", "a dense one")
+            like = Arrays((), (), (), device, library_for(device))
+            return like.library.allocate(view_of(info), like, (info.offset, info.nbytes)).items[0]
+        if device != "cpu" or info != TensorInfo(
+            info.shape, info.dtype, quantization=info.quantization
+        ):
+            raise mismatch("info", "a tensor of references", "it to be dense and on the CPU")
         return np.empty(info.shape, info.dtype)

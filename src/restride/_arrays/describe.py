@@ -11,31 +11,24 @@ from restride._core.errors import NotAnArrayError, mismatch
 from restride._core.operands import Arrays
 from restride._core.view import View
 
-from .numpy_arrays import NUMPY, as_plain_array, describe_plain
+from .libraries import library_of
+from .numpy_arrays import NUMPY
 
 # From this many arrays up, a list is read by generated code.
 LONG_LIST = 48
 
 
-def describe(value: Any, name: str) -> Arrays:
-    if type(value) is np.ndarray:
-        return describe_plain(value)
-    return describe_plain(as_plain_array(value, name, must_share=False))
-
-
-def describe_output(value: Any) -> Arrays:
-    array = value if type(value) is np.ndarray else as_plain_array(value, "out", must_share=True)
-    if not array.flags.writeable:
-        raise mismatch("out", "read-only", "a writable array")
-    return describe_plain(array)
+def describe(value: Any, name: str, output: bool = False) -> Arrays:
+    return library_of(type(value)).describe(value, name, output)
 
 
 def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
     """The inputs in a list, or along the first axis of an array."""
     if isinstance(values, (str, bytes)) or not isinstance(values, Sequence):
         values = describe(values, name).items[0]
-        if not values.ndim:
+        if not values.shape:
             raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
+        values = [values[at] for at in range(values.shape[0])]
     items = tuple(values)
     if not items:
         raise mismatch(name, "empty", "at least one array")

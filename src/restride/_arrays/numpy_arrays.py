@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from restride._core.arguments import MAX_RANK
-from restride._core.errors import NotAnArrayError, ValidationError
-from restride._core.operands import Arrays
-from restride._core.view import View
+from restride._core.errors import NotAnArrayError, ValidationError, mismatch
+from restride._core.operands import Arrays, one_array
+from restride._core.view import Room, View
 
 NDArray = np.ndarray[Any, Any]
 
@@ -32,11 +32,22 @@ def address_of(array: NDArray) -> int:
 
 
 class _NumPy:
-    def allocate(self, view: View, like: Arrays | None = None) -> Arrays:
-        low, high = view.span()
-        return self.allocate_padded(view, -low, high - low)
+    def describe(self, array: Any, name: str, output: bool) -> Arrays:
+        if type(array) is not np.ndarray:
+            array = _as_plain_array(array, name, must_share=output)
+        if output and not array.flags.writeable:
+            raise mismatch(name, "read-only", "a writable array")
+        address = address_of(array)
+        return one_array(array, address, array.shape, array.strides, array.dtype, "cpu", self)
 
-    def allocate_padded(self, view: View, offset: int, nbytes: int) -> Arrays:
+    def stream(self, arrays: Arrays) -> None:
+        pass
+
+    def written(self, array: Any) -> None:
+        pass
+
+    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
+        offset, nbytes = room or view.room()
         shape, strides, dtype, _ = view
         if nbytes < _ALIGNED_OUTPUT and nbytes == view.nbytes:
             plain = np.empty(shape, dtype)
@@ -53,12 +64,7 @@ class _NumPy:
 NUMPY = _NumPy()
 
 
-def describe_plain(array: NDArray) -> Arrays:
-    view = View(array.shape, array.strides, array.dtype)
-    return Arrays((array,), (address_of(array),), (view,), "cpu", NUMPY)
-
-
-def as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
+def _as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
     """A plain array over `value`. With `must_share`, one that writes reach `value` through."""
     kind = type(value).__name__
     if isinstance(value, np.ndarray):

@@ -35,6 +35,9 @@ class SmallProgram:
                 values = opened(src)
             opened(dst)[...] = values
 
+    def prepare(self) -> None:
+        pass
+
     def explain(self, assembly: bool) -> str:
         return "\n".join(f"through NumPy: {describe(move)}" for move in self._moves)
 

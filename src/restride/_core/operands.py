@@ -3,14 +3,26 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from .view import View
+from .view import DType, Room, Shape, View
 
 
 class Library(Protocol):
     """An array library's adapter."""
 
-    def allocate(self, view: View, like: "Arrays") -> "Arrays":
+    def describe(self, array: Any, name: str, output: bool) -> "Arrays":
+        """Refuses what cannot be read, or with `output` written."""
+        ...
+
+    def allocate(self, view: View, like: "Arrays", room: Room | None = None) -> "Arrays":
         """A new array with the layout of `view`, beside the arrays in `like`."""
+        ...
+
+    def stream(self, arrays: "Arrays") -> Any:
+        """The CUDA stream or OpenCL queue on which work on these arrays is ordered."""
+        ...
+
+    def written(self, array: Any) -> None:
+        """Tells the library that a caller's array has changed."""
         ...
 
 
@@ -28,11 +40,32 @@ class Arrays(NamedTuple):
     is_list: bool = False
 
 
+_new = tuple.__new__
+
+
+def one_array(
+    array: Any,
+    address: int,
+    shape: Shape,
+    strides: Shape,
+    dtype: DType,
+    device: str,
+    library: Library,
+) -> Arrays:
+    """Every call does this twice, so it goes around the named tuples' slow constructors."""
+    view = _new(View, (shape, strides, dtype, 0))
+    return _new(Arrays, ((array,), (address,), (view,), device, library, False))
+
+
 class Program(Protocol):
     """Moves, ready to run on one device."""
 
     def run(self, *groups: Arrays) -> None:
         """Runs on the outputs, then the inputs, which fill the slots in that order."""
+        ...
+
+    def prepare(self) -> object:
+        """Compiles now what the first run is likely to need."""
         ...
 
     def explain(self, assembly: bool) -> str: ...

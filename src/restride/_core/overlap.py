@@ -24,8 +24,10 @@ def as_numpy(view: View, address: int) -> np.ndarray[Any, Any]:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def share_bytes(first: View, first_address: int, second: View, second_address: int) -> bool:
-    arrays = as_numpy(first, first_address), as_numpy(second, second_address)
+def share_bytes(first: View, second: View, distance: int) -> bool:
+    """Whether two views meet if the second's origin is `distance` bytes after the first's."""
+    anywhere = 1 << 62
+    arrays = as_numpy(first, anywhere), as_numpy(second, anywhere + distance)
     try:
         return bool(np.shares_memory(*arrays, max_work=_MAX_WORK))  # type: ignore[arg-type]
     except (TooHardError, OverflowError):
@@ -36,10 +38,9 @@ def overlaps_itself(view: View) -> bool:
     if view.nbytes == 0 or _is_nested(view):
         return False
     # Two elements that collide differ first on some axis. Shift both so that one is at index 0.
-    anywhere = 1 << 62
     while view.shape:
         head, rest = view.select(0, 0), view.narrow(0, 1, view.shape[0] - 1)
-        if share_bytes(head, anywhere, rest, anywhere + view.strides[0]):
+        if share_bytes(head, rest, view.strides[0]):
             return True
         view = head
     return False

@@ -105,8 +105,7 @@ class TensorInfo:
                 nbytes = prod(padded) * element.itemsize
             elif padding is None:
                 steps = _as_strides(strides, extents, element)
-                low, high = View(extents, steps, element).span()
-                offset, nbytes = -low, high - low
+                offset, nbytes = View(extents, steps, element).room()
             else:
                 raise mismatch("padding", shown(padding), "None, as strides are given")
             vars(self).update(
@@ -149,8 +148,7 @@ def _as_strides(strides: Integers, shape: Shape, dtype: DType) -> Shape:
     steps = as_integers(strides, "strides")
     if len(steps) != len(shape):
         raise mismatch("strides", steps, f"one for each axis of {shape}")
-    low, high = View(shape, steps, dtype).span()
-    if max([high - low, *map(abs, steps)]) > MAX_BYTES:
+    if max([View(shape, steps, dtype).room()[1], *map(abs, steps)]) > MAX_BYTES:
         raise mismatch("strides", steps, "ones whose span in bytes does not overflow")
     return steps
 

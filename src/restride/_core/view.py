@@ -14,6 +14,8 @@ import numpy as np
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
+Room = tuple[int, int]  # The offset of the first element in an allocation, and its bytes.
+
 SLOT = 1 << 80
 
 
@@ -59,6 +61,11 @@ class View(NamedTuple):
             else:
                 high += (extent - 1) * stride
         return low, high
+
+    def room(self) -> Room:
+        """The smallest allocation that holds this view."""
+        low, high = self.span()
+        return -low, high - low
 
     def has_strides(self, strides: Shape) -> bool:
         """Whether `strides` reach the same bytes. Those of unit and empty axes mean nothing."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from restride._arrays.describe import describe_output
+from restride._arrays.describe import describe
 from restride._core.errors import mismatch
 from restride._core.operands import Arrays
 from restride._core.overlap import share_bytes
@@ -35,7 +35,7 @@ def call(op: Operation, inputs: Arrays, out: Any = None, *, fortran: bool = Fals
 
 
 def describe_target(out: Any, device: str) -> Arrays:
-    target = describe_output(out)
+    target = describe(out, "out", True)
     if target.device != device:
         raise mismatch("the device of out", target.device, device)
     return target
@@ -45,6 +45,7 @@ def run(recipe: Recipe, inputs: Arrays, target: Arrays | None) -> Any:
     """Runs a recipe, into a new array if there is no target, and gives that array."""
     if target is not None and not overlaps(recipe, inputs, target):
         recipe.program.run(target, inputs)
+        target.library.written(target.items[0])
         return target.items[0]
     fresh = inputs.library.allocate(recipe.dst, inputs)
     recipe.program.run(fresh, inputs)
@@ -55,6 +56,8 @@ def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:
     start, addresses = target.addresses[0], inputs.addresses
     after = start + recipe.dst_span[0] - recipe.src_span[1]
     before = start + recipe.dst_span[1] - recipe.src_span[0]
+    if len(addresses) == 1 and not after < addresses[0] < before:
+        return False
     if len(addresses) < 100:
         near = [at for at, address in enumerate(addresses) if after < address < before]
     else:
@@ -65,4 +68,4 @@ def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:
     members: list[View] = []
     for run_of_inputs in inputs.views:
         members += [member_of(run_of_inputs)] * count_of(run_of_inputs)
-    return any(share_bytes(recipe.dst, start, members[at], addresses[at]) for at in near)
+    return any(share_bytes(recipe.dst, members[at], addresses[at] - start) for at in near)

@@ -1,30 +1,66 @@
-"""Finds the back end for a device. Each is imported on first use."""
+"""Names devices and finds their back ends. Each is imported on first use."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
+from types import ModuleType
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.arguments import shown
 from restride._core.errors import DeviceError
 from restride._core.moves import Move
 from restride._core.operands import Program
-
-
-def resolve_device(device: object) -> str:
-    if device != "cpu":
-        raise DeviceError(f"device is {shown(device)}, expected 'cpu'")
-    return "cpu"
+from restride._opencl_devices import all_devices
 
 
 @cache
-def _cpu() -> Callable[[Sequence[Move], int, int], Program]:
-    from restride._backends.cpu.program import CpuProgram
+def _backend(name: str) -> ModuleType:
+    return import_module(f"restride._backends.{name}")
 
-    return CpuProgram
+
+def _count(kind: str) -> int:
+    with BUILD_LOCK:
+        return len(all_devices()) if kind == "opencl" else int(_backend("gpu.cuda").device_count())
+
+
+def devices() -> list[str]:
+    """The devices that can run here: `"cpu"`, then `"opencl:0"`, `"cuda:0"` and so on.
+
+    >>> rs.devices()[0]
+    'cpu'
+    """
+    names = ["cpu"]
+    for kind in ("opencl", "cuda"):
+        with suppress(DeviceError):
+            names += [f"{kind}:{index}" for index in range(_count(kind))]
+    return names
+
+
+def resolve_device(device: object) -> str:
+    """The full name of a device that exists."""
+    if str(device) == "cpu":
+        return "cpu"
+    parts = re.fullmatch(r"(opencl|cuda)(?::([0-9]{1,6}))?", str(device))
+    if not parts:
+        raise DeviceError(f"device is {shown(device)}, expected 'cpu', 'opencl:N' or 'cuda:N'")
+    kind, index = parts[1], int(parts[2] or 0)
+    if index >= _count(kind):
+        raise DeviceError(f"device is {shown(device)}, expected one of {devices()}")
+    return f"{kind}:{index}"
 
 
 def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Program:
+    kind, _, index = device.partition(":")
+    program: Program
     with BUILD_LOCK:
-        return _cpu()(moves, array_count, widest_span)
+        if kind == "cpu":
+            program = _backend("cpu.program").CpuProgram(moves, array_count, widest_span)
+        elif kind == "cuda":
+            program = _backend("gpu.cuda").CudaProgram(moves, int(index))
+        else:
+            program = _backend("gpu.opencl").OpenClProgram(moves, all_devices()[int(index)])
+    return program

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from restride._arrays.describe import as_sequence, describe, describe_list, runs_of
-from restride._arrays.numpy_arrays import NUMPY
+from restride._arrays.libraries import library_for
 from restride._core.arguments import shown
 from restride._core.errors import Naming, mismatch
 from restride._core.operands import Arrays
@@ -41,6 +41,7 @@ class Plan:
         self._name, self._op, self._src, self._dst, self._device = name, op, src, dst, device
         self._sources = source_views(src)
         self._recipe = build(op, self._sources, view_of(dst), device)
+        self._recipe.program.prepare()
 
     @property
     def src(self) -> Source:
@@ -80,7 +81,9 @@ class Plan:
             if target is None:
                 if window is not None:
                     raise mismatch("out", None, "an array, as a window is given")
-                target = NUMPY.allocate_padded(recipe.dst, self._dst.offset, self._dst.nbytes)
+                target = inputs.library.allocate(
+                    recipe.dst, inputs, (self._dst.offset, self._dst.nbytes)
+                )
                 out = target.items[0]
             elif window is not None and overlaps(recipe, inputs, target):
                 raise mismatch("out", "a view that overlaps an input", "none, as a window is given")
@@ -124,7 +127,8 @@ class Plan:
                 if items[slot - 1] is None:
                     raise mismatch(f"x[{slot - 1}]", None, "an array, as the window reads it")
         if not present:
-            return Arrays(items, [0] * len(items), self._sources, self._device, NUMPY, True)
+            library = library_for(self._device)
+            return Arrays(items, [0] * len(items), self._sources, self._device, library, True)
         given = describe_list(tuple([items[at] for at in present]), "x")
         if given.views == self._sources:
             return given

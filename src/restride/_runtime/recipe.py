@@ -78,7 +78,7 @@ def build(
     src_span = min([low for low, _ in spans]), max([high for _, high in spans])
     dst_span = dst.span()
     array_count = split_address(inputs[-1].origin)[0] + count_of(inputs[-1])
-    if allow_numpy and dst.nbytes < SMALL_BYTES and array_count <= _SMALL_LIST:
+    if allow_numpy and device == "cpu" and dst.nbytes < SMALL_BYTES and array_count <= _SMALL_LIST:
         program: Program = SmallProgram(moves)
     else:
         widest = max(map(abs, (*src_span, *dst_span)))

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from restride._backends.blocking import source_order
+from restride._backends.powers import floor_power_of_two
 from restride._core.moves import DST, SRC, Digit, Loop, Move, Unravel, advance
 from restride._core.simplify import simplify
 from restride._core.view import SLOT
 
 from .row_kernel import RowKernel
-from .steps import LINE, Operand, Step, floor_power_of_two
-from .tile import LANE, choose_tile, source_order
+from .steps import LINE, Operand, Step
+from .tile import LANE, choose_tile
 from .tile_kernel import TileKernel
 from .unravel_kernel import UnravelKernel
 

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
+from restride._backends.powers import floor_power_of_two
 from restride._core.moves import SRC, Loop
 from restride._jit.builder import WORD_BYTES, Builder, Operand, Value
 
-from .steps import LINE, Step, Sweep, floor_power_of_two
+from .steps import LINE, Step, Sweep
 
 # How far ahead to prefetch. On TTC-57 it gains 25%, and 1 KiB and 16 KiB were both 3% slower.
 LEAD_BYTES = 4096

@@ -89,6 +89,9 @@ class CpuProgram:
             code = _generate(parts, self._shift)
         return self._variants.setdefault(offset, (_job(code, self._shift), code))
 
+    def prepare(self) -> None:
+        """The code is compiled when the program is made."""
+
     def _threads(self) -> int:
         return 1 if self._useful_threads == 1 else min(self._useful_threads, get_num_threads())
 

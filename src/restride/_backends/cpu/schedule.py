@@ -8,13 +8,13 @@ the output's alignment.
 
 from collections.abc import Sequence
 
+from restride._backends.blocking import BlockGoal, choose_block, source_order
 from restride._core.moves import DST, SRC, Loop, Move
 from restride._jit.pool import SCRATCH_BYTES
 
 from .block import Block, copy_step, dst_run, unravel_step
-from .blocking import BlockGoal, choose_block
 from .steps import CONSTANTS, LINE, SCRATCH, Step, Sweep, Task
-from .tile import LANE, source_order
+from .tile import LANE
 
 # From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
 # streaming lost 30% on outputs up to 8 MiB (bgr_to_rgb) and won 60% from 16 MiB (pack_i8).

@@ -19,10 +19,10 @@ with three channels, it is instead gathered whole from *windows*: lanes loaded a
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from restride._backends.powers import ceil_power_of_two, floor_power_of_two
 from restride._core.moves import DST, SRC
 from restride._jit.builder import Builder, Value, vector
 
-from .steps import ceil_power_of_two, floor_power_of_two
 from .tile import LANE, Bit, Tile
 from .windows import plan_windows
 

@@ -78,11 +78,3 @@ class Task(NamedTuple):
     @property
     def blocks(self) -> int:
         return prod([sweep.visits for sweep in self.sweeps])
-
-
-def floor_power_of_two(number: int) -> int:
-    return 1 << number.bit_length() - 1
-
-
-def ceil_power_of_two(number: int) -> int:
-    return 1 << (number - 1).bit_length()

@@ -9,12 +9,11 @@ A wider register holds several lanes that do the same, told apart by the *wide* 
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import inf, prod
+from math import prod
 from typing import NamedTuple
 
+from restride._backends.powers import ceil_power_of_two
 from restride._core.moves import DST, SRC, Loop
-
-from .steps import ceil_power_of_two
 
 LANE = 16
 # A tile with fewer registers is repeated, or the loop costs as much as the body (bgr_to_rgb).
@@ -53,12 +52,6 @@ class _Chain(NamedTuple):
 
     strides: dict[int, int]
     bits: list[Bit]
-
-
-def source_order(loops: Sequence[Loop]) -> list[int]:
-    """Positions by rising source stride. A broadcast loop reads nothing new, so it comes last."""
-    strides = [abs(loop.strides[SRC]) or inf for loop in loops]
-    return sorted(range(len(loops) - 1, -1, -1), key=strides.__getitem__)
 
 
 def choose_tile(

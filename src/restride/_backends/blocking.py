@@ -1,26 +1,35 @@
 """Chooses a block: a box of the loops with long runs in memory on both sides, that fits a cache."""
 
 from collections.abc import Sequence
-from math import prod
+from math import gcd, inf, prod
 from typing import NamedTuple
 
-from restride._core.moves import Loop
+from restride._core.moves import SRC, Loop
 
-from .steps import ceil_power_of_two
+from .powers import ceil_power_of_two
 
-# Blocks are whole tiles where they can be; no tile has longer runs than this.
-_TILE_RUN = 32
+_VECTOR = 16
 # With this many blocks, the overlap of the last one no longer matters.
 _MANY_BLOCKS = 24
 
 
 class BlockGoal(NamedTuple):
-    """All in bytes. Runs are shortened to keep under `most`, and extended to reach `least`."""
+    """All in bytes. Runs are shortened to keep under `most`, and extended to reach `least`.
+
+    Where they can be, runs are multiples of `granule`.
+    """
 
     dst_run: int
     src_run: int
     least: int
     most: int
+    granule: int = 32
+
+
+def source_order(loops: Sequence[Loop]) -> list[int]:
+    """Positions by rising source stride. A broadcast loop reads nothing new, so it comes last."""
+    strides = [abs(loop.strides[SRC]) or inf for loop in loops]
+    return sorted(range(len(loops) - 1, -1, -1), key=strides.__getitem__)
 
 
 def choose_block(
@@ -28,11 +37,11 @@ def choose_block(
 ) -> list[int]:
     """The block's extent on each of the simplified loops."""
     by_dst = list(reversed(range(len(loops))))
-    dst_run, src_run, least, most = goal
+    dst_run, src_run, least, most, granule = goal
     while True:
         extents = [1] * len(loops)
-        _extend(loops, extents, by_dst, itemsize, dst_run)
-        _extend(loops, extents, by_src, itemsize, src_run)
+        _extend(loops, extents, by_dst, itemsize, dst_run, granule)
+        _extend(loops, extents, by_src, itemsize, src_run, granule)
         if prod(extents) * itemsize <= most or dst_run == src_run == 1:
             break
         if src_run >= dst_run:
@@ -43,12 +52,12 @@ def choose_block(
         factor = least // (prod(extents) * itemsize)
         if factor < 2:
             break
-        extents[at] = _even_share(loops[at].extent, extents[at] * factor, _TILE_RUN)
+        extents[at] = _even_share(loops[at].extent, extents[at] * factor, granule)
     return extents
 
 
 def _extend(
-    loops: Sequence[Loop], extents: list[int], order: list[int], run: int, goal: int
+    loops: Sequence[Loop], extents: list[int], order: list[int], run: int, goal: int, granule: int
 ) -> None:
     """Grows the block along one side until its run has about `goal` bytes."""
     for at in order:
@@ -57,8 +66,10 @@ def _extend(
         if wanted >= whole:
             extents[at] = whole
         elif wanted > extents[at]:
-            granule = ceil_power_of_two(-(-_TILE_RUN // run))
-            extents[at] = max(extents[at], _even_share(whole, wanted, granule))
+            multiple = ceil_power_of_two(-(-granule // run))
+            if multiple > wanted:
+                multiple = _VECTOR // gcd(run, _VECTOR)
+            extents[at] = max(extents[at], _even_share(whole, wanted, multiple))
         if extents[at] < whole:
             return
         run *= whole
@@ -68,8 +79,8 @@ def _even_share(whole: int, wanted: int, granule: int) -> int:
     """An extent near `wanted` whose last, overlapping block repeats the least work."""
     if 2 * whole <= 3 * wanted:
         return whole
-    if wanted < granule:
-        granule = 1
+    while granule > wanted:
+        granule //= 2
     if whole >= _MANY_BLOCKS * wanted:
         return wanted - wanted % granule
     best, best_cost = wanted, float("inf")

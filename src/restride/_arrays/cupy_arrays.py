@@ -1,0 +1,33 @@
+"""CuPy arrays. This module is imported only after CuPy is."""
+
+from typing import Any
+
+import cupy
+
+from restride._core.operands import Arrays, one_array
+from restride._core.view import Room, View
+
+
+class _CuPy:
+    def describe(self, array: Any, name: str, output: bool) -> Arrays:
+        memory = array.data
+        device = f"cuda:{memory.device_id}"
+        return one_array(array, memory.ptr, array.shape, array.strides, array.dtype, device, self)
+
+    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
+        offset, nbytes = room or view.room()
+        with cupy.cuda.Device(int(like.device[5:])):
+            memory = cupy.cuda.alloc(nbytes)
+            array = cupy.ndarray(
+                view.shape, view.dtype, memory + offset if offset else memory, view.strides
+            )
+        return Arrays((array,), (array.data.ptr,), (view,), like.device, self)
+
+    def stream(self, arrays: Arrays) -> Any:
+        return cupy.cuda.get_current_stream(int(arrays.device[5:])).ptr
+
+    def written(self, array: Any) -> None:
+        pass
+
+
+LIBRARY = _CuPy()

@@ -1,0 +1,103 @@
+"""PyTorch tensors, on the CPU and on CUDA. This module is imported only after PyTorch is."""
+
+from functools import cache
+from typing import Any
+
+import torch
+
+from restride._core.arguments import as_dtype
+from restride._core.errors import ValidationError, mismatch
+from restride._core.operands import Arrays, one_array
+from restride._core.view import DType, Room, View
+
+from .numpy_arrays import NUMPY
+
+# The public call builds a Stream object, which takes ten times as long.
+_current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+    lambda index: torch.cuda.current_stream(index).cuda_stream
+)
+_mark_written = torch.autograd.graph.increment_version
+# PyTorch's allocator does not ask for huge pages, which makes a new output three times slower.
+_OWN_OUTPUT_BYTES = 4 << 20
+
+
+@cache
+def _numpy_dtype(dtype: torch.dtype) -> DType:
+    return as_dtype(dtype, "the tensor's dtype")
+
+
+@cache
+def _torch_dtype(dtype: DType) -> torch.dtype:
+    found = getattr(torch, dtype.name, None)
+    if not isinstance(found, torch.dtype) or not dtype.isnative:
+        raise mismatch("the result's dtype", dtype, "one that PyTorch has")
+    return found
+
+
+@cache
+def _device_name(device: torch.device) -> str:
+    if device.type == "cpu" or (device.type == "cuda" and not torch.version.hip):
+        return str(device) if device.type == "cuda" else "cpu"
+    raise mismatch("the tensor's device", device, "the CPU or an NVIDIA GPU")
+
+
+class _Torch:
+    def describe(self, tensor: torch.Tensor, name: str, output: bool) -> Arrays:
+        if tensor.requires_grad and torch.is_grad_enabled():
+            raise ValidationError(f"{name} needs a gradient, expected a tensor that does not")
+        if tensor.is_conj() or tensor.is_neg():
+            if output:
+                raise mismatch(name, "a conjugate or negated view", "a plain tensor")
+            tensor = tensor.resolve_conj().resolve_neg()
+        if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_nested:
+            kind = (
+                "quantized"
+                if tensor.is_quantized
+                else "nested"
+                if tensor.is_nested
+                else tensor.layout
+            )
+            raise mismatch(name, f"a {kind} tensor", "a plain strided one")
+        device, dtype = _device_name(tensor.device), _numpy_dtype(tensor.dtype)
+        size = dtype.itemsize
+        strides = tuple([stride * size for stride in tensor.stride()])
+        try:
+            address = tensor.data_ptr()
+        except RuntimeError:
+            address = 0
+        if not address and tensor.numel():
+            raise mismatch(name, "a tensor without memory of its own", "a plain one")
+        return one_array(tensor, address, tuple(tensor.shape), strides, dtype, device, self)
+
+    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
+        dtype, size = _torch_dtype(view.dtype), view.dtype.itemsize
+        if any(stride < 0 or stride % size for stride in view.strides):
+            raise mismatch("the result's strides", view.strides, "ones that PyTorch can have")
+        strides = [stride // size for stride in view.strides]
+        try:
+            if like.device == "cpu" and view.nbytes >= _OWN_OUTPUT_BYTES:
+                offset, nbytes = room or view.room()
+                memory = NUMPY.allocate(View.dense((nbytes,), _numpy_dtype(torch.uint8)), like)
+                whole = torch.from_numpy(memory.items[0]).untyped_storage()
+                tensor = torch.empty(0, dtype=dtype, device="cpu").set_(
+                    whole, offset // size, view.shape, strides
+                )
+            elif room is None:
+                tensor = torch.empty_strided(view.shape, strides, dtype=dtype, device=like.device)
+            else:
+                padded = torch.empty(room[1] // size, dtype=dtype, device=like.device)
+                tensor = padded.as_strided(view.shape, strides, room[0] // size)
+        except RuntimeError as error:
+            if like.device != "cpu":
+                raise
+            raise MemoryError(str(error)) from None
+        return Arrays((tensor,), (tensor.data_ptr(),), (view,), like.device, self)
+
+    def stream(self, arrays: Arrays) -> Any:
+        return _current_stream(int(arrays.device[5:]))
+
+    def written(self, array: Any) -> None:
+        _mark_written(array)
+
+
+LIBRARY = _Torch()

@@ -1,0 +1,1 @@
+"""The GPU back end: one schedule and emitter, two dialects, two thin runtimes."""

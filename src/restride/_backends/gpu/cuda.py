@@ -1,0 +1,119 @@
+"""Compiles with NVRTC and launches on the caller's stream. It allocates nothing and never waits."""
+
+from array import array
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from restride import _disk_cache
+from restride._build_lock import BUILD_LOCK
+from restride._core.errors import DeviceError
+from restride._core.moves import Move
+from restride._core.operands import Arrays
+
+from .dialect import CUDA, KERNEL_NAME, Target
+from .launch import ALIGNED, Launch, alignments_of, explain, launches_of
+from .schedule import schedule
+
+try:
+    import cuda.core
+    from cuda.bindings import driver, nvrtc
+except ImportError as error:
+    raise DeviceError(
+        f"CUDA needs restride's `cuda` extra: cuda-core and NVRTC ({error})"
+    ) from None
+
+# Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments.
+TARGET = Target(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
+
+
+def _checked(answer: tuple[Any, ...]) -> Any:
+    if answer[0]:
+        raise DeviceError(f"the CUDA driver reports {answer[0].name}")
+    return answer[-1]
+
+
+def device_count() -> int:
+    try:
+        _checked(driver.cuInit(0))
+    except (RuntimeError, OSError) as error:
+        raise DeviceError(f"CUDA needs an NVIDIA GPU and its driver ({error})") from None
+    return int(_checked(driver.cuDeviceGetCount()))
+
+
+class _Device(NamedTuple):
+    name: str
+    architecture: str
+    context: Any
+
+
+@cache
+def _device(index: int) -> _Device:
+    device_count()
+    device = cuda.core.Device(index)
+    # PyTorch, CuPy and JAX all use the primary context.
+    context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
+    return _Device(device.name, f"sm_{device.arch}", context)
+
+
+def compile_source(text: str, architecture: str) -> bytes:
+    try:
+        key = _disk_cache.key_for(text, architecture, str(nvrtc.nvrtcVersion()[1:]))
+        code = _disk_cache.load(key)
+        if code is None:
+            options = cuda.core.ProgramOptions(arch=architecture, fma=False)
+            code = bytes(cuda.core.Program(text, "c++", options).compile("cubin").code)
+            _disk_cache.store(key, code)
+    except Exception as error:
+        raise DeviceError(f"NVRTC, of restride's `cuda` extra, has failed: {error}") from error
+    return code
+
+
+@cache  # Never unloaded: a captured graph may launch a kernel long after its plan has gone.
+def _load(text: str, architecture: str) -> tuple[Any, Any]:
+    module = cuda.core.ObjectCode.from_cubin(compile_source(text, architecture))
+    kernel = module.get_kernel(KERNEL_NAME)
+    return driver.CUfunction(int(kernel.handle)), (module, kernel)
+
+
+_stream = lru_cache(maxsize=64)(driver.CUstream)
+
+
+class CudaProgram:
+    def __init__(self, moves: Sequence[Move], index: int) -> None:
+        self._moves, self._device = moves, _device(index)
+        self._context = int(self._device.context)
+        self._variants: dict[tuple[int, int], list[Launch[Any]]] = {}
+
+    def prepare(self, alignments: tuple[int, int] = ALIGNED) -> list[Launch[Any]]:
+        with BUILD_LOCK:
+            launches = []
+            for kernel in schedule(self._moves, alignments, TARGET):
+                launches += launches_of(kernel, _load(kernel.text, self._device.architecture)[0])
+        self._variants[alignments] = launches
+        return launches
+
+    def run(self, *groups: Arrays) -> None:
+        if int(driver.cuCtxGetCurrent()[1]) != self._context:
+            _checked(driver.cuCtxPushCurrent(self._device.context))
+            try:
+                return self.run(*groups)
+            finally:
+                driver.cuCtxPopCurrent()
+        alignments = alignments_of(groups)
+        addresses = [address for group in groups for address in group.addresses]
+        stream = _stream(groups[1].library.stream(groups[1]))
+        for function, slots, blocks, threads, numbers in self._variants.get(
+            alignments
+        ) or self.prepare(alignments):
+            # The driver takes a list of pointers to arguments. Ours is one, and follows the list.
+            words = array("q", [0, *[addresses[slot] for slot in slots]]) + numbers
+            start = words.buffer_info()[0]
+            words[0] = start + words.itemsize
+            _checked(
+                driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, start, 0)
+            )
+        return None
+
+    def explain(self, assembly: bool) -> str:
+        return explain(self._moves, TARGET, self._device.name, assembly)

@@ -1,0 +1,80 @@
+"""What CUDA C++ and OpenCL C 1.2 spell differently, and what a device allows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+KERNEL_NAME = "restride_move"
+
+
+class Dialect(NamedTuple):
+    """`signature` opens a kernel on so many arrays and threads, and defines `ARRAY(i)`."""
+
+    name: str
+    prelude: str
+    signature: Callable[[int, int], str]
+
+
+class Target(NamedTuple):
+    dialect: Dialect
+    threads: int
+    shared_bytes: int
+    arrays: int  # In one launch, on each side.
+    values: int  # Run-time numbers in one launch. Further ones are compiled in.
+
+
+def _cuda_signature(arrays: int, threads: int) -> str:
+    return (
+        "#define ARRAY(i) (a.at[i])\n"
+        f'extern "C" __global__ void __launch_bounds__({threads})\n'
+        f"{KERNEL_NAME}(const Arguments a)"
+    )
+
+
+def _opencl_signature(arrays: int, threads: int) -> str:
+    # OpenCL 1.2 cannot keep a buffer's address in memory, so each is an argument of its own.
+    choices = "".join(f"(i) == {at} ? b{at} + a.at[{at}] : " for at in range(1, arrays))
+    buffers = "".join(f", __global u8 *b{at}" for at in range(arrays))
+    return (
+        f"#define ARRAY(i) ({choices}b0 + a.at[0])\n"
+        f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))\n"
+        f"void {KERNEL_NAME}(const Arguments a{buffers})"
+    )
+
+
+CUDA = Dialect(
+    "CUDA",
+    """\
+typedef long long i64;
+typedef unsigned long long u64;
+#define PLACE u8 *
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define SHARED __shared__
+#define BARRIER __syncthreads()
+#define THREAD threadIdx.x
+#define GROUP blockIdx.x
+#define MUL_HIGH __umulhi
+#define UINT2 make_uint2
+#define UINT4 make_uint4""",
+    _cuda_signature,
+)
+
+OPENCL = Dialect(
+    "OpenCL",
+    """\
+typedef long i64;
+typedef ulong u64;
+#define PLACE i64
+#define FUNCTION static inline
+#define GLOBAL __global
+#define LOCAL __local
+#define SHARED __local
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define THREAD ((u32)get_local_id(0))
+#define GROUP ((u32)get_group_id(0))
+#define MUL_HIGH mul_hi
+#define UINT2(x, y) ((uint2)(x, y))
+#define UINT4(x, y, z, w) ((uint4)(x, y, z, w))""",
+    _opencl_signature,
+)

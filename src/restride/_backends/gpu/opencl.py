@@ -1,0 +1,115 @@
+"""Builds and launches on the first input's queue, within OpenCL 1.2 and the device's limits."""
+
+import threading
+from array import array
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import pyopencl as cl
+
+from restride._build_lock import BUILD_LOCK
+from restride._core.errors import DeviceError, ValidationError
+from restride._core.moves import Move
+from restride._core.operands import Arrays
+
+from .dialect import KERNEL_NAME, OPENCL, Target
+from .launch import Launch, alignments_of, explain, launches_of
+from .schedule import schedule
+
+_MAX_THREADS = 256
+_MAX_SHARED_BYTES = 47 << 10
+# A kernel finds an array by comparing its number with each buffer's, so there are few.
+_MAX_ARRAYS = 16
+_MAX_VARIANTS = 32  # Each keeps its context alive.
+
+# A kernel object holds its arguments from when they are set until it is enqueued.
+_launching = threading.Lock()
+
+
+def target_for(device: Any) -> Target:
+    most_threads = min(_MAX_THREADS, device.max_work_group_size, device.max_work_item_sizes[0])
+    words = device.max_parameter_size // 8
+    arrays = max(1, min(_MAX_ARRAYS, words // 8))  # Each takes two words, on either side.
+    return Target(
+        OPENCL,
+        threads=1 << most_threads.bit_length() - 1,
+        shared_bytes=min(_MAX_SHARED_BYTES, device.local_mem_size * 15 // 16),
+        arrays=arrays,
+        values=min(words - 2 * (arrays + 5) - 2, 200),
+    )
+
+
+def _build_options(device: Any) -> str:
+    exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    return "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * bool(exact)
+
+
+@lru_cache(maxsize=512)
+def _build(context: Any, device: Any, text: str, options: str) -> Any:
+    return cl.Kernel(cl.Program(context, text).build(options, [device]), KERNEL_NAME)
+
+
+class OpenClProgram:
+    def __init__(self, moves: Sequence[Move], device: Any) -> None:
+        self._moves, self._device = moves, device
+        self._variants: dict[tuple[Any, tuple[int, int]], list[Launch[Any]]] = {}
+
+    def prepare(self) -> None:
+        """Nothing can be built before the arrays have named their context."""
+
+    def _launches(
+        self, context: Any, alignments: tuple[int, int], target: Target
+    ) -> list[Launch[Any]]:
+        device, launches = self._device, []
+        for kernel in schedule(self._moves, alignments, target):
+            code = _build(context, device, kernel.text, _build_options(device))
+            # A kernel with many registers may allow fewer threads than its device does.
+            allowed = code.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+            if allowed < target.threads:
+                return self._launches(
+                    context, alignments, target._replace(threads=target.threads // 2)
+                )
+            launches += launches_of(kernel, code)
+        return launches
+
+    def run(self, *groups: Arrays) -> None:
+        if not self._moves:
+            return
+        queue = groups[1].library.stream(groups[1])
+        arrays = [item for group in groups for item in group.items]
+        present = [item for item in arrays if item is not None]
+        key = (queue.context, alignments_of(groups))
+        if any(item.context != key[0] for item in present):
+            raise ValidationError("the arrays are in several OpenCL contexts, expected one")
+        try:
+            launches = self._variants.get(key)
+            if launches is None:
+                if len(self._variants) >= _MAX_VARIANTS:
+                    self._variants.clear()
+                with BUILD_LOCK:
+                    launches = self._variants[key] = self._launches(*key, target_for(self._device))
+            events = [event for item in present for event in item.events]
+            for code, slots, blocks, threads, numbers in launches:
+                # An array that a window leaves out is not read, so any buffer can stand for it.
+                used = [present[0] if arrays[slot] is None else arrays[slot] for slot in slots]
+                with _launching:
+                    code.set_arg(0, array("q", [item.offset for item in used]) + numbers)
+                    for at, item in enumerate(used, 1):
+                        code.set_arg(at, item.base_data)
+                    events = [
+                        cl.enqueue_nd_range_kernel(
+                            queue, code, (blocks * threads,), (threads,), None, events
+                        )
+                    ]
+        except cl.MemoryError as error:
+            raise MemoryError(str(error)) from error
+        except cl.Error as error:
+            raise DeviceError(f"the OpenCL device has failed: {error}") from error
+        queue.flush()  # Another queue may wait for the event only once it has been submitted.
+        for result in groups[0].items:
+            # The event follows all that the array had; `add_event` would make the host wait.
+            result.events[:] = events
+
+    def explain(self, assembly: bool) -> str:
+        return explain(self._moves, target_for(self._device), self._device.name, assembly)

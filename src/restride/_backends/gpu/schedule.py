@@ -1,0 +1,64 @@
+"""Chooses the kernels for a program's moves."""
+
+from collections.abc import Sequence
+
+from restride._backends.blocking import BlockGoal, choose_block, source_order
+from restride._core.moves import DST, SRC, Move
+
+from .dialect import Target
+from .direct import contiguous_width, direct_kernel
+from .source import Kernel
+from .tile_layout import TileLayout
+from .tiled import tiled_kernel
+from .work import ARRAY, Work, prepare, split_by_arrays
+
+TILE = BlockGoal(dst_run=256, src_run=256, least=16 << 10, most=32 << 10, granule=128)
+# Rows that are not aligned share their first and last line with other tiles, so they are longer.
+RAGGED_TILE = TILE._replace(dst_run=512)
+# A shorter run in the source wastes the memory's bursts unless a tile collects its neighbours.
+MIN_DIRECT_RUN = 64
+MIN_DIRECT_WIDTH = 4
+
+
+def schedule(moves: Sequence[Move], alignments: tuple[int, int], target: Target) -> list[Kernel]:
+    return [
+        _kernel(work, target)
+        for move in moves
+        for part in split_by_arrays(move, target.arrays)
+        for work in prepare(part, alignments)
+    ]
+
+
+def _kernel(work: Work, target: Target) -> Kernel:
+    if _suits_direct(work):
+        return direct_kernel(work, target)
+    layout = _layout(work, TILE, target)
+    if layout.dst.width < 16 or layout.dst.shifted:
+        layout = _layout(work, RAGGED_TILE, target)
+    return tiled_kernel(work, layout, target)
+
+
+def _suits_direct(work: Work) -> bool:
+    move = work.move
+    if move.fill is not None or work.digits or not move.loops:
+        return True
+    inner = move.loops[-1]
+    if inner.strides[ARRAY + SRC] or inner.extent * move.itemsize < MIN_DIRECT_RUN:
+        return False
+    if inner.strides[SRC] and source_order(move.loops)[0] != len(move.loops) - 1:
+        return False
+    if abs(inner.strides[SRC]) != move.itemsize or inner.strides[DST] != move.itemsize:
+        return True
+    return min(contiguous_width(work, DST), contiguous_width(work, SRC)) >= MIN_DIRECT_WIDTH
+
+
+def _layout(work: Work, goal: BlockGoal, target: Target) -> TileLayout:
+    loops, most = work.move.loops, min(goal.most, target.shared_bytes)
+    while True:
+        fitting = goal._replace(least=min(goal.least, most), most=most)
+        layout = TileLayout(
+            work, choose_block(loops, source_order(loops), work.move.itemsize, fitting)
+        )
+        if layout.shared_bytes <= target.shared_bytes:
+            return layout
+        most = most * 3 // 4

@@ -1,0 +1,199 @@
+"""Writes one kernel's text, and collects the numbers that it takes at run time.
+
+Data is held as 32-bit *words*; an element of 1 or 2 bytes is the low part of one. No type but
+integers is needed to move anything, so halves and doubles need no OpenCL extension.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from restride._core.moves import DST, SRC, Loop
+
+from .dialect import Target
+from .work import ARRAY, VECTOR, Work
+
+Words = list[str]
+
+TYPES = {1: "u8", 2: "u16", 4: "u32", 8: "uint2", 16: "uint4"}
+_INT_LIMIT = 1 << 31
+# Extents and strides up to this are compiled in. Larger ones are not, so sizes share code.
+_SMALL = 16
+
+
+class Kernel(NamedTuple):
+    """Its argument is each array's place, the number of the first group, and `values`."""
+
+    text: str
+    values: tuple[int, ...]
+    groups: int
+    threads: int
+    slots: tuple[int, ...]
+    summary: str
+
+
+class Source:
+    def __init__(self, work: Work, target: Target) -> None:
+        self.work, self.threads, self._target = work, target.threads, target
+        self._lines: list[str] = []
+        self._functions: dict[str, None] = {}
+        self._values: list[int] = []
+        self._depth, self._names = 1, 0
+        move = work.move
+        extremes = [end for column in range(len(move.origin)) for end in move.reach(column)]
+        span = sum(abs(digit.stride) * digit.extent for digit in work.digits)
+        # A sum of some of an offset's terms may be twice as far out as the offset itself.
+        self.wide = 2 * (max(map(abs, extremes)) + span + VECTOR) >= _INT_LIMIT
+
+    def finish(self, groups: int, summary: str) -> Kernel:
+        dialect, arrays = self._target.dialect, len(self.work.slots)
+        text = [
+            "typedef unsigned char u8;\ntypedef unsigned short u16;\ntypedef unsigned int u32;",
+            dialect.prelude,
+            f"typedef {'i64' if self.wide else 'int'} offset;",
+            f"typedef struct {{ PLACE at[{arrays}]; i64 first; i64 v[{len(self._values) + 1}]; }}"
+            " Arguments;",
+            *self._functions,
+            dialect.signature(arrays, self.threads) + " {",
+            *self._lines,
+            "}\n",
+        ]
+        summary += f", {self.threads} threads, {64 if self.wide else 32}-bit offsets"
+        values = (*self._values, 0)
+        return Kernel("\n".join(text), values, groups, self.threads, self.work.slots, summary)
+
+    # Statements
+
+    def line(self, text: str) -> None:
+        self._lines.append("  " * self._depth + text)
+
+    def name(self) -> str:
+        self._names += 1
+        return f"t{self._names}"
+
+    def let(self, kind: str, expression: str) -> str:
+        name = self.name()
+        self.line(f"{kind} {name} = {expression};")
+        return name
+
+    def require(self, function: str) -> None:
+        self._functions[function] = None
+
+    @contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    @contextmanager
+    def loop(self, count: int, unroll: int) -> Iterator[str]:
+        name = self.name()
+        self.line(f"#pragma unroll {min(unroll, count)}")
+        with self.block(f"for (u32 {name} = 0; {name} < {count}; {name}++)"):
+            yield name
+
+    # Numbers
+
+    def value(self, number: int, kind: str = "offset") -> str:
+        """A number that is passed at run time."""
+        if len(self._values) >= self._target.values:
+            return f"({kind}){number}"
+        self._values.append(number)
+        return f"({kind})a.v[{len(self._values) - 1}]"
+
+    def number(self, number: int, kind: str = "offset") -> str:
+        return str(number) if abs(number) <= _SMALL else self.value(number, kind)
+
+    def counter_type(self, count: int) -> str:
+        return "u32" if count < _INT_LIMIT else "u64"
+
+    def origin(self) -> list[str]:
+        """Each column's first value. Which array a move starts with is compiled in."""
+        origin = self.work.move.origin
+        fixed = (ARRAY + DST, ARRAY + SRC)
+        return [str(at) if n in fixed else self.value(at) for n, at in enumerate(origin)]
+
+    def strides(self, loop: Loop) -> list[str]:
+        return [self.number(stride) for stride in loop.strides]
+
+    # Memory
+
+    def address(self, side: int, columns: Sequence[str]) -> str:
+        return f"(ARRAY({columns[ARRAY + side]}) + ({columns[side]}))"
+
+    def load(self, address: str, width: int, space: str = "GLOBAL") -> Words:
+        kind = TYPES[width]
+        name = self.let(kind if width > 4 else "u32", f"*({space} const {kind} *)({address})")
+        return words_of(name, width)
+
+    def store(self, address: str, words: Words, width: int, space: str = "GLOBAL") -> None:
+        kind = TYPES[width]
+        value = f"UINT{len(words)}({', '.join(words)})" if width > 4 else f"({kind})({words[0]})"
+        self.line(f"*({space} {kind} *)({address}) = {value};")
+
+
+class Odometer:
+    """Turns a number into an index on each of some extents, outermost first."""
+
+    def __init__(self, source: Source, extents: Sequence[int], kind: str) -> None:
+        self._source, self._kind = source, kind
+        self._divisors = [self._divisor(extent) for extent in extents[1:]]
+        self._rank = len(extents)
+
+    def _divisor(self, extent: int) -> tuple[str, str]:
+        """The extent, and a template for the quotient."""
+        source = self._source
+        name = source.number(extent, self._kind)
+        if extent <= _SMALL or self._kind == "u64":
+            return name, f"{{0}} / {name}"
+        # Granlund and Montgomery's multiplication, exact for numbers under 2^31.
+        shift = (extent - 1).bit_length()
+        magic = source.value((((1 << shift) - extent) << 32) // extent + 1, "u32")
+        return name, f"(MUL_HIGH({{0}}, {magic}) + {{0}}) >> {source.value(shift, 'u32')}"
+
+    def indices(self, number: str) -> list[str]:
+        let, indices = self._source.let, []
+        for extent, quotient in reversed(self._divisors):
+            rest = let(self._kind, quotient.format(number))
+            indices.append(let(self._kind, f"{number} - {rest} * {extent}"))
+            number = rest
+        return [number, *reversed(indices)][: self._rank]
+
+
+def words_of(name: str, width: int) -> Words:
+    return [f"{name}.{part}" for part in "xyzw"[: width // 4]] if width > 4 else [name]
+
+
+def moved(
+    start: Sequence[str], indices: Sequence[str], strides: Sequence[Sequence[str]]
+) -> list[str]:
+    """Each column's value at some indices."""
+    columns = list(start)
+    for index, row in zip(indices, strides, strict=True):
+        for column, stride in enumerate(row):
+            if stride != "0" and index != "0":
+                columns[column] += f" + (offset)({index}) * {stride}"
+    return columns
+
+
+def joined(elements: Sequence[Words], size: int) -> Words:
+    """The words of elements that lie side by side."""
+    if size >= 4:
+        return [word for element in elements for word in element]
+    per_word = 4 // size
+    return [
+        " | ".join(
+            f"({word}) << {8 * size * at}" for at, (word,) in enumerate(elements[first:][:per_word])
+        )
+        for first in range(0, len(elements), per_word)
+    ]
+
+
+def separated(words: Words, size: int, count: int) -> list[Words]:
+    """The elements in some words."""
+    if size >= 4:
+        return [words[at * size // 4 :][: size // 4] for at in range(count)]
+    mask = (1 << 8 * size) - 1
+    return [[f"(({words[at * size // 4]}) >> {at * size % 4 * 8} & {mask})"] for at in range(count)]

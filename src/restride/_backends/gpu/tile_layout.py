@@ -1,0 +1,107 @@
+"""Where a tile's elements are: in memory on each side, and in shared memory between them.
+
+On each side the tile's innermost axes that are contiguous make a *run*, and the other axes count
+its *rows*. A run is cut into *chunks*, one access each. Shared memory holds the source's rows.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from restride._backends.blocking import source_order
+from restride._core.moves import DST, SRC, Loop
+
+from .work import ARRAY, VECTOR, Work, alignment_of
+
+# Rows that allow only narrower accesses than this are *shifted*: read and written in aligned
+# vectors that start wherever the alignment falls.
+MIN_ALIGNED_WIDTH = 4
+_MIN_SHIFTED_RUN = 48
+
+
+class Side(NamedTuple):
+    """Positions of loops, outermost first."""
+
+    rows: list[int]
+    run: list[int]
+    row_count: int
+    run_bytes: int
+    width: int
+    shifted: bool
+
+
+def _side(work: Work, extents: Sequence[int], side: int, order: list[int], start: int) -> Side:
+    loops, size = work.move.loops, work.move.itemsize
+    axes = [at for at in order if extents[at] > 1]
+    run: list[int] = []
+    run_bytes = size
+    while axes and abs(loops[axes[0]].strides[side]) == run_bytes:
+        run.insert(0, axes.pop(0))
+        run_bytes *= extents[run[0]]
+    jumps = [loops[at].strides[side] for at in axes]
+    for (whole, strides), extent in zip(loops, extents, strict=True):
+        if extent < whole:
+            jumps += (extent * strides[side], whole * strides[side])
+    width = alignment_of(work.alignments[side], start, run_bytes, *jumps)
+    shifted = width < MIN_ALIGNED_WIDTH and run_bytes >= _MIN_SHIFTED_RUN
+    row_count = prod(extents[at] for at in axes)
+    return Side(axes[::-1], run, row_count, run_bytes, VECTOR if shifted else width, shifted)
+
+
+class TileLayout:
+    def __init__(self, work: Work, extents: Sequence[int]) -> None:
+        move = work.move
+        loops: Sequence[Loop] = move.loops
+        self.extents, self.size = extents, move.itemsize
+        by_dst = list(reversed(range(len(loops))))
+        self.dst = _side(work, extents, DST, by_dst, move.origin[DST])
+
+        # An axis that is broadcast is loaded once. One that is reversed is loaded from its end.
+        by_src = [at for at in source_order(loops) if _moves_source(loops[at])]
+        reversed_run = [
+            at for at in _side(work, extents, SRC, by_src, 0).run if loops[at].strides[SRC] < 0
+        ]
+        self.src_shift = sum((extents[at] - 1) * loops[at].strides[SRC] for at in reversed_run)
+        self.src = src = _side(work, extents, SRC, by_src, move.origin[SRC] + self.src_shift)
+
+        self.pitch = src.run_bytes + -src.run_bytes % src.width
+        self.strides = [0] * len(loops)
+        for at in src.run:
+            self.strides[at] = loops[at].strides[SRC]
+        step = self.pitch
+        for at in reversed(src.rows):
+            self.strides[at], step = step, step * extents[at]
+        self.start = -self.src_shift
+
+        # Neighbouring threads gather neighbouring chunks. If those lie an even number of vectors
+        # apart, they meet in few banks; one unused vector between them makes the number odd.
+        run = self._offsets(self.dst.run)
+        per_chunk = self.dst.width // self.size
+        apart = abs(int(run[per_chunk])) if per_chunk < len(run) else 0
+        self.skew = max(src.width, 4)
+        self.period = apart if apart and apart % (2 * self.skew) == 0 else 0
+        self.shared_bytes = int(self.skewed(np.array(step))) + VECTOR
+
+    def _offsets(self, axes: list[int]) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
+        offsets = np.zeros(1, np.int64)
+        for at in axes:
+            offsets = np.add.outer(offsets, np.arange(self.extents[at]) * self.strides[at]).ravel()
+        return offsets
+
+    def skewed(self, offsets: "np.typing.NDArray[np.int64]") -> "np.typing.NDArray[np.int64]":
+        return offsets + offsets // self.period * self.skew if self.period else offsets
+
+    def chunk_pattern(self) -> list[int] | None:
+        """Each element's distance from its chunk's first, if that is the same in all chunks."""
+        if self.dst.shifted:
+            return None
+        places = self.skewed(self.start + self._offsets(self.dst.rows + self.dst.run))
+        chunks = places.reshape(-1, self.dst.width // self.size)
+        distances = chunks - chunks[:, :1]
+        return distances[0].tolist() if (distances == distances[0]).all() else None
+
+
+def _moves_source(loop: Loop) -> bool:
+    return bool(loop.strides[SRC] or loop.strides[ARRAY + SRC])

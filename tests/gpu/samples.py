@@ -1,0 +1,52 @@
+"""One call for each way that a GPU kernel can be written. As a script, it runs them on a device."""
+
+import sys
+from functools import partial
+
+import restride as rs
+from tests.support import references
+from tests.support.arrays import DENSE, Layout, random_array
+from tests.support.devices import CudaDevice, OpenClDevice
+
+
+def samples():
+    """Each is a function, its input, the expected result and the layout of `out`."""
+    for shape, dtype, axes in [
+        ((160, 144), "f4", (1, 0)),
+        ((301, 275), "u1", (1, 0)),
+        ((131, 141), "f2", (1, 0)),
+        ((70, 67), "c16", (1, 0)),
+        ((2, 3000, 3), "u1", (0, 2, 1)),
+        ((3, 2048), "f4", (1, 0)),
+        ((40, 50, 3), "u1", (1, 0, 2)),
+        ((5, 6, 64), "f2", (1, 0, 2)),
+        ((4, 5, 6, 7, 8), "f4", (4, 3, 2, 1, 0)),
+    ]:
+        x = random_array(shape, dtype)
+        yield partial(rs.transpose, axes=axes), x, x.transpose(axes), DENSE
+    padded = Layout(padding=(0, 3), offset=4)
+    x = random_array((50, 51), "f4", padded)
+    yield partial(rs.reshape, shape=(51, 50)), x, x.reshape(51, 50), padded
+    yield rs.transpose_1xw, x, references.transpose_1xw(x, 4), DENSE
+    flipped = random_array((999, 3), "u1")[:, ::-1]
+    yield rs.copy, flipped, flipped, Layout(offset=1)
+    for count, axis in [(3, 1), (20, 0)]:
+        planes = [random_array((333,), "u1", seed=seed) for seed in range(count)]
+        yield partial(rs.stack, axis=axis), planes, references.stack(planes, axis), DENSE
+
+
+def run_all(device):
+    for function, x, expected, layout in samples():
+        device.check(function, x, expected, layout, fresh=False)
+
+
+if __name__ == "__main__":
+    from tests.support import arrays
+
+    arrays.GUARD = 0  # So that a checker sees the first byte past a view.
+    if sys.argv[1] == "cuda":
+        import cupy
+
+        cupy.cuda.set_allocator(None)  # A pool would hide the ends of allocations.
+    run_all(CudaDevice() if sys.argv[1] == "cuda" else OpenClDevice())
+    print("all samples are right")

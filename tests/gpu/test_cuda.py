@@ -1,0 +1,96 @@
+"""Streams, graphs, libraries and huge arrays on a real GPU."""
+
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import restride as rs
+from tests.support.devices import CudaDevice, OpenClDevice
+
+pytestmark = pytest.mark.gpu
+
+
+def test_pytorch_s_side_stream():
+    x = torch.zeros(2048, 1024, device="cuda")
+    rs.transpose(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(500_000_000)
+        x += 7
+        y = rs.transpose(x)
+        assert not torch.cuda.current_stream().query(), "the call must not wait for the device"
+        assert bool((y == 7).all())
+
+
+def test_cupy_s_side_stream():
+    import cupy
+
+    x = cupy.zeros((2048, 1024), "f4")
+    rs.transpose(x + 7)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+            torch.cuda._sleep(500_000_000)
+        y = rs.transpose(x + 7)
+        assert isinstance(y, cupy.ndarray)
+        assert bool((y == 7).all())
+
+
+def test_graph_capture():
+    planes = [torch.zeros(300, 200, device="cuda") for _ in range(200)]
+    rs.transpose(rs.stack(planes, -1))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = rs.transpose(rs.stack(planes, -1))
+    for plane in planes:
+        plane.normal_()
+    graph.replay()
+    assert torch.equal(y, torch.stack(planes, -1).permute(2, 1, 0))
+
+
+def test_a_thread_that_has_never_used_cuda():
+    x = torch.randn(300, 200, device="cuda").bfloat16()
+    out = torch.empty(200, 300, device="cuda", dtype=x.dtype)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(rs.transpose, x, out=out).result()
+    assert torch.equal(out, x.T)
+
+
+def test_an_out_from_another_library_and_empty():
+    import cupy
+
+    x = torch.randn(30, 20, device="cuda")
+    assert torch.equal(torch.from_dlpack(rs.transpose(x, out=cupy.empty((20, 30), "f4"))), x.T)
+    padded = rs.empty(rs.TensorInfo((20, 30), "f4", padding=[(1, 1), (2, 2)]), "cuda:0")
+    assert (padded.stride(), padded.storage_offset()) == ((34, 1), 36)
+    with pytest.raises(rs.ValidationError, match="the device of out is cpu"):
+        rs.transpose(x, out=torch.empty(20, 30))
+
+
+@pytest.mark.huge
+@pytest.mark.parametrize("make_device", [CudaDevice, OpenClDevice])
+def test_index_width(make_device):
+    device, rng = make_device(), np.random.default_rng(0)
+    halves = [rng.integers(0, 2**62, (32769, 4096)).view(np.int8) for _ in range(2)]
+    joined = rs.stack(device.put_all(halves), axis=1)
+    whole = device.get(joined)
+    assert all(np.array_equal(whole[:, at], half) for at, half in enumerate(halves))
+    whole = whole.reshape(32769, -1)
+    assert np.array_equal(
+        device.get(rs.transpose(joined.reshape(32769, 65536))), rs.transpose(whole)
+    )
+    corners = whole[::-8192, ::5000]
+    assert np.array_equal(device.get(rs.transpose(device.view_of(joined, corners))), corners.T)
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_compute_sanitizer(tool):
+    checker = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
+    printed = subprocess.check_output([*checker, sys.executable, "-m", "tests.gpu.samples", "cuda"])
+    assert b"all samples are right" in printed

@@ -1,0 +1,88 @@
+"""The generated source is sound in both dialects. None of this needs a GPU."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import restride as rs
+from restride._backends.gpu import cuda, launch, opencl, source
+from restride._backends.gpu.schedule import schedule
+from restride._core.simplify import simplify
+from restride._core.view import View
+from restride._ops.transpose import Copy, Transpose
+from tests.conftest import forget_recipes
+from tests.gpu.samples import run_all
+from tests.support.devices import OpenClDevice
+
+
+@pytest.fixture
+def device():
+    forget_recipes()
+    yield OpenClDevice()
+    forget_recipes()
+
+
+def test_nvrtc_compiles_every_sample(device, monkeypatch):
+    texts = set()
+
+    def both(moves, alignments, target):
+        texts.update(kernel.text for kernel in schedule(moves, alignments, cuda.TARGET))
+        return schedule(moves, alignments, target)
+
+    monkeypatch.setattr(opencl, "schedule", both)
+    run_all(device)
+    assert len(texts) > 10
+    for text in texts:
+        assert cuda.compile_source(text, "sm_90").startswith(b"\x7fELF")
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+def test_no_race_and_no_access_out_of_bounds():
+    checker = ["oclgrind", "--data-races", "--check-api", "--local-mem-size", "16384"]
+    command = [*checker, sys.executable, "-m", "tests.gpu.samples", "opencl"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | {"PYOPENCL_NO_CACHE": "1"}
+    )
+    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+
+
+def test_a_small_device_and_a_small_grid(device, monkeypatch):
+    small = opencl.Target(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
+    monkeypatch.setattr(opencl, "target_for", lambda _: small)
+    monkeypatch.setattr(launch, "MAX_GROUPS", 3)
+    run_all(device)
+
+
+def test_64_bit_indices(device, monkeypatch):
+    monkeypatch.setattr(source, "_INT_LIMIT", 0)
+    run_all(device)
+
+
+def kernel_for(op, src):
+    moves = op.lower(src.in_slot(1), View.dense(op.infer(src.shape), src.dtype))
+    (kernel,) = schedule([simplify(move) for move in moves], (16, 16), cuda.TARGET)
+    return kernel
+
+
+def test_index_width_follows_count_and_span():
+    u8 = np.dtype("u1")
+    assert "32-bit" in kernel_for(Transpose(), View.dense((4096, 4096), u8)).summary
+    assert "64-bit" in kernel_for(Transpose(), View.dense((32769, 65536), u8)).summary
+    assert "64-bit" in kernel_for(Copy(), View((3, 4), (1 << 30, 1), u8)).summary
+
+
+def test_large_sizes_share_their_code():
+    f32 = np.dtype("f4")
+    shapes = [(8192, 4096), (12800, 6400)]
+    assert len({kernel_for(Transpose(), View.dense(shape, f32)).text for shape in shapes}) == 1
+
+
+def test_explain(device):
+    plan = rs.kernels.Transpose().configure(rs.TensorInfo((4096, 4096), "f2"), device="opencl")
+    assert plan.device == "opencl:0"
+    assert "16-byte loads, 16-byte stores" in plan.explain()
+    assert "__kernel" in plan.explain(assembly=True)
