@@ -17,3 +17,12 @@ use_environment() {
   fi
   PATH="$PWD/$folder/bin:$PATH"
 }
+
+# The tests need an OpenCL device. Without a driver, PoCL's wheel supplies one on the CPU.
+use_dev_environment() {
+  local extras=opencl
+  [ "$(uname -s)" != Linux ] || extras=opencl,cuda
+  use_environment .venv --editable ".[$extras]" --group dev
+  python -c 'import sys, restride; sys.exit("opencl:0" not in restride.devices())' ||
+    python -m pip install --quiet "pyopencl[pocl]"
+}

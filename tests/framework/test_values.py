@@ -31,6 +31,10 @@ def test_empty_allocates_the_padding_and_returns_the_valid_region():
     assert memory.size - offset >= info.nbytes - info.offset
 
 
+def test_an_empty_tensor_with_padding():
+    assert rs.empty(rs.TensorInfo((0, 0), "f4", padding=[(20, 0), (30, 0)])).shape == (0, 0)
+
+
 def test_negative_strides_give_an_offset():
     info = rs.TensorInfo.of(np.zeros((3, 4), "f4")[::-1, ::2])
     assert (info.strides, info.offset, info.nbytes) == ((-16, 8), 32, 44)
@@ -53,6 +57,10 @@ def test_negative_strides_give_an_offset():
         lambda: rs.TensorInfo((2,), "i1", quantization=rs.Quantization([1, 2], axis=1)),
         lambda: rs.Quantization([1, 2]),
         lambda: rs.Quantization("1"),
+        lambda: rs.Quantization(1j),
+        lambda: rs.Quantization(10**400),
+        lambda: rs.TensorInfo(3, "S"),
+        lambda: rs.Window([range(2**70)]),
         lambda: rs.Quantization(float("nan")),
         lambda: rs.Quantization([1, 2], [0, 0, 0], axis=0),
         lambda: rs.Window([(0, 3)]),

@@ -17,9 +17,9 @@ pytestmark = pytest.mark.gpu
 
 def test_pytorch_s_side_stream():
     x = torch.zeros(2048, 1024, device="cuda")
-    rs.transpose(x)
-    torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
+        rs.transpose(x.add_(0))  # Loading a kernel or growing the allocator may wait.
+        torch.cuda.synchronize()
         torch.cuda._sleep(500_000_000)
         x += 7
         y = rs.transpose(x)
@@ -92,5 +92,8 @@ def test_index_width(make_device):
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 def test_compute_sanitizer(tool):
     checker = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-    printed = subprocess.check_output([*checker, sys.executable, "-m", "tests.gpu.samples", "cuda"])
-    assert b"all samples are right" in printed
+    checker += ["--report-api-errors", "no"]  # The bindings probe for functions when they load.
+    command = [*checker, sys.executable, "-m", "tests.gpu.samples", "cuda"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "all samples are right" in done.stdout

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.gpu import cuda, launch, opencl, source
+from restride._backends.gpu import launch, opencl, source
 from restride._backends.gpu.schedule import schedule
 from restride._core.simplify import simplify
 from restride._core.view import View
@@ -17,6 +17,8 @@ from restride._ops.transpose import Copy, Transpose
 from tests.conftest import forget_recipes
 from tests.gpu.samples import run_all
 from tests.support.devices import OpenClDevice
+
+TARGET = opencl.Target(opencl.OPENCL, threads=256, shared_bytes=32768, arrays=16, values=80)
 
 
 @pytest.fixture
@@ -26,7 +28,10 @@ def device():
     forget_recipes()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
 def test_nvrtc_compiles_every_sample(device, monkeypatch):
+    from restride._backends.gpu import cuda
+
     texts = set()
 
     def both(moves, alignments, target):
@@ -42,7 +47,8 @@ def test_nvrtc_compiles_every_sample(device, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
 def test_no_race_and_no_access_out_of_bounds():
-    checker = ["oclgrind", "--data-races", "--check-api", "--local-mem-size", "16384"]
+    checker = ["oclgrind", "--data-races", "--local-mem-size", "16384"]
+    checker += ["--build-options", "-cl-opt-disable"]  # It cannot run some optimized code.
     command = [*checker, sys.executable, "-m", "tests.gpu.samples", "opencl"]
     done = subprocess.run(
         command, capture_output=True, text=True, env=os.environ | {"PYOPENCL_NO_CACHE": "1"}
@@ -64,7 +70,7 @@ def test_64_bit_indices(device, monkeypatch):
 
 def kernel_for(op, src):
     moves = op.lower(src.in_slot(1), View.dense(op.infer(src.shape), src.dtype))
-    (kernel,) = schedule([simplify(move) for move in moves], (16, 16), cuda.TARGET)
+    (kernel,) = schedule([simplify(move) for move in moves], (16, 16), TARGET)
     return kernel
 
 

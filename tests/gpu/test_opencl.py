@@ -1,6 +1,5 @@
 """Queues, events, contexts and buffers."""
 
-import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 import pytest

@@ -1,6 +1,7 @@
 """Edge cases that need the host's own memory: huge arrays, unmapped pages and references."""
 
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -93,3 +94,25 @@ def test_reference_counts():
 def test_large_outputs_are_aligned():
     assert rs.transpose(np.zeros((300, 300), "f4")).ctypes.data % 64 == 0
     assert rs.transpose(np.zeros((1500, 1500), "f4")).ctypes.data % (2 << 20) == 0
+
+
+def test_a_result_has_its_own_input_s_dtype_metadata():
+    for metadata in ({"unit": "m"}, {"unit": "s"}):
+        x = np.zeros((300, 300), np.dtype("i1", metadata=metadata))
+        assert rs.transpose(x).dtype.metadata == metadata
+
+
+def test_the_temporary_for_an_overlap_is_dense():
+    column = np.zeros((64, 1 << 24), "u1")[:, 0]
+    column[...] = np.arange(64)
+    tracemalloc.start()
+    rs.copy(column, out=column[::-1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 << 20
+    assert column.tolist() == [*range(63, -1, -1)]
+
+
+def test_stacking_a_vector_keeps_its_bits():
+    for x in (np.arange(3, dtype=">i4"), np.array([5, 6], "u1").view(bool), np.array(["a", "bc"])):
+        assert_same(rs.stack(x), x)

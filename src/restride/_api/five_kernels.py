@@ -32,7 +32,7 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None) -> Any:
     if type(x) is ndarray and out is None and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names:
         try:
             # NumPy would take only the low 32 bits of a huge axis.
-            if axes is None or sum(map(abs, axes)) < _HUGE_AXIS:  # type: ignore[arg-type]
+            if axes is None or (type(axes) in (tuple, list) and sum(map(abs, axes)) < _HUGE_AXIS):  # type: ignore[arg-type]
                 return x.transpose(axes).copy()  # type: ignore[arg-type]
         except (ValueError, TypeError, OverflowError):
             pass

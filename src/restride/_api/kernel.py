@@ -78,7 +78,7 @@ class Kernel:
         if not self._takes_list:
             infos, expected = (src,), "a TensorInfo"
         else:
-            infos = tuple(src) if isinstance(src, Sequence) else ()
+            infos = tuple(src) if isinstance(src, Sequence) and not isinstance(src, range) else ()
             expected = "a sequence of one or more TensorInfo"
         if not infos or not all(isinstance(info, TensorInfo) for info in infos):
             raise mismatch("src", shown(src), expected)

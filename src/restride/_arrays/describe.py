@@ -24,21 +24,25 @@ def describe(value: Any, name: str, output: bool = False) -> Arrays:
 
 def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
     """The inputs in a list, or along the first axis of an array."""
-    if isinstance(values, (str, bytes)) or not isinstance(values, Sequence):
+    if isinstance(values, (str, bytes, memoryview)) or not isinstance(values, Sequence):
         values = describe(values, name).items[0]
         if not values.shape:
             raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
-        values = [values[at] for at in range(values.shape[0])]
+        # The ellipsis keeps NumPy from making scalars, which have no byte order.
+        is_numpy = isinstance(values, np.ndarray)
+        values = [values[at, ...] if is_numpy else values[at] for at in range(values.shape[0])]
     items = tuple(values)
     if not items:
         raise mismatch(name, "empty", "at least one array")
     return items
 
 
-def describe_list(items: tuple[Any, ...], name: str) -> Arrays:
+def describe_list(items: tuple[Any, ...], name: str, numbers: Sequence[int] = ()) -> Arrays:
+    """`numbers` are the items' places in the caller's list, if some have been left out."""
     if len(items) >= LONG_LIST and type(items[0]) is np.ndarray and (plain := _scan(items)):
         return plain
-    return join([describe(item, f"{name}[{at}]") for at, item in enumerate(items)], name)
+    numbered = zip(numbers or range(len(items)), items, strict=True)
+    return join([describe(item, f"{name}[{at}]") for at, item in numbered], name)
 
 
 def join(members: Sequence[Arrays], name: str) -> Arrays:

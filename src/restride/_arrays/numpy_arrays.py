@@ -4,6 +4,7 @@ import ctypes
 import numbers
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,9 @@ def _as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
             return np.asarray(memoryview(value))
         except TypeError:
             if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
-                return np.asarray(value, copy=False if must_share else None)
+                with suppress(ValueError):
+                    array = np.array(value, copy=False if must_share else None, subok=True)
+                    return _as_plain_array(array, name, must_share=must_share)
     raise NotAnArrayError(f"{name} is of type {kind}, expected an array")
 
 

@@ -52,7 +52,7 @@ def choose_block(
         factor = least // (prod(extents) * itemsize)
         if factor < 2:
             break
-        extents[at] = _even_share(loops[at].extent, extents[at] * factor, granule)
+        extents[at] = _even_share(loops[at].extent, extents[at] * factor, granule, granule)
     return extents
 
 
@@ -66,30 +66,33 @@ def _extend(
         if wanted >= whole:
             extents[at] = whole
         elif wanted > extents[at]:
-            multiple = ceil_power_of_two(-(-granule // run))
-            if multiple > wanted:
-                multiple = _VECTOR // gcd(run, _VECTOR)
-            extents[at] = max(extents[at], _even_share(whole, wanted, multiple))
+            fine, coarse = _VECTOR // gcd(run, _VECTOR), ceil_power_of_two(-(-granule // run))
+            share = _even_share(whole, wanted, coarse if coarse <= wanted else fine, fine)
+            extents[at] = max(extents[at], share)
         if extents[at] < whole:
             return
         run *= whole
 
 
-def _even_share(whole: int, wanted: int, granule: int) -> int:
-    """An extent near `wanted` whose last, overlapping block repeats the least work."""
+def _even_share(whole: int, wanted: int, coarse: int, fine: int) -> int:
+    """An extent near `wanted` whose last, overlapping block repeats the least work.
+
+    It is a multiple of `coarse`, or of `fine` where that saves much.
+    """
     if 2 * whole <= 3 * wanted:
         return whole
-    while granule > wanted:
-        granule //= 2
+    while coarse > wanted:
+        coarse //= 2
     if whole >= _MANY_BLOCKS * wanted:
-        return wanted - wanted % granule
-    best, best_cost = wanted, float("inf")
+        return wanted - wanted % coarse
+
+    def cost(extent: int) -> float:
+        covered = -(-whole // extent) * extent / whole
+        uneven = extent % coarse != 0 and extent < whole
+        return covered + 0.05 * abs(extent - wanted) / wanted + 0.06 * uneven
+
     nearest = -(-whole // wanted)
-    for count in (nearest, nearest - 1, nearest + 1):
-        share = -(-whole // count)
-        for extent in (share + -share % granule, share - share % granule):
-            if wanted <= 2 * extent <= 3 * wanted:
-                cost = -(-whole // extent) * extent / whole + 0.05 * abs(extent - wanted) / wanted
-                if cost < best_cost:
-                    best, best_cost = extent, cost
-    return best
+    shares = [-(-whole // count) for count in (nearest, nearest - 1, nearest + 1)]
+    rounded = [n for s in shares for n in (s + -s % coarse, s - s % coarse, s + -s % fine)]
+    near = [min(n, whole) for n in rounded if wanted <= 2 * min(n, whole) <= 4 * wanted]
+    return min(near, key=cost, default=wanted)

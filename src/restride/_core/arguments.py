@@ -3,6 +3,7 @@
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from operator import index
 from typing import Any, SupportsIndex
 
@@ -14,6 +15,7 @@ from .view import DType, Shape
 Integers = SupportsIndex | Iterable[SupportsIndex]
 MAX_RANK = 64
 MAX_BYTES = sys.maxsize
+_MAX_INTEGERS = 1 << 22  # Ends an endless range; no argument can be that long.
 
 
 def shown(value: object) -> str:
@@ -34,8 +36,10 @@ def as_integer(value: Any, name: str, minimum: int | None = None) -> int:
 def as_integers(values: Any, name: str, minimum: int | None = None) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
     try:
-        if isinstance(values, (tuple, list, range)) or getattr(values, "ndim", False):
+        if isinstance(values, (tuple, list)):
             numbers = tuple(map(index, values))
+        elif isinstance(values, Sequence) or getattr(values, "ndim", False):
+            numbers = tuple(map(index, islice(values, _MAX_INTEGERS)))
         else:
             numbers = (index(values),)
     except TypeError:
@@ -85,6 +89,6 @@ def as_dtype(value: Any, name: str = "dtype") -> DType:
         dtype: DType | None = None if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
         dtype = None
-    if dtype is None or dtype.subdtype is not None:
+    if dtype is None or dtype.subdtype is not None or (dtype.kind in "SU" and not dtype.itemsize):
         raise mismatch(name, shown(value), "the dtype of one element, such as 'float32'")
     return dtype

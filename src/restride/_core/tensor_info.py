@@ -55,9 +55,9 @@ class Quantization:
 def _as_scales(value: Any) -> tuple[float, ...]:
     try:
         scales = np.asarray(value)
-        numbers = tuple(map(float, scales.flat))
-        valid = scales.ndim <= 1 and scales.dtype.kind not in "SUO" and all(map(isfinite, numbers))
-    except (TypeError, ValueError):
+        numbers = tuple(map(float, scales.real.flat))
+        valid = scales.ndim <= 1 and scales.dtype.kind not in "SUOc" and all(map(isfinite, numbers))
+    except (TypeError, ValueError, OverflowError):
         valid = False
     if not valid:
         raise mismatch("scale", shown(value), "a finite number or a sequence of them")
@@ -103,6 +103,7 @@ class TensorInfo:
                 steps = dense_strides(padded, element.itemsize)
                 offset = sum(m[0] * step for m, step in zip(margins, steps, strict=True))
                 nbytes = prod(padded) * element.itemsize
+                offset = min(offset, nbytes)  # An empty tensor has no first element.
             elif padding is None:
                 steps = _as_strides(strides, extents, element)
                 offset, nbytes = View(extents, steps, element).room()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .arguments import as_integer, resolve_axis, shown
+from .arguments import MAX_BYTES, as_integer, resolve_axis, shown
 from .errors import Naming, mismatch
 
 
@@ -57,7 +57,11 @@ class Window:
 
 
 def _is_side(side: object) -> bool:
-    return isinstance(side, range) and side.step > 0 and side.start >= 0 and side.stop >= 0
+    return (
+        isinstance(side, range)
+        and side.step > 0
+        and all(0 <= end <= MAX_BYTES for end in (side.start, side.stop))
+    )
 
 
 def _coordinates(ranges: tuple[range, ...]) -> Iterator[tuple[int, ...]]:

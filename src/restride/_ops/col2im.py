@@ -38,4 +38,6 @@ class Col2Im(UnaryOperation):
         grouped = self.groups > 1
         if axis < len(shape) - 2 - grouped:
             return axis
+        if axis == len(shape) - 2 and 1 in self.size:
+            return axis + 1 - grouped + (self.size[0] == 1)
         return axis - 1 if axis == len(shape) - 1 and not grouped else None

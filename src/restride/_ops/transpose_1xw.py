@@ -48,4 +48,6 @@ class Transpose1xW(Operation):
         return panel_moves(sources[0], dst, self._width_for(sources[0].dtype.itemsize))
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
-        return axis if axis < len(shape) - 2 else None
+        if axis < len(shape) - 2:
+            return axis
+        return 2 * len(shape) - 3 - axis if self.width == 1 else None

@@ -7,7 +7,7 @@ import numpy as np
 from restride._arrays.describe import describe
 from restride._core.errors import mismatch
 from restride._core.operands import Arrays
-from restride._core.overlap import share_bytes
+from restride._core.overlap import has_gaps, share_bytes
 from restride._core.view import View, dense_strides
 from restride._ops.operation import Operation
 from restride._ops.transpose import Copy
@@ -30,7 +30,7 @@ def call(op: Operation, inputs: Arrays, out: Any = None, *, fortran: bool = Fals
             result = move_references(op, inputs, dst, target, call)
             return result if out is None else out
         recipe = RECIPES.put(key, build(op, inputs.views, dst, inputs.device, allow_numpy=True))
-    result = run(recipe, inputs, target)
+    result = run(op, recipe, inputs, target)
     return result if out is None else out
 
 
@@ -38,18 +38,27 @@ def describe_target(out: Any, device: str) -> Arrays:
     target = describe(out, "out", True)
     if target.device != device:
         raise mismatch("the device of out", target.device, device)
+    dtype = target.views[0].dtype
+    if dtype.names and not dtype.hasobject and has_gaps(dtype):
+        given = "a record array with gaps between its fields"
+        raise mismatch("out", given, "packed fields, as the gaps may hold other data")
     return target
 
 
-def run(recipe: Recipe, inputs: Arrays, target: Arrays | None) -> Any:
+def run(op: Operation, recipe: Recipe, inputs: Arrays, target: Arrays | None) -> Any:
     """Runs a recipe, into a new array if there is no target, and gives that array."""
-    if target is not None and not overlaps(recipe, inputs, target):
-        recipe.program.run(target, inputs)
+    if target is None:
+        # Equal dtypes share a recipe, but may differ in their metadata.
+        dst, dtype = recipe.dst, inputs.views[0].dtype
+        target = inputs.library.allocate(
+            dst if dst.dtype is dtype else dst._replace(dtype=dtype), inputs
+        )
+    elif overlaps(recipe, inputs, target):
+        return call(Copy(), describe(call(op, inputs), "x"), target.items[0])
+    else:
         target.library.written(target.items[0])
-        return target.items[0]
-    fresh = inputs.library.allocate(recipe.dst, inputs)
-    recipe.program.run(fresh, inputs)
-    return fresh.items[0] if target is None else call(Copy(), fresh, target.items[0])
+    recipe.program.run(target, inputs)
+    return target.items[0]
 
 
 def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:

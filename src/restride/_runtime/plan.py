@@ -87,7 +87,7 @@ class Plan:
                 out = target.items[0]
             elif window is not None and overlaps(recipe, inputs, target):
                 raise mismatch("out", "a view that overlaps an input", "none, as a window is given")
-            run(recipe, inputs, target)
+            run(self._op, recipe, inputs, target)
             return out
 
     def _recipe_within(self, window: object) -> Recipe:
@@ -129,7 +129,7 @@ class Plan:
         if not present:
             library = library_for(self._device)
             return Arrays(items, [0] * len(items), self._sources, self._device, library, True)
-        given = describe_list(tuple([items[at] for at in present]), "x")
+        given = describe_list(tuple([items[at] for at in present]), "x", present)
         if given.views == self._sources:
             return given
         layouts = (member_of(view) for view in given.views for _ in range(count_of(view)))

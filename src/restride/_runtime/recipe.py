@@ -9,7 +9,7 @@ from restride._core.clip import clip_to_window
 from restride._core.errors import mismatch
 from restride._core.moves import Move
 from restride._core.operands import Program
-from restride._core.overlap import has_gaps, overlaps_itself
+from restride._core.overlap import overlaps_itself
 from restride._core.simplify import simplify
 from restride._core.view import SLOT, View, split_address
 from restride._ops.operation import Operation
@@ -20,6 +20,7 @@ from .devices import compile_moves
 SMALL_BYTES = 32 << 10
 # NumPy takes a few microseconds an array, so a long list is compiled however small it is.
 _SMALL_LIST = 48
+_MAX_SPAN = 1 << 56  # No processor can address more.
 
 
 class Recipe(NamedTuple):
@@ -40,6 +41,9 @@ def infer(op: Operation, sources: Sequence[View], dst: View | None, dst_name: st
             position = split_address(source.origin)[0]
             raise mismatch(f"the dtype of input {position}", source.dtype, f"{dtype}, as input 0")
     require_allocatable(shape, dtype, "the result")
+    for view in (*map(member_of, sources), dst or View.dense(shape, dtype)):
+        if (span := view.room()[1]) >= _MAX_SPAN:
+            raise mismatch("an array's span", f"{span} bytes", "under 2**56")
     if dst is None:
         return View.dense(shape, dtype)
     if dst.shape != shape:
@@ -49,9 +53,6 @@ def infer(op: Operation, sources: Sequence[View], dst: View | None, dst_name: st
     if overlaps_itself(dst):
         given = f"a view with strides {dst.strides} that overlaps itself"
         raise mismatch(dst_name, given, "one whose elements are apart")
-    if has_gaps(dst.dtype) and not dtype.hasobject:
-        given = "a record array with gaps between its fields"
-        raise mismatch(dst_name, given, "packed fields, as the gaps may hold other data")
     return dst
 
 

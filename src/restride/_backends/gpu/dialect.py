@@ -24,9 +24,9 @@ class Target(NamedTuple):
 
 def _cuda_signature(arrays: int, threads: int) -> str:
     return (
-        "#define ARRAY(i) (a.at[i])\n"
+        "#define ARRAY(i) in_global_memory(a.at[i])\n"
         f'extern "C" __global__ void __launch_bounds__({threads})\n'
-        f"{KERNEL_NAME}(const Arguments a)"
+        f"{KERNEL_NAME}(const __grid_constant__ Arguments a)"
     )
 
 
@@ -56,7 +56,8 @@ typedef unsigned long long u64;
 #define GROUP blockIdx.x
 #define MUL_HIGH __umulhi
 #define UINT2 make_uint2
-#define UINT4 make_uint4""",
+#define UINT4 make_uint4
+FUNCTION u8 *in_global_memory(u8 *p) { __builtin_assume(__isGlobal(p)); return p; }""",
     _cuda_signature,
 )
 

@@ -43,16 +43,13 @@ def direct_kernel(work: Work, target: Target) -> Kernel:
     odometer = Odometer(source, [loop.extent for loop in loops], kind)
     strides = [source.strides(loop) for loop in loops]
     reader = _Reader(source, inner, per_chunk)
-    first = source.let(kind, f"(({kind})a.first + GROUP) * {per_group} + THREAD")
+    first = source.let(kind, f"(({kind})a.first + GROUP) * {per_group} + thread")
     pending = []
     for turn in range(CHUNKS_PER_THREAD):
         number = source.let(kind, f"{first} + {turn * source.threads}")
         # A thread past the end reads the last chunk, so that no load waits for a branch.
         inside = source.let(kind, f"{number} < {total} ? {number} : {total} - 1")
-        columns = moved(origin, odometer.indices(inside), strides)
-        columns = [
-            column if column.isdigit() else source.let("offset", column) for column in columns
-        ]
+        columns = source.named(moved(origin, odometer.indices(inside), strides))
         pending.append((number, columns, reader.read(columns)))
     for number, columns, words in pending:
         with source.block(f"if ({number} < {total})"):

@@ -1,6 +1,7 @@
 """Builds and launches on the first input's queue, within OpenCL 1.2 and the device's limits."""
 
 import threading
+import warnings
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
@@ -47,7 +48,9 @@ def _build_options(device: Any) -> str:
 
 @lru_cache(maxsize=512)
 def _build(context: Any, device: Any, text: str, options: str) -> Any:
-    return cl.Kernel(cl.Program(context, text).build(options, [device]), KERNEL_NAME)
+    with warnings.catch_warnings():  # Some drivers log every build, and PyOpenCL warns of any log.
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return cl.Kernel(cl.Program(context, text).build(options, [device]), KERNEL_NAME)
 
 
 class OpenClProgram:

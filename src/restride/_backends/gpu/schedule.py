@@ -12,9 +12,8 @@ from .tile_layout import TileLayout
 from .tiled import tiled_kernel
 from .work import ARRAY, Work, prepare, split_by_arrays
 
-TILE = BlockGoal(dst_run=256, src_run=256, least=16 << 10, most=32 << 10, granule=128)
-# Rows that are not aligned share their first and last line with other tiles, so they are longer.
-RAGGED_TILE = TILE._replace(dst_run=512)
+# On an H100, tiles of 32 KiB were level with these, and longer destination runs lost on reverse_6d.
+TILE = BlockGoal(dst_run=128, src_run=256, least=8 << 10, most=16 << 10, granule=128)
 # A shorter run in the source wastes the memory's bursts unless a tile collects its neighbours.
 MIN_DIRECT_RUN = 64
 MIN_DIRECT_WIDTH = 4
@@ -32,10 +31,7 @@ def schedule(moves: Sequence[Move], alignments: tuple[int, int], target: Target)
 def _kernel(work: Work, target: Target) -> Kernel:
     if _suits_direct(work):
         return direct_kernel(work, target)
-    layout = _layout(work, TILE, target)
-    if layout.dst.width < 16 or layout.dst.shifted:
-        layout = _layout(work, RAGGED_TILE, target)
-    return tiled_kernel(work, layout, target)
+    return tiled_kernel(work, _layout(work, TILE, target), target)
 
 
 def _suits_direct(work: Work) -> bool:

@@ -35,7 +35,8 @@ class Kernel(NamedTuple):
 class Source:
     def __init__(self, work: Work, target: Target) -> None:
         self.work, self.threads, self._target = work, target.threads, target
-        self._lines: list[str] = []
+        # The mask tells the compiler the range, so that it can simplify divisions.
+        self._lines = [f"  u32 thread = THREAD & {target.threads - 1};"]
         self._functions: dict[str, None] = {}
         self._values: list[int] = []
         self._depth, self._names = 1, 0
@@ -75,6 +76,9 @@ class Source:
         name = self.name()
         self.line(f"{kind} {name} = {expression};")
         return name
+
+    def named(self, columns: Sequence[str]) -> list[str]:
+        return [column if column.isdigit() else self.let("offset", column) for column in columns]
 
     def require(self, function: str) -> None:
         self._functions[function] = None

@@ -6,7 +6,7 @@ its *rows*. A run is cut into *chunks*, one access each. Shared memory holds the
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from restride._core.moves import DST, SRC, Loop
 
 from .work import ARRAY, VECTOR, Work, alignment_of
 
-# Rows that allow only narrower accesses than this are *shifted*: read and written in aligned
-# vectors that start wherever the alignment falls.
-MIN_ALIGNED_WIDTH = 4
-_MIN_SHIFTED_RUN = 48
+# Rows that are not aligned to a vector are *shifted*: read and written in aligned vectors that
+# start wherever the alignment falls. That took odd_f32 from 0.74 of a copy to 0.92.
+_MIN_SHIFTED_RUN = 64
+SECTOR = 32  # The least that a GPU's memory writes without reading first.
 
 
 class Side(NamedTuple):
@@ -32,7 +32,14 @@ class Side(NamedTuple):
     shifted: bool
 
 
-def _side(work: Work, extents: Sequence[int], side: int, order: list[int], start: int) -> Side:
+def _side(
+    work: Work,
+    extents: Sequence[int],
+    steps: Sequence[int],
+    side: int,
+    order: list[int],
+    start: int,
+) -> Side:
     loops, size = work.move.loops, work.move.itemsize
     axes = [at for at in order if extents[at] > 1]
     run: list[int] = []
@@ -41,30 +48,41 @@ def _side(work: Work, extents: Sequence[int], side: int, order: list[int], start
         run.insert(0, axes.pop(0))
         run_bytes *= extents[run[0]]
     jumps = [loops[at].strides[side] for at in axes]
-    for (whole, strides), extent in zip(loops, extents, strict=True):
+    for (whole, strides), extent, step in zip(loops, extents, steps, strict=True):
         if extent < whole:
-            jumps += (extent * strides[side], whole * strides[side])
+            jumps += (step * strides[side], (whole - extent) * strides[side])
     width = alignment_of(work.alignments[side], start, run_bytes, *jumps)
-    shifted = width < MIN_ALIGNED_WIDTH and run_bytes >= _MIN_SHIFTED_RUN
+    shifted = width < VECTOR and run_bytes >= _MIN_SHIFTED_RUN
     row_count = prod(extents[at] for at in axes)
     return Side(axes[::-1], run, row_count, run_bytes, VECTOR if shifted else width, shifted)
 
 
 class TileLayout:
-    def __init__(self, work: Work, extents: Sequence[int]) -> None:
+    def __init__(self, work: Work, steps: Sequence[int]) -> None:
         move = work.move
         loops: Sequence[Loop] = move.loops
-        self.extents, self.size = extents, move.itemsize
+        self.size = move.itemsize
+        # Tiles start `steps` apart, which is less than their extent where they overlap.
+        self.extents, self.steps = extents, steps = list(steps), list(steps)
         by_dst = list(reversed(range(len(loops))))
-        self.dst = _side(work, extents, DST, by_dst, move.origin[DST])
+        self.dst = _side(work, extents, steps, DST, by_dst, move.origin[DST])
+        if self.dst.shifted and extents[outer := self.dst.run[0]] < loops[outer].extent:
+            overlap = -(-SECTOR // loops[outer].strides[DST])
+            extents[outer] = min(extents[outer] + overlap, loops[outer].extent)
+            if extents[outer] == loops[outer].extent:
+                steps[outer] = extents[outer]
+            run_bytes = extents[outer] * loops[outer].strides[DST]
+            self.dst = self.dst._replace(run_bytes=run_bytes)
 
         # An axis that is broadcast is loaded once. One that is reversed is loaded from its end.
         by_src = [at for at in source_order(loops) if _moves_source(loops[at])]
         reversed_run = [
-            at for at in _side(work, extents, SRC, by_src, 0).run if loops[at].strides[SRC] < 0
+            at
+            for at in _side(work, extents, steps, SRC, by_src, 0).run
+            if loops[at].strides[SRC] < 0
         ]
         self.src_shift = sum((extents[at] - 1) * loops[at].strides[SRC] for at in reversed_run)
-        self.src = src = _side(work, extents, SRC, by_src, move.origin[SRC] + self.src_shift)
+        self.src = src = _side(work, extents, steps, SRC, by_src, move.origin[SRC] + self.src_shift)
 
         self.pitch = src.run_bytes + -src.run_bytes % src.width
         self.strides = [0] * len(loops)
@@ -82,7 +100,7 @@ class TileLayout:
         apart = abs(int(run[per_chunk])) if per_chunk < len(run) else 0
         self.skew = max(src.width, 4)
         self.period = apart if apart and apart % (2 * self.skew) == 0 else 0
-        self.shared_bytes = int(self.skewed(np.array(step))) + VECTOR
+        self.shared_bytes = self.skewed(step) + VECTOR
 
     def _offsets(self, axes: list[int]) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
         offsets = np.zeros(1, np.int64)
@@ -90,7 +108,8 @@ class TileLayout:
             offsets = np.add.outer(offsets, np.arange(self.extents[at]) * self.strides[at]).ravel()
         return offsets
 
-    def skewed(self, offsets: "np.typing.NDArray[np.int64]") -> "np.typing.NDArray[np.int64]":
+    def skewed(self, offsets: Any) -> Any:
+        """Where offsets, a number or an array of them, are once the unused vectors are in."""
         return offsets + offsets // self.period * self.skew if self.period else offsets
 
     def chunk_pattern(self) -> list[int] | None:

@@ -23,6 +23,9 @@ class Work(NamedTuple):
     alignments: tuple[int, int]  # Of the arrays' addresses, per side.
     digits: tuple[Digit, ...]  # If any, they turn column `COUNT` into a further source offset.
 
+    def spans_arrays(self, side: int) -> bool:
+        return any(loop.strides[ARRAY + side] for loop in self.move.loops)
+
 
 def alignment_of(*numbers: int) -> int:
     return gcd(VECTOR, *numbers)

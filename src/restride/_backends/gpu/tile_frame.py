@@ -1,0 +1,75 @@
+"""What the two halves of the tile kernel share: the group's tile, and arithmetic within it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from math import prod
+
+from .source import Odometer, Source, moved
+from .tile_layout import TileLayout
+from .work import VECTOR
+
+
+class TileFrame:
+    """Declares the shared memory, `tile`, and finds `corner`: each column at the tile's start.
+
+    Groups follow the destination, so that the parts of a shared line meet in the cache. A ragged
+    edge is a whole tile, moved back to end there.
+    """
+
+    def __init__(self, source: Source, layout: TileLayout) -> None:
+        self.source, self.layout = source, layout
+        loops, extents = source.work.move.loops, layout.extents
+        self.strides = [source.strides(loop) for loop in loops]
+        source.line(f"SHARED uint4 vectors[{-(-layout.shared_bytes // VECTOR)}];")
+        source.line("LOCAL u8 *tile = (LOCAL u8 *)vectors;")
+
+        swept = [at for at, loop in enumerate(loops) if extents[at] < loop.extent]
+        visits = [-(-(loops[at].extent - extents[at]) // layout.steps[at]) + 1 for at in swept]
+        self.groups = prod(visits)
+        kind = source.counter_type(self.groups)
+        group = source.let(kind, f"({kind})a.first + GROUP")
+        positions = []
+        # By loop, the conditions for the tile to be the first and the last along it.
+        self.ends: dict[int, tuple[str, str]] = {}
+        for at, visit in zip(swept, Odometer(source, visits, kind).indices(group), strict=True):
+            start = source.let("offset", f"(offset){visit} * {layout.steps[at]}")
+            last = source.value(loops[at].extent - extents[at])
+            positions.append(source.let("offset", f"{start} < {last} ? {start} : {last}"))
+            self.ends[at] = f"{start} == 0", f"{start} >= {last}"
+        self.corner = source.named(
+            moved(source.origin(), positions, [self.strides[at] for at in swept])
+        )
+
+    def indices(self, number: str, axes: Sequence[int]) -> list[str]:
+        """A number's index on each of some axes of the tile."""
+        indices, weight = [], prod(self.layout.extents[at] for at in axes)
+        for at in axes:
+            extent = self.layout.extents[at]
+            weight //= extent
+            indices.append(f"({number}) / {weight}" + f" % {extent}" * (at != axes[0]))
+        return indices
+
+    def columns(self, start: Sequence[str], number: str, axes: Sequence[int]) -> list[str]:
+        return moved(start, self.indices(number, axes), [self.strides[at] for at in axes])
+
+    def shared_offset(self, start: str, number: str, axes: Sequence[int]) -> str:
+        terms = zip(self.indices(number, axes), axes, strict=True)
+        return start + "".join(f" + ({i}) * (u32){self.layout.strides[at]}" for i, at in terms)
+
+    def shared_address(self, offset: str) -> str:
+        name, layout = self.source.let("u32", offset), self.layout
+        return f"tile + {name}" + f" + {name} / {layout.period} * {layout.skew}" * bool(
+            layout.period
+        )
+
+    @contextmanager
+    def each(self, count: int, unroll: int, first: str = "0") -> Iterator[tuple[str, str]]:
+        """Shares `count` items among the threads. Gives the turn and the item's number."""
+        source = self.source
+        with source.loop(-(-count // source.threads), unroll) as turn:
+            yield turn, source.let("u32", f"{first} + {turn} * {source.threads} + thread")
+
+    def within(self, item: str, count: int, granule: int = 0) -> AbstractContextManager[None]:
+        """Skips the items past `count`, if the last `granule` of them has any."""
+        ragged = count % (granule or self.source.threads)
+        return self.source.block(f"if ({item} < {count})" if ragged else "")

@@ -1,0 +1,159 @@
+"""Gathers chunks of the destination from shared memory, element by element, and stores them whole.
+
+A shifted row is written in whole aligned sectors, since the memory reads a sector before it writes
+a part of one. Tiles overlap by a sector, so only the ends of the view's own rows are left over.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from restride._core.moves import DST
+
+from .source import joined
+from .tile_frame import TileFrame
+from .tile_layout import SECTOR
+from .work import VECTOR
+
+STORE_UNROLL = 8
+# So many bytes of one row are written by neighbouring threads: all banks, and one whole line.
+SEGMENT_BYTES = 128
+
+
+class _Row(NamedTuple):
+    columns: list[str]
+    address: str
+    start: str  # In shared memory.
+    head: str  # The elements before the first whole sector, if the row is shifted.
+
+
+class TileStore:
+    def __init__(self, frame: TileFrame) -> None:
+        self._frame, self._source, self._layout = frame, frame.source, frame.layout
+        layout, side = frame.layout, frame.layout.dst
+        self._size = layout.size
+        self._length = side.run_bytes // self._size
+        self._per_chunk, self._per_sector = side.width // self._size, SECTOR // self._size
+        self._per_row = side.run_bytes // side.width
+        if side.shifted:
+            own_bytes = side.run_bytes // layout.extents[side.run[0]] * layout.steps[side.run[0]]
+            self._sectors = min(-(-own_bytes // SECTOR), side.run_bytes // SECTOR)
+            self._per_row = self._sectors * SECTOR // VECTOR
+        lanes = SEGMENT_BYTES // side.width
+        self._lanes = lanes if self._per_row % lanes == 0 else self._per_row
+
+    def emit(self) -> None:
+        if self._is_shifted_matrix():
+            self._store_shifted_matrix()
+        else:
+            self._store_chunks()
+        if self._layout.dst.shifted:
+            self._store_ends()
+
+    def _row(self, number: str) -> _Row:
+        frame, source, side = self._frame, self._source, self._layout.dst
+        columns = frame.columns(frame.corner, number, side.rows)
+        address = source.let("GLOBAL u8 *", source.address(DST, columns))
+        start = source.let("u32", frame.shared_offset(str(self._layout.start), number, side.rows))
+        head = f"(-(u32)(size_t){address} & {SECTOR - 1}) / {self._size}" if side.shifted else "0"
+        return _Row(columns, address, start, source.let("u32", head))
+
+    def _place(self, item: str) -> tuple[str, str]:
+        """The row of a chunk, and its first element if the row had no head."""
+        source, side, lanes = self._source, self._layout.dst, self._lanes
+        row = source.let("u32", f"{item} / {lanes} % {side.row_count}")
+        chunk = f"{item} / {lanes * side.row_count} * {lanes} + {item} % {lanes}"
+        if side.shifted and self._size < 4 and side.row_count % self._per_chunk == 0:
+            # A warp's rows start at different heights, so they must not share a bank.
+            per_word = 4 // self._size
+            spread = f"{row} % 4 * {per_word} + {row} / 4 % {per_word}"
+            row = source.let("u32", f"{row} / {self._per_chunk} * {self._per_chunk} + {spread}")
+        return row, source.let("u32", f"({chunk}) * {self._per_chunk}")
+
+    def _spots(self, row: _Row, first: str, count: int) -> list[str]:
+        """Where some consecutive elements of a row are in shared memory."""
+        frame, run = self._frame, self._layout.dst.run
+
+        def spot(element: int) -> str:
+            offset = frame.shared_offset(row.start, f"{first} + {element}", run)
+            return self._source.let("LOCAL u8 *", frame.shared_address(offset))
+
+        pattern = self._layout.chunk_pattern() if count > 1 else None
+        if pattern:
+            leader = spot(0)
+            return [f"{leader} + {distance}" for distance in pattern]
+        return [spot(element) for element in range(count)]
+
+    def _write(self, row: _Row, first: str, spots: Sequence[str]) -> None:
+        source, size = self._source, self._size
+        words = joined([source.load(spot, self._layout.size, "LOCAL") for spot in spots], size)
+        source.store(f"{row.address} + ({first}) * {size}", words, size * len(spots))
+
+    def _body(self, row: _Row) -> str:
+        """The elements of a shifted row that this tile writes as whole sectors."""
+        whole = f"({self._length} - {row.head}) / {self._per_sector}"
+        return f"({whole} < {self._sectors} ? {whole} : {self._sectors}) * {self._per_sector}"
+
+    def _store_chunks(self) -> None:
+        frame, side = self._frame, self._layout.dst
+        chunks = side.row_count * self._per_row
+        with frame.each(chunks, STORE_UNROLL) as (_, item), frame.within(item, chunks):
+            number, start = self._place(item)
+            row = self._row(number)
+            first = self._source.let("u32", f"{start} + {row.head}")
+            with self._source.block(f"if ({start} < {self._body(row)})" if side.shifted else ""):
+                self._write(row, first, self._spots(row, first, self._per_chunk))
+
+    def _is_shifted_matrix(self) -> bool:
+        """Whether each thread's rows have one head, and its chunks lie at fixed distances."""
+        src, dst = self._layout.src, self._layout.dst
+        rows_per_turn, spare = divmod(self._source.threads, self._lanes)
+        return (
+            dst.shifted
+            and len(dst.rows) == len(dst.run) == 1
+            and (dst.rows, dst.run) == (src.run, src.rows)
+            and self._length >= (self._sectors + 1) * self._per_sector
+            and not (spare or rows_per_turn % self._per_sector or dst.row_count % rows_per_turn)
+            and not self._source.work.spans_arrays(DST)
+        )
+
+    def _store_shifted_matrix(self) -> None:
+        """Finds a thread's elements once, not for each chunk: 1-byte ones are bound by that."""
+        frame, source, layout = self._frame, self._source, self._layout
+        (across,), (along,) = layout.dst.rows, layout.dst.run
+        rows_per_turn, per_segment = source.threads // self._lanes, self._lanes * self._per_chunk
+        number, start = self._place("thread")
+        top = self._row(number)
+        first = source.let("u32", f"{start} + {top.head}")
+        spots = self._spots(top, first, self._per_chunk)
+        with (
+            source.loop(layout.dst.row_count // rows_per_turn, STORE_UNROLL) as band,
+            source.loop(self._per_row // self._lanes, STORE_UNROLL) as segment,
+        ):
+            row = self._row(f"{number} + {band} * {rows_per_turn}")
+            distance = (
+                f"(int){band} * {rows_per_turn * layout.strides[across]}"
+                f" + (int){segment} * {layout.skewed(per_segment * layout.strides[along])}"
+            )
+            further = [f"{spot} + ({distance})" for spot in spots]
+            self._write(row, f"{first} + {segment} * {per_segment}", further)
+
+    def _store_ends(self) -> None:
+        frame, source, side = self._frame, self._source, self._layout.dst
+        is_first, is_last = frame.ends.get(side.run[0], ("1", "1"))
+        per_row = 2 * self._per_sector
+        items = side.row_count * per_row
+        with (
+            source.block(f"if (({is_first}) | ({is_last}))"),
+            frame.each(items, 1) as (_, item),
+            frame.within(item, items),
+        ):
+            row = self._row(f"{item} / {per_row}")
+            edge = source.let("u32", f"{item} % {per_row}")
+            element = source.let(
+                "u32", f"{edge} < {row.head} ? {edge} : {edge} + {self._body(row)}"
+            )
+            wanted = (
+                f"{edge} < {row.head} ? {is_first} : ({is_last}) & ({element} < {self._length})"
+            )
+            with source.block(f"if ({wanted})"):
+                self._write(row, element, self._spots(row, element, 1))
