@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="core, overheads, gpu, gpu-others, gpu-host, or the path of a JSON list of permutations",
+        help="core, wide, overheads, gpu, gpu-others, gpu-host, or a JSON list of permutations",
     )
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
@@ -31,10 +31,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def load_cases(suite: str) -> list[Any]:
-    from . import core, permutations
+    from . import core, permutations, wide
 
-    if suite == "core":
-        return core.CASES
+    if suite in ("core", "wide"):
+        return core.CASES if suite == "core" else wide.CASES
     if suite in ("gpu", "gpu-others"):
         from . import gpu, gpu_cases
 
@@ -71,7 +71,7 @@ def run_cases(arguments: argparse.Namespace) -> None:
 def run_overheads(rounds: int) -> None:
     from . import overheads
 
-    table = Table("cost", "restride", "NumPy", "ratio", box=box.MARKDOWN)
+    table = Table("cost", "restride", "NumPy, or as named", "ratio", box=box.MARKDOWN)
     with console.status("Starting processes", refresh_per_second=1):
         for row in overheads.measure(rounds):
             table.add_row(*row)

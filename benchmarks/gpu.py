@@ -23,7 +23,9 @@ _CALLS = 25
 class Contender(NamedTuple):
     call: Callable[[], Any]
     wait: Callable[[Any], Any] = lambda _: torch.cuda.synchronize()
-    as_tensor: Callable[[Any], torch.Tensor] = torch.from_dlpack
+    as_tensor: Callable[[Any], torch.Tensor] = lambda x: (
+        x if torch.is_tensor(x) else torch.from_dlpack(x)
+    )
 
 
 def random_tensor(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
@@ -91,6 +93,12 @@ def timed(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
     return {name: seconds / _CALLS for name, seconds in best.items()}
 
 
+def is_close(got: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:
+    if tolerance:
+        return torch.allclose(got.float(), expected.float(), tolerance, tolerance)
+    return torch.equal(got.view(torch.uint8), expected.view(torch.uint8))
+
+
 class NamedCase(NamedTuple):
     name: str
     case: GpuCase
@@ -102,7 +110,7 @@ class NamedCase(NamedTuple):
 def _measure(name: str, case: GpuCase, rounds: int) -> Result:
     wholes = [random_tensor(shape, case.dtype) for shape in case.shapes]
     inputs = [case.view(whole) for whole in wholes]
-    expected = case.with_torch(*inputs).contiguous()
+    expected = (case.exact or case.with_torch)(*inputs).contiguous()
     out = torch.empty_like(expected).view(RESULT_SHAPES.get(name, expected.shape))
     start = time.perf_counter()
     case.ours(*inputs, out=out)
@@ -114,14 +122,19 @@ def _measure(name: str, case: GpuCase, rounds: int) -> Result:
     for who, contender in contenders.items():
         result = contender.call()
         contender.wait(result)
-        if not torch.equal(contender.as_tensor(result).view(expected.shape), expected):
+        got, tolerance = (
+            contender.as_tensor(result).view(expected.shape),
+            case.tolerance * (OURS not in who),
+        )
+        if not is_close(got, expected, tolerance):
             raise SystemExit(f"{who} gave a wrong result for {name}")
-    spare = torch.empty_like(expected)
-    contenders["copy"] = Contender(lambda: spare.copy_(expected))
+    nbytes = (expected.nbytes + sum(x.nbytes for x in inputs)) // 2
+    original, spare = (random_tensor((nbytes,), torch.uint8) for _ in range(2))
+    contenders["copy"] = Contender(lambda: spare.copy_(original))
     contenders["fresh"] = Contender(lambda: case.ours(*inputs, out=None))
     times = timed(contenders, rounds)
     copy, fresh = times.pop("copy"), times.pop("fresh")
-    return Result(name, expected.nbytes, copy, times, {OURS: fresh}, first_call)
+    return Result(name, nbytes, copy, times, {OURS: fresh}, first_call)
 
 
 def host_costs() -> Iterator[str]:

@@ -26,6 +26,12 @@ class Contest:
     fresh: dict[str, Call] = field(default_factory=dict)
     # For peers whose arithmetic differs from ours. Our result must always have the same bits.
     tolerance: float = 0.0
+    # Where input and output differ in size, the copy has their mean, and so as much traffic.
+    input_bytes: int | None = None
+
+    @property
+    def copy_bytes(self) -> int:
+        return (self.expected.nbytes + (self.input_bytes or self.expected.nbytes)) // 2
 
 
 @dataclass(frozen=True)
@@ -109,14 +115,12 @@ def _measure(case: Case, rounds: int) -> Result:
         for name, call in calls.items():
             check(name, call(), contest)
     with ThreadPoolExecutor(1) as helper:
-        groups["copy"] = copies(contest.expected.nbytes, helper)
+        groups["copy"] = copies(contest.copy_bytes, helper)
         turns = {(group, name): call for group in groups for name, call in groups[group].items()}
         best = best_times(turns, rounds)
     times = {group: {name: best[group, name] for name in groups[group]} for group in groups}
     copy = min(times["copy"].values())
-    return Result(
-        case.name, contest.expected.nbytes, copy, times["reused"], times["fresh"], first_call
-    )
+    return Result(case.name, contest.copy_bytes, copy, times["reused"], times["fresh"], first_call)
 
 
 def summary(results: list[Result]) -> str:

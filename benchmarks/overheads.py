@@ -74,6 +74,17 @@ def measure(rounds: int) -> Iterator[Row]:
     yield _compare("a process that imports the library", "", "", 3 * rounds, False)
     yield _compare("a process that transposes 8192 x 8192 float32 once", once, once, rounds, False)
     yield _compare("an 8 x 8 call", *small, rounds, True)
+    lines = [
+        'rs.rearrange(x, "a b -> b a")',
+        'rs.transpose(x, axes); einops.rearrange(x, "a b -> b a")',
+    ]
+    patterns = [
+        _SMALL.format(call=line).replace("timeit\n", "timeit, einops, restride as rs\n", 1)
+        for line in lines
+    ]
+    yield _compare(
+        "rearrange at 8 x 8, beside transpose plus einops' call", *patterns, rounds, True
+    )
     for shortest, longest in [(200, 800), (600, 2000)]:
         name = f"1,000 sizes of image, sides {shortest} to {longest}, HWC to CHW, with compiling"
         images = _IMAGES.format(shortest=shortest, longest=longest)

@@ -1,6 +1,7 @@
 """Rearranges tensors at the speed of memory."""
 
 from . import kernels
+from ._api.conversions import dequantize, normalize, quantize
 from ._api.five_kernels import (
     col2im,
     copy,
@@ -12,6 +13,18 @@ from ._api.five_kernels import (
 )
 from ._api.memory import empty
 from ._api.parallel import parallel_for
+from ._api.wider_family import (
+    concat,
+    flip,
+    fold,
+    im2col,
+    interleave_4x4,
+    pad,
+    rearrange,
+    tile,
+    unfold,
+    unstack,
+)
 from ._core.errors import DeviceError, ValidationError
 from ._core.status import Status
 from ._core.tensor_info import Quantization, TensorInfo
@@ -31,16 +44,29 @@ __all__ = [
     "ValidationError",
     "Window",
     "col2im",
+    "concat",
     "copy",
+    "dequantize",
     "devices",
     "empty",
+    "flip",
+    "fold",
     "get_num_threads",
+    "im2col",
+    "interleave_4x4",
     "kernels",
     "matrix_transpose",
+    "normalize",
+    "pad",
     "parallel_for",
+    "quantize",
+    "rearrange",
     "reshape",
     "set_num_threads",
     "stack",
+    "tile",
     "transpose",
     "transpose_1xw",
+    "unfold",
+    "unstack",
 ]

@@ -3,6 +3,7 @@
 import array
 import collections
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
@@ -42,6 +43,49 @@ def x(request):
         (lambda x: rs.transpose_1xw(x, width=2**62), "overflow"),
         (lambda x: rs.copy([[1, 2], [3]]), "ragged"),
         (lambda x: rs.copy(ENDLESS), "endless"),
+        (lambda x: rs.rearrange(x, "a b c -> c b a"), "rearrange: pattern .* expected 3 dims"),
+        (lambda x: rs.rearrange(x, "a (b c) -> c b a", c=7), "can't divide axis of length 60"),
+        (lambda x: rs.rearrange(x, "a (b c) -> c b a", c=0), "rearrange: pattern"),
+        (lambda x: rs.rearrange(x, "a (b c) -> c b a", c=1.5), "c is 1.5, expected an integer"),
+        (lambda x: rs.rearrange(x, "a b"), "rearrange: pattern is 'a b'"),
+        (lambda x: rs.rearrange(x, None), "pattern is None"),
+        (lambda x: rs.concat([x, x[:, 1:]]), "concat: the shape of input 1"),
+        (lambda x: rs.concat([x[0, 0], x[0, 0]]), "the rank is 0"),
+        (lambda x: rs.unstack(x, 2), "unstack: axis has axis 2"),
+        (lambda x: rs.flip(x, (0, -2)), "no axis twice"),
+        (lambda x: rs.tile(x, -1), "tile: reps"),
+        (lambda x: rs.tile(x, (2**40, 2**40)), "overflow"),
+        (lambda x: rs.pad(x, -1), "pad: pad_width is -1"),
+        (lambda x: rs.pad(x, [(1, 1)] * 3), "a pair for each of 2 axes"),
+        (lambda x: rs.pad(x, 2**63 - 2), "overflow"),
+        (lambda x: rs.pad(x, 1, "mean"), "mode is 'mean'"),
+        (lambda x: rs.pad(x[:0], 1, "reflect"), "axis 0 of x is empty"),
+        (lambda x: rs.pad(x, 1, constant_values=1e40), "a value that float32 can hold"),
+        (lambda x: rs.pad(x, 1, constant_values=1j), "a value that float32 can hold"),
+        (lambda x: rs.pad(x.view("u1"), 1, constant_values=-1), "a value that uint8 can hold"),
+        (lambda x: rs.pad(x.view("i4"), 1, constant_values=0.5), "a value that int32 can hold"),
+        (lambda x: rs.pad(x.view("S4"), 1, constant_values=b"too long"), "can hold"),
+        (lambda x: rs.unfold(x, 3), "unfold: .* a batch axis"),
+        (lambda x: rs.unfold(x[None], 63, padding=1), r"fits the padded input, \(62,\)"),
+        (lambda x: rs.unfold(x[None], (3, 3)), "kernel_size .* 1 spatial axes"),
+        (lambda x: rs.unfold(x[None], 3, stride=0), "stride"),
+        (lambda x: rs.unfold(x[None], 3, padding=2**63 - 1), "overflow"),
+        (lambda x: rs.fold(x[None], (4, 8), 2), r"fold: .* expected \(N, C \* 4, 21\)"),
+        (lambda x: rs.fold(x[None].view("S4"), 60, 1), "numbers"),
+        (lambda x: rs.im2col(x[None], 1, layout="CHW"), "im2col: layout"),
+        (lambda x: rs.interleave_4x4(x, height=0), "height is 0"),
+        (lambda x: rs.copy(x.view("c8"), dtype="f4"), "imaginary part"),
+        (lambda x: rs.copy(x, dtype=ml_dtypes.int4), "whole bytes"),
+        (lambda x: rs.copy(x, dtype="U3"), "numbers"),
+        (lambda x: rs.copy(x, dtype="f2", out=x.copy()), "the dtype of out"),
+        (lambda x: rs.normalize(x, mean=[1, 2, 3]), r"normalize: the shape of mean is \(3,\)"),
+        (lambda x: rs.normalize(x, std=1j), "the dtype of std"),
+        (lambda x: rs.quantize(x, [1, 2], axis=1), r"the shape of scale is \(2,\), expected \(60"),
+        (lambda x: rs.quantize(x, [1, 2]), "no axis is given"),
+        (lambda x: rs.quantize(x, 1, dtype="f2"), "an integer or a float8"),
+        (lambda x: rs.quantize(x, 1, 2, dtype="float8_e5m2"), "zero_point is 2, expected 0"),
+        (lambda x: rs.dequantize(x, 1, block_size=4), "block_size"),
+        (lambda x: rs.dequantize(x, x[:, :8], axis=1, block_size=7), r", 9\), or one number"),
     ],
 )
 def test_bad_arguments(x, call, message):

@@ -141,3 +141,15 @@ def test_explain():
 def test_an_unknown_device():
     with pytest.raises(rs.DeviceError, match="'tpu'"):
         kernels.Transpose().configure(INFO, device="tpu")
+
+
+def test_the_plans_that_give_or_take_lists():
+    x = random_array(INFO.shape, "i1")
+    plan = kernels.Unstack(2).configure(quantized(1))
+    assert [info.quantization.axis for info in plan.dst] == [1] * 4
+    assert_same(np.stack(plan.run(x), 2), x)
+    with pytest.raises(rs.ValidationError, match="tuple"):
+        plan.run(x, out=x)
+    plan = kernels.Rearrange("n a b c -> c (n a) b").configure([quantized(2)] * 2)
+    assert plan.dst.quantization.axis == 0
+    assert_same(plan.run([x, x]), np.concatenate([x, x]).transpose(2, 0, 1))

@@ -3,6 +3,9 @@
 import sys
 from functools import partial
 
+import ml_dtypes  # noqa: F401  It names the float8 dtypes.
+import numpy as np
+
 import restride as rs
 from tests.support import references
 from tests.support.arrays import DENSE, Layout, random_array
@@ -32,6 +35,19 @@ def samples():
     yield rs.transpose_1xw, x, references.transpose_1xw(x, 4), DENSE
     flipped = random_array((999, 3), "u1")[:, ::-1]
     yield rs.copy, flipped, flipped, Layout(offset=1)
+    image = random_array((2, 3, 20, 24), "i2")
+    window = {"kernel_size": (3, 3), "stride": (1, 1), "padding": [(1, 1)] * 2, "dilation": (1, 1)}
+    columns = references.unfold(image, **window)
+    yield partial(rs.unfold, **window), image, columns, DENSE
+    window["output_size"] = (20, 24)
+    yield partial(rs.fold, **window), columns, references.fold(columns, **window), DENSE
+    values = (np.arange(150 * 131).reshape(150, 131) / 8).astype("f4")
+    yield partial(rs.transpose, dtype="f2"), values, values.T.astype("f2"), DENSE
+    yield partial(rs.copy, dtype=">f8"), values, values.astype(">f8"), Layout(offset=1)
+    scales = np.arange(1, 151, dtype="f4")
+    for dtype in ("i1", "float8_e4m3fn"):
+        function = partial(rs.quantize, scale=scales, axes=(1, 0), axis=1, dtype=dtype)
+        yield function, values, references.quantize(values.T, scales, 0, dtype), DENSE
     for count, axis in [(3, 1), (20, 0)]:
         planes = [random_array((333,), "u1", seed=seed) for seed in range(count)]
         yield partial(rs.stack, axis=axis), planes, references.stack(planes, axis), DENSE

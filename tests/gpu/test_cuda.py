@@ -53,6 +53,17 @@ def test_graph_capture():
     assert torch.equal(y, torch.stack(planes, -1).permute(2, 1, 0))
 
 
+def test_graph_capture_with_parameters_from_the_host():
+    x, scales = torch.ones(3000, 64, device="cuda"), np.arange(3000, dtype="f4")
+    rs.dequantize(x, scales, axis=0)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = rs.dequantize(x, scales, axis=0)
+    x += 1
+    graph.replay()
+    assert y[:, 5].tolist() == (2 * scales).tolist()
+
+
 def test_a_thread_that_has_never_used_cuda():
     x = torch.randn(300, 200, device="cuda").bfloat16()
     out = torch.empty(200, 300, device="cuda", dtype=x.dtype)

@@ -35,7 +35,7 @@ def test_nvrtc_compiles_every_sample(device, monkeypatch):
     texts = set()
 
     def both(moves, alignments, target):
-        texts.update(kernel.text for kernel in schedule(moves, alignments, cuda.TARGET))
+        texts.update(kernel.text for kernel in schedule(moves, alignments, cuda.target_for((9, 0))))
         return schedule(moves, alignments, target)
 
     monkeypatch.setattr(opencl, "schedule", both)

@@ -72,6 +72,9 @@ def test_references_are_never_copied_as_bytes(dtype):
         (rs.copy(x, order="F"), x),
         (rs.reshape(x.T, -1), x.T.reshape(-1)),
         (rs.stack([x, x[::-1]], -1), np.stack([x, x[::-1]], -1)),
+        (rs.concat([x, x.copy()], 1), np.concatenate([x, x], 1)),
+        (rs.unstack(x, 1)[3], x[:, 3]),
+        (rs.pad(x, 2, "wrap"), np.pad(x, 2, "wrap")),
         (rs.col2im(x, (9, 10)), x.T.reshape(70, 9, 10)),
         (rs.transpose_1xw(x, width=4), padded.reshape(90, 18, 4).swapaxes(0, 1).reshape(18, -1)),
     ]
@@ -81,6 +84,10 @@ def test_references_are_never_copied_as_bytes(dtype):
         assert got.dtype == x.dtype
         assert got.tolist() == expected
     assert not rs.kernels.Transpose().validate(rs.TensorInfo.of(x))
+
+
+def test_a_constant_of_references():
+    assert rs.pad(np.array([None]), 1, constant_values="x").tolist() == ["x", None, "x"]
 
 
 def test_reference_counts():

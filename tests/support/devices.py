@@ -32,17 +32,25 @@ class Device:
     def put_all(self, x):
         return [self.put(item) for item in x] if isinstance(x, list) else self.put(x)
 
-    def check(self, function, x, expected, out_layout=DENSE, fresh=True):
+    def check(self, function, x, expected, out_layout=DENSE, fresh=True, any_nan=False):
         """`function(x, out=)` gives `expected`, and writes no byte around or between elements."""
+
+        def wanted(result):
+            if not any_nan or expected.dtype.kind in "biu":
+                return expected
+            with np.errstate(all="ignore"):
+                both = np.isnan(expected) & np.isnan(result)
+            return np.where(both, raw(result), raw(expected)).view(expected.dtype)
+
         placed = self.put_all(x)
         if fresh:
             result = function(placed)
             assert self.get(result).flags.c_contiguous
-            assert_same(self.get(result), expected)
+            assert_same(self.get(result), wanted(self.get(result)))
         model = random_array(expected.shape, expected.dtype, out_layout, seed=999)
         out = self.put(model)
         assert function(placed, out=out) is out
-        raw(model)[...] = raw(expected)
+        raw(model)[...] = raw(wanted(self.get(out)))
         assert_same_bytes(self.memory(out)[0], memory_of(model)[0])
 
 

@@ -23,13 +23,18 @@ from restride._runtime.call import call
 _HUGE_AXIS = 1 << 16
 
 
-def transpose(x: Any, axes: Integers | None = None, *, out: Any = None) -> Any:
+def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of `x` whose axis `i` is `axes[i]`. By default the axes are reversed.
 
     >>> rs.transpose(np.zeros((480, 640, 3), "uint8"), (2, 0, 1)).shape
     (3, 480, 640)
     """
-    if type(x) is ndarray and out is None and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names:
+    if (
+        type(x) is ndarray
+        and out is dtype is None
+        and x.nbytes < recipe.SMALL_BYTES
+        and not x.dtype.names
+    ):
         try:
             # NumPy would take only the low 32 bits of a huge axis.
             if axes is None or (type(axes) in (tuple, list) and sum(map(abs, axes)) < _HUGE_AXIS):  # type: ignore[arg-type]
@@ -37,22 +42,22 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None) -> Any:
         except (ValueError, TypeError, OverflowError):
             pass
     with Naming("transpose"):
-        return call(Transpose(axes), describe(x, "x"), out)
+        return call(Transpose(axes), describe(x, "x"), out, dtype)
 
 
-def matrix_transpose(x: Any, *, out: Any = None) -> Any:
+def matrix_transpose(x: Any, *, out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of `x` with its last two axes swapped.
 
     >>> rs.matrix_transpose(np.zeros((8, 2, 3))).shape
     (8, 3, 2)
     """
-    if out is None and _is_small(x) and x.ndim >= 2:
+    if out is None and dtype is None and is_small(x) and x.ndim >= 2:
         return x.mT.copy()
     with Naming("matrix_transpose"):
-        return call(MatrixTranspose(), describe(x, "x"), out)
+        return call(MatrixTranspose(), describe(x, "x"), out, dtype)
 
 
-def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None) -> Any:
+def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of any view, in C or Fortran order. An `out` keeps its own layout.
 
     >>> rs.copy(np.array([[1, 2, 3]])[:, ::-1])
@@ -61,13 +66,13 @@ def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None) -> Any:
     if not isinstance(order, str) or order not in ("C", "F"):
         with Naming("copy"):
             raise mismatch("order", shown(order), "'C' or 'F'")
-    if out is None and _is_small(x):
+    if out is None and dtype is None and is_small(x):
         return x.copy(order)
     with Naming("copy"):
-        return call(Copy(), describe(x, "x"), out, fortran=order == "F")
+        return call(Copy(), describe(x, "x"), out, dtype, fortran=order == "F")
 
 
-def reshape(x: Any, shape: Integers, *, out: Any = None) -> Any:
+def reshape(x: Any, shape: Integers, *, out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of `x` with its elements, in C order, in a new shape. One extent may be -1.
 
     >>> rs.reshape(np.arange(6).reshape(2, 3).T, -1)
@@ -75,15 +80,17 @@ def reshape(x: Any, shape: Integers, *, out: Any = None) -> Any:
     """
     with Naming("reshape"):
         op = Reshape(shape)
-        if out is None and _is_small(x):
+        if out is None and dtype is None and is_small(x):
             try:
                 return x.reshape(op.shape).copy()
             except (ValueError, OverflowError):
                 pass
-        return call(op, describe(x, "x"), out)
+        return call(op, describe(x, "x"), out, dtype)
 
 
-def stack(arrays: Sequence[Any], axis: SupportsIndex = 0, *, out: Any = None) -> Any:
+def stack(
+    arrays: Sequence[Any], axis: SupportsIndex = 0, *, out: Any = None, dtype: Any = None
+) -> Any:
     """Joins arrays of one shape and dtype along a new axis. They may differ in strides.
 
     >>> rs.stack([np.array([1, 2]), np.array([3, 4])], axis=-1)
@@ -91,7 +98,7 @@ def stack(arrays: Sequence[Any], axis: SupportsIndex = 0, *, out: Any = None) ->
            [2, 4]])
     """
     with Naming("stack"):
-        return call(Stack(axis), describe_list(as_sequence(arrays, "arrays"), "arrays"), out)
+        return call(Stack(axis), describe_list(as_sequence(arrays, "arrays"), "arrays"), out, dtype)
 
 
 def col2im(x: Any, size: Integers, *, groups: SupportsIndex = 1, out: Any = None) -> Any:
@@ -120,5 +127,5 @@ def transpose_1xw(b: Any, *, width: SupportsIndex | None = None, out: Any = None
         return call(Transpose1xW(width), describe(b, "b"), out)
 
 
-def _is_small(x: Any) -> bool:
+def is_small(x: Any) -> bool:
     return type(x) is ndarray and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names

@@ -8,15 +8,19 @@ from restride._core.arguments import shown
 from restride._core.errors import Naming, ValidationError, mismatch
 from restride._core.status import Status
 from restride._core.tensor_info import Quantization, TensorInfo, view_of
+from restride._core.view import View
 from restride._ops.operation import Operation
 from restride._runtime.devices import resolve_device
 from restride._runtime.plan import Plan, Source, source_views
 from restride._runtime.recipe import infer
 
+_MAX_RESULTS = 1 << 24
+
 
 class Kernel:
     """Making one never raises: `validate` and `configure` report a fault in its arguments."""
 
+    _takes_one: ClassVar[bool] = True
     _takes_list: ClassVar[bool] = False
 
     def __init__(self, operation: Callable[..., Operation], *arguments: Any) -> None:
@@ -56,26 +60,36 @@ class Kernel:
         with Naming(self.name):
             return Plan(self.name, *self._check(src, dst), resolve_device(device))
 
-    def _check(self, src: Any, dst: Any) -> tuple[Operation, Source, TensorInfo]:
+    def _check(self, src: Any, dst: Any) -> tuple[Operation, Source, Source, View]:
         op = self._op
         if isinstance(op, ValidationError):
             raise type(op)(*op.args)
         infos = self._as_infos(src)
+        given_list = dst if op.gives_list else None
+        dst = None if op.gives_list else dst
         if dst is not None and not isinstance(dst, TensorInfo):
             raise mismatch("dst", f"of type {type(dst).__name__}", "a TensorInfo or None")
-        source = infos if self._takes_list else infos[0]
+        source = src if isinstance(src, TensorInfo) else infos
         result = infer(op, source_views(source), None if dst is None else view_of(dst), "dst")
         if result.dtype.hasobject:
             raise mismatch("the dtype of src", result.dtype, "one that holds no references")
-        quantization = _carried_quantization(op, infos)
+        quantization = _carried_quantization(op, infos, stacked=self._takes_one and source is infos)
+        if op.gives_list:
+            member = TensorInfo(result.shape[1:], result.dtype, quantization=quantization)
+            members = (member,) * min(result.shape[0], _MAX_RESULTS)
+            if len(members) < result.shape[0]:
+                raise mismatch("the number of results", result.shape[0], f"at most {_MAX_RESULTS}")
+            if given_list is not None and given_list not in (members, list(members)):
+                raise mismatch("dst", shown(given_list), f"None, or {len(members)} of {member}")
+            return op, source, members, result
         if dst is None:
             dst = TensorInfo(result.shape, result.dtype, quantization=quantization)
         elif dst.quantization != quantization:
             raise mismatch("the quantization of dst", dst.quantization, quantization)
-        return op, source, dst
+        return op, source, dst, result
 
     def _as_infos(self, src: Any) -> tuple[TensorInfo, ...]:
-        if not self._takes_list:
+        if not self._takes_list or (self._takes_one and isinstance(src, TensorInfo)):
             infos, expected = (src,), "a TensorInfo"
         else:
             infos = tuple(src) if isinstance(src, Sequence) and not isinstance(src, range) else ()
@@ -85,11 +99,14 @@ class Kernel:
         return infos
 
 
-def _carried_quantization(op: Operation, infos: Sequence[TensorInfo]) -> Quantization | None:
+def _carried_quantization(
+    op: Operation, infos: Sequence[TensorInfo], stacked: bool
+) -> Quantization | None:
     quantization = infos[0].quantization
     for at, info in enumerate(infos):
         if info.quantization != quantization:
             raise mismatch(f"the quantization of input {at}", info.quantization, quantization)
     if quantization is None or quantization.axis is None:
         return quantization
-    return replace(quantization, axis=op.follow_channels(quantization.axis, infos[0].shape))
+    shape = (len(infos),) * stacked + infos[0].shape
+    return replace(quantization, axis=op.follow_channels(quantization.axis + stacked, shape))

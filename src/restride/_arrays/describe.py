@@ -19,7 +19,19 @@ LONG_LIST = 48
 
 
 def describe(value: Any, name: str, output: bool = False) -> Arrays:
-    return library_of(type(value)).describe(value, name, output)
+    return library_of(value.__class__).describe(value, name, output)
+
+
+def describe_one_or_list(value: Any, name: str) -> Arrays:
+    """A sequence that holds any array is a list of inputs. Nested numbers are one array."""
+    if isinstance(value, (list, tuple)) and any(
+        getattr(item, "ndim", 0)
+        or isinstance(item, np.ndarray)
+        or library_of(type(item)) is not NUMPY
+        for item in value
+    ):
+        return describe_list(tuple(value), name)
+    return describe(value, name)
 
 
 def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
@@ -56,7 +68,6 @@ def join(members: Sequence[Arrays], name: str) -> Arrays:
         runs_of([(member.views[0], 1) for member in members]),
         first.device,
         first.library,
-        is_list=True,
     )
 
 
@@ -82,4 +93,4 @@ def _scan(items: tuple[Any, ...]) -> Arrays | None:
         (View(items[start].shape, items[start].strides, items[start].dtype), stop - start)
         for start, stop in zip(starts, [*starts[1:], len(items)], strict=True)
     ]
-    return Arrays(items, addresses, runs_of(counted), "cpu", NUMPY, is_list=True)
+    return Arrays(items, addresses, runs_of(counted), "cpu", NUMPY)

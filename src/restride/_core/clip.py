@@ -6,6 +6,8 @@ from itertools import pairwise
 from .moves import DST, Loop, Move
 from .view import Shape, View, dense_strides
 
+_FEW_CUTS = 64
+
 
 def partition(move: Move, column: int, low: int, high: int) -> Iterator[tuple[bool, Move]]:
     """Splits a move into boxes, each with whether `low <= column < high` holds all over it."""
@@ -14,29 +16,29 @@ def partition(move: Move, column: int, low: int, high: int) -> Iterator[tuple[bo
     if inside or greatest < low or least >= high:
         yield inside, move
         return
-    position = max(
-        (position for position, loop in enumerate(move.loops) if loop.extent > 1),
-        key=lambda position: abs(move.loops[position].strides[column]),
-    )
+    # The outermost loop is cut first, so that boxes share their rows, unless that makes very many.
+    moving = [at for at, loop in enumerate(move.loops) if loop.extent > 1 and loop.strides[column]]
+    moving.sort(key=lambda at: -abs(move.loops[at].strides[DST]))
+    cuts = {at: _cuts(move, at, column, low, high) for at in moving}
+    position = min(moving, key=lambda at: max(sum(map(len, cuts[at])), _FEW_CUTS))
+    edges = {0, move.loops[position].extent}.union(*cuts[position])
+    for start, stop in pairwise(sorted(edges)):
+        yield from partition(move.narrow(position, start, stop), column, low, high)
+
+
+def _cuts(move: Move, position: int, column: int, low: int, high: int) -> list[range]:
+    """Turns that straddle a limit are taken one by one; those between need no cut on this loop."""
     extent, strides = move.loops[position]
     stride = strides[column]
     least, greatest = move.narrow(position, 0, 1).reach(column)
     if stride < 0:
         stride, least, greatest, low, high = -stride, -greatest, -least, 1 - high, 1 - low
-        bounds = 1 - high, 1 - low
-    else:
-        bounds = low, high
 
     def first_turn(value: int, limit: int) -> int:
         """The first turn at which `value` has risen to `limit`."""
         return min(max(-((value - limit) // stride), 0), extent)
 
-    # Turns that straddle a limit are taken one by one; those between need no more cuts here.
-    cuts = {0, extent}
-    for limit in (low, high):
-        cuts.update(range(first_turn(greatest, limit), first_turn(least, limit) + 1))
-    for start, stop in pairwise(sorted(cuts)):
-        yield from partition(move.narrow(position, start, stop), column, *bounds)
+    return [range(first_turn(greatest, end), first_turn(least, end) + 1) for end in (low, high)]
 
 
 def clip(moves: Sequence[Move], column: int, low: int, high: int) -> list[Move]:
@@ -71,10 +73,11 @@ def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) ->
     ]
     for axis, wanted in enumerate(window):
         boxes = clip(boxes, axis - rank, wanted.start, wanted.stop)
-    return [_without_last_columns(box, rank) for box in boxes]
+    return [without_last_columns(box, rank) for box in boxes]
 
 
-def _without_last_columns(move: Move, count: int) -> Move:
+def without_last_columns(move: Move, count: int) -> Move:
     kept = len(move.origin) - count
     loops = tuple(Loop(extent, strides[:kept]) for extent, strides in move.loops)
-    return move._replace(loops=loops, origin=move.origin[:kept])
+    terms = tuple(Loop(extent, strides[:kept]) for extent, strides in move.terms)
+    return move._replace(loops=loops, origin=move.origin[:kept], terms=terms)

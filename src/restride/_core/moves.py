@@ -1,15 +1,17 @@
 """The one description of work: a move is a box of loops that copies between strided operands.
 
 Every loop has one stride per *column*. Column `DST` and column `SRC` are addresses in the sense
-of `view.py`. The moves of one program write disjoint parts of the output.
+of `view.py`. From `PARAMETERS` on come the addresses of a conversion's parameters, and last the
+coordinates that `limits` bound. The moves of one program write disjoint parts of the output.
 """
 
 from math import prod
 from typing import NamedTuple
 
+from .conversion import Conversion
 from .view import View, split_address
 
-DST, SRC = 0, 1
+DST, SRC, PARAMETERS = 0, 1, 2
 
 
 class Loop(NamedTuple):
@@ -38,6 +40,10 @@ class Move(NamedTuple):
 
     With `fill`, the source is those bytes and column `SRC` is zero. With `unravel`, column `SRC`
     counts elements in C order, and `unravel` says where they are.
+
+    With `limits`, a source counts only where each of the last columns is from 0 up to its limit;
+    elsewhere the value is `fill`. With `terms`, each element is the sum, in the order of those
+    further loops, of the sources that count.
     """
 
     loops: tuple[Loop, ...]
@@ -45,12 +51,25 @@ class Move(NamedTuple):
     itemsize: int
     fill: bytes | None = None
     unravel: Unravel | None = None
+    conversion: Conversion | None = None
+    limits: tuple[int, ...] = ()
+    terms: tuple[Loop, ...] = ()
 
     @staticmethod
-    def between(dst: View, src: View) -> "Move":
-        """`dst[...] = src`, for views of one shape."""
-        loops = map(Loop, dst.shape, zip(dst.strides, src.strides, strict=True))
-        return Move(tuple(loops), (dst.origin, src.origin), dst.dtype.itemsize)
+    def between(dst: View, src: View, *others: View) -> "Move":
+        """`dst[...] = src`, for views of one shape. `others` give further columns."""
+        _, strides, _, origin = zip(dst, src, *others, strict=True)
+        loops = tuple(map(Loop, dst.shape, zip(*strides, strict=True)))
+        conversion = None if src.dtype == dst.dtype else Conversion(src.dtype, dst.dtype)
+        return Move(loops, origin, dst.dtype.itemsize, None, None, conversion)
+
+    @property
+    def is_fill(self) -> bool:
+        return self.fill is not None and not self.limits
+
+    @property
+    def src_itemsize(self) -> int:
+        return self.conversion.src.itemsize if self.conversion else self.itemsize
 
     @staticmethod
     def filling(dst: View, value: bytes) -> "Move":
@@ -62,6 +81,11 @@ class Move(NamedTuple):
     def nbytes(self) -> int:
         """The bytes written."""
         return prod([loop.extent for loop in self.loops]) * self.itemsize
+
+    @property
+    def nbytes_read(self) -> int:
+        terms = prod([term.extent for term in self.terms])
+        return self.nbytes // self.itemsize * self.src_itemsize * terms
 
     def reach(self, column: int) -> tuple[int, int]:
         """The least and the greatest value that a column takes."""
@@ -80,7 +104,7 @@ class Move(NamedTuple):
 
     def source_slots(self) -> range:
         """The arrays that this move may read."""
-        if self.fill is not None:
+        if self.is_fill:
             return range(0)
         low, high = (self.unravel.origin,) * 2 if self.unravel else self.reach(SRC)
         return range(split_address(low)[0], split_address(high)[0] + 1)
@@ -100,5 +124,12 @@ def describe(move: Move) -> str:
     loops = " x ".join(
         f"{loop.extent}({', '.join(map(stride_text, loop.strides))})" for loop in move.loops
     )
-    verb = "fill" if move.fill is not None else "unravel" if move.unravel else "copy"
-    return f"{verb} {move.itemsize}-byte elements, loops {loops or 'none'}"
+    verb = "fill" if move.is_fill else "unravel" if move.unravel else "copy"
+    notes = [f"{verb} {move.itemsize}-byte elements", f"loops {loops or 'none'}"]
+    if move.conversion:
+        notes.append(f"converting {move.conversion.describe()}")
+    if move.terms:
+        notes.append(f"{prod(term.extent for term in move.terms)} terms")
+    if move.limits:
+        notes.append(f"within {move.limits}")
+    return ", ".join(notes)

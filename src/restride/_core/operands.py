@@ -37,7 +37,6 @@ class Arrays(NamedTuple):
     views: tuple[View, ...]
     device: str
     library: Library
-    is_list: bool = False
 
 
 _new = tuple.__new__
@@ -54,14 +53,14 @@ def one_array(
 ) -> Arrays:
     """Every call does this twice, so it goes around the named tuples' slow constructors."""
     view = _new(View, (shape, strides, dtype, 0))
-    return _new(Arrays, ((array,), (address,), (view,), device, library, False))
+    return _new(Arrays, ((array,), (address,), (view,), device, library))
 
 
 class Program(Protocol):
     """Moves, ready to run on one device."""
 
     def run(self, *groups: Arrays) -> None:
-        """Runs on the outputs, then the inputs, which fill the slots in that order."""
+        """Runs on the outputs, the inputs and the parameters, which fill the slots in that order."""
         ...
 
     def prepare(self) -> object:

@@ -7,10 +7,13 @@ one wide element.
 
 from collections.abc import Iterable
 
+from .clip import without_last_columns
 from .moves import DST, SRC, Digit, Loop, Move, Unravel, advance
 
 
 def simplify(move: Move) -> Move:
+    if move.limits or move.terms:
+        move = _without_idle_limits(move)
     origin, loops = move.origin, []
     for loop in move.loops:
         if loop.extent == 1:
@@ -38,9 +41,20 @@ def fuse(loops: Iterable[Loop]) -> tuple[Loop, ...]:
     return tuple(fused)
 
 
+def _without_idle_limits(move: Move) -> Move:
+    """Drops sums of one term, and the limits if no coordinate passes one."""
+    move = move._replace(terms=tuple([term for term in move.terms if term.extent > 1]))
+    whole = move._replace(loops=move.loops + move.terms)
+    for column, limit in enumerate(move.limits, -len(move.limits)):
+        low, high = whole.reach(column)
+        if low < 0 or high >= limit:
+            return move
+    return without_last_columns(move, len(move.limits))._replace(limits=(), fill=None)
+
+
 def _widen(move: Move) -> Move:
     loops, itemsize = move.loops, move.itemsize
-    if not loops or loops[-1].strides != (itemsize, itemsize):
+    if not loops or move.conversion or loops[-1].strides != (itemsize, itemsize):
         return move
     return Move(loops[:-1], move.origin, itemsize * loops[-1].extent, *move[3:])
 

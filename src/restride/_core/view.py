@@ -81,6 +81,18 @@ class View(NamedTuple):
         """`count` such arrays in consecutive slots, as one view with a new leading axis."""
         return View((count, *self.shape), (SLOT, *self.strides), self.dtype, self.origin)
 
+    @property
+    def is_list(self) -> bool:
+        return self.strides[:1] == (SLOT,)
+
+    @property
+    def array_count(self) -> int:
+        return self.shape[0] if self.is_list else 1
+
+    def member(self) -> "View":
+        """The layout of each array that this view stands for."""
+        return View(self.shape[1:], self.strides[1:], self.dtype) if self.is_list else self
+
     def permute(self, axes: Sequence[int]) -> "View":
         shape, strides = self.shape, self.strides
         return View(
@@ -116,3 +128,25 @@ class View(NamedTuple):
     def split(self, axis: int, extents: Shape) -> "View":
         """Divides an axis into several, outermost first."""
         return self.replace_axis(axis, extents, dense_strides(extents, self.strides[axis]))
+
+    def refine(self, shape: Shape) -> "View":
+        """Reshapes a view that is not empty by splitting axes, and adding or dropping unit ones."""
+        axes = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
+        strides, left, stride = [], 1, 0
+        for extent in shape:
+            if left == 1 and extent > 1:
+                left, stride = axes.pop(0)
+            left //= extent
+            strides.append(left * stride if extent > 1 else 0)
+        return View(shape, tuple(strides), self.dtype, self.origin)
+
+    def flip(self, axes: Sequence[int]) -> "View":
+        view = self
+        for axis in axes:
+            view = view.narrow(axis, self.shape[axis] - 1, self.shape[axis], -1)
+        return view
+
+
+def array_count(sources: Sequence[View]) -> int:
+    """The slots up to the end of the last source."""
+    return split_address(sources[-1].origin)[0] + sources[-1].array_count

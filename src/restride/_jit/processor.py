@@ -15,6 +15,8 @@ class InstructionSet(NamedTuple):
     features: tuple[str, ...]  # All that the generated code may rely on.
     vector_bytes: int
     registers: int
+    rounds: bool = True  # Whether it can round a float to a whole float.
+    converts_halves: bool = True
 
 
 _AVX2 = ("avx2", "f16c", "fma", "bmi", "bmi2")
@@ -24,8 +26,8 @@ _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl")
 INSTRUCTION_SETS = (
     InstructionSet("avx512", "x86_64", _AVX512, 64, 32),
     InstructionSet("avx2", "x86_64", _AVX2, 32, 16),
-    InstructionSet("sse4", "x86_64", ("ssse3", "sse4.1"), 16, 16),
-    InstructionSet("sse2", "x86_64", (), 16, 16),
+    InstructionSet("sse4", "x86_64", ("ssse3", "sse4.1"), 16, 16, converts_halves=False),
+    InstructionSet("sse2", "x86_64", (), 16, 16, rounds=False, converts_halves=False),
     InstructionSet("neon", "aarch64", (), 16, 32),
 )
 

@@ -30,8 +30,12 @@ class Reshape(UnaryOperation):
         return [Move.between(dst, count)._replace(unravel=unravel)]
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
-        result = self.infer(shape)
-        for place, extent in enumerate(result):
-            if extent == shape[axis] and prod(result[:place]) == prod(shape[:axis]):
-                return place
-        return None
+        return kept_axis(axis, shape, self.infer(shape))
+
+
+def kept_axis(axis: int, shape: Shape, reshaped: Shape) -> int | None:
+    """Where a reshape leaves an axis, if it leaves it whole."""
+    for place, extent in enumerate(reshaped):
+        if extent == shape[axis] and prod(reshaped[:place]) == prod(shape[:axis]):
+            return place
+    return None

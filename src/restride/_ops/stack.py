@@ -4,21 +4,10 @@ from collections.abc import Sequence
 from typing import SupportsIndex
 
 from restride._core.arguments import as_integer, resolve_axis
-from restride._core.errors import mismatch
 from restride._core.moves import Move
 from restride._core.view import Shape, View
 
-from .operation import Operation
-
-
-def stacked_shape(runs: Sequence[View]) -> Shape:
-    """The shape of a list of arrays as one array, with the list's axis first."""
-    shape, count = runs[0].shape[1:], 0
-    for run in runs:
-        if run.shape[1:] != shape:
-            raise mismatch(f"the shape of input {count}", run.shape[1:], f"{shape}, as input 0")
-        count += run.shape[0]
-    return (count, *shape)
+from .operation import Operation, stacked_shape
 
 
 class Stack(Operation):

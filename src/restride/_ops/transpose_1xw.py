@@ -1,7 +1,7 @@
 """Packs a matrix into panels of W columns, the right operand of a matrix product."""
 
-from collections.abc import Sequence
-from typing import SupportsIndex
+from collections.abc import Callable, Sequence
+from typing import Any, SupportsIndex
 
 from restride._core.arguments import as_integer, require_rank
 from restride._core.moves import Move
@@ -35,7 +35,7 @@ class Transpose1xW(Operation):
     def _width_for(self, itemsize: int) -> int:
         return self.width or max(1, _DEFAULT_PANEL_BYTES // (itemsize or 1))
 
-    def for_itemsize(self, itemsize: int) -> Operation:
+    def on_positions(self, itemsize: int, position_of: Callable[[Any], int]) -> Operation:
         return Transpose1xW(self._width_for(itemsize))
 
     def result_shape(self, sources: Sequence[View]) -> Shape:

@@ -1,10 +1,12 @@
 """One call of a public function: find its recipe, get an output, run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from restride._arrays.describe import describe
+from restride._arrays.describe import describe, join
+from restride._core.arguments import as_dtype
 from restride._core.errors import mismatch
 from restride._core.operands import Arrays
 from restride._core.overlap import has_gaps, share_bytes
@@ -12,25 +14,38 @@ from restride._core.view import View, dense_strides
 from restride._ops.operation import Operation
 from restride._ops.transpose import Copy
 
-from .recipe import Recipe, build, count_of, infer, member_of
+from .recipe import Recipe, build, infer
 from .recipe_cache import RECIPES
 from .references import move_references
 
 
-def call(op: Operation, inputs: Arrays, out: Any = None, *, fortran: bool = False) -> Any:
+def call(
+    op: Operation,
+    inputs: Arrays,
+    out: Any = None,
+    dtype: Any = None,
+    parameters: Sequence[Arrays] = (),
+    fortran: bool = False,
+) -> Any:
     target = None if out is None else describe_target(out, inputs.device)
     dst = None if target is None else target.views[0]
-    key = (op.key(), inputs.views, dst, fortran, inputs.device)
+    dtype = None if dtype is None else as_dtype(dtype)
+    key = (op.key(), inputs.views, dst, dtype is None or (dtype,), fortran, inputs.device)
     recipe = RECIPES.get(key)
     if recipe is None:
-        dst = infer(op, inputs.views, dst, "out")
+        dst = infer(op, inputs.views, dst, "out", dtype)
+        if dst.dtype.hasobject:
+            result = move_references(op, inputs, dst, call)
+            if target is not None:
+                target.items[0][...] = result
+                return out
+            return result.copy("F") if fortran else result
         if fortran and target is None:
             dst = dst._replace(strides=dense_strides(dst.shape[::-1], dst.dtype.itemsize)[::-1])
-        if dst.dtype.hasobject:
-            result = move_references(op, inputs, dst, target, call)
-            return result if out is None else out
-        recipe = RECIPES.put(key, build(op, inputs.views, dst, inputs.device, allow_numpy=True))
-    result = run(op, recipe, inputs, target)
+        views = [parameter.views[0] for parameter in parameters]
+        recipe = build(op, inputs.views, dst, inputs.device, views, allow_numpy=True)
+        RECIPES.put(key, recipe)
+    result = run(op, recipe, inputs, target, parameters)
     return result if out is None else out
 
 
@@ -45,20 +60,43 @@ def describe_target(out: Any, device: str) -> Arrays:
     return target
 
 
-def run(op: Operation, recipe: Recipe, inputs: Arrays, target: Arrays | None) -> Any:
+def run(
+    op: Operation,
+    recipe: Recipe,
+    inputs: Arrays,
+    target: Arrays | None,
+    parameters: Sequence[Arrays] = (),
+) -> Any:
     """Runs a recipe, into a new array if there is no target, and gives that array."""
     if target is None:
-        # Equal dtypes share a recipe, but may differ in their metadata.
         dst, dtype = recipe.dst, inputs.views[0].dtype
-        target = inputs.library.allocate(
-            dst if dst.dtype is dtype else dst._replace(dtype=dtype), inputs
-        )
-    elif overlaps(recipe, inputs, target):
-        return call(Copy(), describe(call(op, inputs), "x"), target.items[0])
+        if dst.dtype is not dtype and dst.dtype == dtype:  # They may differ in their metadata.
+            dst = dst._replace(dtype=dtype)
+        if op.gives_list:
+            return _run_into_list(recipe, inputs, dst)
+        target = inputs.library.allocate(dst, inputs)
+    elif overlaps(recipe, inputs, target) or any(_meets(p, target) for p in parameters):
+        apart = call(op, inputs, None, recipe.dst.dtype, parameters)
+        return call(Copy(), describe(apart, "x"), target.items[0])
     else:
         target.library.written(target.items[0])
-    recipe.program.run(target, inputs)
+    recipe.program.run(target, inputs, *parameters)
     return target.items[0]
+
+
+def _run_into_list(recipe: Recipe, inputs: Arrays, dst: View) -> tuple[Any, ...]:
+    member = dst.member()
+    results = [inputs.library.allocate(member, inputs) for _ in range(dst.shape[0])]
+    if results:
+        recipe.program.run(join(results, "the result"), inputs)
+    return tuple([result.items[0] for result in results])
+
+
+def _meets(parameter: Arrays, target: Arrays) -> bool:
+    distance = parameter.addresses[0] - target.addresses[0]
+    views = target.views[0], parameter.views[0]
+    near = abs(distance) < sum(view.room()[1] for view in views)
+    return parameter.device == target.device and near and share_bytes(*views, distance)
 
 
 def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:
@@ -76,5 +114,5 @@ def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:
         return False
     members: list[View] = []
     for run_of_inputs in inputs.views:
-        members += [member_of(run_of_inputs)] * count_of(run_of_inputs)
+        members += [run_of_inputs.member()] * run_of_inputs.array_count
     return any(share_bytes(recipe.dst, members[at], addresses[at] - start) for at in near)

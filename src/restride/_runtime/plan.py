@@ -14,7 +14,7 @@ from restride._core.window import Window
 from restride._ops.operation import Operation
 
 from .call import describe_target, overlaps, run
-from .recipe import Recipe, build, count_of, member_of
+from .recipe import Recipe, build
 from .recipe_cache import RECIPES
 
 Source = TensorInfo | tuple[TensorInfo, ...]
@@ -37,10 +37,12 @@ class Plan:
     ((3, 2), [[0, 3], [1, 4], [2, 5]])
     """
 
-    def __init__(self, name: str, op: Operation, src: Source, dst: TensorInfo, device: str) -> None:
+    def __init__(
+        self, name: str, op: Operation, src: Source, dst: Source, result: View, device: str
+    ) -> None:
         self._name, self._op, self._src, self._dst, self._device = name, op, src, dst, device
         self._sources = source_views(src)
-        self._recipe = build(op, self._sources, view_of(dst), device)
+        self._recipe = build(op, self._sources, result, device)
         self._recipe.program.prepare()
 
     @property
@@ -49,8 +51,8 @@ class Plan:
         return self._src
 
     @property
-    def dst(self) -> TensorInfo:
-        """The output's info, as given or as inferred."""
+    def dst(self) -> Any:
+        """The output's info, as given or as inferred. For `Unstack` it is a tuple of them."""
         return self._dst
 
     @property
@@ -61,10 +63,10 @@ class Plan:
     @property
     def window(self) -> Window:
         """The whole output."""
-        return Window(map(range, self._dst.shape))
+        return Window(map(range, self._recipe.dst.shape))
 
     def __repr__(self) -> str:
-        return f"<Plan {self._name} to {self._dst.shape} {self._dst.dtype} on {self._device}>"
+        return f"<Plan {self._name} to {self._recipe.dst.shape} {self._recipe.dst.dtype} on {self._device}>"
 
     def explain(self, assembly: bool = False) -> str:
         """The simplified loops, tiles, instruction set and threads; on request the code too."""
@@ -73,6 +75,10 @@ class Plan:
     def run(self, x: Any, *, out: Any = None, window: Window | None = None) -> Any:
         """Runs on arrays that match the infos. With `window`, writes only `out[window.slices]`."""
         with Naming(self._name):
+            if not isinstance(self._dst, TensorInfo):
+                if out is not None or window is not None:
+                    raise mismatch("out or window", "given", "neither, as the result is a tuple")
+                return run(self._op, self._recipe, self._describe(x, self._recipe), None)
             target = None if out is None else describe_target(out, self._device)
             if target is not None and target.views[0] != self._recipe.dst:
                 _require_layout(target.views[0], self._recipe.dst, "out")
@@ -91,7 +97,7 @@ class Plan:
             return out
 
     def _recipe_within(self, window: object) -> Recipe:
-        shape = self._dst.shape
+        shape = self._recipe.dst.shape
         if not (
             isinstance(window, Window)
             and len(window.ranges) == len(shape)
@@ -128,11 +134,11 @@ class Plan:
                     raise mismatch(f"x[{slot - 1}]", None, "an array, as the window reads it")
         if not present:
             library = library_for(self._device)
-            return Arrays(items, [0] * len(items), self._sources, self._device, library, True)
+            return Arrays(items, [0] * len(items), self._sources, self._device, library)
         given = describe_list(tuple([items[at] for at in present]), "x", present)
         if given.views == self._sources:
             return given
-        layouts = (member_of(view) for view in given.views for _ in range(count_of(view)))
+        layouts = (view.member() for view in given.views for _ in range(view.array_count))
         arrays, addresses = list(items), [0] * len(items)
         for at, layout, array, address in zip(
             present, layouts, given.items, given.addresses, strict=True

@@ -15,24 +15,24 @@ from restride._ops.operation import Operation
 
 
 def move_references(
-    op: Operation,
-    inputs: Arrays,
-    dst: View,
-    target: Arrays | None,
-    call: Callable[[Operation, Arrays], Any],
+    op: Operation, inputs: Arrays, dst: View, call: Callable[[Operation, Arrays], Any]
 ) -> Any:
+    """A new array with the shape of `dst`, or a tuple of them if the operation gives a list."""
     # Position 0 is what zero bytes of padding stand for.
-    elements = np.zeros(1 + sum(item.size for item in inputs.items), dst.dtype)
-    numbered, start = [], 1
+    parts, numbered, count = [np.zeros(1, dst.dtype)], [], 1
     for item in inputs.items:
-        elements[start : start + item.size] = item.reshape(-1)
-        numbered.append(describe(np.arange(start, start + item.size).reshape(item.shape), "x"))
-        start += item.size
-    positions = call(
-        op.for_itemsize(dst.dtype.itemsize), join(numbered, "x") if inputs.is_list else numbered[0]
-    )
-    result = elements[positions.reshape(-1)].reshape(dst.shape)
-    if target is not None:
-        target.items[0][...] = result
-        return target.items[0]
-    return result if result.strides == dst.strides else result.copy(order="F")
+        parts.append(item.reshape(-1))
+        numbered.append(describe(np.arange(count, count + item.size).reshape(item.shape), "x"))
+        count += item.size
+
+    def position_of(constant: Any) -> int:
+        parts.append(np.zeros(1, dst.dtype))
+        parts[-1][0] = constant
+        return sum(map(len, parts)) - 1
+
+    twin = op.on_positions(dst.dtype.itemsize, position_of)
+    positions = call(twin, join(numbered, "x") if inputs.views[0].is_list else numbered[0])
+    elements = np.concatenate(parts)
+    if op.gives_list:
+        return tuple(elements[part.reshape(-1)].reshape(part.shape) for part in positions)
+    return elements[positions.reshape(-1)].reshape(dst.shape)

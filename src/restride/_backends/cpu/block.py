@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from restride._backends.blocking import source_order
 from restride._backends.powers import floor_power_of_two
 from restride._core.moves import DST, SRC, Digit, Loop, Move, Unravel, advance
 from restride._core.simplify import simplify
 from restride._core.view import SLOT
+from restride._jit.pool import SCRATCH_BYTES
 
 from .row_kernel import RowKernel
-from .steps import LINE, Operand, Step
+from .spread_kernel import ELEMENTS, SpreadKernel
+from .steps import LINE, SCRATCH, Operand, Step
 from .tile import LANE, choose_tile
 from .tile_kernel import TileKernel
 from .unravel_kernel import UnravelKernel
@@ -19,7 +21,7 @@ from .unravel_kernel import UnravelKernel
 # From this length a row is worth one more store to align the others.
 _ALIGNED_ROW = 256
 # A streaming kernel looks ahead by rows of its table, so it lists up to this many one by one.
-_LISTED_ROWS = 1024
+LISTED_ROWS = 1024
 
 
 class Block(NamedTuple):
@@ -45,6 +47,41 @@ class Block(NamedTuple):
 
     def simplified(self) -> "Block":
         return Block(simplify(self.move), self.travel)
+
+    def without_unit_loops(self) -> "Block":
+        loops = tuple(loop for loop in self.move.loops if loop.extent > 1)
+        return Block(self.move._replace(loops=loops), self.travel)
+
+    def columns(self, *kept: int) -> "Block":
+        def pick(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple([values[at] for at in kept])
+
+        loops = tuple([Loop(extent, pick(strides)) for extent, strides in self.move.loops])
+        return Block(Move(loops, pick(self.move.origin), self.move.itemsize), pick(self.travel))
+
+
+class Scratch:
+    """Hands out the parts of a thread's scratch buffer."""
+
+    def __init__(self, used: int = 0) -> None:
+        self._used = used
+
+    def rest(self) -> "Scratch":
+        """What is still free, for a step that needs it only while it runs."""
+        return Scratch(self._used)
+
+    def take(self, move: Move, run_loops: int) -> tuple[int, list[int]]:
+        """The origin and strides of a block there: dense runs, an odd number of lines apart."""
+        strides, size = [], move.itemsize
+        for depth, loop in enumerate(reversed(move.loops)):
+            if depth == run_loops and size >= _ALIGNED_ROW:
+                size = (-(-size // LINE) | 1) * LINE
+            strides.append(size)
+            size *= loop.extent
+        origin = SCRATCH + self._used
+        self._used += size + -size % LINE + LINE
+        assert self._used <= SCRATCH_BYTES
+        return origin, strides[::-1]
 
 
 def dst_run(move: Move) -> tuple[int, int]:
@@ -90,13 +127,26 @@ def _row_step(block: Block, prefetch: bool, stream: bool) -> Step:
     length, loops = block.move.itemsize, list(block.move.loops)
     if not stream:
         loops = [loops[at] for at in reversed(source_order(loops))]
-    elif prod([loop.extent for loop in loops]) <= _LISTED_ROWS:
+    elif prod([loop.extent for loop in loops]) <= LISTED_ROWS:
         loops.append(Loop(1, (0, 0)))
     width = min(floor_power_of_two(length), LINE)
     stream = stream and width == LINE
     aligned = stream or length >= _ALIGNED_ROW
     kernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
     return Step(kernel, block.operands(), tuple(loops), (1,) * len(loops), (length,), length)
+
+
+def spread_step(block: Block, prefetch: bool) -> Step | None:
+    """A faster copy into scratch, for dense elements that go there at a small pitch."""
+    move = block.move
+    if move.conversion or move.unravel or not move.loops:
+        return None
+    extent, (pitch, stride) = move.loops[-1]
+    if extent < ELEMENTS or not stride == move.itemsize < pitch <= LANE:
+        return None
+    kernel = SpreadKernel(move.itemsize, pitch, prefetch, spans_arrays(move))
+    steps = (*[1] * (len(move.loops) - 1), ELEMENTS)
+    return Step(kernel, block.operands(), move.loops, steps, (), ELEMENTS * move.itemsize)
 
 
 def unravel_step(block: Block, unravel: Unravel) -> Step:

@@ -38,7 +38,7 @@ class _Sweep(IntEnum):
 
 
 class _Step(IntEnum):
-    WORDS, KERNEL, OPERAND_COUNT, OPERANDS = range(4)
+    WORDS, KERNEL, ONCE, OPERAND_COUNT, OPERANDS = range(5)
 
 
 class _Operand(IntEnum):
@@ -59,7 +59,7 @@ def pack(tasks: Sequence[Task], shift: int, address_of: Callable[[Kernel], int])
             words += (sweep.visits, sweep.step, sweep.last)
         for step in task.steps:
             step_start = len(words)
-            words += (0, address_of(step.kernel), len(step.operands))
+            words += (0, address_of(step.kernel), step.once, len(step.operands))
             for unresolved, operand in zip(step.kernel.unresolved, step.operands, strict=True):
                 words += (unresolved, operand.origin, *reversed(operand.strides))
             words += nest.pack(step)
@@ -112,13 +112,16 @@ def _emit(_: None, target: Processor) -> str:
                 b.jump_if(block < task_end, found)
                 task.set(_after(task.get(), b.field(task.get(), _Task.WORDS)))
                 task_start.set(task_end)
-            _emit_block(b, job, scratch, task.get(), block - task_start.get())
+            number = block - task_start.get()
+            _emit_block(b, job, scratch, task.get(), number, number.equals(0) | block.equals(first))
     if target.is_x86:  # Streaming stores are not ordered with the others.
         b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()
 
 
-def _emit_block(b: Builder, job: Value, scratch: Value, task: Value, block: Value) -> None:
+def _emit_block(
+    b: Builder, job: Value, scratch: Value, task: Value, block: Value, is_first: Value
+) -> None:
     """`positions` and `addresses` each have two halves: for this block and for the next."""
     positions, addresses = b.buffer(2 * _MAX_SWEEPS), b.buffer(2 * _MAX_OPERANDS)
     sweep_count, sweeps = b.field(task, _Task.SWEEP_COUNT), _after(task, _Task.SWEEPS)
@@ -155,9 +158,9 @@ def _emit_block(b: Builder, job: Value, scratch: Value, task: Value, block: Valu
                 address.set(base + (address.get() - (slot << shift)))
             b.set_field(addresses, half * _MAX_OPERANDS + number, address.get())
         loops = _after(operands, operand_count * operand_words)
-        b.call(
-            b.field(step, _Step.KERNEL), loops, addresses, _after(addresses, _MAX_OPERANDS), arrays
-        )
+        with b.when(is_first | b.field(step, _Step.ONCE).equals(0)):
+            coming = _after(addresses, _MAX_OPERANDS)
+            b.call(b.field(step, _Step.KERNEL), loops, addresses, coming, arrays)
         next_step.set(_after(step, b.field(step, _Step.WORDS)))
 
 

@@ -19,7 +19,7 @@ _MIN_ROW_BYTES = 2048
 
 def peelable_loop(move: Move) -> int | None:
     """The position of the loop along the output's rows, if all rows are aligned alike."""
-    if move.nbytes < MIN_BYTES or move.itemsize > LANE or move.unravel:
+    if move.nbytes < MIN_BYTES or move.itemsize > LANE or any(move[3:]):
         return None
     run = move.itemsize
     for at, (extent, strides) in reversed(list(enumerate(move.loops))):
@@ -34,7 +34,7 @@ def peelable_loop(move: Move) -> int | None:
 
 
 def peel(move: Move, address: int) -> list[Move]:
-    """The move in parts, for an output at `address`. The ends overlap the body to be whole tiles."""
+    """The move in parts, for an output at `address`. Each end is a whole tile."""
     at = peelable_loop(move)
     if at is None:
         return [move]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from restride._build_lock import BUILD_LOCK
 from restride._core.moves import Move, describe
 from restride._core.operands import Arrays
+from restride._core.simplify import simplify
 from restride._jit import compiler, pool
 from restride._jit.processor import Processor, host
 from restride._jit.thread_count import get_num_threads
 
 from . import driver, peel, stretch
-from .schedule import Schedule
+from .schedule import Schedule, traffic
 from .steps import LINE, Kernel, Task
 
 # Less than this per thread, and waking a worker takes longer than the work.
@@ -72,18 +73,20 @@ class CpuProgram:
     def __init__(self, moves: Sequence[Move], array_count: int, widest_span: int) -> None:
         self._shift = shift = driver.slot_shift(array_count)
         driver.require_addressable(widest_span, shift)
-        self._moves = moves
+        # Several moves stay as they are: their outer loops show which share lines.
+        self._moves = moves = [simplify(moves[0])] if len(moves) == 1 else moves
         self._code = _generate_or_stretch(moves, shift)
         self._driver = driver.driver()
         job = _job(self._code, shift)
         # By the output's offset in its cache line.
         self._variants = {0: (job, self._code)}
-        nbytes = sum([move.nbytes for move in moves])
-        self._useful_threads = max(1, min(job[driver.Job.BLOCKS], nbytes // BYTES_PER_THREAD))
+        self._useful_threads = max(
+            1, min(job[driver.Job.BLOCKS], traffic(moves) // BYTES_PER_THREAD)
+        )
 
     def _variant(self, offset: int) -> "tuple[array[int], _Code]":
-        parts = [part for move in self._moves for part in peel.peel(move, offset)]
-        if len(parts) == len(self._moves):
+        parts = peel.peel(self._moves[0], offset) if len(self._moves) == 1 else []
+        if len(parts) <= 1:
             return self._variants.setdefault(offset, self._variants[0])
         with BUILD_LOCK:
             code = _generate(parts, self._shift)
@@ -109,7 +112,7 @@ class CpuProgram:
         lines = [
             f"instruction set: {isa.name} ({isa.vector_bytes}-byte vectors)",
             f"threads: {self._threads()}",
-            *(f"move: {describe(move)}" for move in self._moves),
+            *(f"move: {describe(simplify(move))}" for move in self._moves),
         ]
         for task in self._code.tasks:
             sweeps = " x ".join(f"{sweep.extent} by {sweep.step}" for sweep in task.sweeps)

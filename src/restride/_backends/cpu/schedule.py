@@ -6,14 +6,17 @@ to a scratch buffer in the cache, and a *flush* streams that out as whole aligne
 the output's alignment.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
+from restride._core.bounds import resolve_limits
+from restride._core.conversion import Conversion
 from restride._core.moves import DST, SRC, Loop, Move
-from restride._jit.pool import SCRATCH_BYTES
 
-from .block import Block, copy_step, dst_run, unravel_step
-from .steps import CONSTANTS, LINE, SCRATCH, Step, Sweep, Task
+from .block import Block, Scratch, copy_step, dst_run, spread_step, unravel_step
+from .converting import converting_steps
+from .segments import Segments, group
+from .steps import CONSTANTS, Step, Sweep, Task
 from .tile import LANE
 
 # From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
@@ -28,17 +31,28 @@ MIN_UNSTAGED_RUN = 1024
 STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
 # In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
 DIRECT = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
+# A conversion's or a segment's block has several steps, and so more to spread their cost over.
+SEVERAL_STEPS_BYTES = 16 << 10
+
+
+def traffic(moves: Sequence[Move]) -> int:
+    """Half of the bytes that are read and written, which for a plain move is its size."""
+    return sum([move.nbytes + move.nbytes_read for move in moves]) // 2
 
 
 class Schedule:
-    """The tasks for a program's simplified moves, and the constant bytes that they read."""
+    """The tasks for a program's moves, and the constant bytes that they read."""
 
     def __init__(self, moves: Sequence[Move], vector_bytes: int) -> None:
-        self.nbytes = sum([move.nbytes for move in moves])
         self.constants = bytearray()
         self._vector_bytes = vector_bytes
-        self._prefetch = self.nbytes >= STREAM_BYTES
-        self.tasks = [self._task(self._with_constant(move)) for move in moves]
+        self._prefetch = traffic(moves) >= STREAM_BYTES
+        self._stream = self._prefetch and 2 * sum([move.nbytes for move in moves]) >= STREAM_BYTES
+        boxes = [self._with_constant(box) for move in moves for box in resolve_limits(move)]
+        self.tasks = [
+            self._segment_task(item) if isinstance(item, Segments) else self._task(item)
+            for item in group(boxes)
+        ]
 
     def _with_constant(self, move: Move) -> Move:
         """Turns a fill into a copy from the constants."""
@@ -50,51 +64,97 @@ class Schedule:
         return move._replace(origin=origin, fill=None)
 
     def _task(self, move: Move) -> Task:
-        if move.unravel:
-            sweeps, block = _cut(move, DIRECT._replace(dst_run=DIRECT.least, src_run=1))
-            return Task(sweeps, (unravel_step(block, move.unravel),))
         run = dst_run(move)[0]
-        stream = self._prefetch and run >= MIN_STREAMED_RUN
+        stream = self._stream and run >= MIN_STREAMED_RUN
+        goal = STAGED if stream or (self._prefetch and move.conversion) else DIRECT
+        if move.unravel:
+            goal = goal._replace(dst_run=DIRECT.least, src_run=1)
+        if move.conversion:
+            sweeps, block = _cut_converting(move, move.conversion, goal)
+            return Task(sweeps, tuple(self._steps(block, Scratch(), stream)))
+        if move.unravel:
+            sweeps, block = _cut(move, move.itemsize, goal)
+            return Task(sweeps, (unravel_step(block, move.unravel),))
         staged = stream and move.itemsize < min(run, MIN_UNSTAGED_RUN)
-        wide = move.itemsize > LANE
-        if wide:  # A block may hold a part of a wide element.
+        if move.itemsize > LANE:  # A block may hold a part of a wide element.
             move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
-        sweeps, block = _cut(move, STAGED if stream else DIRECT)
-        if staged:
-            return Task(sweeps, self._staged_steps(block, stream))
-        block = block.simplified() if wide else block
-        step = copy_step(block, self._vector_bytes, prefetch=self._prefetch, stream=stream)
-        return Task(sweeps, (step,))
+        sweeps, block = _cut(move, move.itemsize, goal)
+        if not staged:
+            return Task(sweeps, (self._copy(block, self._prefetch, stream),))
+        place = Scratch().take(block.move, dst_run(block.move)[1])
+        stage = self._copy(block.rerouted(DST, *place), self._prefetch)
+        return Task(sweeps, (stage, self._copy(block.rerouted(SRC, *place), False, stream)))
 
-    def _staged_steps(self, block: Block, stream: bool) -> tuple[Step, ...]:
-        strides = _scratch_strides(block.move)
-        stage = self._copy(block.rerouted(DST, SCRATCH, strides), self._prefetch)
-        return stage, self._copy(block.rerouted(SRC, SCRATCH, strides), False, stream)
+    def _segment_task(self, segments: Segments) -> Task:
+        slab, first = segments.slab_bytes, max(segments.moves, key=lambda move: move.nbytes)
+        goal = BlockGoal(SEVERAL_STEPS_BYTES, 1, SEVERAL_STEPS_BYTES, 2 * SEVERAL_STEPS_BYTES)
+        columns = (segments.origin, *(at for move in segments.moves for at in move.origin))
+        sweeps, whole = _cut(Move(segments.outer, columns, slab), slab, goal)
+        slabs, scratch = whole.columns(0, 0), Scratch()
+        # Small elements at a pitch are merged in the scratch buffer, even if the output is cached.
+        staged = self._stream or first.nbytes < LANE
+        origin, strides = scratch.take(slabs.move, dst_run(slabs.move)[1])
+        steps, column = [], 1
+        for move in segments.moves:
+            own = whole.columns(*range(column, column + len(move.origin)))
+            column += len(move.origin)
+            if staged:
+                own = own.rerouted(DST, origin + move.origin[DST] - segments.origin, strides)
+            block = Block(
+                move._replace(loops=own.move.loops + move.loops, origin=own.move.origin), own.travel
+            ).simplified()
+            spread = spread_step(block, self._prefetch) if staged else None
+            own_steps = [spread] if spread else self._steps(block, scratch.rest(), False)
+            steps += [step._replace(once=False) for step in own_steps]  # They share the scratch.
+        if staged:
+            steps.append(self._copy(slabs.rerouted(SRC, origin, strides), False, self._stream))
+        return Task(sweeps, tuple(steps))
+
+    def _steps(self, block: Block, scratch: Scratch, stream: bool) -> Iterator[Step]:
+        if conversion := block.move.conversion:
+            yield from converting_steps(
+                block,
+                conversion,
+                scratch,
+                self._vector_bytes,
+                prefetch=self._prefetch,
+                stream=stream,
+            )
+        elif block.move.unravel:
+            yield unravel_step(block, block.move.unravel)
+        else:
+            yield self._copy(block, self._prefetch)
 
     def _copy(self, block: Block, prefetch: bool, stream: bool = False) -> Step:
         return copy_step(block.simplified(), self._vector_bytes, prefetch=prefetch, stream=stream)
 
 
-def _cut(move: Move, goal: BlockGoal) -> tuple[tuple[Sweep, ...], Block]:
+def _cut_converting(
+    move: Move, conversion: Conversion, goal: BlockGoal
+) -> tuple[tuple[Sweep, ...], Block]:
+    """The goal is in bytes of each side, and the block's size in those that may be staged."""
+    varying = [
+        dtype.itemsize
+        for column, dtype in enumerate(conversion.parameters, SRC + 1)
+        if any(loop.strides[column] for loop in move.loops)
+    ]
+    size = max(move.itemsize, conversion.src.itemsize + sum(varying))
+    goal = goal._replace(
+        dst_run=goal.dst_run * size // move.itemsize,
+        src_run=goal.src_run * size // conversion.src.itemsize,
+        least=max(goal.least, SEVERAL_STEPS_BYTES * (1 + len(varying))),
+        granule=goal.granule * size // min(move.itemsize, conversion.src.itemsize),
+    )
+    return _cut(move, size, goal)
+
+
+def _cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[Sweep, ...], Block]:
     """The sweeps from block to block, and the first block."""
     loops, by_src = move.loops, source_order(move.loops)
-    extents = choose_block(loops, by_src, move.itemsize, goal)
+    extents = choose_block(loops, by_src, itemsize, goal)
     inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
     # Blocks follow the source: loads wait for memory, and streaming stores do not (TTC-57: +14%).
     outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
     sweeps = tuple([Sweep(loops[at].extent, extents[at]) for at in outer])
     travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
     return sweeps, Block(Move(tuple(inner), *move[1:]), travel or ((),) * len(move.origin))
-
-
-def _scratch_strides(move: Move) -> list[int]:
-    """A block's layout in scratch: the output's runs, an odd number of lines apart."""
-    run, run_loops = dst_run(move)
-    strides, size = [], move.itemsize
-    for depth, loop in enumerate(reversed(move.loops)):
-        if depth == run_loops and run >= MIN_STREAMED_RUN:
-            size = (-(-size // LINE) | 1) * LINE
-        strides.append(size)
-        size *= loop.extent
-    assert size <= SCRATCH_BYTES
-    return strides[::-1]

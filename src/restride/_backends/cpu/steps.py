@@ -66,6 +66,7 @@ class Step(NamedTuple):
     steps: tuple[int, ...]
     constants: tuple[int, ...]
     body_bytes: int
+    once: bool = False  # It gives the same in every block, so it runs in the first of a series.
 
     def sweeps(self) -> list[Sweep]:
         return [Sweep(loop.extent, step) for loop, step in zip(self.loops, self.steps, strict=True)]

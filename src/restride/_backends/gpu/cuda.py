@@ -14,6 +14,7 @@ from restride._core.operands import Arrays
 from .dialect import CUDA, KERNEL_NAME, Target
 from .launch import ALIGNED, Launch, alignments_of, explain, launches_of
 from .schedule import schedule
+from .work import Alignments
 
 try:
     import cuda.core
@@ -25,6 +26,11 @@ except ImportError as error:
 
 # Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments.
 TARGET = Target(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
+
+
+def target_for(capability: tuple[int, int]) -> Target:
+    has_float8 = tuple(capability) >= (8, 9)
+    return TARGET._replace(abilities=TARGET.abilities | {"float8"}) if has_float8 else TARGET
 
 
 def _checked(answer: tuple[Any, ...]) -> Any:
@@ -45,6 +51,7 @@ class _Device(NamedTuple):
     name: str
     architecture: str
     context: Any
+    target: Target
 
 
 @cache
@@ -53,7 +60,7 @@ def _device(index: int) -> _Device:
     device = cuda.core.Device(index)
     # PyTorch, CuPy and JAX all use the primary context.
     context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
-    return _Device(device.name, f"sm_{device.arch}", context)
+    return _Device(device.name, f"sm_{device.arch}", context, target_for(device.compute_capability))
 
 
 def compile_source(text: str, architecture: str) -> bytes:
@@ -76,6 +83,20 @@ def _load(text: str, architecture: str) -> tuple[Any, Any]:
     return driver.CUfunction(int(kernel.handle)), (module, kernel)
 
 
+def _launch(function: Any, groups: int, threads: int, stream: Any, words: "array[int]") -> None:
+    """The driver takes a list of pointers to arguments. Word 0 becomes that; the rest is ours."""
+    start = words.buffer_info()[0]
+    words[0] = start + words.itemsize
+    _checked(driver.cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, start, 0))
+
+
+_UPLOAD_WORDS = 1000
+_UPLOAD = f"""
+struct Arguments {{ unsigned *to; long long count; unsigned words[{_UPLOAD_WORDS}]; }};
+extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
+  if (threadIdx.x < a.count) a.to[threadIdx.x] = a.words[threadIdx.x];
+}}"""
+
 _stream = lru_cache(maxsize=64)(driver.CUstream)
 
 
@@ -83,12 +104,12 @@ class CudaProgram:
     def __init__(self, moves: Sequence[Move], index: int) -> None:
         self._moves, self._device = moves, _device(index)
         self._context = int(self._device.context)
-        self._variants: dict[tuple[int, int], list[Launch[Any]]] = {}
+        self._variants: dict[Alignments, list[Launch[Any]]] = {}
 
-    def prepare(self, alignments: tuple[int, int] = ALIGNED) -> list[Launch[Any]]:
+    def prepare(self, alignments: Alignments = ALIGNED) -> list[Launch[Any]]:
         with BUILD_LOCK:
             launches = []
-            for kernel in schedule(self._moves, alignments, TARGET):
+            for kernel in schedule(self._moves, alignments, self._device.target):
                 launches += launches_of(kernel, _load(kernel.text, self._device.architecture)[0])
         self._variants[alignments] = launches
         return launches
@@ -100,20 +121,35 @@ class CudaProgram:
                 return self.run(*groups)
             finally:
                 driver.cuCtxPopCurrent()
+        stream = _stream(groups[1].library.stream(groups[1]))
+        if len(groups) > 2:
+            groups = (
+                *groups[:2],
+                *(self._uploaded(given, groups[1], stream) for given in groups[2:]),
+            )
         alignments = alignments_of(groups)
         addresses = [address for group in groups for address in group.addresses]
-        stream = _stream(groups[1].library.stream(groups[1]))
         for function, slots, blocks, threads, numbers in self._variants.get(
             alignments
         ) or self.prepare(alignments):
-            # The driver takes a list of pointers to arguments. Ours is one, and follows the list.
             words = array("q", [0, *[addresses[slot] for slot in slots]]) + numbers
-            start = words.buffer_info()[0]
-            words[0] = start + words.itemsize
-            _checked(
-                driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, start, 0)
-            )
+            _launch(function, blocks, threads, stream, words)
         return None
 
+    def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
+        """Float32 values from the host travel as a kernel's argument. A copy could not be captured."""
+        if parameter.device != "cpu":
+            return parameter
+        with BUILD_LOCK:
+            function = _load(_UPLOAD, self._device.architecture)[0]
+        placed = inputs.library.allocate(parameter.views[0], inputs)
+        values, most = parameter.items[0].tobytes(), 4 * _UPLOAD_WORDS
+        for start in range(0, len(values), most):
+            part = values[start : start + most]
+            words = array("q", (0, placed.addresses[0] + start, len(part) // 4))
+            words.frombytes(part.ljust(most, b"\0"))
+            _launch(function, 1, _UPLOAD_WORDS, stream, words)
+        return placed
+
     def explain(self, assembly: bool) -> str:
-        return explain(self._moves, TARGET, self._device.name, assembly)
+        return explain(self._moves, self._device.target, self._device.name, assembly)

@@ -1,6 +1,6 @@
 """What CUDA C++ and OpenCL C 1.2 spell differently, and what a device allows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 KERNEL_NAME = "restride_move"
@@ -12,6 +12,8 @@ class Dialect(NamedTuple):
     name: str
     prelude: str
     signature: Callable[[int, int], str]
+    doubles: str  # What a kernel that computes with them needs first.
+    instructions: Mapping[str, str]  # Bodies of functions of `x`, by the names in `convert.py`.
 
 
 class Target(NamedTuple):
@@ -20,6 +22,7 @@ class Target(NamedTuple):
     shared_bytes: int
     arrays: int  # In one launch, on each side.
     values: int  # Run-time numbers in one launch. Further ones are compiled in.
+    abilities: frozenset[str] = frozenset({"doubles", "exact division"})
 
 
 def _cuda_signature(arrays: int, threads: int) -> str:
@@ -41,6 +44,10 @@ def _opencl_signature(arrays: int, threads: int) -> str:
     )
 
 
+_SATURATE = (
+    'u16 y; asm("cvt.rn.satfinite.{}x2.f32 %0, %1, %2;" : "=h"(y) : "f"(0.0f), "f"(x)); return y;'
+)
+
 CUDA = Dialect(
     "CUDA",
     """\
@@ -55,10 +62,20 @@ typedef unsigned long long u64;
 #define THREAD threadIdx.x
 #define GROUP blockIdx.x
 #define MUL_HIGH __umulhi
+#define AS_FLOAT __uint_as_float
+#define FLOAT_BITS __float_as_uint
+#define RINT rintf
 #define UINT2 make_uint2
 #define UINT4 make_uint4
 FUNCTION u8 *in_global_memory(u8 *p) { __builtin_assume(__isGlobal(p)); return p; }""",
     _cuda_signature,
+    "#define AS_DOUBLE __longlong_as_double\n#define DOUBLE_BITS __double_as_longlong",
+    {
+        "from float16": 'float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"((u16)x)); return y;',
+        "to float16": 'u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;',
+        "saturate to float8_e4m3fn": _SATURATE.format("e4m3"),
+        "saturate to float8_e5m2": _SATURATE.format("e5m2"),
+    },
 )
 
 OPENCL = Dialect(
@@ -75,7 +92,17 @@ typedef ulong u64;
 #define THREAD ((u32)get_local_id(0))
 #define GROUP ((u32)get_group_id(0))
 #define MUL_HIGH mul_hi
+#define AS_FLOAT as_float
+#define FLOAT_BITS as_uint
+#define RINT rint
+#pragma OPENCL FP_CONTRACT OFF
 #define UINT2(x, y) ((uint2)(x, y))
 #define UINT4(x, y, z, w) ((uint4)(x, y, z, w))""",
     _opencl_signature,
+    "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
+    "#define AS_DOUBLE as_double\n#define DOUBLE_BITS as_ulong",
+    {
+        "from float16": "u16 bits = x; return vload_half(0, (const half *)&bits);",
+        "to float16": "u16 bits; vstore_half_rte(x, 0, (half *)&bits); return bits;",
+    },
 )

@@ -3,6 +3,8 @@
 It is the fastest where both sides run the same way, and it can do any move.
 """
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from math import gcd, prod
 
 import numpy as np
@@ -10,33 +12,38 @@ import numpy as np
 from restride._core.moves import DST, SRC, Loop
 
 from .dialect import Target
-from .source import Kernel, Odometer, Source, Words, joined, moved
-from .work import COUNT, VECTOR, Work, alignment_of
+from .elements import converted, summed
+from .source import Kernel, Odometer, Source, Words, joined, moved, separated
+from .work import VECTOR, Work, alignment_of
 
-# Loads in flight for each thread.
+# Loads in flight for each thread. A sum has enough of them in one chunk.
 CHUNKS_PER_THREAD = 4
+# Elements that are tested one by one are loaded one by one; with fewer, a warp's loads are closer.
+MAX_TESTED_ELEMENTS = 8
+MAX_SUMMED_ELEMENTS = 2
+_MAX_UNROLLED_TERMS = 32
 
 
 def contiguous_width(work: Work, side: int) -> int:
     """The widest aligned access that the innermost loop allows on one side."""
     move = work.move
-    if not move.loops or move.loops[-1].strides[side] != move.itemsize:
-        return move.itemsize
+    size = move.itemsize if side == DST else move.src_itemsize
+    if not move.loops or move.loops[-1].strides[side] != size:
+        return gcd(size, work.alignment_in(side))
     *outer, inner = move.loops
-    strides = [loop.strides[side] for loop in outer]
-    return alignment_of(
-        work.alignments[side], move.origin[side], inner.extent * move.itemsize, *strides
-    )
+    strides = [loop.strides[side] for loop in (*outer, *move.terms)]
+    return alignment_of(work.alignments[side], move.origin[side], inner.extent * size, *strides)
 
 
 def direct_kernel(work: Work, target: Target) -> Kernel:
     move, source = work.move, Source(work, target)
     *outer, inner = move.loops or [Loop(1, (0,) * len(move.origin))]
     width = contiguous_width(work, DST)
-    per_chunk = width // move.itemsize
+    most = MAX_SUMMED_ELEMENTS if move.terms else MAX_TESTED_ELEMENTS if move.limits else VECTOR
+    per_chunk = max(min(width // move.itemsize, most), 1)
     loops = [*outer, inner.scaled(inner.extent // per_chunk, per_chunk)]
-    chunks = prod(loop.extent for loop in loops)
-    per_group = source.threads * CHUNKS_PER_THREAD
+    chunks, turns = prod(loop.extent for loop in loops), 1 if move.terms else CHUNKS_PER_THREAD
+    per_group = source.threads * turns
 
     kind = source.counter_type(chunks + per_group)
     total, origin = source.value(chunks, kind), source.origin()
@@ -45,45 +52,96 @@ def direct_kernel(work: Work, target: Target) -> Kernel:
     reader = _Reader(source, inner, per_chunk)
     first = source.let(kind, f"(({kind})a.first + GROUP) * {per_group} + thread")
     pending = []
-    for turn in range(CHUNKS_PER_THREAD):
+    for turn in range(turns):
         number = source.let(kind, f"{first} + {turn * source.threads}")
         # A thread past the end reads the last chunk, so that no load waits for a branch.
         inside = source.let(kind, f"{number} < {total} ? {number} : {total} - 1")
         columns = source.named(moved(origin, odometer.indices(inside), strides))
         pending.append((number, columns, reader.read(columns)))
+    chunk_bytes = per_chunk * move.itemsize
     for number, columns, words in pending:
         with source.block(f"if ({number} < {total})"):
-            source.store(source.address(DST, columns), words, width)
-    return source.finish(-(-chunks // per_group), f"direct, {width}-byte stores")
+            address = source.address(DST, columns)
+            source.store(address, reader.convert(words, columns), chunk_bytes, alignment=width)
+    return source.finish(-(-chunks // per_group), f"direct, {min(width, chunk_bytes)}-byte stores")
 
 
 class _Reader:
-    """Reads the elements of one chunk."""
+    """Reads the elements of one chunk, and later converts them."""
 
     def __init__(self, source: Source, inner: Loop, count: int) -> None:
         self._source, self._count = source, count
-        work = source.work
-        self._size = work.move.itemsize
+        work, move = source.work, source.work.move
+        self._move, self._size = move, move.src_itemsize
         self._strides = [source.strides(inner)]
-        self._width = gcd(contiguous_width(work, SRC), count * self._size)
+        self._limits = [source.value(limit) for limit in move.limits]
+        self._terms = [source.strides(term) for term in move.terms]
+        one_by_one = move.limits or move.terms or work.digits
+        self._alignment = (
+            gcd(self._size, work.alignment_in(SRC)) if one_by_one else contiguous_width(work, SRC)
+        )
+        self._per_load = max(gcd(self._alignment, count * self._size) // self._size, 1)
         if work.digits:
-            kind = source.counter_type(prod(digit.extent for digit in work.digits))
-            self._odometer = Odometer(source, [digit.extent for digit in work.digits], kind)
+            extents = [digit.extent for digit in work.digits]
+            self._count_type = source.counter_type(prod(extents))
+            self._odometer = Odometer(source, extents, self._count_type)
             self._digit_strides = [[source.number(digit.stride)] for digit in work.digits]
-            self._count_type, self._width = kind, self._size
-        if work.move.fill is not None:
-            pattern = np.frombuffer(work.move.fill * (VECTOR // self._size), "<u4")
+        self._fill = ["0"] * 4
+        if move.fill is not None:
+            pattern = np.frombuffer(move.fill * (VECTOR // self._size), "<u4")
             self._fill = [source.value(int(word), "u32") for word in pattern]
 
+    def _at(self, columns: Sequence[str], element: int) -> list[str]:
+        return moved(columns, [str(element)], self._strides)
+
     def read(self, columns: list[str]) -> Words:
-        source, width = self._source, self._width
-        if source.work.move.fill is not None:
+        if self._move.is_fill:
             return self._fill[: -(-self._count * self._size // 4)]
-        parts = []
-        for element in range(0, self._count, width // self._size):
-            at = moved(columns, [str(element)], self._strides)
-            if source.work.digits:
-                indices = self._odometer.indices(source.let(self._count_type, at[COUNT]))
-                (at[SRC],) = moved([at[SRC]], indices, self._digit_strides)
-            parts.append(source.load(source.address(SRC, at), width))
-        return joined(parts, width)
+        if self._move.terms:
+            return self._sum(columns)
+        loads = [self._load(self._at(columns, at)) for at in range(0, self._count, self._per_load)]
+        return joined(loads, self._per_load * self._size)
+
+    def _load(self, at: list[str]) -> Words:
+        source, width = self._source, self._per_load * self._size
+        if source.work.digits:
+            indices = self._odometer.indices(source.let(self._count_type, at[-1]))
+            (at[SRC],) = moved([at[SRC]], indices, self._digit_strides)
+        if not self._limits:
+            return source.load(source.address(SRC, at), width, alignment=self._alignment)
+        words = [source.let("u32", word) for word in separated(self._fill, width, 1)[0]]
+        coordinates = zip(at[-len(self._limits) :], self._limits, strict=True)
+        inside = " && ".join(
+            f"(uoffset)({value}) < (uoffset){limit}" for value, limit in coordinates
+        )
+        with source.block(f"if ({inside})"):
+            source.assign(
+                words, source.load(source.address(SRC, at), width, alignment=self._alignment)
+            )
+        return words
+
+    def _sum(self, columns: list[str]) -> Words:
+        """A term that is out of range adds +0, which changes no sum that began at +0."""
+        source, terms = self._source, self._move.terms
+        totals = [
+            [source.let("u32", "0") for _ in range(-(-self._size // 4))] for _ in range(self._count)
+        ]
+        unrolled = prod(term.extent for term in terms) <= _MAX_UNROLLED_TERMS
+        with ExitStack() as loops:
+            turns = [
+                loops.enter_context(source.loop(t.extent, t.extent if unrolled else 1))
+                for t in terms
+            ]
+            start = moved(columns, turns, self._terms)
+            for element, total in enumerate(totals):
+                source.assign(total, summed(source, total, self._load(self._at(start, element))))
+        return joined(totals, self._size)
+
+    def convert(self, words: Words, columns: list[str]) -> Words:
+        if self._move.terms or not self._move.conversion:
+            return words
+        elements = separated(words, self._size, self._count)
+        results = [
+            converted(self._source, bits, self._at(columns, at)) for at, bits in enumerate(elements)
+        ]
+        return joined(results, self._move.itemsize)

@@ -7,17 +7,17 @@ from typing import Generic, NamedTuple, TypeVar
 
 from restride._core.moves import Move, describe
 from restride._core.operands import Arrays
+from restride._core.simplify import simplify
 
 from .dialect import Target
 from .schedule import schedule
 from .source import Kernel
-from .work import VECTOR
+from .work import VECTOR, Alignments
 
 Code = TypeVar("Code")
 
 # Some OpenCL devices count work items in 32 bits. A larger grid takes several launches.
 MAX_GROUPS = 1 << 22
-ALIGNED = (VECTOR, VECTOR)
 
 
 class Launch(NamedTuple, Generic[Code]):
@@ -43,15 +43,18 @@ def launches_of(kernel: Kernel, code: Code) -> list[Launch[Code]]:
     ]
 
 
-def alignments_of(groups: Sequence[Arrays]) -> tuple[int, int]:
-    """Code depends on how the outputs and the inputs are aligned, which a layout does not say."""
-    return gcd(VECTOR, *groups[0].addresses), gcd(VECTOR, *groups[1].addresses)
+def alignments_of(groups: Sequence[Arrays]) -> Alignments:
+    """Code depends on how the arrays are aligned, which a layout does not say."""
+    return tuple([gcd(VECTOR, *group.addresses) for group in groups])
+
+
+ALIGNED = (VECTOR, VECTOR)  # A plan's arrays as their libraries allocate them.
 
 
 def explain(moves: Sequence[Move], target: Target, device: str, source: bool) -> str:
     kernels = schedule(moves, ALIGNED, target)
     lines = [f"dialect: {target.dialect.name}, for {device}"]
-    lines += [f"move: {describe(move)}" for move in moves]
+    lines += [f"move: {describe(simplify(move))}" for move in moves]
     lines += [f"{kernel.groups} groups: {kernel.summary}" for kernel in kernels]
     if source:
         lines += ["", *dict.fromkeys(kernel.text for kernel in kernels)]

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import pyopencl as cl
+import pyopencl.array
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.errors import DeviceError, ValidationError
@@ -17,6 +18,7 @@ from restride._core.operands import Arrays
 from .dialect import KERNEL_NAME, OPENCL, Target
 from .launch import Launch, alignments_of, explain, launches_of
 from .schedule import schedule
+from .work import Alignments
 
 _MAX_THREADS = 256
 _MAX_SHARED_BYTES = 47 << 10
@@ -32,18 +34,24 @@ def target_for(device: Any) -> Target:
     most_threads = min(_MAX_THREADS, device.max_work_group_size, device.max_work_item_sizes[0])
     words = device.max_parameter_size // 8
     arrays = max(1, min(_MAX_ARRAYS, words // 8))  # Each takes two words, on either side.
+    abilities = {
+        "doubles": "cl_khr_fp64" in device.extensions,
+        "exact division": device.single_fp_config
+        & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT,
+    }
     return Target(
         OPENCL,
         threads=1 << most_threads.bit_length() - 1,
         shared_bytes=min(_MAX_SHARED_BYTES, device.local_mem_size * 15 // 16),
         arrays=arrays,
         values=min(words - 2 * (arrays + 5) - 2, 200),
+        abilities=frozenset(name for name, present in abilities.items() if present),
     )
 
 
-def _build_options(device: Any) -> str:
-    exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-    return "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * bool(exact)
+def _build_options(target: Target) -> str:
+    exact = "exact division" in target.abilities
+    return "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact
 
 
 @lru_cache(maxsize=512)
@@ -53,20 +61,30 @@ def _build(context: Any, device: Any, text: str, options: str) -> Any:
         return cl.Kernel(cl.Program(context, text).build(options, [device]), KERNEL_NAME)
 
 
+def _uploaded(parameter: Arrays, queue: Any) -> Arrays:
+    """A parameter from the host becomes a buffer, which copies it without waiting for the queue."""
+    if parameter.device != "cpu":
+        return parameter
+    values = parameter.items[0].reshape(-1)
+    flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+    buffer = cl.Buffer(queue.context, flags, hostbuf=values)
+    return parameter._replace(
+        items=[cl.array.Array(queue, values.shape, values.dtype, data=buffer)], addresses=[0]
+    )
+
+
 class OpenClProgram:
     def __init__(self, moves: Sequence[Move], device: Any) -> None:
         self._moves, self._device = moves, device
-        self._variants: dict[tuple[Any, tuple[int, int]], list[Launch[Any]]] = {}
+        self._variants: dict[tuple[Any, Alignments], list[Launch[Any]]] = {}
 
     def prepare(self) -> None:
         """Nothing can be built before the arrays have named their context."""
 
-    def _launches(
-        self, context: Any, alignments: tuple[int, int], target: Target
-    ) -> list[Launch[Any]]:
+    def _launches(self, context: Any, alignments: Alignments, target: Target) -> list[Launch[Any]]:
         device, launches = self._device, []
         for kernel in schedule(self._moves, alignments, target):
-            code = _build(context, device, kernel.text, _build_options(device))
+            code = _build(context, device, kernel.text, _build_options(target))
             # A kernel with many registers may allow fewer threads than its device does.
             allowed = code.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
             if allowed < target.threads:
@@ -80,6 +98,7 @@ class OpenClProgram:
         if not self._moves:
             return
         queue = groups[1].library.stream(groups[1])
+        groups = (*groups[:2], *(_uploaded(given, queue) for given in groups[2:]))
         arrays = [item for group in groups for item in group.items]
         present = [item for item in arrays if item is not None]
         key = (queue.context, alignments_of(groups))

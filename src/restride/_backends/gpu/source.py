@@ -34,24 +34,27 @@ class Kernel(NamedTuple):
 
 class Source:
     def __init__(self, work: Work, target: Target) -> None:
-        self.work, self.threads, self._target = work, target.threads, target
+        self.work, self.threads, self.target = work, target.threads, target
         # The mask tells the compiler the range, so that it can simplify divisions.
         self._lines = [f"  u32 thread = THREAD & {target.threads - 1};"]
         self._functions: dict[str, None] = {}
         self._values: list[int] = []
         self._depth, self._names = 1, 0
         move = work.move
+        move = move._replace(loops=move.loops + move.terms)
         extremes = [end for column in range(len(move.origin)) for end in move.reach(column)]
+        extremes += move.limits
         span = sum(abs(digit.stride) * digit.extent for digit in work.digits)
         # A sum of some of an offset's terms may be twice as far out as the offset itself.
         self.wide = 2 * (max(map(abs, extremes)) + span + VECTOR) >= _INT_LIMIT
 
     def finish(self, groups: int, summary: str) -> Kernel:
-        dialect, arrays = self._target.dialect, len(self.work.slots)
+        dialect, arrays = self.target.dialect, len(self.work.slots)
         text = [
             "typedef unsigned char u8;\ntypedef unsigned short u16;\ntypedef unsigned int u32;",
             dialect.prelude,
             f"typedef {'i64' if self.wide else 'int'} offset;",
+            f"typedef {'u64' if self.wide else 'u32'} uoffset;",
             f"typedef struct {{ PLACE at[{arrays}]; i64 first; i64 v[{len(self._values) + 1}]; }}"
             " Arguments;",
             *self._functions,
@@ -76,6 +79,10 @@ class Source:
         name = self.name()
         self.line(f"{kind} {name} = {expression};")
         return name
+
+    def assign(self, names: Words, values: Words) -> None:
+        for name, value in zip(names, values, strict=True):
+            self.line(f"{name} = {value};")
 
     def named(self, columns: Sequence[str]) -> list[str]:
         return [column if column.isdigit() else self.let("offset", column) for column in columns]
@@ -102,7 +109,7 @@ class Source:
 
     def value(self, number: int, kind: str = "offset") -> str:
         """A number that is passed at run time."""
-        if len(self._values) >= self._target.values:
+        if len(self._values) >= self.target.values:
             return f"({kind}){number}"
         self._values.append(number)
         return f"({kind})a.v[{len(self._values) - 1}]"
@@ -127,12 +134,28 @@ class Source:
     def address(self, side: int, columns: Sequence[str]) -> str:
         return f"(ARRAY({columns[ARRAY + side]}) + ({columns[side]}))"
 
-    def load(self, address: str, width: int, space: str = "GLOBAL") -> Words:
+    def load(
+        self, address: str, width: int, space: str = "GLOBAL", alignment: int = VECTOR
+    ) -> Words:
+        if alignment < width:
+            return joined(
+                [
+                    self.load(f"{address} + {at}", alignment, space)
+                    for at in range(0, width, alignment)
+                ],
+                alignment,
+            )
         kind = TYPES[width]
         name = self.let(kind if width > 4 else "u32", f"*({space} const {kind} *)({address})")
         return words_of(name, width)
 
-    def store(self, address: str, words: Words, width: int, space: str = "GLOBAL") -> None:
+    def store(
+        self, address: str, words: Words, width: int, space: str = "GLOBAL", alignment: int = VECTOR
+    ) -> None:
+        if alignment < width:
+            for at, part in enumerate(separated(words, alignment, width // alignment)):
+                self.store(f"{address} + {at * alignment}", part, alignment, space)
+            return
         kind = TYPES[width]
         value = f"UINT{len(words)}({', '.join(words)})" if width > 4 else f"({kind})({words[0]})"
         self.line(f"*({space} {kind} *)({address}) = {value};")

@@ -40,7 +40,7 @@ def _side(
     order: list[int],
     start: int,
 ) -> Side:
-    loops, size = work.move.loops, work.move.itemsize
+    loops, size = work.move.loops, work.move.itemsize if side == DST else work.move.src_itemsize
     axes = [at for at in order if extents[at] > 1]
     run: list[int] = []
     run_bytes = size
@@ -61,7 +61,7 @@ class TileLayout:
     def __init__(self, work: Work, steps: Sequence[int]) -> None:
         move = work.move
         loops: Sequence[Loop] = move.loops
-        self.size = move.itemsize
+        self.dst_size, self.src_size = move.itemsize, move.src_itemsize
         # Tiles start `steps` apart, which is less than their extent where they overlap.
         self.extents, self.steps = extents, steps = list(steps), list(steps)
         by_dst = list(reversed(range(len(loops))))
@@ -96,7 +96,7 @@ class TileLayout:
         # Neighbouring threads gather neighbouring chunks. If those lie an even number of vectors
         # apart, they meet in few banks; one unused vector between them makes the number odd.
         run = self._offsets(self.dst.run)
-        per_chunk = self.dst.width // self.size
+        per_chunk = self.dst.width // self.dst_size
         apart = abs(int(run[per_chunk])) if per_chunk < len(run) else 0
         self.skew = max(src.width, 4)
         self.period = apart if apart and apart % (2 * self.skew) == 0 else 0
@@ -117,7 +117,7 @@ class TileLayout:
         if self.dst.shifted:
             return None
         places = self.skewed(self.start + self._offsets(self.dst.rows + self.dst.run))
-        chunks = places.reshape(-1, self.dst.width // self.size)
+        chunks = places.reshape(-1, self.dst.width // self.dst_size)
         distances = chunks - chunks[:, :1]
         return distances[0].tolist() if (distances == distances[0]).all() else None
 

@@ -39,7 +39,7 @@ def load_tile(frame: TileFrame) -> None:
     with source.block(f"if ({inside})"):
         _load(frame, VECTOR, MAX_SHIFTED_LOADS, shifted=True)
     with source.block("else"):
-        _load(frame, layout.size, 4)
+        _load(frame, layout.src_size, 4)
 
 
 def _load(frame: TileFrame, width: int, most_in_flight: int, shifted: bool = False) -> None:

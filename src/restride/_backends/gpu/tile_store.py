@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from restride._core.moves import DST
 
+from .elements import converted
 from .source import joined
 from .tile_frame import TileFrame
 from .tile_layout import SECTOR
@@ -30,7 +31,7 @@ class TileStore:
     def __init__(self, frame: TileFrame) -> None:
         self._frame, self._source, self._layout = frame, frame.source, frame.layout
         layout, side = frame.layout, frame.layout.dst
-        self._size = layout.size
+        self._size = layout.dst_size
         self._length = side.run_bytes // self._size
         self._per_chunk, self._per_sector = side.width // self._size, SECTOR // self._size
         self._per_row = side.run_bytes // side.width
@@ -62,7 +63,11 @@ class TileStore:
         source, side, lanes = self._source, self._layout.dst, self._lanes
         row = source.let("u32", f"{item} / {lanes} % {side.row_count}")
         chunk = f"{item} / {lanes * side.row_count} * {lanes} + {item} % {lanes}"
-        if side.shifted and self._size < 4 and side.row_count % self._per_chunk == 0:
+        if (
+            side.shifted
+            and self._size == self._layout.src_size < 4
+            and side.row_count % self._per_chunk == 0
+        ):
             # A warp's rows start at different heights, so they must not share a bank.
             per_word = 4 // self._size
             spread = f"{row} % 4 * {per_word} + {row} / 4 % {per_word}"
@@ -85,7 +90,13 @@ class TileStore:
 
     def _write(self, row: _Row, first: str, spots: Sequence[str]) -> None:
         source, size = self._source, self._size
-        words = joined([source.load(spot, self._layout.size, "LOCAL") for spot in spots], size)
+        elements = []
+        for at, spot in enumerate(spots):
+            columns = self._frame.columns(row.columns, f"{first} + {at}", self._layout.dst.run)
+            elements.append(
+                converted(source, source.load(spot, self._layout.src_size, "LOCAL"), columns)
+            )
+        words = joined(elements, size)
         source.store(f"{row.address} + ({first}) * {size}", words, size * len(spots))
 
     def _body(self, row: _Row) -> str:
@@ -118,7 +129,7 @@ class TileStore:
 
     def _store_shifted_matrix(self) -> None:
         """Finds a thread's elements once, not for each chunk: 1-byte ones are bound by that."""
-        frame, source, layout = self._frame, self._source, self._layout
+        source, layout = self._source, self._layout
         (across,), (along,) = layout.dst.rows, layout.dst.run
         rows_per_turn, per_segment = source.threads // self._lanes, self._lanes * self._per_chunk
         number, start = self._place("thread")

@@ -20,4 +20,6 @@ def tiled_kernel(work: Work, layout: TileLayout, target: Target) -> Kernel:
         f"{'shifted ' * side.shifted}{side.width}-byte {verb}"
         for side, verb in ((layout.src, "loads"), (layout.dst, "stores"))
     )
-    return source.finish(frame.groups, f"tile {shape} of {layout.size}-byte elements, {accesses}")
+    return source.finish(
+        frame.groups, f"tile {shape} of {layout.src_size}-byte elements, {accesses}"
+    )

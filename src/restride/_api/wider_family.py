@@ -1,0 +1,184 @@
+"""The functions of the other moves."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, SupportsIndex
+
+from restride._arrays.describe import as_sequence, describe, describe_list, describe_one_or_list
+from restride._core.arguments import MAX_RANK, Integers
+from restride._core.errors import Naming
+from restride._ops.concat import Concat
+from restride._ops.flip import Flip
+from restride._ops.fold import Fold
+from restride._ops.geometry import Padding
+from restride._ops.im2col import Im2Col
+from restride._ops.interleave import Interleave
+from restride._ops.pad import Pad
+from restride._ops.rearrange import Rearrange, steps_for
+from restride._ops.tile import Tile
+from restride._ops.unfold import Unfold
+from restride._ops.unstack import Unstack
+from restride._runtime.call import call
+
+from .five_kernels import is_small
+
+
+def rearrange(
+    x: Any,
+    pattern: str,
+    /,
+    *,
+    out: Any = None,
+    dtype: Any = None,
+    sizes: Mapping[str, SupportsIndex] | None = None,
+    **axis_sizes: SupportsIndex,
+) -> Any:
+    """`einops.rearrange` as a dense copy, in one pass. A list of arrays is stacked on the way.
+
+    An axis that is named like a keyword gets its size in `sizes`.
+
+    >>> rs.rearrange(np.zeros((2, 8, 8, 3)), "b (h p) (w q) c -> b (h w) (p q c)", p=4, q=4).shape
+    (2, 4, 48)
+    """
+    with Naming("rearrange"):
+        op = Rearrange(pattern, sizes, axis_sizes)
+        if out is None and dtype is None and is_small(x) and x.size:
+            split, axes, merged = steps_for(pattern, op.sizes, x.shape)
+            if max(len(split), len(merged)) <= MAX_RANK:
+                return x.reshape(split).transpose(axes).copy().reshape(merged)
+        return call(op, describe_one_or_list(x, "x"), out, dtype)
+
+
+def concat(
+    arrays: Sequence[Any], axis: SupportsIndex | None = 0, *, out: Any = None, dtype: Any = None
+) -> Any:
+    """Joins arrays along an axis that they have, or flattened if `axis` is None.
+
+    >>> rs.concat([np.array([1, 2]), np.array([3])])
+    array([1, 2, 3])
+    """
+    with Naming("concat"):
+        return call(
+            Concat(axis), describe_list(as_sequence(arrays, "arrays"), "arrays"), out, dtype
+        )
+
+
+def unstack(x: Any, axis: SupportsIndex = 0) -> tuple[Any, ...]:
+    """A dense array for each index of an axis, from one pass over `x`.
+
+    >>> rs.unstack(np.array([[1, 2], [3, 4]]), axis=1)
+    (array([1, 3]), array([2, 4]))
+    """
+    with Naming("unstack"):
+        return tuple(call(Unstack(axis), describe(x, "x")))
+
+
+def flip(x: Any, axis: Integers | None = None, *, out: Any = None) -> Any:
+    """A dense copy of `x` with some axes reversed; by default all.
+
+    >>> rs.flip(np.array([1, 2, 3]))
+    array([3, 2, 1])
+    """
+    with Naming("flip"):
+        return call(Flip(axis), describe(x, "x"), out)
+
+
+def tile(x: Any, reps: Integers, *, out: Any = None) -> Any:
+    """Repeats `x` along each axis, as `np.tile`.
+
+    >>> rs.tile(np.array([1, 2]), 2)
+    array([1, 2, 1, 2])
+    """
+    with Naming("tile"):
+        return call(Tile(reps), describe(x, "x"), out)
+
+
+def pad(
+    x: Any,
+    pad_width: Any,
+    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
+    *,
+    constant_values: Any = 0,
+    out: Any = None,
+) -> Any:
+    """Adds a border, as `np.pad`. A constant that the dtype cannot hold is refused.
+
+    >>> rs.pad(np.array([1, 2, 3]), (2, 1), "reflect")
+    array([3, 2, 1, 2, 3, 2])
+    """
+    with Naming("pad"):
+        return call(Pad(pad_width, mode, constant_values), describe(x, "x"), out)
+
+
+def unfold(
+    x: Any,
+    kernel_size: Integers,
+    *,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
+    out: Any = None,
+) -> Any:
+    """PyTorch's unfold, `(N, C, *spatial)` to `(N, C * prod(kernel), L)`, for 1 to 3 spatial axes.
+
+    >>> rs.unfold(np.array([[[1, 2, 3]]]), 2)
+    array([[[1, 2],
+            [2, 3]]])
+    """
+    with Naming("unfold"):
+        return call(Unfold(kernel_size, stride, padding, dilation), describe(x, "x"), out)
+
+
+def fold(
+    x: Any,
+    output_size: Integers,
+    kernel_size: Integers,
+    *,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
+    out: Any = None,
+) -> Any:
+    """PyTorch's fold: sums the columns of `unfold` into `(N, C, *output_size)`.
+
+    It adds from +0 in rising kernel offset, and rounds to the dtype at each step. Integers wrap.
+
+    >>> rs.fold(np.array([[[1, 2], [2, 3]]]), (3,), 2)
+    array([[[1, 4, 3]]])
+    """
+    with Naming("fold"):
+        op = Fold(output_size, kernel_size, stride, padding, dilation)
+        return call(op, describe(x, "x"), out)
+
+
+def im2col(
+    x: Any,
+    kernel_size: Integers,
+    *,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
+    layout: Literal["NCHW", "NHWC"] = "NCHW",
+    fill: Any = 0,
+    out: Any = None,
+) -> Any:
+    """One patch a row, `(N, Ho * Wo, K)`: as `(c, ky, kx)` for NCHW and `(ky, kx, c)` for NHWC.
+
+    >>> rs.im2col(np.zeros((1, 3, 8, 8)), 3, padding=1).shape
+    (1, 64, 27)
+    """
+    with Naming("im2col"):
+        op = Im2Col(kernel_size, stride, padding, dilation, layout, fill)
+        return call(op, describe(x, "x"), out)
+
+
+def interleave_4x4(a: Any, *, height: SupportsIndex = 4, out: Any = None) -> Any:
+    """Packs `(..., M, K)` into panels of H rows, `(..., ceil(M / H), K * H)`.
+
+    H is `height`. Zero bytes complete the last panel.
+
+    >>> rs.interleave_4x4(np.array([[1, 2], [3, 4], [5, 6]]), height=2)
+    array([[1, 3, 2, 4],
+           [5, 0, 6, 0]])
+    """
+    with Naming("interleave_4x4"):
+        return call(Interleave(height), describe(a, "a"), out)

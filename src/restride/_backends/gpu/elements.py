@@ -1,0 +1,45 @@
+"""Converts one element, for both kernels."""
+
+from collections.abc import Sequence
+
+from restride._backends.convert import add_term, convert
+from restride._backends.number import Number
+
+from .scalar_machine import ScalarMachine
+from .source import Source, Words
+from .work import EXTRA
+
+
+def _number(source: Source, words: Words, size: int) -> Number:
+    bits = f"(u64)({words[1]}) << 32 | ({words[0]})" if size == 8 else words[0]
+    return Number(
+        ScalarMachine(source), f"i{8 * size}", source.let("u64" if size == 8 else "u32", bits)
+    )
+
+
+def _words(number: Number) -> Words:
+    bits = number.value
+    return [f"(u32)({bits})", f"(u32)({bits} >> 32)"] if number.kind == "i64" else [bits]
+
+
+def converted(source: Source, words: Words, columns: Sequence[str]) -> Words:
+    """What is stored for an element that was loaded. `columns` say where its parameters are."""
+    work = source.work
+    conversion = work.move.conversion
+    if conversion is None:
+        return words
+    parameters = []
+    first_array = len(work.slots) - len(conversion.parameters)
+    for at, dtype in enumerate(conversion.parameters):
+        address = f"ARRAY({first_array + at}) + ({columns[EXTRA + at]})"
+        loaded = source.load(address, dtype.itemsize, alignment=work.alignment_in(EXTRA + at))
+        parameters.append(_number(source, loaded, dtype.itemsize))
+    return _words(convert(conversion, _number(source, words, conversion.src.itemsize), parameters))
+
+
+def summed(source: Source, total: Words, term: Words) -> Words:
+    conversion, size = source.work.move.conversion, source.work.move.itemsize
+    assert conversion is not None
+    return _words(
+        add_term(conversion.dst, _number(source, total, size), _number(source, term, size))
+    )

@@ -1,0 +1,101 @@
+"""Conversions as C expressions. An integer of under 32 bits is a `u32` whose high bits are zero."""
+
+from typing import TYPE_CHECKING
+
+from restride._core.errors import ValidationError
+
+if TYPE_CHECKING:
+    from .source import Source
+
+_TYPES = {"i64": "u64", "float": "float", "double": "double"}
+_OPERATORS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "and": "&",
+    "or": "|",
+    "shl": "<<",
+    "lshr": ">>",
+}
+_RELATIONS = {"ne": "!=", "lt": "<", "gt": ">", "ge": ">="}
+_BITCASTS = {"float": "AS_FLOAT", "i32": "FLOAT_BITS", "double": "AS_DOUBLE", "i64": "DOUBLE_BITS"}
+
+
+def _type(kind: str) -> str:
+    return _TYPES.get(kind, "u32")
+
+
+def _signed(kind: str, value: str) -> str:
+    return f"({ {'i8': 'signed char', 'i16': 'short', 'i32': 'int', 'i64': 'i64'}[kind] })({value})"
+
+
+class ScalarMachine:
+    def __init__(self, source: "Source") -> None:
+        self._source, self._target = source, source.target
+
+    def _let(self, kind: str, expression: str) -> str:
+        if kind == "double":
+            self._need("doubles", "has no float64 arithmetic")
+            self._source.require(self._target.dialect.doubles)
+        if kind in ("i8", "i16"):
+            expression = f"({expression}) & {(1 << int(kind[1:])) - 1}"
+        return self._source.let(_type(kind), expression)
+
+    def _need(self, ability: str, lack: str) -> None:
+        if ability not in self._target.abilities:
+            conversion = self._source.work.move.conversion
+            assert conversion is not None
+            raise ValidationError(
+                f"the conversion is {conversion.describe()}, but this device {lack}"
+            )
+
+    def constant(self, kind: str, number: float) -> str:
+        if kind[0] != "i":
+            return f"({float(number).hex()}{'f' * (kind == 'float')})"
+        return (
+            f"({_type(kind)}){int(number) % (1 << int(kind[1:]))}{'UL' if kind == 'i64' else 'U'}"
+        )
+
+    def binary(self, opcode: str, kind: str, left: str, right: str) -> str:
+        if opcode == "fdiv":
+            self._need("exact division", "cannot divide with correct rounding")
+        return self._let(kind, f"{left} {_OPERATORS[opcode.removeprefix('f')]} {right}")
+
+    def compare(self, predicate: str, kind: str, left: str, right: str) -> str:
+        if predicate == "uno":
+            return self._let("i1", f"{left} != {left} || {right} != {right}")
+        if predicate == "one":
+            return self._let("i1", f"{left} < {right} || {left} > {right}")
+        if predicate[0] == "s":
+            left, right = _signed(kind, left), _signed(kind, right)
+        return self._let("i1", f"{left} {_RELATIONS[predicate[-2:]]} {right}")
+
+    def select(self, kind: str, condition: str, chosen: str, otherwise: str) -> str:
+        return self._let(kind, f"{condition} ? {chosen} : {otherwise}")
+
+    def cast(self, opcode: str, kind: str, value: str, new_kind: str) -> str:
+        if opcode == "bitcast":
+            return self._let(new_kind, f"{_BITCASTS[new_kind]}({value})")
+        if opcode in ("sext", "sitofp"):
+            value = _signed(kind, value)
+        elif opcode == "fptosi":
+            value = _signed(new_kind, value)
+        return self._let(new_kind, f"({_type(new_kind)})({value})")
+
+    def instruction(self, name: str, kind: str, value: str) -> str | None:
+        if name == "rint":
+            return self._let("float", f"RINT({value})")
+        if name == "swap bytes":
+            size = int(kind[1:]) // 8
+            moved = (
+                f"(({value} >> {8 * at} & 255) << {8 * (size - 1 - at)})" for at in range(size)
+            )
+            return self._let(kind, " | ".join(moved))
+        function = self._target.dialect.instructions.get(name)
+        if function is None or ("float8" in name and "float8" not in self._target.abilities):
+            return None
+        callee = name.replace(" ", "_")
+        result, argument = ("float", "u32") if name.startswith("from") else ("u32", "float")
+        self._source.require(f"FUNCTION {result} {callee}({argument} x) {{ {function} }}")
+        return self._source.let(result, f"{callee}({value})")

@@ -1,0 +1,89 @@
+"""Arithmetic that is written once and emitted for any device.
+
+Kinds, opcodes and predicates have LLVM's names: `i8` to `i64`, `float` and `double`. Integers have
+no sign; operations do.
+"""
+
+from typing import Any, Protocol
+
+
+class Machine(Protocol):
+    """Emits one operation on values that only it understands."""
+
+    def constant(self, kind: str, number: float) -> Any: ...
+
+    def binary(self, opcode: str, kind: str, left: Any, right: Any) -> Any: ...
+
+    def compare(self, predicate: str, kind: str, left: Any, right: Any) -> Any: ...
+
+    def select(self, kind: str, condition: Any, chosen: Any, otherwise: Any) -> Any: ...
+
+    def cast(self, opcode: str, kind: str, value: Any, new_kind: str) -> Any: ...
+
+    def instruction(self, name: str, kind: str, value: Any) -> Any | None:
+        """The result of a shortcut that only some devices have, or None if this one lacks it."""
+        ...
+
+
+class Number:
+    def __init__(self, machine: Machine, kind: str, value: Any) -> None:
+        self.machine, self.kind, self.value = machine, kind, value
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind[0] != "i"
+
+    def like(self, other: "Number | float") -> "Number":
+        if isinstance(other, Number):
+            return other
+        return Number(self.machine, self.kind, self.machine.constant(self.kind, other))
+
+    def apply(self, opcode: str, other: "Number | float") -> "Number":
+        value = self.machine.binary(opcode, self.kind, self.value, self.like(other).value)
+        return Number(self.machine, self.kind, value)
+
+    def test(self, predicate: str, other: "Number | float") -> "Number":
+        value = self.machine.compare(predicate, self.kind, self.value, self.like(other).value)
+        return Number(self.machine, "i1", value)
+
+    def unless(self, condition: "Number", other: "Number | float") -> "Number":
+        """`other` where the condition holds, and else this."""
+        value = self.machine.select(self.kind, condition.value, self.like(other).value, self.value)
+        return Number(self.machine, self.kind, value)
+
+    def cast(self, opcode: str, kind: str) -> "Number":
+        if kind == self.kind:
+            return self
+        return Number(self.machine, kind, self.machine.cast(opcode, self.kind, self.value, kind))
+
+    def viewed(self, kind: str) -> "Number":
+        return self.cast("bitcast", kind)
+
+    def resized(self, bits: int, signed: bool = False) -> "Number":
+        widening = "sext" if signed else "zext"
+        return self.cast("trunc" if bits < int(self.kind[1:]) else widening, f"i{bits}")
+
+    def by_instruction(self, name: str, kind: str) -> "Number | None":
+        value = self.machine.instruction(name, self.kind, self.value)
+        return None if value is None else Number(self.machine, kind, value)
+
+    def __add__(self, other: "Number | float") -> "Number":
+        return self.apply("fadd" if self.is_float else "add", other)
+
+    def __sub__(self, other: "Number | float") -> "Number":
+        return self.apply("fsub" if self.is_float else "sub", other)
+
+    def __mul__(self, other: "Number | float") -> "Number":
+        return self.apply("fmul" if self.is_float else "mul", other)
+
+    def __and__(self, other: "Number | int") -> "Number":
+        return self.apply("and", other)
+
+    def __or__(self, other: "Number | int") -> "Number":
+        return self.apply("or", other)
+
+    def __lshift__(self, bits: int) -> "Number":
+        return self.apply("shl", bits)
+
+    def __rshift__(self, bits: int) -> "Number":
+        return self.apply("lshr", bits)

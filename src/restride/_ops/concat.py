@@ -1,0 +1,45 @@
+"""Joins arrays along an axis that they have."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import SupportsIndex
+
+from restride._core.arguments import as_integer, resolve_axis
+from restride._core.errors import mismatch
+from restride._core.moves import Move
+from restride._core.view import Shape, View, split_address
+
+from .operation import Operation
+
+
+class Concat(Operation):
+    def __init__(self, axis: SupportsIndex | None = 0) -> None:
+        self.axis = None if axis is None else as_integer(axis, "axis")
+
+    def result_shape(self, sources: Sequence[View]) -> Shape:
+        if self.axis is None:
+            return (sum(prod(run.shape) for run in sources),)
+        first = sources[0].shape[1:]
+        axis, total = resolve_axis(self.axis, len(first)), 0
+        for run in sources:
+            count, *shape = run.shape
+            if (
+                len(shape) != len(first)
+                or (*shape[:axis], first[axis], *shape[axis + 1 :]) != first
+            ):
+                name = f"the shape of input {split_address(run.origin)[0]}"
+                raise mismatch(name, tuple(shape), f"{first}, as input 0, on all but axis {axis}")
+            total += count * shape[axis]
+        return (*first[:axis], total, *first[axis + 1 :])
+
+    def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
+        axis, start, moves = (self.axis or 0) % len(dst.shape), 0, []
+        for run in sources:
+            extents = run.shape if self.axis is None else (run.shape[0], run.shape[axis + 1])
+            part = dst.narrow(axis, start, prod(extents)).split(axis, extents)
+            moves.append(Move.between(part.move_axis(axis, 0), run))
+            start += prod(extents)
+        return moves
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        return None if self.axis is None or axis == self.axis % len(shape) else axis

@@ -1,0 +1,58 @@
+"""A caller's constant, as the bytes of an element."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from restride._core.arguments import shown
+from restride._core.conversion import is_complex, is_number
+from restride._core.errors import mismatch
+from restride._core.view import DType
+
+
+class FillValue:
+    """Hashable, and apart from values that are equal but have other bits, as 0.0 and -0.0."""
+
+    def __init__(self, value: Any, name: str) -> None:
+        self.value, self._name = value, name
+        if isinstance(value, (np.generic, np.ndarray)):
+            self._key: tuple[Any, ...] = (value.dtype, value.shape, value.tobytes())
+        else:
+            self._key = (type(value), repr(value))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FillValue) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def as_bytes(self, dtype: DType) -> bytes:
+        """A float may be rounded to a float dtype; any other change of value is refused."""
+        value = self.value
+        if type(value) is int and value == 0:
+            return bytes(dtype.itemsize)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                given = np.asarray(value)
+                held = np.array(value, dtype) if dtype.names else given.astype(dtype)
+                fits = held.ndim == 0 and (dtype.names is not None or _holds(held, given))
+        except (TypeError, ValueError, OverflowError):
+            fits = False
+        if not fits:
+            raise mismatch(self._name, shown(value), f"a value that {dtype} can hold")
+        return held.tobytes()
+
+
+def _holds(held: np.ndarray[Any, Any], given: np.ndarray[Any, Any]) -> bool:
+    if held.dtype == given.dtype:
+        return True
+    if not is_number(held.dtype):
+        return bool(held.astype(given.dtype) == given) or str(held) == "NaT" == str(given)
+    if given.dtype.kind in "SUmM" or given.item() is None:
+        return False
+    if held.dtype.kind in "biu":
+        return bool(held.item() == given.item())
+    was, now = complex(given.item()), complex(held.item())
+    same_kind = (np.isnan(was), np.isinf(was)) == (np.isnan(now), np.isinf(now))
+    return bool(same_kind and (is_complex(held.dtype) or not was.imag))

@@ -1,0 +1,68 @@
+"""Copies each position of a sliding window to a row, the left operand of a convolution's product."""
+
+from collections.abc import Callable
+from copy import copy
+from math import prod
+from typing import Any
+
+from restride._core.arguments import Integers, shown
+from restride._core.errors import mismatch
+from restride._core.moves import Move
+from restride._core.view import DType, Shape, View
+
+from .fill_value import FillValue
+from .geometry import Geometry, Padding, patch_move, spatial_extents
+from .operation import Operation, UnaryOperation
+
+
+def is_channels_last(layout: object) -> bool:
+    if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
+        raise mismatch("layout", shown(layout), "'NCHW' or 'NHWC'")
+    return layout == "NHWC"
+
+
+class Im2Col(UnaryOperation):
+    def __init__(
+        self,
+        kernel_size: Integers,
+        stride: Integers,
+        padding: Padding,
+        dilation: Integers,
+        layout: str,
+        fill: Any,
+    ) -> None:
+        self.geometry = Geometry.parse(kernel_size, stride, padding, dilation)
+        self.channels_last = is_channels_last(layout)
+        self.fill = FillValue(fill, "fill")
+
+    def check_dtypes(self, src: DType, dst: DType) -> None:
+        if not dst.hasobject:
+            self.fill.as_bytes(dst)
+
+    def on_positions(self, itemsize: int, position_of: Callable[[Any], int]) -> Operation:
+        twin = copy(self)
+        twin.fill = FillValue(position_of(self.fill.value), "fill")
+        return twin
+
+    def infer(self, shape: Shape) -> Shape:
+        slides = self.geometry.over(spatial_extents(shape, self.channels_last))
+        channels = shape[-1 if self.channels_last else 1]
+        return (
+            shape[0],
+            prod(s.positions for s in slides),
+            channels * prod(s.kernel for s in slides),
+        )
+
+    def lower(self, src: View, dst: View) -> list[Move]:
+        image = src.move_axis(-1, 1) if self.channels_last else src
+        slides = self.geometry.over(image.shape[2:])
+        kernel, channels = tuple(slide.kernel for slide in slides), image.shape[1]
+        dst = dst.move_axis(2, 1).split(2, tuple(slide.positions for slide in slides))
+        if self.channels_last:
+            dst = dst.split(1, (*kernel, channels)).move_axis(1 + len(kernel), 1)
+        else:
+            dst = dst.split(1, (channels, *kernel))
+        return [patch_move(dst, image, slides, self.fill.as_bytes(dst.dtype))]
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        return 0 if axis == 0 else None

@@ -1,0 +1,26 @@
+"""Packs a matrix into panels of a few rows, the left operand of a matrix product."""
+
+from typing import SupportsIndex
+
+from restride._core.arguments import as_integer, require_rank
+from restride._core.moves import Move
+from restride._core.view import Shape, View
+
+from .operation import UnaryOperation
+from .transpose_1xw import panel_moves
+
+
+class Interleave(UnaryOperation):
+    def __init__(self, height: SupportsIndex = 4) -> None:
+        self.height = as_integer(height, "height", 1)
+
+    def infer(self, shape: Shape) -> Shape:
+        require_rank(shape, 2, "a")
+        *batch, rows, columns = shape
+        return (*batch, -(-rows // self.height), columns * self.height)
+
+    def lower(self, src: View, dst: View) -> list[Move]:
+        return panel_moves(src.move_axis(-1, -2), dst, self.height)
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        return axis if axis < len(shape) - 2 or self.height == 1 else None
