@@ -12,7 +12,7 @@ from tests.support.arrays import DENSE, Layout, random_array
 from tests.support.devices import CudaDevice, OpenClDevice
 
 
-def samples():
+def samples(divides):
     """Each is a function, its input, the expected result and the layout of `out`."""
     for shape, dtype, axes in [
         ((160, 144), "f4", (1, 0)),
@@ -45,7 +45,9 @@ def samples():
     yield partial(rs.transpose, dtype="f2"), values, values.T.astype("f2"), DENSE
     yield partial(rs.copy, dtype=">f8"), values, values.astype(">f8"), Layout(offset=1)
     scales = np.arange(1, 151, dtype="f4")
-    for dtype in ("i1", "float8_e4m3fn"):
+    function = partial(rs.dequantize, scale=scales, axes=(1, 0), axis=1, dtype="u1")
+    yield function, values, references.cast(values.T * scales, "u1"), DENSE
+    for dtype in ("i1", "float8_e4m3fn") * divides:
         function = partial(rs.quantize, scale=scales, axes=(1, 0), axis=1, dtype=dtype)
         yield function, values, references.quantize(values.T, scales, 0, dtype), DENSE
     for count, axis in [(3, 1), (20, 0)]:
@@ -53,8 +55,8 @@ def samples():
         yield partial(rs.stack, axis=axis), planes, references.stack(planes, axis), DENSE
 
 
-def run_all(device):
-    for function, x, expected, layout in samples():
+def run_all(device, divides=True):
+    for function, x, expected, layout in samples(divides):
         device.check(function, x, expected, layout, fresh=False)
 
 
@@ -66,5 +68,7 @@ if __name__ == "__main__":
         import cupy
 
         cupy.cuda.set_allocator(None)  # A pool would hide the ends of allocations.
-    run_all(CudaDevice() if sys.argv[1] == "cuda" else OpenClDevice())
+        run_all(CudaDevice())
+    else:  # Oclgrind does not promise correctly rounded division.
+        run_all(OpenClDevice(), divides=False)
     print("all samples are right")

@@ -1,5 +1,9 @@
 """Conversions against NumPy and ml_dtypes, on every value and every rounding boundary."""
 
+import os
+import platform
+import subprocess
+import sys
 from functools import cache, partial
 
 import ml_dtypes
@@ -204,3 +208,11 @@ def test_a_scale_inside_out_is_read_first(device):
         out=placed,
     )
     assert np.array_equal(device.get(placed), np.broadcast_to(2 * model[0][:, None], model.shape))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="F16C is x86's")
+def test_a_processor_without_f16c():
+    wanted = "cpu-streaming and (every_pair or every_boundary)"
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", wanted]
+    done = subprocess.run(command, env=os.environ | {"RESTRIDE_ISA": "sse2"}, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()

@@ -52,15 +52,12 @@ def test_im2col_and_col2im_make_a_convolution():
     assert np.allclose(y, F.conv2d(torch.from_numpy(x), torch.from_numpy(weight), None, 2, 1))
 
 
-def test_onnx_s_col2im_in_three_dimensions(device):
-    x = RNG.integers(-99, 99, (2, 3 * 12, 9 * 5 * 8)).astype("f4")
-    options = {"strides": [1, 2, 1], "pads": [1, 0, 2, 0, 1, 0], "dilations": [1, 1, 2]}
-    expected = with_onnx("Col2Im", [x, [9, 10, 8], [2, 3, 2]], "f4", **options)
-    padding = [(1, 0), (0, 1), (2, 0)]
-    y = rs.fold(
-        device.put(x), (9, 10, 8), (2, 3, 2), stride=(1, 2, 1), padding=padding, dilation=(1, 1, 2)
-    )
-    assert_same(device.get(y), expected)
+def test_onnx_s_col2im(device):
+    x = RNG.integers(-99, 99, (2, 3 * 6, 29 * 14)).astype("f4")
+    options = {"strides": [1, 2], "pads": [1, 0, 0, 2], "dilations": [1, 2]}
+    expected = with_onnx("Col2Im", [x, [29, 30], [2, 3]], "f4", **options)
+    window = {"stride": (1, 2), "padding": [(1, 0), (0, 2)], "dilation": (1, 2)}
+    assert_same(device.get(rs.fold(device.put(x), (29, 30), (2, 3), **window)), expected)
 
 
 @pytest.mark.parametrize(

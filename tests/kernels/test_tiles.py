@@ -52,6 +52,12 @@ def test_tiles_from_many_short_axes(device, dtype):
         device.check(partial(rs.transpose, axes=axes), x, x.transpose(axes))
 
 
+@pytest.mark.parametrize("shape", [(150, 131), (37, 1000), (259, 33), (1030, 259)])
+def test_misaligned_outputs_are_written_to_their_ends(device, shape):
+    x = random_array(shape, "u1")
+    device.check(rs.transpose, x, x.T, Layout(offset=1))
+
+
 def test_images_of_many_sizes(device):
     for height, width in np.random.default_rng(0).integers(
         200, 330, (12 if device.name == "cpu" else 2, 2)

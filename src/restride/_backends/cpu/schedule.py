@@ -32,7 +32,7 @@ STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
 # In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
 DIRECT = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
 # A conversion's or a segment's block has several steps, and so more to spread their cost over.
-SEVERAL_STEPS_BYTES = 16 << 10
+SEVERAL_STEPS_BYTES = 12 << 10
 
 
 def traffic(moves: Sequence[Move]) -> int:

@@ -18,9 +18,9 @@ from .work import VECTOR, Work, alignment_of
 
 # Loads in flight for each thread. A sum has enough of them in one chunk.
 CHUNKS_PER_THREAD = 4
-# Elements that are tested one by one are loaded one by one; with fewer, a warp's loads are closer.
+# Elements with limits are loaded one by one. These counts were best for unfold_3x3 and fold_3x3.
 MAX_TESTED_ELEMENTS = 8
-MAX_SUMMED_ELEMENTS = 2
+MAX_SUMMED_ELEMENTS = 4
 _MAX_UNROLLED_TERMS = 32
 
 

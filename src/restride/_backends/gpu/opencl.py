@@ -24,6 +24,7 @@ _MAX_THREADS = 256
 _MAX_SHARED_BYTES = 47 << 10
 # A kernel finds an array by comparing its number with each buffer's, so there are few.
 _MAX_ARRAYS = 16
+_MAX_KEPT_PARAMETER = 64 << 10
 _MAX_VARIANTS = 32  # Each keeps its context alive.
 
 # A kernel object holds its arguments from when they are set until it is enqueued.
@@ -65,12 +66,20 @@ def _uploaded(parameter: Arrays, queue: Any) -> Arrays:
     """A parameter from the host becomes a buffer, which copies it without waiting for the queue."""
     if parameter.device != "cpu":
         return parameter
-    values = parameter.items[0].reshape(-1)
+    values = parameter.items[0].tobytes()
+    upload = _upload if len(values) > _MAX_KEPT_PARAMETER else _upload_once
+    return parameter._replace(items=[upload(queue.context, values)], addresses=[0])
+
+
+def _upload(context: Any, values: bytes) -> Any:
     flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-    buffer = cl.Buffer(queue.context, flags, hostbuf=values)
-    return parameter._replace(
-        items=[cl.array.Array(queue, values.shape, values.dtype, data=buffer)], addresses=[0]
+    return cl.array.Array(
+        context, (len(values),), "u1", data=cl.Buffer(context, flags, hostbuf=values)
     )
+
+
+# On NVIDIA's driver a new buffer for each call made a preprocessing call three times slower.
+_upload_once = lru_cache(maxsize=64)(_upload)
 
 
 class OpenClProgram:

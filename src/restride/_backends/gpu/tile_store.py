@@ -151,7 +151,7 @@ class TileStore:
     def _store_ends(self) -> None:
         frame, source, side = self._frame, self._source, self._layout.dst
         is_first, is_last = frame.ends.get(side.run[0], ("1", "1"))
-        per_row = 2 * self._per_sector
+        per_row = max(2 * self._per_sector, self._length - self._sectors * self._per_sector)
         items = side.row_count * per_row
         with (
             source.block(f"if (({is_first}) | ({is_last}))"),
