@@ -22,6 +22,7 @@ from typing import NamedTuple
 from restride._backends.powers import ceil_power_of_two, floor_power_of_two
 from restride._core.moves import DST, SRC
 from restride._jit.builder import Builder, Value, vector
+from restride._jit.processor import Processor
 
 from .tile import LANE, Bit, Tile
 from .windows import plan_windows
@@ -55,8 +56,9 @@ def _subsets(bits: Sequence[int]) -> list[int]:
 
 
 class TileEmitter:
-    def __init__(self, b: Builder, tile: Tile) -> None:
+    def __init__(self, b: Builder, tile: Tile, target: Processor) -> None:
         self._b, self._tile = b, tile
+        self._gather_windows = self._gather if target.is_x86 else self._look_up
         self._slot = ceil_power_of_two(tile.itemsize)
         bits = [
             Bit(number, 1 << digit)
@@ -120,7 +122,7 @@ class TileEmitter:
                 self._load_lanes([[_Access(*window, LANE, 0)] for window in lanes], locate_src)
                 for lanes in windows
             ]
-            self._b.store(self._gather(raw, picks), locate_dst(row) + offset)
+            self._b.store(self._gather_windows(raw, picks), locate_dst(row) + offset)
         return True
 
     def _emit_zipped(self, locate_dst: Locate, locate_src: Locate) -> None:
@@ -222,6 +224,15 @@ class TileEmitter:
         if all(byte in (at, None) for at, byte in enumerate(held)):
             return value
         return self._b.shuffle(value, None, held)
+
+    def _look_up(self, sources: list[Value], picks: Sequence[tuple[int, int] | None]) -> Value:
+        """`_gather` as one NEON `tbl`. From shuffles, LLVM moves 4-byte elements one by one."""
+        if len(sources) == 1:
+            return self._gather(sources, picks)
+        places = ", ".join(f"i8 {pick[0] * LANE + pick[1] if pick else 0}" for pick in picks)
+        name = f"llvm.aarch64.neon.tbl{len(sources)}.v16i8"
+        indices = Value(self._b, _LANE_TYPE, f"<{places}>")
+        return self._b.intrinsic(_LANE_TYPE, name, *sources, indices)
 
     def _zip(
         self, registers: dict[int, Value], bit: int, position: int, leaving: int

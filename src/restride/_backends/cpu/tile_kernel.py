@@ -27,7 +27,7 @@ class TileKernel(NamedTuple):
 
     def emit(self, target: Processor) -> str:
         nest = Nest(self.unresolved)
-        b, body = nest.b, TileEmitter(nest.b, self.tile)
+        b, body = nest.b, TileEmitter(nest.b, self.tile, target)
         jumps = {
             (side, at, 1 << digit): nest.constant(2 * at + side) * (1 << digit)
             for side in (DST, SRC)
