@@ -1,0 +1,156 @@
+"""Instruction sets other than the host's: run where they can be, and read where they cannot."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import restride as rs
+from restride._backends.cpu import schedule
+from restride._backends.cpu.convert_kernel import Access, ConvertKernel
+from restride._core.conversion import Formula
+from restride._core.moves import Loop, Move
+from restride._core.view import SLOT
+from restride._jit import compiler
+from restride._jit.builder import ENTRY
+from restride._jit.processor import INSTRUCTION_SETS, Processor
+from restride._runtime import recipe
+from restride._runtime.recipe_cache import RECIPES
+from tests.kernels.test_conversions import INTEGERS, NARROW, NUMBERS
+from tests.support.processes import run_script
+
+TARGETS = {isa.name: Processor.generic(isa) for isa in INSTRUCTION_SETS}
+x86_only = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="not x86")
+
+SHUFFLES = {
+    "neon": r"\t(?:zip|uzp|trn|tbl|ext)\d?\t",
+    "avx512": r"\tv(?:p?unpck|pshuf|shuf|perm).*zmm",
+}
+# Moves of under 16 bytes. LLVM writes NEON's `zip1 .2d` as `mov .d[1], .d[0]`, so that is not one.
+ELEMENT_MOVES = {
+    "neon": r"\.[bhs](?: \})?\[|\.d \}\[|\t(?:ld|st)u?[rp]\t[bhsdw]\d|\t(?:ld|st)u?rs?[bhw]\t"
+    r"|\t[usf]mov\t|\tmov\t(?:x\d+, v|v.*, x)|\tstu?[rp]\tx(?!.*\[(?:sp|x29))",
+    "avx512": r"\tv(?:pinsr|pextr|insertps|extractps|mov(?:[dq]|s[sd]|[lh]p[sd])\t|p?gather"
+    r"|p?scatter)|\tmov(?:[bw]|[zs][bw][lq])\t.*\(|\tmov[lq]\t%\w+, [^%]*\((?!%r[sb]p)",
+}
+
+
+@x86_only
+def test_the_kernels_on_sse2_alone():
+    script = "print(rs.kernels.Transpose().configure(rs.TensorInfo((99, 99), 'u1')).explain(True))"
+    explained = run_script(script, RESTRIDE_ISA="sse2")
+    assert "instruction set: sse2" in explained
+    assert not re.search(r"[yz]mm|pshufb|\tv[a-z]", explained)
+    files = ["five_kernels", "edge_cases", "wider_family", "tiles"]
+    sweeps = (
+        "ragged or leave_the_cache or many_s or (test_channels and not 3-u) or rows_at or misal"
+    )
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-k", f"cpu and not (cpu-numpy or {sweeps})"]
+        + [f"tests/kernels/test_{name}.py" for name in files],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"RESTRIDE_ISA": "sse2", "RESTRIDE_TEST_EXAMPLES": "4"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_an_instruction_set_that_the_host_lacks_is_refused():
+    script = """
+        try:
+            large_call_is_right()
+        except rs.DeviceError as error:
+            print(error)
+    """
+    foreign = "sse2" if platform.machine() in ("aarch64", "arm64") else "neon"
+    assert f"RESTRIDE_ISA is '{foreign}'" in run_script(script, RESTRIDE_ISA=foreign)
+
+
+def kernels_for(moves, target):
+    tasks = schedule.Schedule(moves, target.isa.vector_bytes).tasks
+    return list(dict.fromkeys(step.kernel for task in tasks for step in task.steps))
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [(256, 256), (3, 4096), (4096, 3)],
+    ids=["transpose", "interleave", "deinterleave"],
+)
+@pytest.mark.parametrize("isa", ["neon", "avx512"])
+def test_the_main_tiles_are_vector_shuffles(isa, rows, columns, size):
+    loops = Loop(columns, (rows * size, size)), Loop(rows, (size, columns * size))
+    (kernel,) = kernels_for([Move(loops, (0, SLOT), size)], TARGETS[isa])
+    code = compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
+    assert re.search(SHUFFLES[isa], code)
+    assert [line for line in code.splitlines() if re.search(ELEMENT_MOVES[isa], line)] == []
+
+
+@pytest.mark.parametrize("isa", ["neon", "avx512"])
+def test_a_move_of_one_element_would_be_noticed(isa):
+    for size in (1, 2, 4, 8):
+        far_apart = Move((Loop(1, (1000, 3000)),), (0, SLOT), size)
+        (kernel,) = kernels_for([far_apart], TARGETS[isa])
+        code = compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
+        assert any(re.search(ELEMENT_MOVES[isa], line) for line in code.splitlines()), code
+
+
+def converting_calls():
+    """Each type on each side of a cast, each formula, and each way that an operand can lie."""
+    x, vector = partial(np.zeros, (4, 256)), np.ones(256, "f4")
+    for dtype, hub in product(NUMBERS, ["f4", "f8", "i8"]):
+        yield partial(rs.copy, x(dtype), dtype=hub)
+        yield partial(rs.copy, x(hub), dtype=dtype)
+    for src, dst in product(NARROW, NARROW):
+        yield partial(rs.copy, x(src), dtype=dst)
+    for dtype in [*INTEGERS, *NARROW[2:]]:
+        yield partial(rs.quantize, x("f4"), 0.5, dtype=dtype)
+        yield partial(rs.dequantize, x(dtype), vector, axis=1, offset=1.0)
+    for dtype in ["f2", "bfloat16", "f4", "f8"]:
+        yield partial(rs.normalize, x("u1"), divisor=255, mean=vector, std=vector, dtype=dtype)
+        yield partial(rs.copy, x(dtype), dtype="i2", out=np.zeros((4, 512), "i2")[:, ::2])
+        yield partial(rs.fold, np.zeros((1, 3, 49), dtype), (99,), 3, stride=2)
+    for dtype, side in product(["u1", "i8", "f2", "bfloat16", "f4", "f8"], [2, 17]):
+        yield partial(rs.fold, np.zeros((1, side, 101 - side), dtype), (100,), side)
+
+
+@pytest.mark.parametrize("isa", ["neon", "avx512", "sse2"])
+def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
+    class Scheduled(Exception):
+        """Ends a call before it compiles for the host."""
+
+    def record(moves, *_):
+        has_steps = any(move.conversion and move.conversion.steps for move in moves)
+        for stream_bytes in (1 << 40, 0) if has_steps else (1 << 40,):
+            monkeypatch.setattr(schedule, "STREAM_BYTES", stream_bytes)
+            kernels.update(kernels_for(moves, target))
+        raise Scheduled
+
+    target, kernels = TARGETS[isa], set()
+    monkeypatch.setattr(recipe, "SMALL_BYTES", 0)
+    monkeypatch.setattr(recipe, "compile_moves", record)
+    monkeypatch.setattr(type(RECIPES), "get", lambda *_: None)
+    for call in converting_calls():
+        with pytest.raises(Scheduled):
+            call()
+    converting = [kernel for kernel in kernels if isinstance(kernel, ConvertKernel)]
+    assert {kernel.conversion.formula for kernel in converting} == set(Formula)
+    assert {kernel.stream for kernel in converting} == {False, True}
+    assert {access for kernel in converting for access in kernel.accesses} == set(Access)
+    for kernel in converting:
+        assert compiler.compile_object(kernel.emit(target), target), kernel.describe()
+
+
+@pytest.mark.parametrize("isa", ["neon", "avx512"])
+def test_code_that_needs_a_helper_is_refused(isa):
+    ir = f"define double @{ENTRY}(double %x) {{\n %y = frem double %x, 3.0\n ret double %y\n}}"
+    with pytest.raises(rs.DeviceError, match="fmod"):
+        compiler.compile_object(ir, TARGETS[isa])
