@@ -7,6 +7,7 @@ It fails on a mismatch, on a write outside the output, and if memory grows after
 """
 
 import argparse
+import ctypes
 import faulthandler
 import gc
 import mmap
@@ -337,6 +338,9 @@ def run_layout(rng, operation, runs):
 def resident_mib():
     """Where the present size cannot be read, the peak."""
     gc.collect()
+    # glibc keeps freed memory, in steps as large as the largest temporary.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     try:
         with open("/proc/self/statm") as file:
             return int(file.read().split()[1]) * mmap.PAGESIZE / 2**20
