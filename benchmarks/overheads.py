@@ -27,6 +27,15 @@ _SMALL = """
     x, axes = np.ones((8, 8), np.float32), (1, 0)
     print(min(timeit.repeat({call!r}, globals=globals(), number=20000, repeat=15)) / 20000)
 """
+_PAIR = """
+    import timeit
+    {setup}
+    array, axes = x.numpy(), (1, 0)
+    timers = [timeit.Timer(call, globals=globals()) for call in {calls!r}]
+    count = max(2_000_000 // (x.nbytes + 2000), 1)
+    turns = [[timer.timeit(count) / count for timer in timers] for _ in range(200)]
+    print(*map(min, zip(*turns)))
+"""
 _PEAK = """
     import resource
     def peak():
@@ -52,20 +61,29 @@ _OURS = "import numpy as np, restride as rs; transpose = rs.transpose"
 _NUMPY = "import numpy as np; transpose = lambda x, axes: x.transpose(axes).copy()"
 
 
-def _run(*parts: str) -> tuple[float, float]:
-    """Runs a new process with an empty code cache. Gives its time and the number that it prints."""
+def _output(*parts: str) -> str:
+    """What a new process with an empty code cache prints."""
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-c", "\n".join(map(dedent, parts))]
-        start = time.perf_counter()
-        printed = subprocess.check_output(command, env=os.environ | {"RESTRIDE_CACHE_DIR": cache})
-        return time.perf_counter() - start, float(printed or 0)
+        environment = os.environ | {"RESTRIDE_CACHE_DIR": cache}
+        return subprocess.check_output(command, env=environment, text=True)
+
+
+def _run(*parts: str) -> tuple[float, float]:
+    """The time of a process, and the number that it prints."""
+    start = time.perf_counter()
+    printed = _output(*parts)
+    return time.perf_counter() - start, float(printed or 0)
+
+
+def _row(name: str, times: list[float]) -> Row:
+    shown = [f"{t * 1e3:.1f} ms" if t > 1e-3 else f"{t * 1e6:.2f} us" for t in times]
+    return name, *shown, f"{times[0] / times[1]:.2f}"
 
 
 def _compare(name: str, ours: str, numpy: str, rounds: int, printed: bool) -> Row:
     turns = [(_run(_OURS, ours)[printed], _run(_NUMPY, numpy)[printed]) for _ in range(rounds)]
-    best = [min(times) for times in zip(*turns, strict=True)]
-    shown = [f"{t * 1e3:.0f} ms" if t > 1e-3 else f"{t * 1e6:.2f} us" for t in best]
-    return name, *shown, f"{best[0] / best[1]:.2f}"
+    return _row(name, [min(times) for times in zip(*turns, strict=True)])
 
 
 def measure(rounds: int) -> Iterator[Row]:
@@ -85,6 +103,14 @@ def measure(rounds: int) -> Iterator[Row]:
     yield _compare(
         "rearrange at 8 x 8, beside transpose plus einops' call", *patterns, rounds, True
     )
+    tensor = "import torch, restride as rs; x = torch.ones({0}, {0})"
+    for side, name, other in [
+        (8, "an 8 x 8 tensor, beside PyTorch's own call", "x.permute(axes).contiguous()"),
+        (512, "a 1 MiB tensor, beside restride on a NumPy array", "rs.transpose(array, axes)"),
+        (4096, "a 64 MiB tensor, beside restride on a NumPy array", "rs.transpose(array, axes)"),
+    ]:
+        script = _PAIR.format(setup=tensor.format(side), calls=("rs.transpose(x, axes)", other))
+        yield _row(name, [float(word) for word in _output(_OURS, script).split()])
     for shortest, longest in [(200, 800), (600, 2000)]:
         name = f"1,000 sizes of image, sides {shortest} to {longest}, HWC to CHW, with compiling"
         images = _IMAGES.format(shortest=shortest, longest=longest)

@@ -14,6 +14,8 @@ from restride._core.view import DType
 from restride._ops.affine import Affine, Term
 from restride._runtime.call import call
 
+from .entry import entry
+
 # Up to this size, a parameter on the host is made float32 first, so that one kernel serves all.
 _SMALL_PARAMETER_BYTES = 64 << 10
 
@@ -27,6 +29,7 @@ class _Argument(NamedTuple):
     neutral: float | None = None
 
 
+@entry
 def normalize(
     x: Any,
     *,
@@ -60,6 +63,7 @@ def normalize(
         return call(op, inputs, out, _result_dtype(dtype, out, "float32"), parameters)
 
 
+@entry
 def quantize(
     x: Any,
     scale: Any,
@@ -92,6 +96,7 @@ def quantize(
         return call(op, inputs, out, result, parameters)
 
 
+@entry
 def dequantize(
     x: Any,
     scale: Any,

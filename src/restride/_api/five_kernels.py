@@ -20,9 +20,12 @@ from restride._ops.transpose_1xw import Transpose1xW
 from restride._runtime import recipe
 from restride._runtime.call import call
 
+from .entry import entry
+
 _HUGE_AXIS = 1 << 16
 
 
+@entry
 def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of `x` whose axis `i` is `axes[i]`. By default the axes are reversed.
 
@@ -45,6 +48,7 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: A
         return call(Transpose(axes), describe(x, "x"), out, dtype)
 
 
+@entry
 def matrix_transpose(x: Any, *, out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of `x` with its last two axes swapped.
 
@@ -57,6 +61,7 @@ def matrix_transpose(x: Any, *, out: Any = None, dtype: Any = None) -> Any:
         return call(MatrixTranspose(), describe(x, "x"), out, dtype)
 
 
+@entry
 def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of any view, in C or Fortran order. An `out` keeps its own layout.
 
@@ -72,6 +77,7 @@ def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None, dtype: Any 
         return call(Copy(), describe(x, "x"), out, dtype, fortran=order == "F")
 
 
+@entry
 def reshape(x: Any, shape: Integers, *, out: Any = None, dtype: Any = None) -> Any:
     """A dense copy of `x` with its elements, in C order, in a new shape. One extent may be -1.
 
@@ -88,6 +94,7 @@ def reshape(x: Any, shape: Integers, *, out: Any = None, dtype: Any = None) -> A
         return call(op, describe(x, "x"), out, dtype)
 
 
+@entry
 def stack(
     arrays: Sequence[Any], axis: SupportsIndex = 0, *, out: Any = None, dtype: Any = None
 ) -> Any:
@@ -101,6 +108,7 @@ def stack(
         return call(Stack(axis), describe_list(as_sequence(arrays, "arrays"), "arrays"), out, dtype)
 
 
+@entry
 def col2im(x: Any, size: Integers, *, groups: SupportsIndex = 1, out: Any = None) -> Any:
     """Lays a matrix product out as an image: `(..., H*W, C)` to `(..., C, H, W)`.
 
@@ -114,6 +122,7 @@ def col2im(x: Any, size: Integers, *, groups: SupportsIndex = 1, out: Any = None
         return call(Col2Im(size, groups), describe(x, "x"), out)
 
 
+@entry
 def transpose_1xw(b: Any, *, width: SupportsIndex | None = None, out: Any = None) -> Any:
     """Packs `(..., K, N)` into panels of W columns, `(..., ceil(N / W), K * W)`.
 

@@ -86,8 +86,8 @@ class Transpose1xW(Kernel):
 class Rearrange(Kernel):
     """`rs.rearrange` as a kernel. It takes one info, or a sequence of them.
 
-    >>> rs.kernels.Rearrange("a b c -> c (a b)").configure(rs.TensorInfo((1, 2, 4), "int8")).dst.shape
-    (4, 2)
+    >>> rs.kernels.Rearrange("a ... -> ... a").configure(rs.TensorInfo((1, 2, 4), "int8")).dst.shape
+    (2, 4, 1)
     """
 
     _takes_list = True

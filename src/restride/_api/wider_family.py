@@ -19,9 +19,11 @@ from restride._ops.unfold import Unfold
 from restride._ops.unstack import Unstack
 from restride._runtime.call import call
 
+from .entry import entry
 from .five_kernels import is_small
 
 
+@entry
 def rearrange(
     x: Any,
     pattern: str,
@@ -48,6 +50,7 @@ def rearrange(
         return call(op, describe_one_or_list(x, "x"), out, dtype)
 
 
+@entry
 def concat(
     arrays: Sequence[Any], axis: SupportsIndex | None = 0, *, out: Any = None, dtype: Any = None
 ) -> Any:
@@ -62,6 +65,7 @@ def concat(
         )
 
 
+@entry
 def unstack(x: Any, axis: SupportsIndex = 0) -> tuple[Any, ...]:
     """A dense array for each index of an axis, from one pass over `x`.
 
@@ -72,6 +76,7 @@ def unstack(x: Any, axis: SupportsIndex = 0) -> tuple[Any, ...]:
         return tuple(call(Unstack(axis), describe(x, "x")))
 
 
+@entry
 def flip(x: Any, axis: Integers | None = None, *, out: Any = None) -> Any:
     """A dense copy of `x` with some axes reversed; by default all.
 
@@ -82,6 +87,7 @@ def flip(x: Any, axis: Integers | None = None, *, out: Any = None) -> Any:
         return call(Flip(axis), describe(x, "x"), out)
 
 
+@entry
 def tile(x: Any, reps: Integers, *, out: Any = None) -> Any:
     """Repeats `x` along each axis, as `np.tile`.
 
@@ -92,6 +98,7 @@ def tile(x: Any, reps: Integers, *, out: Any = None) -> Any:
         return call(Tile(reps), describe(x, "x"), out)
 
 
+@entry
 def pad(
     x: Any,
     pad_width: Any,
@@ -109,6 +116,7 @@ def pad(
         return call(Pad(pad_width, mode, constant_values), describe(x, "x"), out)
 
 
+@entry
 def unfold(
     x: Any,
     kernel_size: Integers,
@@ -128,6 +136,7 @@ def unfold(
         return call(Unfold(kernel_size, stride, padding, dilation), describe(x, "x"), out)
 
 
+@entry
 def fold(
     x: Any,
     output_size: Integers,
@@ -150,6 +159,7 @@ def fold(
         return call(op, describe(x, "x"), out)
 
 
+@entry
 def im2col(
     x: Any,
     kernel_size: Integers,
@@ -171,6 +181,7 @@ def im2col(
         return call(op, describe(x, "x"), out)
 
 
+@entry
 def interleave_4x4(a: Any, *, height: SupportsIndex = 4, out: Any = None) -> Any:
     """Packs `(..., M, K)` into panels of H rows, `(..., ceil(M / H), K * H)`.
 

@@ -23,6 +23,9 @@ class _CuPy:
             )
         return Arrays((array,), (array.data.ptr,), (view,), like.device, self)
 
+    def deliver(self, result: Arrays, like: Arrays) -> Any:
+        return result.items[0]
+
     def stream(self, arrays: Arrays) -> Any:
         return cupy.cuda.get_current_stream(int(arrays.device[5:])).ptr
 

@@ -3,7 +3,7 @@
 import sys
 from functools import lru_cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.errors import DeviceError
@@ -20,6 +20,8 @@ class _Entry(NamedTuple):
 
 _TORCH = _Entry("torch", "Tensor", "torch_tensors")
 _CUPY = _Entry("cupy", "ndarray", "cupy_arrays")
+_JAX = _Entry("jax", "Array", "jax_arrays")
+_JAX_TRACER = _Entry("jax.core", "Tracer", "jax_arrays")
 _OPENCL = _Entry("pyopencl.array", "Array", "opencl_arrays")
 
 
@@ -30,8 +32,8 @@ def _adapter(entry: _Entry) -> Library:
 
 
 @lru_cache(maxsize=256)
-def library_of(kind: type) -> Library:
-    for entry in (_TORCH, _CUPY, _OPENCL):
+def library_of(kind: Any) -> Library:
+    for entry in (_TORCH, _CUPY, _JAX, _JAX_TRACER, _OPENCL):
         if issubclass(kind, getattr(sys.modules.get(entry.module), entry.array_class, ())):
             return _adapter(entry)
     return NUMPY

@@ -32,6 +32,13 @@ def address_of(array: NDArray) -> int:
     return _word_at(id(array) + _DATA_OFFSET).value
 
 
+def aligned_bytes(count: int) -> NDArray:
+    alignment = _HUGE_PAGE if count >= _HUGE_OUTPUT else _LINE
+    memory = np.empty(min(count + alignment, sys.maxsize), np.uint8)
+    start = -address_of(memory) % alignment
+    return memory[start : start + count]
+
+
 class _NumPy:
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         if type(array) is not np.ndarray:
@@ -40,6 +47,9 @@ class _NumPy:
             raise mismatch(name, "read-only", "a writable array")
         address = address_of(array)
         return one_array(array, address, array.shape, array.strides, array.dtype, "cpu", self)
+
+    def deliver(self, result: Arrays, like: Arrays) -> Any:
+        return result.items[0]
 
     def stream(self, arrays: Arrays) -> None:
         pass
@@ -54,12 +64,8 @@ class _NumPy:
             plain = np.empty(shape, dtype)
             if plain.strides == strides or not nbytes:
                 return Arrays((plain,), (address_of(plain),), (view,), "cpu", self)
-        alignment = _HUGE_PAGE if nbytes >= _HUGE_OUTPUT else _LINE
-        memory = np.empty(min(nbytes + alignment, sys.maxsize), np.uint8)
-        start = address_of(memory)
-        offset += -start % alignment
-        array = np.ndarray(shape, dtype, memory, offset, strides)
-        return Arrays((array,), (start + offset,), (view,), "cpu", self)
+        array = np.ndarray(shape, dtype, aligned_bytes(nbytes), offset, strides)
+        return Arrays((array,), (address_of(array),), (view,), "cpu", self)
 
 
 NUMPY = _NumPy()
@@ -76,17 +82,28 @@ def _as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
     if isinstance(value, (numbers.Number, np.generic, list, tuple, range)):
         if not must_share and not isinstance(value, (str, np.bytes_)):
             return _from_numbers(value, name)
-    elif hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
     elif not isinstance(value, (str, Mapping, type)):
         try:
             return np.asarray(memoryview(value))
-        except TypeError:
+        except (TypeError, ValueError, BufferError):
+            if hasattr(value, "__dlpack__") and not hasattr(value, "__array_interface__"):
+                return _from_dlpack(value, name, must_share)
             if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
                 with suppress(ValueError):
                     array = np.array(value, copy=False if must_share else None, subok=True)
                     return _as_plain_array(array, name, must_share=must_share)
     raise NotAnArrayError(f"{name} is of type {kind}, expected an array")
+
+
+def _from_dlpack(value: Any, name: str, must_share: bool) -> NDArray:
+    try:
+        # Without `copy=False` a producer may export a copy, and writes to that would be lost.
+        # NumPy 2.0 lacks the keyword, but treats every export as read-only.
+        strict = must_share and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+        return np.from_dlpack(value, copy=False) if strict else np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        expected = f"one in host memory that NumPy can view ({error})"
+        raise mismatch(name, f"a DLPack array of type {type(value).__name__}", expected) from None
 
 
 def _from_numbers(value: Any, name: str) -> NDArray:

@@ -14,10 +14,11 @@ from restride._opencl_devices import all_devices, name_of
 
 def _address_of(array: Any) -> int:
     """A number that is aligned as the array is, and near another only if they share memory."""
-    memory, offset = array.base_data, int(array.offset)
+    offset = int(array.offset)
+    memory: Any = array.base_data
     if memory is None:
         return 0
-    if not isinstance(memory, cl.MemoryObjectHolder):
+    if hasattr(memory, "svm_ptr"):
         return int(memory.svm_ptr) + offset
     if memory.flags & cl.mem_flags.USE_HOST_PTR:
         return int(memory.get_host_array((1,), "u1").ctypes.data) + offset
@@ -56,6 +57,9 @@ class _OpenCl:
             queue, view.shape, view.dtype, "C", allocator, memory, offset, view.strides
         )
         return Arrays((array,), (_address_of(array),), (view,), like.device, self)
+
+    def deliver(self, result: Arrays, like: Arrays) -> Any:
+        return result.items[0]
 
     def stream(self, arrays: Arrays) -> Any:
         first = next((item for item in arrays.items if item is not None), None)

@@ -4,13 +4,14 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from restride._core.arguments import as_dtype
 from restride._core.errors import ValidationError, mismatch
 from restride._core.operands import Arrays, one_array
 from restride._core.view import DType, Room, View
 
-from .numpy_arrays import NUMPY
+from .numpy_arrays import aligned_bytes
 
 # The public call builds a Stream object, which takes ten times as long.
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
@@ -45,6 +46,8 @@ class _Torch:
     def describe(self, tensor: torch.Tensor, name: str, output: bool) -> Arrays:
         if tensor.requires_grad and torch.is_grad_enabled():
             raise ValidationError(f"{name} needs a gradient, expected a tensor that does not")
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+            raise mismatch(name, "a dual tensor", "one without a forward-mode gradient")
         if tensor.is_conj() or tensor.is_neg():
             if output:
                 raise mismatch(name, "a conjugate or negated view", "a plain tensor")
@@ -77,8 +80,7 @@ class _Torch:
         try:
             if like.device == "cpu" and view.nbytes >= _OWN_OUTPUT_BYTES:
                 offset, nbytes = room or view.room()
-                memory = NUMPY.allocate(View.dense((nbytes,), _numpy_dtype(torch.uint8)), like)
-                whole = torch.from_numpy(memory.items[0]).untyped_storage()
+                whole = torch.from_numpy(aligned_bytes(nbytes)).untyped_storage()
                 tensor = torch.empty(0, dtype=dtype, device="cpu").set_(
                     whole, offset // size, view.shape, strides
                 )
@@ -92,6 +94,9 @@ class _Torch:
                 raise
             raise MemoryError(str(error)) from None
         return Arrays((tensor,), (tensor.data_ptr(),), (view,), like.device, self)
+
+    def deliver(self, result: Arrays, like: Arrays) -> Any:
+        return result.items[0]
 
     def stream(self, arrays: Arrays) -> Any:
         return _current_stream(int(arrays.device[5:]))

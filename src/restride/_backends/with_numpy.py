@@ -113,7 +113,7 @@ def _converted(values: NDArray, conversion: Conversion, parameters: list[NDArray
     if quantizes:
         import ml_dtypes
 
-        largest = float(ml_dtypes.finfo(dst).max)
+        largest = float(ml_dtypes.finfo(dst).max)  # type: ignore[no-untyped-call]
         values = np.asarray(np.clip(values, -largest, largest))
     if not np.can_cast(values.dtype, dst, "unsafe"):  # ml_dtypes lacks some pairs of its own types.
         values = values.astype(np.float32)

@@ -17,8 +17,12 @@ class Library(Protocol):
         """A new array with the layout of `view`, beside the arrays in `like`."""
         ...
 
+    def deliver(self, result: "Arrays", like: "Arrays") -> Any:
+        """The caller's array for one that `allocate` made, once it has been written."""
+        ...
+
     def stream(self, arrays: "Arrays") -> Any:
-        """The CUDA stream or OpenCL queue on which work on these arrays is ordered."""
+        """The CUDA stream or OpenCL queue on which work on these arrays is ordered, if any."""
         ...
 
     def written(self, array: Any) -> None:
@@ -60,7 +64,7 @@ class Program(Protocol):
     """Moves, ready to run on one device."""
 
     def run(self, *groups: Arrays) -> None:
-        """Runs on the outputs, the inputs and the parameters, which fill the slots in that order."""
+        """Runs on the outputs, the inputs and the parameters, which fill the slots in order."""
         ...
 
     def prepare(self) -> object:

@@ -12,8 +12,8 @@ from .view import DType, View
 _MAX_WORK = 100_000
 
 
-def as_numpy(view: View, address: int) -> np.ndarray[Any, Any]:
-    """An array of raw elements over memory that the caller keeps alive."""
+def as_numpy(view: View, address: int, owner: object = None) -> np.ndarray[Any, Any]:
+    """An array of raw elements over memory that `owner`, or else the caller, keeps alive."""
     interface = {
         "version": 3,
         "shape": view.shape,
@@ -21,7 +21,7 @@ def as_numpy(view: View, address: int) -> np.ndarray[Any, Any]:
         "typestr": f"|V{view.dtype.itemsize}",
         "data": (address, False),
     }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 def share_bytes(first: View, second: View, distance: int) -> bool:

@@ -125,7 +125,8 @@ class TensorInfo:
         from restride._arrays.describe import describe
 
         with Naming("TensorInfo.of"):
-            shape, strides, dtype, _ = describe(array, "array").views[0]
+            plain = array.detach() if getattr(array, "requires_grad", False) else array
+            shape, strides, dtype, _ = describe(plain, "array").views[0]
         if View(shape, strides, dtype).has_strides(dense_strides(shape, dtype.itemsize)):
             return cls(shape, dtype, quantization=quantization)
         return cls(shape, dtype, strides=strides, quantization=quantization)

@@ -19,13 +19,13 @@ from .operation import UnaryOperation
 
 
 class _Phases(NamedTuple):
-    """Outputs `first + p + q * stride` for `p < count` and `q < repeats`, along one axis.
+    """Outputs `first + p + q * stride` for `p < size` and `q < repeats`, along one axis.
 
     The first term of output `first` is kernel offset `offset` at window position `position`.
     """
 
     first: int
-    count: int
+    size: int
     repeats: int
     terms: int
     offset: int
@@ -48,8 +48,8 @@ def _phases(slide: Slide) -> list[_Phases]:
             position = (first + before - offset * dilation) // stride
             group = _Phases(first, 1, repeats, len(range(offset, kernel, period)), offset, position)
         last = groups[-1] if groups else None
-        if last and group[2:] == last._replace(offset=last.offset + last.count)[2:]:
-            groups[-1] = last._replace(count=last.count + 1)
+        if last and group[2:] == last._replace(offset=last.offset + last.size)[2:]:
+            groups[-1] = last._replace(size=last.size + 1)
         else:
             groups.append(group)
     return groups
@@ -103,7 +103,7 @@ def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ..
         src_origin += group.offset * by_offset + group.position * by_position
         onward = unit_vector(axis, rank)
         loops.append(Loop(group.repeats, (slide.stride * by_output, by_position, *onward)))
-        loops.append(Loop(group.count, (by_output, by_offset, *still)))
+        loops.append(Loop(group.size, (by_output, by_offset, *still)))
         common = gcd(slide.stride, slide.dilation)
         offsets, back = slide.stride // common, slide.dilation // common
         next_term = (0, offsets * by_offset - back * by_position, *(-back * n for n in onward))

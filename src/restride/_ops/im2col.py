@@ -1,4 +1,4 @@
-"""Copies each position of a sliding window to a row, the left operand of a convolution's product."""
+"""Copies each position of a sliding window to a row, for a convolution's product."""
 
 from collections.abc import Callable
 from copy import copy

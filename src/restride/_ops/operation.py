@@ -77,7 +77,7 @@ class UnaryOperation(Operation):
     def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
         if len(sources) == 1:
             return self.lower(sources[0], dst)
-        # Each run is lowered as if the whole list were like it, and keeps what reads its own arrays.
+        # Each run is lowered as if the whole list were like it, and keeps its own part.
         shape, moves = stacked_shape(sources), []
         for run in sources:
             whole = View(shape, run.strides, run.dtype, sources[0].origin)

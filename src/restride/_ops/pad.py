@@ -46,10 +46,10 @@ class _Pairs(NamedTuple):
 
 
 class _Segment(NamedTuple):
-    """`count` outputs from `start`, read from `source` on by `step`; and again each `period`."""
+    """`size` outputs from `start`, read from `source` on by `step`; and again each `period`."""
 
     start: int
-    count: int
+    size: int
     source: int
     step: int
     repeats: int = 1
@@ -111,7 +111,7 @@ class Pad(UnaryOperation):
             fills = [[fill.as_bytes(dst.dtype) for fill in pair] for pair in pairs]
             return list(_constant_moves(src, dst, widths, fills, 0, None))
         per_axis = [
-            [s for s in _segments(self.mode, extent, *pair) if s.count > 0 and s.repeats]
+            [s for s in _segments(self.mode, extent, *pair) if s.size > 0 and s.repeats]
             for extent, pair in zip(src.shape, widths, strict=True)
         ]
         return [_segment_move(src, dst, segments) for segments in product(*per_axis)]
@@ -123,7 +123,7 @@ class Pad(UnaryOperation):
 def _segment_move(src: View, dst: View, segments: tuple[_Segment, ...]) -> Move:
     for axis, segment in reversed(list(enumerate(segments))):
         extents, read, write = (
-            (segment.repeats, segment.count),
+            (segment.repeats, segment.size),
             src.strides[axis],
             dst.strides[axis],
         )

@@ -19,6 +19,11 @@ from .reshape import kept_axis
 _RESERVED = re.compile(r"\b((?:tensor|pattern|reduction)\w*)")
 
 
+def renamed(text: str) -> str:
+    """einops' own parameters would clash with axes of the same names."""
+    return _RESERVED.sub(r"\1_axis", text)
+
+
 class Steps(NamedTuple):
     """`x.reshape(split).transpose(axes).reshape(merged)`."""
 
@@ -58,8 +63,7 @@ def steps_for(pattern: str, sizes: tuple[tuple[str, int], ...], shape: Shape) ->
 
     recorder = _Recorder(shape)
     try:
-        # einops' own parameters would clash with axes of the same names.
-        safe = [_RESERVED.sub(r"\1_axis", text) for text in (pattern, *dict(sizes))]
+        safe = [renamed(text) for text in (pattern, *dict(sizes))]
         rearrange(recorder, safe[0], **dict(zip(safe[1:], dict(sizes).values(), strict=True)))
     except (EinopsError, ArithmeticError, LookupError, TypeError, ValueError) as error:
         cause = str(error).rpartition("\n")[2].strip()

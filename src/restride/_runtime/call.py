@@ -1,6 +1,8 @@
 """One call of a public function: find its recipe, get an output, run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,18 @@ from .recipe import Recipe, build, infer
 from .recipe_cache import RECIPES
 from .references import move_references
 
+_is_checking = ContextVar("is_checking", default=False)
+
+
+@contextmanager
+def checking_only() -> Iterator[None]:
+    """Within this, a call raises its errors and does nothing else."""
+    token = _is_checking.set(True)
+    try:
+        yield
+    finally:
+        _is_checking.reset(token)
+
 
 def call(
     op: Operation,
@@ -30,6 +44,9 @@ def call(
     target = None if out is None else describe_target(out, inputs.device)
     dst = None if target is None else target.views[0]
     dtype = None if dtype is None else as_dtype(dtype)
+    if _is_checking.get():
+        infer(op, inputs.views, dst, "out", dtype)
+        return ()
     key = (op.key(), inputs.views, dst, dtype is None or (dtype,), fortran, inputs.device)
     recipe = RECIPES.get(key)
     if recipe is None:
@@ -74,14 +91,20 @@ def run(
             dst = dst._replace(dtype=dtype)
         if op.gives_list:
             return _run_into_list(recipe, inputs, dst)
-        target = inputs.library.allocate(dst, inputs)
-    elif overlaps(recipe, inputs, target) or any(_meets(p, target) for p in parameters):
+        return run_into_new(recipe, inputs, inputs.library.allocate(dst, inputs), parameters)
+    if overlaps(recipe, inputs, target) or any(meets(p, target) for p in parameters):
         apart = call(op, inputs, None, recipe.dst.dtype, parameters)
         return call(Copy(), describe(apart, "x"), target.items[0])
-    else:
-        target.library.written(target.items[0])
+    target.library.written(target.items[0])
     recipe.program.run(target, inputs, *parameters)
     return target.items[0]
+
+
+def run_into_new(
+    recipe: Recipe, inputs: Arrays, result: Arrays, parameters: Sequence[Arrays] = ()
+) -> Any:
+    recipe.program.run(result, inputs, *parameters)
+    return inputs.library.deliver(result, inputs)
 
 
 def _run_into_list(recipe: Recipe, inputs: Arrays, dst: View) -> tuple[Any, ...]:
@@ -89,14 +112,14 @@ def _run_into_list(recipe: Recipe, inputs: Arrays, dst: View) -> tuple[Any, ...]
     results = [inputs.library.allocate(member, inputs) for _ in range(dst.shape[0])]
     if results:
         recipe.program.run(join(results, "the result"), inputs)
-    return tuple([result.items[0] for result in results])
+    return tuple([inputs.library.deliver(result, inputs) for result in results])
 
 
-def _meets(parameter: Arrays, target: Arrays) -> bool:
-    distance = parameter.addresses[0] - target.addresses[0]
-    views = target.views[0], parameter.views[0]
+def meets(given: Arrays, target: Arrays) -> bool:
+    distance = given.addresses[0] - target.addresses[0]
+    views = target.views[0], given.views[0]
     near = abs(distance) < sum(view.room()[1] for view in views)
-    return parameter.device == target.device and near and share_bytes(*views, distance)
+    return given.device == target.device and near and share_bytes(*views, distance)
 
 
 def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:

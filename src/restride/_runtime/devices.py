@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import cast
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.arguments import shown
@@ -55,7 +56,6 @@ def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Program:
     kind, _, index = device.partition(":")
-    program: Program
     with BUILD_LOCK:
         if kind == "cpu":
             program = _backend("cpu.program").CpuProgram(moves, array_count, widest_span)
@@ -63,4 +63,4 @@ def compile_moves(
             program = _backend("gpu.cuda").CudaProgram(moves, int(index))
         else:
             program = _backend("gpu.opencl").OpenClProgram(moves, all_devices()[int(index)])
-    return program
+    return cast(Program, program)

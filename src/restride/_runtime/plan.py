@@ -1,5 +1,6 @@
 """A configured kernel."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from restride._core.view import View
 from restride._core.window import Window
 from restride._ops.operation import Operation
 
-from .call import describe_target, overlaps, run
+from .call import describe_target, overlaps, run, run_into_new
 from .recipe import Recipe, build
 from .recipe_cache import RECIPES
 
@@ -66,7 +67,8 @@ class Plan:
         return Window(map(range, self._recipe.dst.shape))
 
     def __repr__(self) -> str:
-        return f"<Plan {self._name} to {self._recipe.dst.shape} {self._recipe.dst.dtype} on {self._device}>"
+        dst = self._recipe.dst
+        return f"<Plan {self._name} to {dst.shape} {dst.dtype} on {self._device}>"
 
     def explain(self, assembly: bool = False) -> str:
         """The simplified loops, tiles, instruction set and threads; on request the code too."""
@@ -74,6 +76,12 @@ class Plan:
 
     def run(self, x: Any, *, out: Any = None, window: Window | None = None) -> Any:
         """Runs on arrays that match the infos. With `window`, writes only `out[window.slices]`."""
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_compiling():
+            return torch.compiler.disable(self._run)(x, out, window)
+        return self._run(x, out, window)
+
+    def _run(self, x: Any, out: Any, window: Window | None) -> Any:
         with Naming(self._name):
             if not isinstance(self._dst, TensorInfo):
                 if out is not None or window is not None:
@@ -87,11 +95,11 @@ class Plan:
             if target is None:
                 if window is not None:
                     raise mismatch("out", None, "an array, as a window is given")
-                target = inputs.library.allocate(
-                    recipe.dst, inputs, (self._dst.offset, self._dst.nbytes)
+                room = self._dst.offset, self._dst.nbytes
+                return run_into_new(
+                    recipe, inputs, inputs.library.allocate(recipe.dst, inputs, room)
                 )
-                out = target.items[0]
-            elif window is not None and overlaps(recipe, inputs, target):
+            if window is not None and overlaps(recipe, inputs, target):
                 raise mismatch("out", "a view that overlaps an input", "none, as a window is given")
             run(self._op, recipe, inputs, target)
             return out

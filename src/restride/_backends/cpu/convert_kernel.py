@@ -27,7 +27,7 @@ class Access(Enum):
 
 
 class ConvertKernel(NamedTuple):
-    """Its constants: the run's length, each operand's stride, the terms' count and their offsets."""
+    """Its constants: the run's length, each operand's stride, the terms' count and offsets."""
 
     conversion: Conversion
     lanes: int  # At most the run's length. To stream, they must fill a line.

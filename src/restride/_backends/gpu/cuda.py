@@ -1,4 +1,4 @@
-"""Compiles with NVRTC and launches on the caller's stream. It allocates nothing and never waits."""
+"""Compiles with NVRTC and launches on the caller's stream."""
 
 from array import array
 from collections.abc import Sequence
@@ -121,7 +121,12 @@ class CudaProgram:
                 return self.run(*groups)
             finally:
                 driver.cuCtxPopCurrent()
-        stream = _stream(groups[1].library.stream(groups[1]))
+        # A library without streams (JAX) could free an input or read the result at any time.
+        handle = groups[1].library.stream(groups[1])
+        must_wait = handle is None or any(
+            given.device != "cpu" and given.library.stream(given) is None for given in groups[2:]
+        )
+        stream = _stream(groups[0].library.stream(groups[0]) or 0 if handle is None else handle)
         if len(groups) > 2:
             groups = (
                 *groups[:2],
@@ -134,10 +139,12 @@ class CudaProgram:
         ) or self.prepare(alignments):
             words = array("q", [0, *[addresses[slot] for slot in slots]]) + numbers
             _launch(function, blocks, threads, stream, words)
+        if must_wait:
+            _checked(driver.cuStreamSynchronize(stream))
         return None
 
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
-        """Float32 values from the host travel as a kernel's argument. A copy could not be captured."""
+        """Values from the host travel as a kernel's argument, since a copy cannot be captured."""
         if parameter.device != "cpu":
             return parameter
         with BUILD_LOCK:

@@ -1,0 +1,51 @@
+"""The door of every public function that takes arrays. It turns aside what PyTorch must see."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from restride._build_lock import BUILD_LOCK
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_small_tensors: Any = None
+
+
+def entry(function: Function) -> Function:
+    has_numpy_shortcut = function.__name__ in _WITH_NUMPY_SHORTCUT
+
+    @wraps(function)
+    def enter(*arguments: Any, **options: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None:
+            return function(*arguments, **options)
+        x = arguments[0] if arguments else options.get("x", options.get("arrays"))
+        if torch.compiler.is_compiling() or _needs_gradient(x, torch):
+            from .pytorch.tracing import call_traced
+
+            return call_traced(function, x, arguments, options)
+        if has_numpy_shortcut and type(x) is torch.Tensor and arguments and "out" not in options:
+            return (_small_tensors or _load_small_tensors())(function, arguments, options)
+        return function(*arguments, **options)
+
+    return cast(Function, enter)
+
+
+_WITH_NUMPY_SHORTCUT = ("transpose", "matrix_transpose", "copy", "reshape", "rearrange")
+
+
+def _needs_gradient(x: Any, torch: Any) -> bool:
+    if isinstance(x, (list, tuple)):
+        if not x or not hasattr(x[0], "requires_grad"):
+            return False
+        return any(getattr(item, "requires_grad", False) for item in x) and torch.is_grad_enabled()
+    return getattr(x, "requires_grad", False) and torch.is_grad_enabled()
+
+
+def _load_small_tensors() -> Any:
+    global _small_tensors
+    with BUILD_LOCK:
+        from .pytorch.small_tensors import call_on_tensor
+    _small_tensors = call_on_tensor
+    return call_on_tensor

@@ -1,0 +1,1 @@
+"""Gradients and torch.compile. Nothing here is imported until PyTorch needs it."""

@@ -1,0 +1,39 @@
+"""Lets a small tensor on the CPU take the shortcut that a small NumPy array takes."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from restride._runtime import recipe
+
+# `Tensor.numpy` would serve, but leaves the caller's tensor unable to resize.
+_Memory = ctypes.c_char * (1 << 40)
+_OWN_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_DTYPES = {getattr(torch, name): np.dtype(name) for name in _OWN_DTYPES}
+_DTYPES[torch.bfloat16] = np.dtype("int16")
+
+
+def call_on_tensor(
+    function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    x = arguments[0]
+    try:
+        plain = (
+            x.is_cpu and 0 < x.nbytes < recipe.SMALL_BYTES and x.is_contiguous() and not x.is_neg()
+        )
+        dtype, shape, address = _DTYPES.get(x.dtype), x.shape, plain and x.data_ptr()
+    except RuntimeError:  # It is not a plain strided tensor, which the usual way will say.
+        return function(*arguments, **options)
+    if (
+        not address
+        or dtype is None
+        or "dtype" in options
+        or torch.autograd.forward_ad._current_level >= 0
+    ):
+        return function(*arguments, **options)
+    array = np.ndarray(shape, dtype, _Memory.from_address(address))
+    result = torch.from_numpy(function(array, *arguments[1:], **options))
+    return result.view(x.dtype) if x.dtype is torch.bfloat16 else result

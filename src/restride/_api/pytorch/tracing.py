@@ -1,0 +1,36 @@
+"""A call that autograd or torch.compile is following."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from restride._runtime.call import checking_only
+
+from .differentiable import BY_NAME
+
+
+def call_traced(
+    function: Callable[..., Any], x: Any, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    twin, out = BY_NAME.get(function.__name__), options.get("out")
+    inputs = list(x) if isinstance(x, (list, tuple)) else [x]
+    on_tensors = bool(inputs) and all(isinstance(item, torch.Tensor) for item in inputs)
+    rest = {name: value for name, value in options.items() if name != "out"}
+    if not torch.compiler.is_compiling():
+        if twin is None or not on_tensors or out is not None:
+            return function(*arguments, **options)  # It refuses a tensor that needs a gradient.
+        with torch.no_grad(), checking_only():
+            function(*arguments, **options)
+        return twin(*arguments, **rest)
+    if twin is None or not on_tensors or out is not None:
+        # Traced, code that works with addresses would mean nothing.
+        return _outside_the_graph(function, arguments, options)
+    return twin(*arguments, **rest)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _outside_the_graph(
+    function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    return function(*arguments, **options)

@@ -1,0 +1,75 @@
+"""JAX arrays, and arrays that only speak DLPack."""
+
+import os
+
+import numpy as np
+import pytest
+
+import restride as rs
+from tests.support.arrays import assert_same, random_array
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture
+def jax():
+    import jax  # Late, as it starts threads that other tests' forks would meet.
+
+    return jax
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def place(request, jax):
+    return jax.devices(request.param)[0]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "bfloat16", "float8_e5m2", "f4"])
+@pytest.mark.parametrize("shape", [(), (0, 3), (3, 4), (300, 500)])
+def test_a_result_is_a_dense_jax_array(jax, place, shape, dtype):
+    x = random_array(shape, dtype)
+    y = rs.transpose(jax.device_put(x, place))
+    assert isinstance(y, jax.Array)
+    assert y.devices() == {place}
+    assert_same(np.asarray(y), x.T)
+
+
+def test_an_input_in_flight_and_a_result_used_at_once(jax, place):
+    ones = jax.device_put(np.ones((1000, 1000), "f4"), place)
+    for factor in range(1, 4):
+        y = rs.dequantize(ones @ (ones * factor), ones[0] * 2, axis=0, offset=1.0)
+        assert int(y.min()) == int(y.max()) == 2000 * factor + 1
+    layers = rs.unstack(rs.stack([ones, 2 * ones], 1), 1)
+    assert [float(layer.mean()) for layer in layers] == [1, 2]
+
+
+def test_what_jax_cannot_take(jax):
+    x = jax.numpy.ones((3, 4))
+    for call, message in [
+        (lambda: rs.copy(x, order="F"), "C order"),
+        (lambda: rs.copy(x, dtype="f8"), "one that JAX keeps"),
+        (lambda: rs.copy(x, out=x), "immutable"),
+        (lambda: rs.copy(jax.random.key(0)), "dtype"),
+    ]:
+        with pytest.raises(rs.ValidationError, match=message):
+            call()
+    with pytest.raises(TypeError, match="tracer"):
+        jax.jit(rs.transpose)(x)
+
+
+class Producer:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_a_host_producer_gives_numpy_results():
+    x = random_array((200, 300), "f4").copy()[::-1, ::-2]
+    assert_same(rs.transpose(Producer(x)), x.T)
+    memory = np.zeros(x.shape, "f4")
+    out = Producer(memory)
+    assert rs.copy(x, out=out) is out
+    assert_same(memory, x)
+
+
+def test_a_producer_that_cannot_export():
+    with pytest.raises(rs.ValidationError, match="x is a DLPack array of type Producer"):
+        rs.copy(Producer(np.zeros(3, ">f4")))

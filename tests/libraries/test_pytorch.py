@@ -1,0 +1,172 @@
+"""Tensors: their dtypes, layouts and flags, gradients, and torch.compile."""
+
+import numpy as np
+import pytest
+import torch
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+
+import restride as rs
+
+WINDOW = {"stride": (2, 1), "padding": [(1, 0), 2], "dilation": (1, 2)}
+# Each takes a tensor of shape (2, 4, H, W).
+DIFFERENTIABLE = {
+    "copy": lambda x: rs.copy(x[:, ::2], order="F"),
+    "transpose": lambda x: rs.transpose(x, (1, 2, 3, 0)),
+    "matrix_transpose": lambda x: rs.matrix_transpose(x, dtype="float64"),
+    "reshape": lambda x: rs.reshape(x.mT, (x.shape[2], -1)),
+    "stack": lambda x: rs.stack([x, 2 * x, x.flip(0)], -2),
+    "unstack": lambda x: rs.unstack(x, 1)[2],
+    "concat": lambda x: rs.concat((x, x[:, 1:]), axis=1),
+    "flip": lambda x: rs.flip(x, (0, -1)),
+    "rearrange": lambda x: rs.rearrange(x, "n (p q) h w -> n 1 (h p) (w q)", p=2),
+    "rearrange_list": lambda x: rs.rearrange([x, -x], "k n ... w -> (w k) ... n"),
+    "col2im": lambda x: rs.col2im(x, (1, x.shape[2]), groups=4),
+    "im2col": lambda x: rs.im2col(x, (2, 3), fill=1.5, **WINDOW),
+    "im2col_nhwc": lambda x: rs.im2col(x, 2, layout="NHWC", padding=1),
+    "unfold": lambda x: rs.unfold(x, (2, 3), **WINDOW),
+    "fold": lambda x: rs.fold(x.flatten(2), (x.shape[2] + 1, x.shape[3] + 1), 2),
+}
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def place(request):
+    return request.param
+
+
+def bits(tensor):
+    return tensor.contiguous().view(torch.uint8)
+
+
+@pytest.mark.parametrize("side", [4, 200, 1500])
+@pytest.mark.parametrize("dtype", ["bool", "bfloat16", "float8_e4m3fn", "float32", "complex64"])
+def test_bits_are_kept(place, side, dtype):
+    dtype = getattr(torch, dtype)
+    raw = torch.randint(0, 256, (side, side + 1, dtype.itemsize), dtype=torch.uint8, device=place)
+    x = raw.flatten(1).view(dtype)
+    y = rs.transpose(x)
+    assert (type(y), y.dtype, y.device, y.is_contiguous()) == (torch.Tensor, dtype, x.device, True)
+    assert torch.equal(bits(y), raw.transpose(0, 1).flatten(1))
+    raw.resize_(2 * raw.numel())  # The input is as free as it was.
+
+
+def test_channels_last_and_a_conversion(place):
+    x = torch.randn(4, 16, 30, 30, device=place).to(memory_format=torch.channels_last)
+    y = rs.copy(torch.nn.Parameter(x, requires_grad=False), dtype=torch.bfloat16)
+    assert (type(y), y.is_contiguous()) == (torch.Tensor, True)
+    assert torch.equal(y, x.bfloat16())
+
+
+@pytest.mark.parametrize(
+    "kind", ["share_memory_", pytest.param("pin_memory", marks=pytest.mark.gpu)]
+)
+def test_out_in_special_memory_and_its_version(kind):
+    x, out = (
+        np.random.default_rng(0).random((300, 200), "f4"),
+        getattr(torch.zeros(200, 300), kind)(),
+    )
+    address, weight = out.data_ptr(), torch.ones((), requires_grad=True)
+    product = (out * weight).sum()
+    assert rs.transpose(x, out=out) is out
+    assert out.data_ptr() == address
+    assert np.array_equal(out, x.T)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+@pytest.mark.parametrize("side", [1, 4, 200])
+def test_conj_and_neg_flags(place, side):
+    z = torch.randn(side, side, dtype=torch.complex64, device=place)
+    for x in (z.conj(), z.conj().imag):
+        assert torch.equal(rs.transpose(x), x.T)
+        with pytest.raises(rs.ValidationError, match="conjugate or negated"):
+            rs.copy(x.clone(), out=x)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: torch.eye(3).to_sparse(), "sparse"),
+        (lambda: torch.eye(3, device="meta"), "meta"),
+        (lambda: torch.quantize_per_tensor(torch.eye(3), 0.1, 0, torch.qint8), "quantized"),
+        (lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]), "nested"),
+    ],
+)
+def test_other_kinds_of_tensor_are_refused_by_name(make, message):
+    with pytest.raises(rs.ValidationError, match=message):
+        rs.transpose(make())
+
+
+def test_a_gradient_is_never_dropped():
+    x = torch.ones(3, 3, requires_grad=True)
+    plan = rs.kernels.Transpose().configure(rs.TensorInfo.of(x))
+    for call in (
+        lambda: rs.pad(x, 1),
+        lambda: rs.normalize([x, x]),
+        lambda: rs.dequantize(x.detach(), x[0], axis=0),
+        lambda: rs.copy(x, out=torch.ones(3, 3)),
+        lambda: rs.copy(x.detach(), out=x),
+        lambda: rs.stack([np.ones((3, 3), "f4"), x]),
+        lambda: plan.run(x),
+    ):
+        with pytest.raises(rs.ValidationError, match="needs a gradient"):
+            call()
+        with torch.no_grad():
+            call()
+    with forward_ad.dual_level(), pytest.raises(rs.ValidationError, match="dual"):
+        rs.transpose(forward_ad.make_dual(torch.ones(3, 3), torch.ones(3, 3)))
+    with pytest.raises(rs.ValidationError, match=r"^col2im: the shape of x"):
+        rs.col2im(x[None], (1, 3), groups=2)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_gradients(place, name):
+    function = DIFFERENTIABLE[name]
+    x = torch.randn(2, 4, 3, 2, dtype=torch.float64, device=place, requires_grad=True)
+    followed, plain = function(x), function(x.detach())
+    assert torch.equal(followed, plain)
+    assert followed.is_contiguous() == plain.is_contiguous()
+    assert gradcheck(function, x, fast_mode=True)
+    assert gradgradcheck(function, x, fast_mode=True)
+
+
+def test_a_zero_stride_gradient_and_a_cast(place):
+    x = torch.randn(2, 3, 50, 60, device=place, requires_grad=True)
+    rs.transpose(rs.unfold(x, 3), dtype="float16").sum().backward()
+    (expected,) = torch.autograd.grad(torch.nn.functional.unfold(x, 3).sum(), x)
+    assert torch.equal(x.grad, expected)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_one_graph_serves_every_size(name):
+    torch.compiler.reset()
+    function = DIFFERENTIABLE[name]
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    for turn, size in enumerate([(5, 7), (30, 41)]):
+        x = torch.randn(2, 4, *size, requires_grad=True)
+        with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
+            y = compiled(x)
+        expected = function(x)
+        assert torch.equal(y, expected)
+        gradients = (torch.autograd.grad(result, x, y.detach())[0] for result in (y, expected))
+        torch.testing.assert_close(*gradients)
+
+
+def test_the_default_compiler(place):
+    def function(x):
+        return rs.flip(rs.transpose(x + 1, (0, 2, 3, 1)), 1) * 2
+
+    x = torch.randn(2, 4, 50, 60, device=place)
+    assert torch.equal(torch.compile(function, fullgraph=True)(x), function(x))
+
+
+def test_other_functions_run_outside_the_graph():
+    x = torch.randn(200, 300)
+    plan = rs.kernels.Transpose().configure(rs.TensorInfo.of(x))
+
+    def function(x):
+        return rs.pad(plan.run(x + 1), 2, "reflect") + rs.tile(x, 1)[0, 0]
+
+    compiled = torch.compile(function, backend="eager")
+    for _ in range(2):
+        assert torch.equal(compiled(x.normal_()), function(x))
