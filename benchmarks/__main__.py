@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="core, wide, overheads, gpu, gpu-others, gpu-host, or a JSON list of permutations",
+        help="core, wide, products, overheads, gpu, gpu-others, gpu-host, or a JSON file",
     )
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
@@ -84,6 +84,10 @@ def main() -> None:
         os.environ["RESTRIDE_CACHE_DIR"] = empty_cache
         if arguments.suite == "overheads":
             run_overheads(arguments.rounds)
+        elif arguments.suite == "products":
+            from . import products
+
+            console.print(products.table(arguments.rounds, arguments.only or [""]))
         elif arguments.suite == "gpu-host":
             from . import gpu
 

@@ -13,6 +13,7 @@ from ._api.five_kernels import (
 )
 from ._api.memory import empty
 from ._api.parallel import parallel_for
+from ._api.products import conv2d, matmul, pack, pack_filters
 from ._api.wider_family import (
     concat,
     flip,
@@ -45,6 +46,7 @@ __all__ = [
     "Window",
     "col2im",
     "concat",
+    "conv2d",
     "copy",
     "dequantize",
     "devices",
@@ -55,8 +57,11 @@ __all__ = [
     "im2col",
     "interleave_4x4",
     "kernels",
+    "matmul",
     "matrix_transpose",
     "normalize",
+    "pack",
+    "pack_filters",
     "pad",
     "parallel_for",
     "quantize",

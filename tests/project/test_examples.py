@@ -26,6 +26,18 @@ def test_the_demo_checks_all_five_kernels():
     assert output_of("examples/demo.py").count("same") == 5
 
 
+def test_the_data_loader_with_forked_workers():
+    printed = output_of("examples/data_loader.py", "--images", "16", "--side", "64")
+    assert "same batches" in printed
+    assert "threads in a worker: 1" in printed
+
+
+def test_resnet18_sees_the_cat():
+    lines = output_of("examples/resnet18.py").splitlines()
+    assert "cat" in lines[0] or "tabby" in lines[0]
+    assert float(lines[-1].rpartition(" ")[2]) < 1e-3
+
+
 def test_the_benchmarks_take_a_list_of_cases(tmp_path):
     cases = tmp_path / "[red]cases.json"
     cases.write_text(json.dumps([{"shape": [50, 60, 70], "axes": [2, 0, 1]}]))

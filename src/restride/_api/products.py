@@ -1,0 +1,232 @@
+"""Products on the packed layouts: float32, on the CPU."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+
+from restride._arrays.describe import describe
+from restride._build_lock import BUILD_LOCK
+from restride._core.arguments import Integers, as_integer, require_allocatable, require_rank
+from restride._core.errors import Naming, mismatch
+from restride._core.operands import Arrays
+from restride._core.overlap import as_numpy, overlaps_itself
+from restride._core.view import Shape, View
+from restride._ops.geometry import Geometry, Padding
+from restride._ops.im2col import is_channels_last
+from restride._ops.transpose import Copy
+from restride._runtime.call import call, describe_target, meets
+
+from .entry import entry
+
+NDArray = np.ndarray[Any, Any]
+_FLOAT32 = np.dtype(np.float32)
+
+
+class _Packed:
+    """Panels for this process's instruction set. They are not a storage format."""
+
+    def __init__(self, shape: Shape, panels: NDArray, groups: int = 1) -> None:
+        self.shape, self._panels, self._groups = shape, panels, groups
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.shape}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("packed weights suit one processor and cannot be stored; pack them again")
+
+
+class PackedMatrix(_Packed):
+    """What `pack` gives."""
+
+
+class PackedFilters(_Packed):
+    """What `pack_filters` gives."""
+
+
+@cache
+def _gemm(module: str) -> Any:
+    with BUILD_LOCK:
+        return import_module(f"restride._gemm.{module}")
+
+
+@entry
+def pack(b: Any) -> PackedMatrix:
+    """Packs a matrix, or a batch of them, once for many calls of `matmul`.
+
+    >>> rs.matmul(np.ones((2, 3), "float32"), rs.pack(np.ones((3, 1), "float32"))).tolist()
+    [[3.0], [3.0]]
+    """
+    with Naming("pack"):
+        matrix = _opened(_operand(b, "b"))
+        require_rank(matrix.shape, 1, "b")
+        panels = _gemm("matmul").pack_columns(matrix if matrix.ndim > 1 else matrix[:, None])
+        return PackedMatrix(matrix.shape, panels)
+
+
+@entry
+def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
+    """`a @ b + bias`, with NumPy's rules for vectors and batches. `b` may come from `pack`.
+
+    >>> a = np.float32([[1, 2], [3, 4]])
+    >>> rs.matmul(a, a, bias=np.float32([0, 100])).tolist()
+    [[7.0, 110.0], [15.0, 122.0]]
+    """
+    with Naming("matmul"):
+        is_packed = isinstance(b, PackedMatrix)
+        inputs = [_operand(a, "a"), _operand(b._panels if is_packed else b, "b")]
+        left, right = map(_opened, inputs)
+        b_shape = b.shape if is_packed else right.shape
+        require_rank(left.shape, 1, "a")
+        require_rank(b_shape, 1, "b")
+        if b_shape[-2:][0] != left.shape[-1]:
+            raise mismatch(
+                "the shape of b", b_shape, f"{left.shape[-1]} rows, for a of {left.shape}"
+            )
+        try:
+            batch = np.broadcast_shapes(left.shape[:-2], b_shape[:-2])
+        except (ValueError, RuntimeError):
+            raise mismatch("the shape of b", b_shape, f"a batch that fits {left.shape}") from None
+        rows, columns = left.shape[-2:-1], b_shape[1:][-1:]
+        shape = (*batch, *rows, *columns)
+        require_allocatable(shape, _FLOAT32, "the result")
+        addend = _bias(bias, shape, inputs)
+        # Vectors and a missing batch get an axis of their own.
+        full = (None, ..., *[slice(None) if side else None for side in (rows, columns)])
+
+        def compute(result: NDArray) -> None:
+            matrices = (
+                left if rows else left[None],
+                right if columns or is_packed else right[:, None],
+            )
+            operands = [_broadcast(m, (1, *batch, *m.shape[-2:])) for m in matrices]
+            _gemm("matmul").matmul(*operands, is_packed, addend[full], result[full])
+
+        return _write(compute, shape, inputs, out)
+
+
+@entry
+def pack_filters(weight: Any, groups: SupportsIndex = 1) -> PackedFilters:
+    """Packs OIHW weights once for many calls of `conv2d`, in either layout.
+
+    >>> rs.pack_filters(np.ones((8, 3, 3, 3), "float32"))
+    <PackedFilters (8, 3, 3, 3)>
+    """
+    with Naming("pack_filters"):
+        return _pack_filters(weight, as_integer(groups, "groups", 1))
+
+
+def _pack_filters(weight: Any, groups: int) -> PackedFilters:
+    filters = _opened(_operand(weight, "weight"))
+    if filters.ndim != 4 or filters.shape[0] % groups or 0 in filters.shape[2:]:
+        raise mismatch("the shape of weight", filters.shape, f"(a multiple of {groups}, I, H, W)")
+    return PackedFilters(filters.shape, _gemm("convolution").pack_filters(filters, groups), groups)
+
+
+@entry
+def conv2d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    *,
+    stride: Integers = 1,
+    padding: Padding = 0,
+    dilation: Integers = 1,
+    groups: SupportsIndex = 1,
+    layout: Literal["NCHW", "NHWC"] = "NCHW",
+    out: Any = None,
+) -> Any:
+    """PyTorch's `conv2d`. `weight` is OIHW in either layout, or comes from `pack_filters`.
+
+    >>> x, weight = np.ones((1, 3, 8, 8), "float32"), np.ones((4, 3, 3, 3), "float32")
+    >>> rs.conv2d(x, weight, stride=2, padding=1).shape
+    (1, 4, 4, 4)
+    """
+    with Naming("conv2d"):
+        inputs, groups = [_operand(x, "x")], as_integer(groups, "groups", 1)
+        images, to_nhwc = (
+            _opened(inputs[0]),
+            (0, 1, 2, 3) if is_channels_last(layout) else (0, 2, 3, 1),
+        )
+        filters = weight if isinstance(weight, PackedFilters) else _pack_filters(weight, groups)
+        if groups not in (1, filters._groups):
+            raise mismatch("groups", groups, f"{filters._groups}, as the filters were packed")
+        outputs, channels = filters.shape[0], filters.shape[1] * filters._groups
+        if images.ndim != 4 or images.shape[to_nhwc[3]] != channels:
+            raise mismatch("the shape of x", images.shape, f"{layout} with {channels} channels")
+        images = images.transpose(to_nhwc)
+        slides = Geometry.parse(filters.shape[2:], stride, padding, dilation).over(
+            images.shape[1:3]
+        )
+        extents = len(images), slides[0].positions, slides[1].positions, outputs
+        shape = tuple([extents[to_nhwc.index(axis)] for axis in range(4)])
+        require_allocatable(shape, _FLOAT32, "the result")
+        addend = _bias(bias, (outputs,), inputs)
+
+        def compute(result: NDArray) -> None:
+            _gemm("convolution").convolve(
+                images, filters._panels, slides, addend, result.transpose(to_nhwc)
+            )
+
+        return _write(compute, shape, inputs, out)
+
+
+def _operand(value: Any, name: str) -> Arrays:
+    given = describe(value, name)
+    if given.device != "cpu":
+        expected = "cpu; on a GPU, use im2col, your library's matmul and col2im"
+        raise mismatch(f"the device of {name}", given.device, expected)
+    if given.views[0].dtype != _FLOAT32:
+        raise mismatch(f"the dtype of {name}", given.views[0].dtype, "float32")
+    return given
+
+
+def _opened(given: Arrays) -> NDArray:
+    """A NumPy view, valid while the caller holds the array."""
+    array = given.items[0]
+    if type(array) is np.ndarray:
+        return array
+    return as_numpy(given.views[0], given.addresses[0], owner=array).view(_FLOAT32)
+
+
+def _broadcast(array: NDArray, shape: Shape) -> NDArray:
+    return (
+        array[None] if array.shape == shape[1:] and shape[0] == 1 else np.broadcast_to(array, shape)
+    )
+
+
+def _bias(bias: Any, shape: Shape, inputs: list[Arrays]) -> NDArray:
+    """The bias with the given shape. It joins the inputs, which `out` must not overlap."""
+    if bias is None:  # A real row of zeros lets the microkernel load whole vectors.
+        return np.broadcast_to(np.zeros(shape[-1:], _FLOAT32), shape)
+    inputs.append(_operand(bias, "bias"))
+    try:
+        return np.broadcast_to(_opened(inputs[-1]), shape)
+    except ValueError:
+        given = inputs[-1].views[0].shape
+        raise mismatch("the shape of bias", given, f"one that broadcasts to {shape}") from None
+
+
+def _write(
+    compute: Callable[[NDArray], None], shape: Shape, inputs: Sequence[Arrays], out: Any
+) -> Any:
+    target = None if out is None else describe_target(out, "cpu")
+    if target is not None:
+        view = _operand(out, "out").views[0]
+        if view.shape != shape:
+            raise mismatch("the shape of out", view.shape, shape)
+        if overlaps_itself(view):
+            raise mismatch("out", "a view that overlaps itself", "one whose elements are apart")
+        target.library.written(target.items[0])
+    first = inputs[0]
+    if target is None or any(meets(given, target) for given in inputs):
+        result = first.library.allocate(View.dense(shape, _FLOAT32), first)
+    else:
+        result = target
+    if 0 not in shape:
+        compute(_opened(result))
+    if target is None:
+        return first.library.deliver(result, first)
+    return out if result is target else call(Copy(), result, out)

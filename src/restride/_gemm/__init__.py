@@ -1,0 +1,1 @@
+"""Matrix products and convolution, on panels that our own moves pack."""

@@ -1,0 +1,64 @@
+"""Batches of matrix products, packed a block at a time."""
+
+from itertools import product
+
+import numpy as np
+
+from restride._ops.interleave import Interleave
+from restride._ops.transpose_1xw import Transpose1xW
+
+from .multiply import NDArray, multiply, panel_height, panel_width
+from .packing import BUFFER_BYTES, WORKSPACE, move, spans
+
+# A deeper product is summed in parts, so that a block still has many rows.
+_MAX_DEPTH = 1 << 14
+
+
+def pack_columns(b: NDArray) -> NDArray:
+    return move(Transpose1xW(panel_width()), b)
+
+
+def matmul(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray) -> None:
+    """All have the same batch axes, at least one. `b` is matrices, or their panels."""
+    # The longest batch axis runs in native code.
+    batch = out.shape[:-2]
+    longest = batch.index(max(batch))
+    others = [(slice(None),) if axis == longest else range(n) for axis, n in enumerate(batch)]
+    depth = a.shape[-1]
+    for index in product(*others):
+        if is_packed or depth <= _MAX_DEPTH:
+            _blocks(a[index], b[index], is_packed, bias[index], out[index])
+            continue
+        for part in spans(depth, _MAX_DEPTH):
+            addend = out if part.start else bias
+            _blocks(a[index][..., part], b[index][:, part], False, addend[index], out[index])
+
+
+def _blocks(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray) -> None:
+    (matrices, rows, columns), depth = out.shape, a.shape[-1]
+    height, width = panel_height(rows), panel_width()
+    lines = BUFFER_BYTES // (4 * depth or 1)  # Rows of A, or columns of B, in a buffer.
+    row_spans = spans(rows, lines, height)
+    column_spans = [slice(0, columns)] if is_packed else spans(columns, lines, width)
+    largest = max(rows + height, 0 if is_packed else columns + width)
+    for some, down in product(spans(matrices, lines // largest), row_spans):
+        left = _packed(Interleave(height), a[some, down], 0, down.stop - down.start, height, depth)
+        for across in column_spans:
+            if is_packed:
+                right = b[some]
+            else:
+                count = across.stop - across.start
+                right = _packed(Transpose1xW(width), b[some, :, across], 1, count, width, depth)
+            block = some, None, down, across
+            multiply(left[:, None], height, right, out[block], bias[block])
+
+
+def _packed(
+    op: Interleave | Transpose1xW, x: NDArray, buffer: int, count: int, panel: int, depth: int
+) -> NDArray:
+    """A matrix that is broadcast over the batch is packed once."""
+    distinct = x if x.strides[0] else x[:1]
+    panels = move(
+        op, distinct, WORKSPACE.take(buffer, (len(distinct), -(-count // panel), depth * panel))
+    )
+    return panels if distinct is x else np.broadcast_to(panels, (len(x), *panels.shape[1:]))

@@ -1,0 +1,99 @@
+"""The innermost product: a few rows by two vectors of the result, held in registers.
+
+At each step `k` it reads one column of a panel of A, as `interleave_4x4` lays it out, and one row
+of a panel of B, as `transpose_1xw` does. It computes only the rows that exist and stores only the
+columns that do, so the zeros that pad a panel never reach a result.
+"""
+
+from typing import NamedTuple
+
+from restride._jit.builder import WORD_BYTES, Builder, Value, vector
+from restride._jit.processor import InstructionSet, Processor
+
+FLOAT = 4
+_VECTORS = 2
+_UNROLL = 4
+_MAX_ROWS = 12
+
+
+def panel_width(isa: InstructionSet) -> int:
+    return _VECTORS * isa.vector_bytes // FLOAT
+
+
+def most_rows(isa: InstructionSet) -> int:
+    """Four registers are left for the operands."""
+    return min((isa.registers - 4) // _VECTORS, _MAX_ROWS)
+
+
+class Microkernel(NamedTuple):
+    rows: int
+    height: int  # Of A's panel.
+
+
+class Matrix(NamedTuple):
+    """An address, and strides in bytes."""
+
+    start: Value
+    by_row: Value
+    by_column: Value
+
+
+def emit(spec: Microkernel, target: Processor) -> str:
+    """`result = A @ B + addend`. It prefetches from `coming` on, `pace` bytes for each `k`."""
+    b = Builder(12)
+    depth, left, right, columns, coming, pace = b.arguments[:6]
+    result, addend = Matrix(*b.arguments[6:9]), Matrix(*b.arguments[9:])
+    width, size = panel_width(target.isa), target.isa.vector_bytes
+    lanes = size // FLOAT
+    kind = vector(lanes, "float")
+    places = [(row, at) for row in range(spec.rows) for at in range(_VECTORS)]
+    sums = {place: b.variable(b.constant("0.0", kind)) for place in places}
+    cursors = [b.variable(start) for start in (left, right, coming)]
+    for row in range(spec.rows):
+        for offset in (0, width * FLOAT - 1):
+            b.prefetch(result.start + result.by_row * row + offset, write=True)
+
+    def steps(count: int) -> None:
+        column, row_start, ahead = (cursor.get() for cursor in cursors)
+        for k in range(count):
+            b.prefetch(ahead)
+            ahead += pace
+            row_of_b = [
+                b.load(kind, row_start + (k * _VECTORS + at) * size) for at in range(_VECTORS)
+            ]
+            for row in range(spec.rows):
+                factor = b.splat(b.load("float", column + (k * spec.height + row) * FLOAT), lanes)
+                for at, values in enumerate(row_of_b):
+                    total = sums[row, at]
+                    total.set(
+                        b.intrinsic(kind, f"llvm.fmuladd.v{lanes}f32", factor, values, total.get())
+                    )
+        moved = column + count * spec.height * FLOAT, row_start + count * width * FLOAT, ahead
+        for cursor, address in zip(cursors, moved, strict=True):
+            cursor.set(address)
+
+    with b.loop(depth // _UNROLL):
+        steps(_UNROLL)
+    with b.loop(depth % _UNROLL):
+        steps(1)
+
+    is_dense = (
+        columns.equals(width) & result.by_column.equals(FLOAT) & addend.by_column.equals(FLOAT)
+    )
+    with b.when(is_dense):
+        for (row, at), total in sums.items():
+            value = total.get() + b.load(kind, addend.start + addend.by_row * row + at * size)
+            b.store(value, result.start + result.by_row * row + at * size)
+    with b.when(is_dense.equals(0)):
+        tile = b.buffer(spec.rows * width * FLOAT // WORD_BYTES)
+        for number, total in enumerate(sums.values()):
+            b.store(total.get(), tile + number * size)
+        with b.loop(spec.rows) as down, b.loop(columns) as across:
+            to, source = (
+                m.start + down * m.by_row + across * m.by_column for m in (result, addend)
+            )
+            b.store(
+                b.load("float", tile + (down * width + across) * FLOAT) + b.load("float", source),
+                to,
+            )
+    return b.finish()
