@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="core, wide, products, overheads, gpu, gpu-others, gpu-host, or a JSON file",
+        help="core, wide, products, files, overheads, gpu, gpu-others, gpu-host, or a JSON file",
     )
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
@@ -88,6 +88,11 @@ def main() -> None:
             from . import products
 
             console.print(products.table(arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "files":
+            from . import files
+
+            for line in files.measure(arguments.output, arguments.only or [""]):
+                console.print(line)
         elif arguments.suite == "gpu-host":
             from . import gpu
 

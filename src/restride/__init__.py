@@ -1,6 +1,7 @@
 """Rearranges tensors at the speed of memory."""
 
-from . import kernels
+import typing as _typing
+
 from ._api.conversions import dequantize, normalize, quantize
 from ._api.five_kernels import (
     col2im,
@@ -34,6 +35,9 @@ from ._jit.thread_count import get_num_threads, set_num_threads
 from ._runtime.devices import devices
 from ._runtime.plan import Plan
 
+if _typing.TYPE_CHECKING:
+    from . import files, kernels
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -51,6 +55,7 @@ __all__ = [
     "dequantize",
     "devices",
     "empty",
+    "files",
     "flip",
     "fold",
     "get_num_threads",
@@ -75,3 +80,15 @@ __all__ = [
     "unfold",
     "unstack",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Loads the two submodules on first use, which keeps the import short."""
+    if name not in ("files", "kernels"):
+        raise AttributeError(f"module 'restride' has no attribute {name!r}")
+    __import__(f"restride.{name}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

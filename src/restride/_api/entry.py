@@ -1,4 +1,4 @@
-"""The door of every public function that takes arrays. It turns aside what PyTorch must see."""
+"""The door of every function that takes arrays. PyTorch and Dask may turn a call aside."""
 
 import sys
 from collections.abc import Callable
@@ -17,10 +17,18 @@ def entry(function: Function) -> Function:
 
     @wraps(function)
     def enter(*arguments: Any, **options: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is None:
+        torch, dask = sys.modules.get("torch"), sys.modules.get("dask.array")
+        if torch is None and dask is None:
             return function(*arguments, **options)
         x = arguments[0] if arguments else options.get("x", options.get("arrays"))
+        if isinstance(
+            x[0] if isinstance(x, (list, tuple)) and x else x, getattr(dask, "Array", ())
+        ):
+            from .dask_arrays import call_lazily
+
+            return call_lazily(function, x, arguments, options)
+        if torch is None:
+            return function(*arguments, **options)
         if torch.compiler.is_compiling() or _needs_gradient(x, torch):
             from .pytorch.tracing import call_traced
 

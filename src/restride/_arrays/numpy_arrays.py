@@ -79,6 +79,8 @@ def _as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
         if masked and isinstance(value, masked.MaskedArray):
             raise NotAnArrayError(f"{name} is a masked array, expected its .data or .filled()")
         return np.asarray(value)
+    if hasattr(value, "__dask_graph__"):  # Viewing it would compute all of it, unasked.
+        raise NotAnArrayError(f"{name} is a lazy Dask {kind}, expected an array in memory")
     if isinstance(value, (numbers.Number, np.generic, list, tuple, range)):
         if not must_share and not isinstance(value, (str, np.bytes_)):
             return _from_numbers(value, name)

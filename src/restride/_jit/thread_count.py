@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from math import ceil
 
@@ -11,6 +14,7 @@ from restride._core.errors import Naming, mismatch
 MAX_THREADS = 1024
 
 _chosen: int | None = None
+_is_alone = ContextVar("is_alone", default=False)
 
 
 def set_num_threads(n: int) -> None:
@@ -39,7 +43,19 @@ def get_num_threads() -> int:
     >>> rs.get_num_threads() >= 1
     True
     """
+    if _is_alone.get():
+        return 1
     return _chosen or _from_environment() or (1 if _in_loader_worker() else _available())
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Within this, the calling thread works alone."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
 
 
 @cache

@@ -1,0 +1,6 @@
+"""`python -m restride` is the `restride` command."""
+
+from ._cli.main import main
+
+if __name__ == "__main__":
+    main()

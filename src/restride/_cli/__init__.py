@@ -1,0 +1,1 @@
+"""The `restride` command."""

@@ -1,0 +1,92 @@
+"""The command's options, read as people type them."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import restride
+
+_EXAMPLES = """\
+examples:
+  restride transpose in.npy out.npy --axes 2,0,1 --memory 512MiB --dtype float16
+  restride transpose movie.bin out.npy --raw-shape 10000,512,512 --raw-dtype uint16 --axes 1,2,0
+  restride rearrange in.npy out.npy "t (h p) w -> h (p w) t" --size p=16
+  restride info
+  restride bench"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {' '.join(message.split())} (see --help)\n")
+
+
+def _integers(text: str) -> tuple[int, ...]:
+    words = re.split(r"\s*[,x]\s*|\s+", text.strip("()[] \t").removesuffix(","))
+    try:
+        return tuple(map(int, words))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a list of integers such as 2,0,1"
+        ) from None
+
+
+def _size(text: str) -> tuple[str, int]:
+    name, _, number = text.partition("=")
+    try:
+        return name.strip(), int(number)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as p=16") from None
+
+
+def _add_file_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("src", help="a .npy file, or a raw one with --raw-shape and --raw-dtype")
+    add("dst", help="the .npy file to write")
+    add("--dtype", help="convert on the way, as to float16")
+    add("--memory", default="1GiB", help="the most memory for buffers (default: 1GiB)")
+    add("--force", action="store_true", help="replace dst if it exists")
+    add("--raw-shape", type=_integers, metavar="SHAPE", help="the shape of a raw src")
+    add("--raw-dtype", metavar="DTYPE", help="its dtype, as uint16 or '>f4'")
+    add("--raw-offset", type=int, default=0, metavar="BYTES", help="the bytes before its elements")
+    add("--raw-order", choices=["C", "F"], default="C", help="its order")
+    add("--raw-output", action="store_true", help="write dst raw, as bfloat16 and float8 need")
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    def described(text: str) -> dict[str, Any]:
+        plain = argparse.RawDescriptionHelpFormatter
+        return {
+            "description": text,
+            "epilog": _EXAMPLES,
+            "formatter_class": plain,
+            "allow_abbrev": False,
+        }
+
+    parser = _Parser("restride", **described("Rearranges arrays that are larger than memory."))
+    parser.add_argument("--version", action="version", version=f"restride {restride.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    transpose, rearrange, _, _ = (
+        commands.add_parser(name, help=text, **described(text))
+        for name, text in [
+            ("transpose", "permute the axes of a file"),
+            ("rearrange", "apply an einops pattern to a file"),
+            ("info", "show the processor, threads, devices and cache"),
+            ("bench", "time restride, NumPy and a plain copy on this machine"),
+        ]
+    )
+    _add_file_options(transpose)
+    transpose.add_argument("--axes", type=_integers, help="as 2,0,1 (default: reversed)")
+    _add_file_options(rearrange)
+    rearrange.add_argument("pattern", help='as "t h w -> (h w) t"')
+    rearrange.add_argument(
+        "--size", type=_size, action="append", default=[], metavar="NAME=N", help="an axis's size"
+    )
+
+    joined: list[str] = []
+    for word in words:  # argparse would take "-1,0,1" for an option.
+        if joined[-1:] == ["--axes"] and re.match(r"-[0-9]", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return parser.parse_args(joined)

@@ -1,0 +1,75 @@
+"""Runs a command. A user's mistake ends in one line, never a traceback."""
+
+import signal
+import sys
+from argparse import Namespace
+from contextlib import nullcontext
+
+from rich import progress
+from rich.console import Console
+
+import restride as rs
+from restride import files
+
+from . import machine
+from .arguments import parse
+
+
+def main() -> None:
+    arguments = parse(sys.argv[1:])
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # So drafts are removed.
+    try:
+        {"info": machine.info, "bench": machine.bench}.get(
+            arguments.command, lambda: _permute(arguments)
+        )()
+    except KeyboardInterrupt:
+        print("restride: interrupted", file=sys.stderr)
+        sys.exit(130)
+    except FileExistsError as error:
+        sys.exit(f"restride: {error.filename!r} exists; use --force to replace it")
+    except OSError as error:
+        sys.exit(
+            f"restride: {error.strerror or error}" + f": {error.filename!r}" * bool(error.filename)
+        )
+    except MemoryError:
+        sys.exit("restride: out of memory; give a smaller --memory")
+    except (rs.ValidationError, rs.DeviceError) as error:
+        sys.exit("restride: " + " ".join(str(error).removeprefix("files.").splitlines()))
+
+
+def _permute(arguments: Namespace) -> None:
+    raw = arguments.raw_shape, arguments.raw_dtype, arguments.raw_offset, arguments.raw_order
+    is_raw = raw != (None, None, 0, "C")
+    if is_raw and None in raw:
+        raise rs.ValidationError("a raw file needs both --raw-shape and --raw-dtype")
+    src = files.Raw(arguments.src, *raw) if is_raw else arguments.src
+    dst = files.Raw(arguments.dst) if arguments.raw_output else arguments.dst
+    columns = (
+        progress.BarColumn(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with (
+        progress.Progress(*columns, console=Console(stderr=True), transient=True)
+        if sys.stderr.isatty()
+        else nullcontext() as bar
+    ):
+        task = bar.add_task("", total=None) if bar else None
+
+        def report(done: int, total: int) -> None:
+            if bar and task is not None:
+                bar.update(task, completed=done, total=total)
+
+        options = {
+            "dtype": arguments.dtype,
+            "memory": arguments.memory,
+            "overwrite": arguments.force,
+            "progress": report,
+        }
+        if arguments.command == "transpose":
+            files.transpose(src, dst, arguments.axes, **options)
+        else:
+            files.rearrange(src, dst, arguments.pattern, sizes=dict(arguments.size), **options)

@@ -1,0 +1,1 @@
+"""Permutes arrays that are larger than memory, from file to file."""
