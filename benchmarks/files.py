@@ -1,4 +1,4 @@
-"""Files and Dask: time from a cold page cache, and peak memory. It needs 13 GiB of disk, on Linux."""
+"""Files from a cold page cache, their peak memory, and Dask. It needs Linux and 13 GiB of disk."""
 
 import os
 import subprocess
@@ -75,7 +75,11 @@ def _movie(folder: Path) -> Iterator[str]:
     picture = write_movie(src, (4 << 30) // FRAME_BYTES)
     for name in [*_SCRIPTS, "a plain copy", "restride"]:
         seconds, peak = run_cold(name, src, 256 << 20, picture)
-        yield f"4 GiB, budget 256 MiB, {name}: {seconds:.1f} s, peak {peak:.0f} MiB"
+        yield f"4 GiB, budget 256 MiB, {name}: " + (
+            f"{seconds:.1f} s, peak {peak:.0f} MiB"
+            if peak > 0
+            else f"stopped after {_PATIENCE_SECONDS} s"
+        )
 
 
 def _growth(folder: Path) -> Iterator[str]:

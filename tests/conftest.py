@@ -1,4 +1,5 @@
 import pytest
+from hypothesis import settings
 
 import restride as rs
 from restride._backends.cpu import peel, program, schedule
@@ -37,6 +38,10 @@ def device(request, monkeypatch):
         monkeypatch.setattr(peel, "MIN_BYTES", 0)
     if request.param == "cpu-streaming":
         monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
+    if request.param == "opencl" and hasattr(request.function, "hypothesis"):
+        # Each example is a new kernel, and PoCL takes half a second to build one.
+        fewer = settings(max_examples=max(settings().max_examples // 6, 10))
+        monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
     forget_recipes()
     yield {"opencl": OpenClDevice, "cuda": CudaDevice}.get(request.param, Device)()
     forget_recipes()

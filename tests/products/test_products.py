@@ -92,6 +92,7 @@ def test_conv2d(layout, groups, data):
     function = partial(rs.conv2d, x, filters, bias, groups=groups, layout=layout, **window)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(convolution, "BLOCK_BYTES", data.draw(st.sampled_from([4 << 20, 10_000])))
+        convolution._plan.cache_clear()
         check(function, expected, data.draw(layouts(4)))
 
 

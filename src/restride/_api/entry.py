@@ -21,9 +21,7 @@ def entry(function: Function) -> Function:
         if torch is None and dask is None:
             return function(*arguments, **options)
         x = arguments[0] if arguments else options.get("x", options.get("arrays"))
-        if isinstance(
-            x[0] if isinstance(x, (list, tuple)) and x else x, getattr(dask, "Array", ())
-        ):
+        if dask is not None and isinstance(_first(x), getattr(dask, "Array", ())):
             from .dask_arrays import call_lazily
 
             return call_lazily(function, x, arguments, options)
@@ -43,10 +41,12 @@ def entry(function: Function) -> Function:
 _WITH_NUMPY_SHORTCUT = ("transpose", "matrix_transpose", "copy", "reshape", "rearrange")
 
 
+def _first(x: Any) -> Any:
+    return x[0] if isinstance(x, (list, tuple)) and x else x
+
+
 def _needs_gradient(x: Any, torch: Any) -> bool:
-    if isinstance(x, (list, tuple)):
-        if not x or not hasattr(x[0], "requires_grad"):
-            return False
+    if isinstance(x, (list, tuple)) and hasattr(_first(x), "requires_grad"):
         return any(getattr(item, "requires_grad", False) for item in x) and torch.is_grad_enabled()
     return getattr(x, "requires_grad", False) and torch.is_grad_enabled()
 

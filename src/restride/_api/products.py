@@ -1,8 +1,9 @@
 """Products on the packed layouts: float32, on the CPU."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
+from math import prod
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
@@ -96,13 +97,13 @@ def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
         # Vectors and a missing batch get an axis of their own.
         full = (None, ..., *[slice(None) if side else None for side in (rows, columns)])
 
-        def compute(result: NDArray) -> None:
+        def compute(result: Arrays) -> None:
             matrices = (
                 left if rows else left[None],
                 right if columns or is_packed else right[:, None],
             )
             operands = [_broadcast(m, (1, *batch, *m.shape[-2:])) for m in matrices]
-            _gemm("matmul").matmul(*operands, is_packed, addend[full], result[full])
+            _gemm("matmul").matmul(*operands, is_packed, addend[full], _opened(result)[full])
 
         return _write(compute, shape, inputs, out)
 
@@ -146,31 +147,34 @@ def conv2d(
     """
     with Naming("conv2d"):
         inputs, groups = [_operand(x, "x")], as_integer(groups, "groups", 1)
-        images, to_nhwc = (
-            _opened(inputs[0]),
-            (0, 1, 2, 3) if is_channels_last(layout) else (0, 2, 3, 1),
-        )
+        to_nhwc = (0, 1, 2, 3) if is_channels_last(layout) else (0, 2, 3, 1)
         filters = weight if isinstance(weight, PackedFilters) else _pack_filters(weight, groups)
         if groups not in (1, filters._groups):
             raise mismatch("groups", groups, f"{filters._groups}, as the filters were packed")
         outputs, channels = filters.shape[0], filters.shape[1] * filters._groups
-        if images.ndim != 4 or images.shape[to_nhwc[3]] != channels:
+        images = inputs[0].views[0]
+        if len(images.shape) != 4 or images.shape[to_nhwc[3]] != channels:
             raise mismatch("the shape of x", images.shape, f"{layout} with {channels} channels")
-        images = images.transpose(to_nhwc)
-        slides = Geometry.parse(filters.shape[2:], stride, padding, dilation).over(
-            images.shape[1:3]
-        )
-        extents = len(images), slides[0].positions, slides[1].positions, outputs
+        images = images.permute(to_nhwc)
+        geometry = Geometry.parse(filters.shape[2:], stride, padding, dilation)
+        extents = (images.shape[0], *_positions(geometry, images.shape[1:3]), outputs)
         shape = tuple([extents[to_nhwc.index(axis)] for axis in range(4)])
         require_allocatable(shape, _FLOAT32, "the result")
-        addend = _bias(bias, (outputs,), inputs)
+        panels, addend = (
+            describe(array, "") for array in (filters._panels, _bias(bias, (outputs,), inputs))
+        )
 
-        def compute(result: NDArray) -> None:
-            _gemm("convolution").convolve(
-                images, filters._panels, slides, addend, result.transpose(to_nhwc)
-            )
+        def compute(result: Arrays) -> None:
+            views = images, *panels.views, *addend.views, result.views[0].permute(to_nhwc)
+            addresses = [given.addresses[0] for given in (inputs[0], panels, addend, result)]
+            _gemm("convolution").convolve(views, addresses, geometry)
 
         return _write(compute, shape, inputs, out)
+
+
+@lru_cache(maxsize=256)
+def _positions(geometry: Geometry, spatial: Shape) -> Shape:
+    return tuple(slide.positions for slide in geometry.over(spatial))
 
 
 def _operand(value: Any, name: str) -> Arrays:
@@ -192,25 +196,25 @@ def _opened(given: Arrays) -> NDArray:
 
 
 def _broadcast(array: NDArray, shape: Shape) -> NDArray:
-    return (
-        array[None] if array.shape == shape[1:] and shape[0] == 1 else np.broadcast_to(array, shape)
-    )
+    if array.size == prod(shape) and shape[len(shape) - array.ndim :] == array.shape:
+        return array.reshape(shape)  # The same view, ten times sooner.
+    return np.broadcast_to(array, shape)
 
 
 def _bias(bias: Any, shape: Shape, inputs: list[Arrays]) -> NDArray:
     """The bias with the given shape. It joins the inputs, which `out` must not overlap."""
     if bias is None:  # A real row of zeros lets the microkernel load whole vectors.
-        return np.broadcast_to(np.zeros(shape[-1:], _FLOAT32), shape)
+        return _broadcast(np.zeros(shape[-1:], _FLOAT32), shape)
     inputs.append(_operand(bias, "bias"))
     try:
-        return np.broadcast_to(_opened(inputs[-1]), shape)
+        return _broadcast(_opened(inputs[-1]), shape)
     except ValueError:
         given = inputs[-1].views[0].shape
         raise mismatch("the shape of bias", given, f"one that broadcasts to {shape}") from None
 
 
 def _write(
-    compute: Callable[[NDArray], None], shape: Shape, inputs: Sequence[Arrays], out: Any
+    compute: Callable[[Arrays], None], shape: Shape, inputs: Sequence[Arrays], out: Any
 ) -> Any:
     target = None if out is None else describe_target(out, "cpu")
     if target is not None:
@@ -226,7 +230,7 @@ def _write(
     else:
         result = target
     if 0 not in shape:
-        compute(_opened(result))
+        compute(result)
     if target is None:
         return first.library.deliver(result, first)
     return out if result is target else call(Copy(), result, out)

@@ -19,7 +19,8 @@ LONG_LIST = 48
 
 
 def describe(value: Any, name: str, output: bool = False) -> Arrays:
-    return library_of(value.__class__).describe(value, name, output)
+    kind: Any = type(value)
+    return library_of(kind).describe(value, name, output)
 
 
 def describe_one_or_list(value: Any, name: str) -> Arrays:
@@ -27,7 +28,7 @@ def describe_one_or_list(value: Any, name: str) -> Arrays:
     if isinstance(value, (list, tuple)) and any(
         getattr(item, "ndim", 0)
         or isinstance(item, np.ndarray)
-        or library_of(type(item)) is not NUMPY
+        or library_of(item.__class__) is not NUMPY
         for item in value
     ):
         return describe_list(tuple(value), name)

@@ -1,10 +1,9 @@
 """PyTorch tensors, on the CPU and on CUDA. This module is imported only after PyTorch is."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from restride._core.arguments import as_dtype
 from restride._core.errors import ValidationError, mismatch
@@ -17,6 +16,7 @@ from .numpy_arrays import aligned_bytes
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
     lambda index: torch.cuda.current_stream(index).cuda_stream
 )
+forward_ad: Any = torch.autograd.forward_ad
 _mark_written = torch.autograd.graph.increment_version
 # PyTorch's allocator does not ask for huge pages, which makes a new output three times slower.
 _OWN_OUTPUT_BYTES = 4 << 20
@@ -37,9 +37,18 @@ def _torch_dtype(dtype: DType) -> torch.dtype:
 
 @cache
 def _device_name(device: torch.device) -> str:
-    if device.type == "cpu" or (device.type == "cuda" and not torch.version.hip):
-        return str(device) if device.type == "cuda" else "cpu"
+    if device.type == "cuda" and not torch.version.hip:
+        return str(device)
     raise mismatch("the tensor's device", device, "the CPU or an NVIDIA GPU")
+
+
+@lru_cache(maxsize=256)
+def _in_torch_terms(view: View) -> tuple[torch.dtype, tuple[int, ...], int]:
+    """A result's dtype, its strides in elements, and its bytes."""
+    size = view.dtype.itemsize
+    if any(stride < 0 or stride % size for stride in view.strides):
+        raise mismatch("the result's strides", view.strides, "ones that PyTorch can have")
+    return _torch_dtype(view.dtype), tuple(stride // size for stride in view.strides), view.nbytes
 
 
 class _Torch:
@@ -61,7 +70,8 @@ class _Torch:
                 else tensor.layout
             )
             raise mismatch(name, f"a {kind} tensor", "a plain strided one")
-        device, dtype = _device_name(tensor.device), _numpy_dtype(tensor.dtype)
+        device = "cpu" if tensor.is_cpu else _device_name(tensor.device)
+        dtype = _numpy_dtype(tensor.dtype)
         size = dtype.itemsize
         strides = tuple([stride * size for stride in tensor.stride()])
         try:
@@ -73,12 +83,9 @@ class _Torch:
         return one_array(tensor, address, tuple(tensor.shape), strides, dtype, device, self)
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
-        dtype, size = _torch_dtype(view.dtype), view.dtype.itemsize
-        if any(stride < 0 or stride % size for stride in view.strides):
-            raise mismatch("the result's strides", view.strides, "ones that PyTorch can have")
-        strides = [stride // size for stride in view.strides]
+        (dtype, strides, nbytes), size = _in_torch_terms(view), view.dtype.itemsize
         try:
-            if like.device == "cpu" and view.nbytes >= _OWN_OUTPUT_BYTES:
+            if like.device == "cpu" and nbytes >= _OWN_OUTPUT_BYTES:
                 offset, nbytes = room or view.room()
                 whole = torch.from_numpy(aligned_bytes(nbytes)).untyped_storage()
                 tensor = torch.empty(0, dtype=dtype, device="cpu").set_(

@@ -1,4 +1,4 @@
-"""Where a file's array is and what it is: `.npy` headers, and raw files that the caller describes."""
+"""What and where a file's array is, from a `.npy` header or from the caller."""
 
 import io
 import os

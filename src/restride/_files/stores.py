@@ -22,14 +22,14 @@ NDArray = np.ndarray[Any, Any]
 
 
 class Piece(NamedTuple):
-    """Values for the part `index` of a block. They may have an axis of it split in two."""
+    """Values for the part `region` of a block. They may have an axis of it split in two."""
 
     values: NDArray
-    index: tuple[Any, ...] = (...,)
+    region: tuple[Any, ...] = (...,)
 
 
 def put(values: NDArray, place: NDArray) -> None:
-    """Copies and converts. Records go as plain bytes: their gaps in our buffer are ours to write."""
+    """Copies and converts. Records go as plain bytes: we may write the gaps in our buffer."""
     if values.dtype == place.dtype:
         values, place = (array.view(f"V{array.itemsize}") for array in (values, place))
     call(Copy(), describe(values, "src"), place, place.dtype)
@@ -161,7 +161,7 @@ class HostArray:
         self.order = sorted(range(array.ndim), key=lambda axis: abs(array.strides[axis]))
 
     def read(self, box: Box, buffer: NDArray) -> list[Piece]:
-        part = self._array[(*(slice(side.start, side.stop) for side in box), ...)]
+        part = self._array[tuple(slice(side.start, side.stop) for side in box)]
         if self._mapping is None:
             return [Piece(part)]
         values = laid_out(buffer, part.shape, self.dtype, self.order)

@@ -3,27 +3,33 @@
 For a block of the output, the input under it is padded, its patches are interleaved straight into
 panels, and the product is written in place (NHWC) or laid out as an image (NCHW). A patch is in
 the order (ky, kx, c) in both layouts, so one packing of the filters serves both.
+
+Working all that out takes as long as a small layer, so it is done once, on views.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from restride._ops.geometry import Slide
+from restride._arrays.numpy_arrays import address_of, aligned_bytes
+from restride._core.view import Shape, View
+from restride._jit.thread_count import get_num_threads
+from restride._ops.geometry import Geometry, Slide
 from restride._ops.interleave import Interleave
 from restride._ops.pad import Pad
 from restride._ops.transpose import Copy
 from restride._ops.transpose_1xw import Transpose1xW
 
-from .multiply import NDArray, multiply, panel_height, panel_width
-from .packing import WORKSPACE, move, spans
+from .multiply import multiply_stage, panel_height, panel_width
+from .packing import WORKSPACE, NDArray, Stage, move, move_stage, spans
 
-# A block's patches stay in the last-level cache between packing and use.
-BLOCK_BYTES = 4 << 20
+# A block's patches stay in the last-level cache between packing and use. 1 MiB lost a quarter.
+BLOCK_BYTES = 8 << 20
+# The buffers' slots, after those of the four arrays.
+_PATCHES, _PADDED, _RESULT = range(4, 7)
 
 
 def pack_filters(weight: NDArray, groups: int) -> NDArray:
@@ -31,102 +37,114 @@ def pack_filters(weight: NDArray, groups: int) -> NDArray:
     outputs, channels, *kernel = weight.shape
     width, outputs = panel_width(), outputs // groups
     shape = groups, -(-outputs // width), *kernel, channels * width
-    panels = np.empty(shape, np.float32)
+    panels = aligned_bytes(4 * prod(shape)).view(np.float32).reshape(shape)
     columns = weight.reshape(groups, outputs, channels, *kernel).transpose(0, 3, 4, 2, 1)
     move(Transpose1xW(width), columns, panels.transpose(0, 2, 3, 1, 4))
     return panels.reshape(*shape[:2], prod(shape[2:]))
 
 
-def convolve(
-    x: NDArray, filters: NDArray, slides: Sequence[Slide], bias: NDArray, out: NDArray
-) -> None:
-    """`x` and `out` are NHWC views, with any strides."""
-    height = panel_height(out.shape[2])
-    for images, down, across in product(*_blocks(x, slides, out, height)):
-        block = out[images, down, across]
-        patches = _patch_panels(
-            _padded(x[images], slides, down, across), slides, block, len(filters), height
-        )
-        in_place = block.strides[3] == 4 and (
-            len(block) == 1 or block.strides[0] == block.shape[1] * block.strides[1]
-        )
-        result = block if in_place else WORKSPACE.take(1, block.shape)
-        count, rows, columns, outputs = result.shape
-        outputs //= len(filters)
-        shape = len(filters), count * rows, columns, outputs
-        by_group = as_strided(result, shape, (4 * outputs, *result.strides[1:]))
-        addend = as_strided(bias, shape, (outputs * bias.strides[0], 0, 0, bias.strides[0]))
-        multiply(patches, height, filters, by_group, addend)
-        if not in_place:
-            move(Copy(), result, block)
+def convolve(views: tuple[View, ...], addresses: Sequence[int], geometry: Geometry) -> None:
+    """The arrays are `x`, the packed filters, the bias and the result. Images are seen as NHWC."""
+    stages, nbytes = _plan(views, geometry, get_num_threads())
+    buffers = [WORKSPACE.buffer(number, nbytes) for number in range(3)]
+    bases = [*addresses, *map(address_of, buffers)]
+    for stage in stages:
+        stage(bases)
+
+
+@lru_cache(maxsize=128)
+def _plan(views: tuple[View, ...], geometry: Geometry, threads: int) -> tuple[list[Stage], int]:
+    """The stages of every block, and the bytes that each buffer needs."""
+    x, filters, bias, out = (view.in_slot(slot) for slot, view in enumerate(views))
+    slides, height = geometry.over(x.shape[1:3]), panel_height(out.shape[2])
+    parts, nbytes = _blocks(x, slides, out, height)
+    stages: list[Stage] = []
+    for block in product(*parts):
+        images, part = x.narrow(0, block[0].start, block[0].stop - block[0].start), out
+        for axis, span in enumerate(block):
+            part = part.narrow(axis, span.start, span.stop - span.start)
+        padded, padding = _padded(images, slides, block[1:])
+        stages += (*padding, *_block_stages(padded, filters, bias, part, slides, height, threads))
+    return stages, nbytes
 
 
 def _reach(slide: Slide, positions: int) -> int:
     return (positions - 1) * slide.stride + (slide.kernel - 1) * slide.dilation + 1
 
 
-def _blocks(x: NDArray, slides: Sequence[Slide], out: NDArray, height: int) -> list[list[slice]]:
-    """Halves the block, outermost axis first, until its three buffers fit."""
+def _blocks(
+    x: View, slides: Sequence[Slide], out: View, height: int
+) -> tuple[list[list[slice]], int]:
+    """Halves the block, outermost axis first, until each buffer fits."""
     channels, extents = x.shape[3], list(out.shape[:3])
 
     def nbytes(images: int, rows: int, columns: int) -> int:
+        columns += -columns % height
         per_pixel = max(channels * slides[0].kernel * slides[1].kernel, out.shape[3])
         padded = channels * _reach(slides[0], rows) * _reach(slides[1], columns)
-        return 4 * images * max(rows * (columns + -columns % height) * per_pixel, padded)
+        return 4 * images * max(rows * columns * per_pixel, padded)
 
     for axis, least in enumerate((1, 1, height)):
         while extents[axis] > least and nbytes(*extents) > BLOCK_BYTES:
             extents[axis] = -(-extents[axis] // 2)
     multiples = 1, 1, height if extents[2] < out.shape[2] else 1
-    return list(map(spans, out.shape, extents, multiples))
+    extents[2] += -extents[2] % height
+    return list(map(spans, out.shape, extents, multiples)), nbytes(*extents)
 
 
-def _padded(x: NDArray, slides: Sequence[Slide], down: slice, across: slice) -> NDArray:
-    """The input under a block of the output, with its zeros."""
-    kept, widths = [], []
-    for slide, span in zip(slides, (down, across), strict=True):
+def _buffer(slot: int, shape: Shape) -> View:
+    return View.dense(shape, np.dtype(np.float32)).in_slot(slot)
+
+
+def _padded(x: View, slides: Sequence[Slide], block: Sequence[slice]) -> tuple[View, list[Stage]]:
+    """The input under a block of the output with its zeros, and the stage that makes it, if any."""
+    widths, sides = [], []
+    for axis, (slide, span) in enumerate(zip(slides, block, strict=True), 1):
         start, length = (
             span.start * slide.stride - slide.before,
             _reach(slide, span.stop - span.start),
         )
         low, high = (min(max(end, 0), slide.extent) for end in (start, start + length))
         before = min(max(-start, 0), length)
-        kept.append(slice(low, high))
+        x = x.narrow(axis, low, high - low)
         widths.append((before, length - before - (high - low)))
-    x = x[:, kept[0], kept[1]]
+        sides.append(length)
     if widths == [(0, 0), (0, 0)]:
-        return x
-    count, channels = len(x), x.shape[3]
-    sides = [n + sum(pair) for n, pair in zip(x.shape[1:3], widths, strict=True)]
+        return x, []
+    count, _, _, channels = x.shape
     if abs(x.strides[3]) <= abs(x.strides[2]):  # The copy keeps the input's order in memory.
-        padded = WORKSPACE.take(2, (count, *sides, channels))
+        padded = _buffer(_PADDED, (count, *sides, channels))
     else:
-        padded = WORKSPACE.take(2, (count, channels, *sides)).transpose(0, 2, 3, 1)
-    return move(_pad(*widths), x, padded)
+        padded = _buffer(_PADDED, (count, channels, *sides)).move_axis(1, 3)
+    return padded, [move_stage(Pad(((0, 0), *widths, (0, 0))), x, padded)]
 
 
-@lru_cache(maxsize=256)
-def _pad(rows: tuple[int, int], columns: tuple[int, int]) -> Pad:
-    return Pad(((0, 0), rows, columns, (0, 0)))
+def _block_stages(
+    x: View,
+    filters: View,
+    bias: View,
+    out: View,
+    slides: Sequence[Slide],
+    height: int,
+    threads: int,
+) -> Iterator[Stage]:
+    """A band of the product is one row of one image, and a matrix is one group."""
+    (count, rows, columns, outputs), groups = out.shape, filters.shape[0]
+    kernel, panels = tuple(slide.kernel for slide in slides), -(-columns // height)
+    patches = x.split(3, (groups, x.shape[3] // groups))
+    for axis, slide in ((2, slides[1]), (1, slides[0])):
+        steps = slide.stride * x.strides[axis], slide.dilation * x.strides[axis]
+        patches = patches.replace_axis(axis, (out.shape[axis], slide.kernel), steps)
+    patches = patches.permute((5, 0, 1, 2, 4, 3, 6))
+    packed = _buffer(_PATCHES, (groups, count, rows, panels, *kernel, patches.shape[-1] * height))
+    yield move_stage(Interleave(height), patches, packed.move_axis(3, 5))
 
-
-def _patch_panels(
-    x: NDArray, slides: Sequence[Slide], block: NDArray, groups: int, height: int
-) -> NDArray:
-    """`(groups, bands, panels, depth * height)`, where a band is one row of one image."""
-    (count, rows, columns, _), channels = block.shape, x.shape[3] // groups
-    by_image, by_row, by_column, by_channel = x.strides
-    down, across = slides
-    kernel, panels = (down.kernel, across.kernel), -(-columns // height)
-    patches = as_strided(
-        x,
-        (groups, count, rows, *kernel, columns, channels),
-        (
-            *(channels * by_channel, by_image, down.stride * by_row),
-            *(down.dilation * by_row, across.dilation * by_column),
-            *(across.stride * by_column, by_channel),
-        ),
-    )
-    packed = WORKSPACE.take(0, (groups, count, rows, panels, *kernel, channels * height))
-    move(Interleave(height), patches, packed.transpose(0, 1, 2, 4, 5, 3, 6))
-    return packed.reshape(groups, count * rows, panels, prod(packed.shape[4:]))
+    in_place = out.strides[3] == 4 and (count == 1 or out.strides[0] == rows * out.strides[1])
+    result = out if in_place else _buffer(_RESULT, out.shape)
+    shape = groups, count * rows, columns, outputs // groups
+    by_group = result._replace(shape=shape, strides=(4 * shape[3], *result.strides[1:]))
+    addend = bias._replace(shape=shape, strides=(shape[3] * bias.strides[0], 0, 0, bias.strides[0]))
+    bands = _buffer(_PATCHES, (*shape[:2], panels, prod(packed.shape[4:])))
+    yield multiply_stage(bands, height, filters, by_group, addend, threads)
+    if not in_place:
+        yield move_stage(Copy(), result, out)

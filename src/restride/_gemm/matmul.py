@@ -4,11 +4,14 @@ from itertools import product
 
 import numpy as np
 
+from restride._arrays.numpy_arrays import address_of
+from restride._core.view import View
+from restride._jit.thread_count import get_num_threads
 from restride._ops.interleave import Interleave
 from restride._ops.transpose_1xw import Transpose1xW
 
-from .multiply import NDArray, multiply, panel_height, panel_width
-from .packing import BUFFER_BYTES, WORKSPACE, move, spans
+from .multiply import multiply_stage, panel_height, panel_width
+from .packing import BUFFER_BYTES, WORKSPACE, NDArray, move, spans
 
 # A deeper product is summed in parts, so that a block still has many rows.
 _MAX_DEPTH = 1 << 14
@@ -23,7 +26,9 @@ def matmul(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray)
     # The longest batch axis runs in native code.
     batch = out.shape[:-2]
     longest = batch.index(max(batch))
-    others = [(slice(None),) if axis == longest else range(n) for axis, n in enumerate(batch)]
+    others: list[Any] = [
+        (slice(None),) if axis == longest else range(n) for axis, n in enumerate(batch)
+    ]
     depth = a.shape[-1]
     for index in product(*others):
         if is_packed or depth <= _MAX_DEPTH:
@@ -50,7 +55,11 @@ def _blocks(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray
                 count = across.stop - across.start
                 right = _packed(Transpose1xW(width), b[some, :, across], 1, count, width, depth)
             block = some, None, down, across
-            multiply(left[:, None], height, right, out[block], bias[block])
+            panels_a, panels_b, result, addend = [
+                View(array.shape, array.strides, array.dtype, address_of(array))
+                for array in (left[:, None], right, out[block], bias[block])
+            ]
+            multiply_stage(panels_a, height, panels_b, result, addend, get_num_threads())([0])
 
 
 def _packed(

@@ -6,26 +6,25 @@ all of it. A's rows come in *bands*, each packed apart, as an image's rows are.
 """
 
 from array import array
+from collections.abc import Sequence
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from restride._arrays.numpy_arrays import address_of
 from restride._build_lock import BUILD_LOCK
+from restride._core.view import View, split_address
 from restride._jit import pool
 from restride._jit.builder import Builder, Value
 from restride._jit.compiler import Callee, Function, function_for
 from restride._jit.processor import Processor, host
-from restride._jit.thread_count import get_num_threads
 
 from . import microkernel
 from .microkernel import FLOAT, Microkernel
+from .packing import Stage
 
-NDArray = np.ndarray[Any, Any]
-
-DEPTH = 384
-ITEM_ROWS = 96
+# A slice of A then has 108 KiB. On squares of 1024 to 2048, 384 by 96 was 5 to 10% slower.
+DEPTH = 576
+ITEM_ROWS = 48
 ITEM_COLUMNS = 512
 _ITEMS_PER_THREAD = 8
 # Multiply-adds that take as long as waking a worker.
@@ -151,7 +150,7 @@ def _code(rows: int, height: int) -> tuple[Callee, Function, Function]:
     return Callee(function_for(_emit, None), 2), next(kernels), next(kernels)
 
 
-def multiply(a: NDArray, height: int, b: NDArray, out: NDArray, bias: NDArray) -> None:
+def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads: int) -> Stage:
     """`out = A @ B + bias` for each of some matrices.
 
     `out` and `bias` are `(matrices, bands, rows, columns)`, with any strides. `a` is `(matrices,
@@ -161,7 +160,7 @@ def multiply(a: NDArray, height: int, b: NDArray, out: NDArray, bias: NDArray) -
     matrices, bands, rows, columns = out.shape
     band_panels, depth, width = a.shape[2], a.shape[3] // height, panel_width()
     driver, kernel, last_kernel = _code(rows - (band_panels - 1) * height, height)
-    threads = max(min(get_num_threads(), out.size * depth // _WORK_PER_THREAD), 1)
+    threads = max(min(threads, prod(out.shape) * depth // _WORK_PER_THREAD), 1)
 
     panels, wanted = bands * band_panels, threads * _ITEMS_PER_THREAD
     item_height = _even(panels, ITEM_ROWS // height)
@@ -184,10 +183,18 @@ def multiply(a: NDArray, height: int, b: NDArray, out: NDArray, bias: NDArray) -
         _even(depth, DEPTH),
         kernel.address,
         last_kernel.address,
-        *(address_of(a), a.strides[0]),
-        *(address_of(b), b.strides[0]),
-        *(address_of(out), *out.strides),
-        *(address_of(bias), *bias.strides),
+        *(0, a.strides[0]),
+        *(0, b.strides[0]),
+        *(0, *out.strides),
+        *(0, *bias.strides),
     )
-    words = array("q", job)
-    pool.run(driver, words.buffer_info()[0], threads)
+    operands = zip(("a", "b", "c", "bias"), (a, b, out, bias), strict=True)
+    places = [(_Job._fields.index(name), *split_address(view.origin)) for name, view in operands]
+
+    def run(bases: Sequence[int]) -> None:
+        words = array("q", job)
+        for field, slot, offset in places:
+            words[field] = bases[slot] + offset
+        pool.run(driver, words.buffer_info()[0], threads)
+
+    return run

@@ -1,18 +1,23 @@
 """Packs operands with the library's own moves, into memory that a thread keeps between calls."""
 
 import threading
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._arrays.numpy_arrays import aligned_bytes
-from restride._core.view import Shape
+from restride._arrays.numpy_arrays import NUMPY, aligned_bytes
+from restride._core.operands import Arrays
+from restride._core.view import Shape, View, split_address
 from restride._ops.operation import Operation
 from restride._runtime.call import call
+from restride._runtime.recipe import build
+from restride._runtime.recipe_cache import RECIPES
 
 NDArray = np.ndarray[Any, Any]
+Stage = Callable[[Sequence[int]], None]  # Planned work. It takes the address of each slot.
 
 # Each of a product's three buffers is planned to stay under this.
 BUFFER_BYTES = 8 << 20
@@ -24,13 +29,16 @@ class _Workspace(threading.local):
     def __init__(self) -> None:
         self._buffers: dict[int, NDArray] = {}
 
-    def take(self, number: int, shape: Shape) -> NDArray:
-        nbytes, buffer = prod(shape) * 4, self._buffers.get(number)
+    def buffer(self, number: int, nbytes: int) -> NDArray:
+        buffer = self._buffers.get(number)
         if buffer is None or buffer.size < nbytes:
             buffer = aligned_bytes(max(nbytes, BUFFER_BYTES))
             if nbytes <= BUFFER_BYTES:
                 self._buffers[number] = buffer
-        return np.ndarray(shape, np.float32, buffer)
+        return buffer
+
+    def take(self, number: int, shape: Shape) -> NDArray:
+        return np.ndarray(shape, np.float32, self.buffer(number, 4 * prod(shape)))
 
 
 WORKSPACE = _Workspace()
@@ -39,6 +47,19 @@ WORKSPACE = _Workspace()
 def move(op: Operation, x: NDArray, out: NDArray | None = None) -> NDArray:
     result: NDArray = call(op, describe(x, "x"), out)
     return result
+
+
+def move_stage(op: Operation, src: View, dst: View) -> Stage:
+    """A move between views whose origins say where they are."""
+    places = [split_address(view.origin) for view in (dst, src)]
+    src, dst = src._replace(origin=0), dst._replace(origin=0)
+    key = (Stage, op.key(), src, dst)
+    program = (RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))).program
+
+    def run(bases: Sequence[int]) -> None:
+        program.run(*[Arrays((), (bases[slot] + at,), (), "cpu", NUMPY) for slot, at in places])
+
+    return run
 
 
 def spans(total: int, most: int, multiple: int = 1) -> list[slice]:

@@ -92,7 +92,9 @@ def run(
         if op.gives_list:
             return _run_into_list(recipe, inputs, dst)
         return run_into_new(recipe, inputs, inputs.library.allocate(dst, inputs), parameters)
-    if overlaps(recipe, inputs, target) or any(meets(p, target) for p in parameters):
+    if overlaps(recipe, inputs, target) or (
+        parameters and any(meets(p, target) for p in parameters)
+    ):
         apart = call(op, inputs, None, recipe.dst.dtype, parameters)
         return call(Copy(), describe(apart, "x"), target.items[0])
     target.library.written(target.items[0])

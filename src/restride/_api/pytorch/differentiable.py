@@ -30,7 +30,7 @@ def _listed(value: Any, length: int = 1) -> list[Any]:
     """One number, repeated, or a sequence of them."""
     values = (
         list(value)
-        if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0)
+        if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", False)
         else [value]
     )
     return values * length if len(values) == 1 else values
@@ -62,7 +62,7 @@ def reshape(x: Tensor, shape: Any, *, dtype: Any = None) -> Tensor:
 
 
 def col2im(x: Tensor, size: Any, *, groups: int = 1) -> Tensor:
-    image = _dense(x.transpose(-1, -2)).unflatten(-1, _listed(size))
+    image = torch.unflatten(_dense(x.transpose(-1, -2)), -1, _listed(size))
     result: Tensor = image.flatten(-4, -3) if groups > 1 else image
     return result
 

@@ -1,4 +1,4 @@
-"""Six moves as PyTorch operators, each with its shape and its gradient. The rest are views of them."""
+"""Six moves as PyTorch operators, with their shapes and gradients. The rest are views of them."""
 
 from math import prod
 from typing import Any
@@ -55,7 +55,7 @@ def _define(operator: Any, shape: Any, backward: Any) -> None:
         ctx.arguments = [outline(value) for value in inputs]
 
     def gradients(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        rest = [[] if value == [] else None for value in ctx.arguments[1:]]
+        rest: list[Any] = [[] if value == [] else None for value in ctx.arguments[1:]]
         return backward(gradient, *ctx.arguments), *rest
 
     operator.register_fake(shape)
@@ -119,13 +119,6 @@ def fold(x: Tensor, size: list[int], window: list[int]) -> Tensor:
     return result
 
 
-_define(
-    fold,
-    lambda x, size, window: x.new_empty(x.shape[0], x.shape[1] // _patches(size, window)[0], *size),
-    lambda g, _, size, window: patches(g, window, "columns", 0),
-)
-
-
 @custom_op("restride::patches", mutates_args=())
 def patches(x: Tensor, window: list[int], layout: str, fill: int | float | bool) -> Tensor:
     """`unfold` if `layout` is "columns", and else `im2col`."""
@@ -146,7 +139,9 @@ def _patches_gradient(gradient: Tensor, x: Any, window: list[int], layout: str, 
     shape = list(x[0])
     if layout == "NHWC":
         kernel = _patches(shape[1:-1], window)[0]
-        columns = gradient.unflatten(2, (kernel, shape[-1])).permute(0, 3, 2, 1).flatten(1, 2)
+        columns = (
+            torch.unflatten(gradient, 2, (kernel, shape[-1])).permute(0, 3, 2, 1).flatten(1, 2)
+        )
         result: Tensor = fold(columns, shape[1:-1], window).movedim(1, -1)
     else:
         result = fold(gradient if layout == "columns" else gradient.mT, shape[2:], window)
@@ -154,3 +149,8 @@ def _patches_gradient(gradient: Tensor, x: Any, window: list[int], layout: str, 
 
 
 _define(patches, _patches_shape, _patches_gradient)
+_define(
+    fold,
+    lambda x, size, window: x.new_empty(x.shape[0], x.shape[1] // _patches(size, window)[0], *size),
+    lambda g, _, size, window: patches(g, window, "columns", 0),
+)

@@ -10,7 +10,7 @@ import torch
 from restride._runtime import recipe
 
 # `Tensor.numpy` would serve, but leaves the caller's tensor unable to resize.
-_Memory = ctypes.c_char * (1 << 40)
+_Memory: Any = ctypes.c_char * (1 << 40)
 _OWN_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _DTYPES = {getattr(torch, name): np.dtype(name) for name in _OWN_DTYPES}
 _DTYPES[torch.bfloat16] = np.dtype("int16")

@@ -15,7 +15,7 @@ def call_traced(
 ) -> Any:
     twin, out = BY_NAME.get(function.__name__), options.get("out")
     inputs = list(x) if isinstance(x, (list, tuple)) else [x]
-    on_tensors = bool(inputs) and all(isinstance(item, torch.Tensor) for item in inputs)
+    on_tensors = len(inputs) > 0 and all(isinstance(item, torch.Tensor) for item in inputs)
     rest = {name: value for name, value in options.items() if name != "out"}
     if not torch.compiler.is_compiling():
         if twin is None or not on_tensors or out is not None:

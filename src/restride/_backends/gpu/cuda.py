@@ -123,11 +123,11 @@ class CudaProgram:
                 driver.cuCtxPopCurrent()
         # A library without streams (JAX) could free an input or read the result at any time.
         handle = groups[1].library.stream(groups[1])
-        must_wait = handle is None or any(
-            given.device != "cpu" and given.library.stream(given) is None for given in groups[2:]
-        )
+        must_wait = handle is None
         stream = _stream(groups[0].library.stream(groups[0]) or 0 if handle is None else handle)
         if len(groups) > 2:
+            placed = [given for given in groups[2:] if given.device != "cpu"]
+            must_wait |= any(given.library.stream(given) is None for given in placed)
             groups = (
                 *groups[:2],
                 *(self._uploaded(given, groups[1], stream) for given in groups[2:]),

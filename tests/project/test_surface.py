@@ -1,0 +1,91 @@
+"""The public surface. A released name or parameter may gain a neighbour, but must never change."""
+
+import inspect
+
+import pytest
+
+import restride as rs
+
+WINDOW = "stride=1, padding=0, dilation=1"
+VIEW = "dtype=None, out=None, flip=None, axes=None"
+FILE = "dtype=None, memory='1GiB', overwrite=False, progress=None"
+SIGNATURES = {
+    "transpose": "x, axes=None, *, out=None, dtype=None",
+    "matrix_transpose": "x, *, out=None, dtype=None",
+    "copy": "x, *, order='C', out=None, dtype=None",
+    "reshape": "x, shape, *, out=None, dtype=None",
+    "stack": "arrays, axis=0, *, out=None, dtype=None",
+    "col2im": "x, size, *, groups=1, out=None",
+    "transpose_1xw": "b, *, width=None, out=None",
+    "rearrange": "x, pattern, /, *, out=None, dtype=None, sizes=None, **axis_sizes",
+    "concat": "arrays, axis=0, *, out=None, dtype=None",
+    "unstack": "x, axis=0",
+    "flip": "x, axis=None, *, out=None",
+    "tile": "x, reps, *, out=None",
+    "pad": "x, pad_width, mode='constant', *, constant_values=0, out=None",
+    "unfold": f"x, kernel_size, *, {WINDOW}, out=None",
+    "fold": f"x, output_size, kernel_size, *, {WINDOW}, out=None",
+    "im2col": f"x, kernel_size, *, {WINDOW}, layout='NCHW', fill=0, out=None",
+    "interleave_4x4": "a, *, height=4, out=None",
+    "normalize": f"x, *, divisor=1, mean=0, std=1, axis=-1, {VIEW}",
+    "quantize": f"x, scale, zero_point=0, *, axis=None, block_size=None, {VIEW}",
+    "dequantize": f"x, scale, zero_point=0, *, axis=None, block_size=None, offset=None, {VIEW}",
+    "matmul": "a, b, *, bias=None, out=None",
+    "pack": "b",
+    "conv2d": f"x, weight, bias=None, *, {WINDOW}, groups=1, layout='NCHW', out=None",
+    "pack_filters": "weight, groups=1",
+    "empty": "info, device='cpu'",
+    "devices": "",
+    "parallel_for": "window, fn",
+    "set_num_threads": "n",
+    "get_num_threads": "",
+    "TensorInfo": "shape, dtype, *, strides=None, padding=None, quantization=None",
+    "TensorInfo.of": "array, *, quantization=None",
+    "Quantization": "scale, zero_point=0, axis=None",
+    "Window": "ranges",
+    "Window.split": "self, n, axis=None",
+    "Plan.run": "self, x, *, out=None, window=None",
+    "Plan.explain": "self, assembly=False",
+    "kernels.Transpose": "axes=None",
+    "kernels.Transpose.validate": "self, src, dst=None",
+    "kernels.Transpose.configure": "self, src, dst=None, device='cpu'",
+    "kernels.Reshape": "shape",
+    "kernels.Stack": "axis=0",
+    "kernels.Col2Im": "size, groups=1",
+    "kernels.Transpose1xW": "width=None",
+    "kernels.Rearrange": "pattern, /, *, sizes=None, **axis_sizes",
+    "kernels.Concat": "axis=0",
+    "kernels.Unstack": "axis=0",
+    "kernels.Flip": "axis=None",
+    "kernels.Tile": "reps",
+    "kernels.Pad": "pad_width, mode='constant', *, constant_values=0",
+    "kernels.Unfold": f"kernel_size, *, {WINDOW}",
+    "kernels.Fold": f"output_size, kernel_size, *, {WINDOW}",
+    "kernels.Im2Col": f"kernel_size, *, {WINDOW}, layout='NCHW', fill=0",
+    "kernels.Interleave4x4": "height=4",
+    "files.transpose": f"src, dst, axes=None, *, {FILE}",
+    "files.rearrange": f"src, dst, pattern, *, sizes=None, {FILE}",
+    "files.Raw": "path, shape=None, dtype=None, offset=0, order='C'",
+}
+OTHER_NAMES = {"DeviceError", "Status", "ValidationError"}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signature(name):
+    found = rs
+    for part in name.split("."):
+        found = getattr(found, part)
+    parameters = inspect.signature(found).parameters.values()
+    bare = inspect.Signature([p.replace(annotation=inspect.Parameter.empty) for p in parameters])
+    assert str(bare) == f"({SIGNATURES[name]})"
+
+
+@pytest.mark.parametrize(
+    ("module", "prefix"), [(rs, ""), (rs.kernels, "kernels."), (rs.files, "files.")]
+)
+def test_exactly_these_names_are_exported_each_with_an_example(module, prefix):
+    pinned = {n.removeprefix(prefix).split(".")[0] for n in SIGNATURES if n.startswith(prefix)}
+    visible = {name for name in vars(module) if not name.startswith("_")}
+    assert visible == set(module.__all__) == pinned | (set() if prefix else OTHER_NAMES)
+    for name in visible - {"kernels", "files"}:
+        assert ">>>" in getattr(module, name).__doc__, name
