@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +16,31 @@ from rich.table import Table
 
 from . import harness, report
 
-console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 160)
+_SUITES = "core, wide, sweep, products, files, overheads, gpu, gpu-others, gpu-sweep, gpu-host"
+
+console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "suite",
-        help="core, wide, products, files, overheads, gpu, gpu-others, gpu-host, or a JSON file",
+        help=f"one of {_SUITES}; or a JSON list of permutations",
     )
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
+    parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
 
 
-def load_cases(suite: str) -> list[Any]:
+def load_cases(suite: str, seed: int) -> list[Any]:
     from . import core, permutations, wide
 
     if suite in ("core", "wide"):
         return core.CASES if suite == "core" else wide.CASES
+    if suite in ("sweep", "gpu-sweep"):
+        return import_module(f"{__package__}.{suite.replace('-', '_')}").cases(seed)
     if suite in ("gpu", "gpu-others"):
         from . import gpu, gpu_cases
 
@@ -48,7 +54,11 @@ def load_cases(suite: str) -> list[Any]:
 
 def run_cases(arguments: argparse.Namespace) -> None:
     wanted = arguments.only or [""]
-    cases = [case for case in load_cases(arguments.suite) if any(t in case.name for t in wanted)]
+    cases = [
+        case
+        for case in load_cases(arguments.suite, arguments.seed)
+        if any(t in case.name for t in wanted)
+    ]
     if not cases:
         raise SystemExit("no case has such a name")
     results = []

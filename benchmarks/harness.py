@@ -4,13 +4,16 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 
-OURS = "restride"
+import restride as rs
+
+OURS, ONE_THREAD, CEILING = "restride", "one thread", "ceiling"
 # A turn repeats a short call for this long, which outlasts the last library's spinning threads.
 _TURN_SECONDS = 0.02
 
@@ -28,6 +31,8 @@ class Contest:
     tolerance: float = 0.0
     # Where input and output differ in size, the copy has their mean, and so as much traffic.
     input_bytes: int | None = None
+    # An output that the contenders share, which is cleared before each is checked.
+    shared_out: np.ndarray | None = None
 
     @property
     def copy_bytes(self) -> int:
@@ -53,6 +58,8 @@ class Result:
     reused: dict[str, float]
     fresh: dict[str, float]
     first_call: float
+    # On the CPU: restride on one thread, and the ceiling.
+    others: dict[str, float] = field(default_factory=dict)
 
     def share(self, contender: str) -> float:
         return self.copy / self.reused[contender]
@@ -95,6 +102,19 @@ def copies(nbytes: int, helper: ThreadPoolExecutor) -> dict[str, Call]:
     return {"one thread": lambda: np.copyto(dst, src), "two threads": on_two_threads}
 
 
+def ceiling(nbytes: int) -> Call:
+    """The generated copy between aligned buffers. Past the cache, it streams on all threads."""
+    src = rs.copy(np.full(nbytes, 1, np.uint8))
+    return partial(rs.copy, src, out=rs.copy(src))
+
+
+def on_one_thread(call: Call) -> None:
+    before = rs.get_num_threads()
+    rs.set_num_threads(1)
+    call()
+    rs.set_num_threads(before)
+
+
 def check(name: str, result: Any, contest: Contest) -> None:
     got, expected = np.asarray(result).reshape(contest.expected.shape), contest.expected
     if contest.tolerance and name != OURS:
@@ -113,14 +133,19 @@ def _measure(case: Case, rounds: int) -> Result:
     groups = {"reused": contest.reused, "fresh": contest.fresh}
     for calls in groups.values():
         for name, call in calls.items():
+            if contest.shared_out is not None:
+                contest.shared_out.fill(0)
             check(name, call(), contest)
     with ThreadPoolExecutor(1) as helper:
         groups["copy"] = copies(contest.copy_bytes, helper)
+        alone = partial(on_one_thread, contest.reused[OURS])
+        groups["others"] = {ONE_THREAD: alone, CEILING: ceiling(contest.copy_bytes)}
         turns = {(group, name): call for group in groups for name, call in groups[group].items()}
         best = best_times(turns, rounds)
     times = {group: {name: best[group, name] for name in groups[group]} for group in groups}
     copy = min(times["copy"].values())
-    return Result(case.name, contest.copy_bytes, copy, times["reused"], times["fresh"], first_call)
+    reused, fresh, others = (times[group] for group in ("reused", "fresh", "others"))
+    return Result(case.name, contest.copy_bytes, copy, reused, fresh, first_call, others)
 
 
 def summary(results: list[Result]) -> str:
@@ -129,8 +154,17 @@ def summary(results: list[Result]) -> str:
         for name in results[0].reused
         if OURS in name
     }
+    if results[0].others:
+        figures["Share of the ceiling"] = [r.others[CEILING] / r.reused[OURS] for r in results]
+        figures["On one thread, share of a copy"] = [r.copy / r.others[ONE_THREAD] for r in results]
+    if results[0].fresh:
+        figures["With fresh outputs, share of a copy"] = [r.copy / r.fresh[OURS] for r in results]
+    figures["Lead over NumPy"] = [
+        r.reused["NumPy"] / r.reused[OURS] for r in results if "NumPy" in r.reused
+    ]
     figures["Lead over the best peer"] = [result.lead for result in results]
     return "\n".join(
         f"{name}: {geometric_mean(values):.2f} by the geometric mean, at worst {min(values):.2f}"
         for name, values in figures.items()
+        if values
     )

@@ -21,21 +21,25 @@ def _contenders(results: list[Result]) -> list[str]:
     return list(dict.fromkeys(name for result in results for name in result.reused))
 
 
+def _cells(result: Result) -> dict[str, str]:
+    contenders = result.reused | result.others
+    return {
+        "copy ms": f"{result.copy * 1e3:.2f}",
+        **{name: f"{result.copy / seconds:.2f}" for name, seconds in contenders.items()},
+        "lead": f"{result.lead:.2f}x",
+        **{f"{name} fresh ms": f"{seconds * 1e3:.1f}" for name, seconds in result.fresh.items()},
+        "first call ms": f"{result.first_call * 1e3:.0f}",
+    }
+
+
 def table(results: list[Result]) -> Table:
-    names = _contenders(results)
-    columns = ["copy ms", *names, "lead", "fresh ms", "NumPy fresh ms", "first call ms"]
+    rows = [_cells(result) for result in results]
+    columns = list(max(rows, key=len))
     shown = Table("case", box=box.MARKDOWN)
     for column in columns:
         shown.add_column(column, justify="right")
-    for result in results:
-        fresh = [result.fresh.get(name) for name in (OURS, "NumPy")]
-        shown.add_row(
-            Text(result.name),
-            f"{result.copy * 1e3:.2f}",
-            *(f"{result.share(name):.2f}" if name in result.reused else "" for name in names),
-            f"{result.lead:.2f}x",
-            *(f"{seconds * 1e3:.1f}" if seconds else "" for seconds in (*fresh, result.first_call)),
-        )
+    for result, row in zip(results, rows, strict=True):
+        shown.add_row(Text(result.name), *(row.get(column, "") for column in columns))
     return shown
 
 

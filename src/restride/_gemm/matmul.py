@@ -1,6 +1,7 @@
 """Batches of matrix products, packed a block at a time."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
