@@ -166,6 +166,8 @@ def test_bad_arguments(src, dst):
     for call, message in [
         (lambda: rs.files.transpose(src, dst, memory="3"), "memory is 3 bytes, expected at least"),
         (lambda: rs.files.transpose(src, dst, memory="lots"), "a size such as"),
+        (lambda: rs.files.transpose(src, f"{dst}/"), "the name of a file"),
+        (lambda: rs.files.transpose(np.zeros(2, [("a", ml_dtypes.bfloat16)]), dst), "a raw file"),
         (lambda: rs.files.transpose(src, dst, (0, 1)), "files.transpose: axes"),
         (lambda: rs.files.transpose(rs.files.Raw(src, (9, 9), "u1"), dst), "expected 81"),
         (lambda: rs.files.transpose(src, link, overwrite=True), "the same file as src"),

@@ -65,6 +65,7 @@ def x(request):
         (lambda x: rs.pad(x.view("u1"), 1, constant_values=-1), "a value that uint8 can hold"),
         (lambda x: rs.pad(x.view("i4"), 1, constant_values=0.5), "a value that int32 can hold"),
         (lambda x: rs.pad(x.view("S4"), 1, constant_values=b"too long"), "can hold"),
+        (lambda x: rs.pad(x.view("u2,u2"), 1, constant_values=1.5), "can hold"),
         (lambda x: rs.unfold(x, 3), "unfold: .* a batch axis"),
         (lambda x: rs.unfold(x[None], 63, padding=1), r"fits the padded input, \(62,\)"),
         (lambda x: rs.unfold(x[None], (3, 3)), "kernel_size .* 1 spatial axes"),

@@ -216,3 +216,15 @@ def test_a_processor_without_f16c():
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", wanted]
     done = subprocess.run(command, env=os.environ | {"RESTRIDE_ISA": "sse2"}, capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
+
+
+def test_segments_whose_inputs_are_much_wider_than_their_output(device):
+    rng = np.random.default_rng(0)
+    x, scale = rng.normal(size=(2, 250, 250)).astype("f4"), rng.uniform(0.01, 1, (2, 250, 8))
+    function = partial(rs.quantize, scale=scale, zero_point=np.ones((2, 250, 8)), axes=(0, 2, 1))
+    expected = references.quantize(x.mT, scale.repeat(32, 2)[..., :250], 1, "i1")
+    device.check(partial(function, axis=2, block_size=32), x, expected)
+    parts = [rng.uniform(0, 255, (2, 41, 1500)).mT, rng.uniform(0, 255, (2, 1500, 1))]
+    device.check(
+        partial(rs.concat, axis=2, dtype="u1"), parts, np.concatenate(parts, 2).astype("u1")
+    )

@@ -70,3 +70,10 @@ def test_the_zarr_example_on_two_worker_processes(tmp_path):
     result = zarr.open_array(dst, mode="r")
     assert result.chunks == (32, 32, 40)
     assert_same(result[...], movie.transpose(1, 2, 0))
+
+
+def test_parameters_are_read_when_the_call_is_made():
+    mean = np.zeros(1, "f4")
+    lazy = rs.normalize(da.ones((3, 3)), mean=mean)
+    mean += 100
+    assert (lazy.compute() == 1).all()

@@ -46,7 +46,8 @@ def test_bits_are_kept(place, side, dtype):
     y = rs.transpose(x)
     assert (type(y), y.dtype, y.device, y.is_contiguous()) == (torch.Tensor, dtype, x.device, True)
     assert torch.equal(bits(y), raw.transpose(0, 1).flatten(1))
-    raw.resize_(2 * raw.numel())  # The input is as free as it was.
+    for tensor in (raw, y):  # Both own their memory, as PyTorch's own results do.
+        assert tensor.resize_(2 * tensor.numel()).untyped_storage().resizable()
 
 
 def test_channels_last_and_a_conversion(place):
@@ -170,3 +171,16 @@ def test_other_functions_run_outside_the_graph():
     compiled = torch.compile(function, backend="eager")
     for _ in range(2):
         assert torch.equal(compiled(x.normal_()), function(x))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: rs.col2im(x, (2, 2), groups=2), lambda x: rs.copy(x, order="K")]
+)
+def test_bad_arguments_are_refused_under_the_compiler(function):
+    with pytest.raises(rs.ValidationError):
+        torch.compile(function, backend="eager")(torch.ones(3, 4, 2))
+
+
+def test_a_numpy_fill_with_a_gradient():
+    x = torch.zeros(1, 1, 1, 1, requires_grad=True)
+    assert rs.im2col(x, 3, padding=1, fill=np.float32(2)).sum() == 16

@@ -108,12 +108,14 @@ def normalize(
     flip: Any = None,
     axes: Any = None,
 ) -> Any:
-    x = x if isinstance(x, da.Array) else da.stack(x)
+    if not isinstance(x, da.Array):  # Dask would promote mixed dtypes, and round twice.
+        x = stack(x, dtype="float32") if len({item.dtype for item in x}) > 1 else da.stack(x)
     x = x if flip is None else _flipped(x, flip)
     x = x if axes is None else da.transpose(x, as_integers(axes, "axes"))
     dtype, index = as_dtype("float32" if dtype is None else dtype), tuple(range(x.ndim))
     parameters: list[Any] = []
     for value in (divisor, mean, std):
+        value = value if np.isscalar(value) else np.array(value)  # The caller may change theirs.
         if np.size(value) > 1:  # Each block gets its own channels.
             parameters += da.from_array(np.asarray(value), (x.chunks[axis],)), (index[axis],)
         else:

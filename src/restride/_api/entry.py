@@ -1,4 +1,8 @@
-"""The door of every function that takes arrays. PyTorch and Dask may turn a call aside."""
+"""The door of every function that takes arrays. PyTorch and Dask may turn a call aside.
+
+A Dask array goes to `dask_arrays`. A tensor that autograd or the compiler follows goes to
+`pytorch.tracing`, and a small one on the CPU to `pytorch.small_tensors`. All else goes straight on.
+"""
 
 import sys
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """PyTorch tensors, on the CPU and on CUDA. This module is imported only after PyTorch is."""
 
+import ctypes
+import mmap
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,16 +12,13 @@ from restride._core.errors import ValidationError, mismatch
 from restride._core.operands import Arrays, one_array
 from restride._core.view import DType, Room, View
 
-from .numpy_arrays import aligned_bytes
-
 # The public call builds a Stream object, which takes ten times as long.
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
     lambda index: torch.cuda.current_stream(index).cuda_stream
 )
 forward_ad: Any = torch.autograd.forward_ad
 _mark_written = torch.autograd.graph.increment_version
-# PyTorch's allocator does not ask for huge pages, which makes a new output three times slower.
-_OWN_OUTPUT_BYTES = 4 << 20
+_HUGE_OUTPUT = 4 << 20
 
 
 @cache
@@ -49,6 +48,18 @@ def _in_torch_terms(view: View) -> tuple[torch.dtype, tuple[int, ...], int]:
     if any(stride < 0 or stride % size for stride in view.strides):
         raise mismatch("the result's strides", view.strides, "ones that PyTorch can have")
     return _torch_dtype(view.dtype), tuple(stride // size for stride in view.strides), view.nbytes
+
+
+def _ask_for_huge_pages(address: int, nbytes: int) -> None:
+    """NumPy does this and PyTorch does not. It makes writing a new output three times faster."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        _c_library().madvise(start, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 class _Torch:
@@ -85,13 +96,7 @@ class _Torch:
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         (dtype, strides, nbytes), size = _in_torch_terms(view), view.dtype.itemsize
         try:
-            if like.device == "cpu" and nbytes >= _OWN_OUTPUT_BYTES:
-                offset, nbytes = room or view.room()
-                whole = torch.from_numpy(aligned_bytes(nbytes)).untyped_storage()
-                tensor = torch.empty(0, dtype=dtype, device="cpu").set_(
-                    whole, offset // size, view.shape, strides
-                )
-            elif room is None:
+            if room is None:
                 tensor = torch.empty_strided(view.shape, strides, dtype=dtype, device=like.device)
             else:
                 padded = torch.empty(room[1] // size, dtype=dtype, device=like.device)
@@ -100,6 +105,8 @@ class _Torch:
             if like.device != "cpu":
                 raise
             raise MemoryError(str(error)) from None
+        if like.device == "cpu" and nbytes >= _HUGE_OUTPUT:
+            _ask_for_huge_pages(tensor.data_ptr(), nbytes)
         return Arrays((tensor,), (tensor.data_ptr(),), (view,), like.device, self)
 
     def deliver(self, result: Arrays, like: Arrays) -> Any:

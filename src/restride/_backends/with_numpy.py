@@ -40,10 +40,10 @@ class NumpyProgram:
 
 def _one_array_each(move: Move) -> Iterator[Move]:
     """Unrolls the loops that run over a list of arrays."""
-    for at, (extent, strides) in enumerate(move.loops):
-        if any(split_address(stride)[0] for stride in strides):
+    for at, loop in enumerate(move.loops):
+        if loop.spans_arrays:
             others = move.loops[:at] + move.loops[at + 1 :]
-            for turn in range(extent):
+            for turn in range(loop.extent):
                 yield from _one_array_each(move.narrow(at, turn, turn + 1)._replace(loops=others))
             return
     yield move

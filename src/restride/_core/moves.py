@@ -9,7 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from .conversion import Conversion
-from .view import View, split_address
+from .view import SLOT, View, split_address
 
 DST, SRC, PARAMETERS = 0, 1, 2
 
@@ -17,6 +17,10 @@ DST, SRC, PARAMETERS = 0, 1, 2
 class Loop(NamedTuple):
     extent: int
     strides: tuple[int, ...]
+
+    @property
+    def spans_arrays(self) -> bool:
+        return max(map(abs, self.strides)) >= SLOT
 
     def scaled(self, extent: int, step: int) -> "Loop":
         """`extent` turns, each of `step` turns of this loop."""

@@ -124,6 +124,11 @@ class _InAscii:
         return ascii(self._value)
 
 
+def _has_a_name(dtype: DType) -> bool:
+    fields = [field.base for field, *_ in (dtype.fields or {}).values()]
+    return dtype.type.__module__ == "numpy" and all(map(_has_a_name, fields))
+
+
 def header_for(dst: Path | Raw, shape: Shape, dtype: DType) -> bytes:
     if isinstance(dst, Raw):
         given = (
@@ -133,7 +138,7 @@ def header_for(dst: Path | Raw, shape: Shape, dtype: DType) -> bytes:
         if (*given, dst.offset, dst.order) != (shape, dtype, 0, "C"):
             raise mismatch("dst", dst, f"only a path, as the result is {shape} {dtype} in C order")
         return b""
-    if dtype.type.__module__ != "numpy":
+    if not _has_a_name(dtype):
         raise mismatch("dtype", dtype, "one that .npy can name; write a raw file instead")
     fields: Any = {
         "descr": _InAscii(npy.dtype_to_descr(dtype)),

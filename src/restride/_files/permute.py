@@ -54,6 +54,8 @@ def permute(
     budget, path = as_memory(memory), _path_of(dst)
     if path is None:
         raise NotAnArrayError(f"dst is of type {type(dst).__name__}, expected a path or a Raw")
+    if not os.path.basename(path):
+        raise mismatch("dst", repr(path), "the name of a file")
     if progress is not None and not callable(progress):
         raise mismatch("progress", shown(progress), "a function of (done_bytes, total_bytes)")
     src_path, path = _path_of(src), os.path.realpath(path)

@@ -36,7 +36,7 @@ class FillValue:
             with warnings.catch_warnings(action="ignore"):
                 given = np.asarray(value)
                 held = np.array(value, dtype) if dtype.names else given.astype(dtype)
-                fits = held.ndim == 0 and (dtype.names is not None or _holds(held, given))
+                fits = held.ndim == 0 and _holds(held, given)
         except (TypeError, ValueError, OverflowError):
             fits = False
         if not fits:
@@ -47,6 +47,10 @@ class FillValue:
 def _holds(held: np.ndarray[Any, Any], given: np.ndarray[Any, Any]) -> bool:
     if held.dtype == given.dtype:
         return True
+    if held.dtype.names:  # One number goes to every field; a tuple has one for each.
+        parts = given if given.ndim else [given] * len(held.dtype.names)
+        pairs = zip(held.dtype.names, parts, strict=True)
+        return all(_holds(np.asarray(held[name].flat[0]), np.asarray(part)) for name, part in pairs)
     if not is_number(held.dtype):
         return bool(held.astype(given.dtype) == given) or str(held) == "NaT" == str(given)
     if given.dtype.kind in "SUmM" or given.item() is None:

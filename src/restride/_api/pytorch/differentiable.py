@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from restride._core.arguments import as_dtype
+from restride._core.errors import ValidationError
 from restride._ops.rearrange import renamed
 
 from . import operators
@@ -46,6 +47,8 @@ def _reversed(x: Tensor) -> Tensor:
 
 
 def copy(x: Tensor, *, order: str = "C", dtype: Any = None) -> Tensor:
+    if order not in ("C", "F"):
+        raise ValidationError("copy: order is neither 'C' nor 'F'")
     return _dense(x, dtype) if order == "C" else _reversed(_dense(_reversed(x), dtype))
 
 
@@ -62,6 +65,8 @@ def reshape(x: Tensor, shape: Any, *, dtype: Any = None) -> Tensor:
 
 
 def col2im(x: Tensor, size: Any, *, groups: int = 1) -> Tensor:
+    if groups < 1 or len(_listed(size)) != 2 or (groups > 1 and x.shape[-3] != groups):
+        raise ValidationError("col2im: expected size (H, W), and x with as many groups as given")
     image = torch.unflatten(_dense(x.transpose(-1, -2)), -1, _listed(size))
     result: Tensor = image.flatten(-4, -3) if groups > 1 else image
     return result
@@ -134,7 +139,7 @@ def im2col(
     fill: Any = 0,
 ) -> Any:
     window = _window(x.ndim - 2, kernel_size, stride, padding, dilation)
-    return operators.patches(x, window, layout, fill)
+    return operators.patches(x, window, layout, fill.item() if hasattr(fill, "item") else fill)
 
 
 def fold(

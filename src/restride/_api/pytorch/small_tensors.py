@@ -35,5 +35,6 @@ def call_on_tensor(
     ):
         return function(*arguments, **options)
     array = np.ndarray(shape, dtype, _Memory.from_address(address))
-    result = torch.from_numpy(function(array, *arguments[1:], **options))
+    # A tensor over NumPy's memory could not be resized, hence the clone.
+    result = torch.from_numpy(function(array, *arguments[1:], **options)).clone()
     return result.view(x.dtype) if x.dtype is torch.bfloat16 else result

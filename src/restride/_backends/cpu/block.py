@@ -9,11 +9,10 @@ from restride._backends.powers import floor_power_of_two
 from restride._core.moves import DST, SRC, Digit, Loop, Move, Unravel, advance
 from restride._core.simplify import simplify
 from restride._core.view import SLOT
-from restride._jit.pool import SCRATCH_BYTES
 
 from .row_kernel import RowKernel
 from .spread_kernel import ELEMENTS, SpreadKernel
-from .steps import LINE, SCRATCH, Operand, Step
+from .steps import LINE, Operand, Step
 from .tile import LANE, choose_tile
 from .tile_kernel import TileKernel
 from .unravel_kernel import UnravelKernel
@@ -60,30 +59,6 @@ class Block(NamedTuple):
         return Block(Move(loops, pick(self.move.origin), self.move.itemsize), pick(self.travel))
 
 
-class Scratch:
-    """Hands out the parts of a thread's scratch buffer."""
-
-    def __init__(self, used: int = 0) -> None:
-        self._used = used
-
-    def rest(self) -> "Scratch":
-        """What is still free, for a step that needs it only while it runs."""
-        return Scratch(self._used)
-
-    def take(self, move: Move, run_loops: int) -> tuple[int, list[int]]:
-        """The origin and strides of a block there: dense runs, an odd number of lines apart."""
-        strides, size = [], move.itemsize
-        for depth, loop in enumerate(reversed(move.loops)):
-            if depth == run_loops and size >= _ALIGNED_ROW:
-                size = (-(-size // LINE) | 1) * LINE
-            strides.append(size)
-            size *= loop.extent
-        origin = SCRATCH + self._used
-        self._used += size + -size % LINE + LINE
-        assert self._used <= SCRATCH_BYTES
-        return origin, strides[::-1]
-
-
 def dst_run(move: Move) -> tuple[int, int]:
     """The bytes that a simplified move writes in a row, and how many loops make them up."""
     run, count = move.itemsize, 0
@@ -112,7 +87,7 @@ def copy_step(block: Block, vector_bytes: int, *, prefetch: bool, stream: bool =
     tile, positions = choose_tile(loops, by_src, block.move.itemsize, vector_bytes, not prefetch)
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
     order = [at for at in reversed(by_src) if covered.get(at) != loops[at].extent]
-    turns_span_arrays = bool(order) and max(map(abs, loops[order[-1]].strides)) >= SLOT
+    turns_span_arrays = bool(order) and loops[order[-1]].spans_arrays
     return Step(
         TileKernel(tile, prefetch, spans_arrays(block.move), turns_span_arrays),
         block.operands(),

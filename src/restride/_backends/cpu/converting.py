@@ -12,10 +12,10 @@ from restride._backends.powers import floor_power_of_two
 from restride._core.conversion import Conversion
 from restride._core.moves import DST, SRC, Loop, Move
 from restride._core.simplify import fuse
-from restride._core.view import SLOT
 
-from .block import LISTED_ROWS, Block, Scratch, copy_step, dst_run, spans_arrays, unravel_step
+from .block import LISTED_ROWS, Block, copy_step, dst_run, spans_arrays, unravel_step
 from .convert_kernel import MAX_UNROLLED_TERMS, Access, ConvertKernel
+from .scratch import Scratch
 from .steps import LINE, Step
 
 # Inputs are staged until the output's runs are this long, as each run has two ragged ends.
@@ -84,7 +84,7 @@ def _staging(block: Block, column: int, itemsize: int, run_loops: int) -> Block:
 
 
 def _choose_run(move: Move, loops: Sequence[Loop]) -> int | None:
-    within = [at for at, loop in enumerate(loops) if max(map(abs, loop.strides)) < SLOT]
+    within = [at for at, loop in enumerate(loops) if not loop.spans_arrays]
     if not within:
         return None
     if not move.terms:

@@ -13,8 +13,9 @@ from restride._core.bounds import resolve_limits
 from restride._core.conversion import Conversion
 from restride._core.moves import DST, SRC, Loop, Move
 
-from .block import Block, Scratch, copy_step, dst_run, spread_step, unravel_step
+from .block import Block, copy_step, dst_run, spread_step, unravel_step
 from .converting import converting_steps
+from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
 from .segments import Segments, group
 from .steps import CONSTANTS, Step, Sweep, Task
 from .tile import LANE
@@ -87,7 +88,9 @@ class Schedule:
 
     def _segment_task(self, segments: Segments) -> Task:
         slab, first = segments.slab_bytes, max(segments.moves, key=lambda move: move.nbytes)
-        goal = BlockGoal(SEVERAL_STEPS_BYTES, 1, SEVERAL_STEPS_BYTES, 2 * SEVERAL_STEPS_BYTES)
+        most_slabs = MAX_STAGED_BYTES // max(1, *map(staged_bytes, segments.moves))
+        most = min(2 * SEVERAL_STEPS_BYTES, most_slabs * slab)
+        goal = BlockGoal(most // 2, 1, most // 4, most)
         columns = (segments.origin, *(at for move in segments.moves for at in move.origin))
         sweeps, whole = _cut(Move(segments.outer, columns, slab), slab, goal)
         slabs, scratch = whole.columns(0, 0), Scratch()

@@ -13,6 +13,7 @@ from restride._core.moves import DST, Loop, Move
 from restride._core.simplify import fuse, simplify
 
 from .block import dst_run
+from .scratch import MAX_STAGED_BYTES, staged_bytes
 
 MAX_SLAB_BYTES = 64 << 10
 # Moves whose runs are all this long share too few lines to matter.
@@ -56,7 +57,8 @@ def _take_complete(left: dict[int, Move], pitch: int) -> Iterator[Segments]:
             slabs[key].append((at, outer, inner))
     for members in slabs.values():
         numbers, outers, inners = zip(*members, strict=True)
-        if len(members) > 1 and sum(inner.nbytes for inner in inners) == pitch:
+        fits = max(map(staged_bytes, inners)) <= MAX_STAGED_BYTES
+        if fits and len(members) > 1 and sum(inner.nbytes for inner in inners) == pitch:
             shared = [
                 Loop(
                     alike[0].extent,
