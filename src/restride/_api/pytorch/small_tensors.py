@@ -11,9 +11,10 @@ from restride._runtime import recipe
 
 # `Tensor.numpy` would serve, but leaves the caller's tensor unable to resize.
 _Memory: Any = ctypes.c_char * (1 << 40)
-_OWN_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_OWN_DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _DTYPES = {getattr(torch, name): np.dtype(name) for name in _OWN_DTYPES}
-_DTYPES[torch.bfloat16] = np.dtype("int16")
+# NumPy lacks bfloat16, and PyTorch would make every true byte a 1.
+_DTYPES |= {torch.bfloat16: np.dtype("int16"), torch.bool: np.dtype("uint8")}
 
 
 def call_on_tensor(
@@ -37,4 +38,4 @@ def call_on_tensor(
     array = np.ndarray(shape, dtype, _Memory.from_address(address))
     # A tensor over NumPy's memory could not be resized, hence the clone.
     result = torch.from_numpy(function(array, *arguments[1:], **options)).clone()
-    return result.view(x.dtype) if x.dtype is torch.bfloat16 else result
+    return result if result.dtype is x.dtype else result.view(x.dtype)

@@ -17,15 +17,12 @@ def call_traced(
     inputs = list(x) if isinstance(x, (list, tuple)) else [x]
     on_tensors = len(inputs) > 0 and all(isinstance(item, torch.Tensor) for item in inputs)
     rest = {name: value for name, value in options.items() if name != "out"}
-    if not torch.compiler.is_compiling():
-        if twin is None or not on_tensors or out is not None:
-            return function(*arguments, **options)  # It refuses a tensor that needs a gradient.
-        with torch.no_grad(), checking_only():
-            function(*arguments, **options)
-        return twin(*arguments, **rest)
     if twin is None or not on_tensors or out is not None:
-        # Traced, code that works with addresses would mean nothing.
+        # Traced, code that works with addresses would mean nothing. It refuses a gradient.
         return _outside_the_graph(function, arguments, options)
+    if not torch.compiler.is_compiling():
+        with torch.no_grad(), checking_only():
+            _outside_the_graph(function, arguments, options)
     return twin(*arguments, **rest)
 
 
