@@ -4,9 +4,9 @@ A Dask array goes to `dask_arrays`. A tensor that autograd or the compiler follo
 `pytorch.tracing`, and a small one on the CPU to `pytorch.small_tensors`. All else goes straight on.
 """
 
-import sys
 from collections.abc import Callable
 from functools import wraps
+from sys import modules
 from typing import Any, TypeVar, cast
 
 from restride._build_lock import BUILD_LOCK
@@ -21,9 +21,9 @@ def entry(function: Function) -> Function:
 
     @wraps(function)
     def enter(*arguments: Any, **options: Any) -> Any:
-        torch, dask = sys.modules.get("torch"), sys.modules.get("dask.array")
-        if torch is None and dask is None:
+        if "torch" not in modules and "dask.array" not in modules:
             return function(*arguments, **options)
+        torch, dask = modules.get("torch"), modules.get("dask.array")
         x = arguments[0] if arguments else options.get("x", options.get("arrays"))
         if dask is not None and isinstance(_first(x), getattr(dask, "Array", ())):
             from .dask_arrays import call_lazily

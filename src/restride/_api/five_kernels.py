@@ -5,12 +5,13 @@ takes the usual way, which words the error. Records do not qualify: NumPy skips 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, SupportsIndex
 
 from numpy import ndarray
 
 from restride._arrays.describe import as_sequence, describe, describe_list
-from restride._core.arguments import Integers, shown
+from restride._core.arguments import MAX_RANK, Integers, shown
 from restride._core.errors import Naming, mismatch
 from restride._ops.col2im import Col2Im
 from restride._ops.reshape import Reshape
@@ -22,7 +23,13 @@ from restride._runtime.call import call
 
 from .entry import entry
 
-_HUGE_AXIS = 1 << 16
+_SEQUENCES = (tuple, list)
+
+
+@lru_cache(maxsize=1024)
+def _are_small(*axes: int) -> bool:
+    """NumPy would take only the low 32 bits of a huge axis."""
+    return all(-MAX_RANK <= axis < MAX_RANK for axis in axes)
 
 
 @entry
@@ -39,8 +46,7 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: A
         and not x.dtype.names
     ):
         try:
-            # NumPy would take only the low 32 bits of a huge axis.
-            if axes is None or (type(axes) in (tuple, list) and sum(map(abs, axes)) < _HUGE_AXIS):  # type: ignore[arg-type]
+            if axes is None or (type(axes) in _SEQUENCES and _are_small(*axes)):  # type: ignore[misc]
                 return x.transpose(axes).copy()  # type: ignore[arg-type]
         except (ValueError, TypeError, OverflowError):
             pass

@@ -38,6 +38,11 @@ class _State(IntEnum):
     SPINNING, SLEEPING, OFFERED, WORKING = range(4)
 
 
+def thread_index(b: Builder, scratch: Value) -> Value:
+    """0 for a caller, and from 1 up for the workers. It is the word before the scratch buffer."""
+    return b.field(scratch, -1)
+
+
 def _spin_while(b: Builder, target: Processor, worker: Value, state: _State) -> None:
     changed = b.label()
     with b.loop(_SPINS):
@@ -139,6 +144,7 @@ class _Workers:
             worker[_Worker.WAKE_LOCK] = _held_lock()
             worker[_Worker.DONE_LOCK] = _held_lock()
             worker[_Worker.SCRATCH] = _line_aligned(address + 64)
+            worker[(worker[_Worker.SCRATCH] - address) // WORD_BYTES - 1] = self.count + 1
             started = _call_python("PyThread_start_new_thread", self._main.address, address)
             if started in (-1, 0xFFFFFFFF):  # The system allows no more; work with what we have.
                 self.limit = self.count
@@ -149,8 +155,8 @@ class _Workers:
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self._memory = ctypes.create_string_buffer(SCRATCH_BYTES + 64)
-        self.address = _line_aligned(ctypes.addressof(self._memory))
+        self._memory = ctypes.create_string_buffer(SCRATCH_BYTES + 128)
+        self.address = _line_aligned(ctypes.addressof(self._memory) + WORD_BYTES)
 
 
 _workers: _Workers | None = None

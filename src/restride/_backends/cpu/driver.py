@@ -14,6 +14,7 @@ from restride._core.errors import mismatch
 from restride._core.view import split_address
 from restride._jit.builder import WORD_BYTES, Builder, Value
 from restride._jit.compiler import Callee, function_for
+from restride._jit.pool import thread_index
 from restride._jit.processor import Processor
 
 from . import nest
@@ -24,9 +25,13 @@ _MAX_OPERANDS = 8
 
 
 class Job(IntEnum):
-    """One run. The arrays' addresses follow, and `nest.Arrays` counts back from them."""
+    """One run. The arrays' addresses follow, and `nest.Arrays` counts back from them.
 
-    NEXT_BLOCK, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(7)
+    The blocks are cut into `SHARES`, each with a counter, from word `COUNTERS` on. A thread starts
+    with its own share, and then helps with the others.
+    """
+
+    COUNTERS, SHARES, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(8)
 
 
 class _Task(IntEnum):
@@ -102,18 +107,23 @@ def _emit(_: None, target: Processor) -> str:
     b = Builder(2)
     job, scratch = b.arguments
     chunk, blocks = b.field(job, Job.CHUNK), b.field(job, Job.BLOCKS)
-    task, task_start = b.variable(b.field(job, Job.TASKS)), b.variable(0)
-    with b.repeat() as all_claimed:
-        first = b.atomic("add", job, chunk)
-        b.jump_if(first >= blocks, all_claimed)
-        with b.loop(b.minimum(first + chunk, blocks), first) as block:
-            with b.repeat() as found:
-                task_end = task_start.get() + b.field(task.get(), _Task.BLOCKS)
-                b.jump_if(block < task_end, found)
-                task.set(_after(task.get(), b.field(task.get(), _Task.WORDS)))
-                task_start.set(task_end)
-            number = block - task_start.get()
-            _emit_block(b, job, scratch, task.get(), number, number.equals(0) | block.equals(first))
+    shares, counters = b.field(job, Job.SHARES), _after(job, b.field(job, Job.COUNTERS))
+    with b.loop(shares) as turn:
+        share = (thread_index(b, scratch) + turn) % shares
+        start, stop = blocks * share // shares, blocks * (share + 1) // shares
+        task, task_start = b.variable(b.field(job, Job.TASKS)), b.variable(0)
+        with b.repeat() as all_claimed:
+            first = start + b.atomic("add", _after(counters, share), chunk)
+            b.jump_if(first >= stop, all_claimed)
+            with b.loop(b.minimum(first + chunk, stop), first) as block:
+                with b.repeat() as found:
+                    task_end = task_start.get() + b.field(task.get(), _Task.BLOCKS)
+                    b.jump_if(block < task_end, found)
+                    task.set(_after(task.get(), b.field(task.get(), _Task.WORDS)))
+                    task_start.set(task_end)
+                number = block - task_start.get()
+                is_first = number.equals(0) | block.equals(first)
+                _emit_block(b, job, scratch, task.get(), number, is_first)
     if target.is_x86:  # Streaming stores are not ordered with the others.
         b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()

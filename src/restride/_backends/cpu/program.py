@@ -13,7 +13,7 @@ from restride._jit.processor import Processor, host
 from restride._jit.thread_count import get_num_threads
 
 from . import driver, peel, stretch
-from .schedule import Schedule, traffic
+from .schedule import STREAM_BYTES, Schedule, traffic
 from .steps import LINE, Kernel, Task
 
 # Less than this per thread, and waking a worker takes longer than the work.
@@ -66,7 +66,7 @@ def _generate_or_stretch(moves: Sequence[Move], shift: int) -> _Code:
 def _job(code: _Code, shift: int) -> "array[int]":
     blocks = sum([task.blocks for task in code.tasks])
     tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
-    return array("q", (0, blocks, blocks, tasks, shift, constants))
+    return array("q", (0, 1, blocks, blocks, tasks, shift, constants))
 
 
 class CpuProgram:
@@ -80,9 +80,10 @@ class CpuProgram:
         job = _job(self._code, shift)
         # By the output's offset in its cache line.
         self._variants = {0: (job, self._code)}
-        self._useful_threads = max(
-            1, min(job[driver.Job.BLOCKS], traffic(moves) // BYTES_PER_THREAD)
-        )
+        nbytes = traffic(moves)
+        # Cores may not share a cache, so each should meet the same part of cached data every time.
+        self._is_cached = nbytes < STREAM_BYTES
+        self._useful_threads = max(1, min(job[driver.Job.BLOCKS], nbytes // BYTES_PER_THREAD))
 
     def _variant(self, offset: int) -> "tuple[array[int], _Code]":
         parts = peel.peel(self._moves[0], offset) if len(self._moves) == 1 else []
@@ -103,7 +104,10 @@ class CpuProgram:
         job = (self._variants.get(offset) or self._variant(offset))[0][:]
         for group in groups:
             job.extend(group.addresses)
+        job[driver.Job.COUNTERS] = len(job)
+        job.extend((0,) * threads)
         if threads > 1:
+            job[driver.Job.SHARES] = threads if self._is_cached else 1
             job[driver.Job.CHUNK] = job[driver.Job.BLOCKS] // (threads * CHUNKS_PER_THREAD) or 1
         pool.run(self._driver, job.buffer_info()[0], threads)
 
