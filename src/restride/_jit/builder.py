@@ -197,9 +197,12 @@ class Builder:
     def store(self, value: Value, address: Value) -> None:
         self.line(f"store {value}, {self.pointer(address)}, align 1")
 
-    def stream(self, line: Value, address: Value) -> None:
-        """Stores one aligned cache line without reading it first."""
-        self.line(f"store {line}, {self.pointer(address)}, align 64, !nontemporal !0")
+    def stream(self, value: Value, address: Value) -> None:
+        """Stores a vector, aligned to its size, past the cache. Write all of a line, or none."""
+        count, element = lanes_of(value.type)
+        size = count * int(element[1:]) // 8
+        words = value.viewed(vector(size // WORD_BYTES, WORD))
+        self.line(f"store {words}, {self.pointer(address)}, align {size}, !nontemporal !0")
 
     def prefetch(self, address: Value, *, write: bool = False) -> None:
         options = [self.constant(option, "i32") for option in (int(write), 3, 1)]

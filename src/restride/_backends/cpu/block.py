@@ -10,10 +10,11 @@ from restride._core.moves import DST, SRC, Digit, Loop, Move, Unravel, advance
 from restride._core.simplify import simplify
 from restride._core.view import SLOT
 
+from .line_kernel import LineKernel
 from .row_kernel import RowKernel
 from .spread_kernel import ELEMENTS, SpreadKernel
 from .steps import LINE, Operand, Step
-from .tile import LANE, choose_tile
+from .tile import LANE, choose_tile, line_tile
 from .tile_kernel import TileKernel
 from .unravel_kernel import UnravelKernel
 
@@ -96,6 +97,18 @@ def copy_step(block: Block, vector_bytes: int, *, prefetch: bool, stream: bool =
         tuple([stride for at in positions for stride in loops[at].strides]),
         tile.nbytes,
     )
+
+
+def line_step(block: Block, rows: Sequence[int], vector_bytes: int) -> Step:
+    """Streams a block of `Lines`, in the order of its source."""
+    move = block.move
+    loops = [move.loops[at] for at in reversed(source_order(move.loops))]
+    pitch, src_stride = loops[-1].strides
+    tile = line_tile(move.itemsize, src_stride, vector_bytes)
+    unresolved = spans_arrays(move)[SRC] or max(map(abs, rows)) >= SLOT // 2
+    steps = (*[1] * (len(loops) - 1), tile.axes[0].extent)
+    kernel = LineKernel(tile, (False, unresolved))
+    return Step(kernel, block.operands(), tuple(loops), steps, (pitch, *rows), tile.nbytes)
 
 
 def _row_step(block: Block, prefetch: bool, stream: bool) -> Step:

@@ -69,7 +69,7 @@ class ConvertKernel(NamedTuple):
             line, to = compute(index), dst + index * size
             is_whole = (to & (LINE - 1)).equals(0) & index.equals(position)
             with b.when(is_whole):
-                b.stream(line.viewed(vector(LINE // WORD_BYTES, "i64")), to)
+                b.stream(line.viewed(vector(LINE, "i8")), to)
             with b.when(is_whole.equals(0)):
                 first, stop = b.maximum(position, 0), b.minimum(position + self.lanes, length)
                 b.store(line, spare)

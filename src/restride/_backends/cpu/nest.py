@@ -17,10 +17,12 @@ from .steps import LINE, Step, Sweep
 
 # How far ahead to prefetch. On TTC-57 it gains 25%, and 1 KiB and 16 KiB were both 3% slower.
 LEAD_BYTES = 4096
+# Within a row of the source: 128 bytes lost 10% on float32 matrices, and 1,024 lost 4%.
+_MIN_LEAD_IN_ROW = 256
 
 
 class _Field(IntEnum):
-    ROWS, LEAD, TABLE, TURNS, STEP, LAST, PREFETCH_MASK, STRIDES = range(8)
+    ROWS, LEAD, TABLE, TURNS, STEP, LAST, PREFETCH_MASK, SKIP, STRIDES = range(9)
 
 
 class Arrays(IntEnum):
@@ -43,10 +45,12 @@ def pack(step: Step) -> list[int]:
             for column, stride in zip(table, strides, strict=True)
         ]
     rows = len(table[0])
-    lead = min(-(-LEAD_BYTES // (step.body_bytes * inner.visits)), rows)
     advance = abs(inner.step * loop.strides[SRC]) or 1
+    lead = min(-(-LEAD_BYTES // (step.body_bytes * inner.visits)), rows)
+    turns_ahead = max(-(-LEAD_BYTES // step.body_bytes), -(-_MIN_LEAD_IN_ROW // advance))
+    skip = min(turns_ahead * inner.step, inner.extent) if lead == 1 else inner.extent
     turns_per_line = floor_power_of_two(max(LINE // advance, 1))
-    words = [rows, lead, 0, inner.visits, inner.step, inner.last, turns_per_line - 1]
+    words = [rows, lead, 0, inner.visits, inner.step, inner.last, turns_per_line - 1, skip]
     words += loop.strides
     words += step.constants
     words[_Field.TABLE] = len(words)
@@ -111,13 +115,23 @@ class Nest:
         """Gives each operand's distance from its start at each visit of the inner sweep."""
         b, position = self.b, self.b.variable(0)
         with b.loop(self._fields[_Field.TURNS]) as self._turn:
-            here = position.get()
+            self._position = here = position.get()
             position.set(b.minimum(here + self._fields[_Field.STEP], self._fields[_Field.LAST]))
             yield self._distances(here)
 
     def enters_line(self) -> Value:
         """Whether this turn is one of those that lie a cache line of the source apart."""
         return (self._turn & self._fields[_Field.PREFETCH_MASK]).equals(0)
+
+    def lead(self) -> Value:
+        """The distance in the source from this turn to a later one, in this row or a later one."""
+        skip, extent = (
+            self._fields[_Field.SKIP],
+            self._fields[_Field.LAST] + self._fields[_Field.STEP],
+        )
+        stride = self._strides[SRC]
+        within = self._position + skip < extent
+        return self.b.select(within, skip * stride, self.ahead[SRC] + (skip - extent) * stride)
 
     def last_distances(self) -> list[Value]:
         return self._distances(self._fields[_Field.LAST])

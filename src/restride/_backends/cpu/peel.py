@@ -1,4 +1,4 @@
-"""Cuts the ends off a move's rows, so that the rest is written in whole cache lines.
+"""Cuts the ends off a cached move's rows, so that the rest is written in whole cache lines.
 
 NumPy's buffers start 16 bytes into a line. Peeling gained 20% on cached_f32.
 """
@@ -8,7 +8,6 @@ from math import gcd
 from restride._core.moves import DST, Move
 from restride._core.simplify import simplify
 
-from .schedule import STREAM_BYTES
 from .steps import LINE
 from .tile import LANE
 
@@ -28,8 +27,7 @@ def peelable_loop(move: Move) -> int | None:
         run *= extent
         if run >= _MIN_ROW_BYTES:
             alike = all(loop.strides[DST] % LINE == 0 for loop in move.loops[:at])
-            # Past the cache, the ends of many rows would each be one more trip to memory.
-            return at if alike and (at == 0 or move.nbytes < STREAM_BYTES) else None
+            return at if alike else None
     return None
 
 

@@ -12,8 +12,8 @@ from restride._jit import compiler, pool
 from restride._jit.processor import Processor, host
 from restride._jit.thread_count import get_num_threads
 
-from . import driver, peel, stretch
-from .schedule import STREAM_BYTES, Schedule, traffic
+from . import driver, stretch
+from .schedule import STREAM_BYTES, Schedule, depends_on_alignment, traffic
 from .steps import LINE, Kernel, Task
 
 # Less than this per thread, and waking a worker takes longer than the work.
@@ -40,8 +40,8 @@ def _emit(typed_kernel: tuple[type, Kernel], target: Processor) -> str:
     return typed_kernel[1].emit(target)
 
 
-def _generate(moves: Sequence[Move], shift: int) -> _Code:
-    schedule = Schedule(moves, host().isa.vector_bytes)
+def _generate(moves: Sequence[Move], shift: int, offset: int = 0) -> _Code:
+    schedule = Schedule(moves, host().isa.vector_bytes, offset)
     kernels = dict.fromkeys(step.kernel for task in schedule.tasks for step in task.steps)
     functions = {kernel: compiler.function_for(_emit, (type(kernel), kernel)) for kernel in kernels}
     words = driver.pack(schedule.tasks, shift, lambda kernel: functions[kernel].address)
@@ -86,11 +86,10 @@ class CpuProgram:
         self._useful_threads = max(1, min(job[driver.Job.BLOCKS], nbytes // BYTES_PER_THREAD))
 
     def _variant(self, offset: int) -> "tuple[array[int], _Code]":
-        parts = peel.peel(self._moves[0], offset) if len(self._moves) == 1 else []
-        if len(parts) <= 1:
+        if not depends_on_alignment(self._moves):
             return self._variants.setdefault(offset, self._variants[0])
         with BUILD_LOCK:
-            code = _generate(parts, self._shift)
+            code = _generate(self._moves, self._shift, offset)
         return self._variants.setdefault(offset, (_job(code, self._shift), code))
 
     def prepare(self) -> None:

@@ -51,7 +51,7 @@ class RowKernel(NamedTuple):
                     b.prefetch(coming[DST] + (length - 1), write=True)
                     copy_short(b, dst, src, head)
                 with b.loop(length - tail, head, LINE) as offset:
-                    b.stream(read(offset).viewed(vector(LINE // 8, "i64")), dst + offset)
+                    b.stream(read(offset), dst + offset)
                 copy_short(b, dst + (length - tail), src + (length - tail), tail)
             else:
                 last = length - self.width

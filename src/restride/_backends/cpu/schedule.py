@@ -3,7 +3,8 @@
 An output that fits the cache is written *directly*, from registers. A larger one is bound by
 memory, where an ordinary store first reads its line. There each block is *staged*: tiles write it
 to a scratch buffer in the cache, and a *flush* streams that out as whole aligned lines, whatever
-the output's alignment.
+the output's alignment. Faster still, where `lines.py` allows it, tiles of whole lines stream
+straight from registers.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,12 +13,15 @@ from restride._backends.blocking import BlockGoal, choose_block, source_order
 from restride._core.bounds import resolve_limits
 from restride._core.conversion import Conversion
 from restride._core.moves import DST, SRC, Loop, Move
+from restride._core.simplify import simplify
 
-from .block import Block, copy_step, dst_run, spread_step, unravel_step
+from .block import Block, copy_step, dst_run, line_step, spread_step, unravel_step
 from .converting import converting_steps
+from .lines import Lines, as_lines, split_into_lines, streams_from_registers, suits_lines
+from .peel import peel, peelable_loop
 from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
 from .segments import Segments, group
-from .steps import CONSTANTS, Step, Sweep, Task
+from .steps import CONSTANTS, LINE, Step, Sweep, Task
 from .tile import LANE
 
 # From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
@@ -30,6 +34,12 @@ MIN_UNSTAGED_RUN = 1024
 # On TTC-57, runs of 512 bytes lost 5% and those of 256 lost 15%; longer ones gained nothing.
 # Interleaving planes gained 10% from blocks of 6 KiB, whose loads overlap the last one's stores.
 STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
+# With no lines to share, short runs cost nothing to write, and longer ones are faster to read. That
+# gained 15% on square_f32, weights_f16 and volume_f_to_c.
+ALIGNED = STAGED._replace(dst_run=256, src_run=2048, most=256 << 10, granule=LINE)
+# Streaming from registers, on TTC-57: runs of 512 bytes in the source lost 15%, and one line or
+# sixteen of each row 3%.
+_LINE_SOURCE_RUN, _LINES_PER_ROW = 4096, 4
 # In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
 DIRECT = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
 # A conversion's or a segment's block has several steps, and so more to spread their cost over.
@@ -41,19 +51,50 @@ def traffic(moves: Sequence[Move]) -> int:
     return sum([move.nbytes + move.nbytes_read for move in moves]) // 2
 
 
-class Schedule:
-    """The tasks for a program's moves, and the constant bytes that they read."""
+def depends_on_alignment(moves: Sequence[Move]) -> bool:
+    """Whether the schedule differs with the output's offset in its cache line."""
+    return len(moves) == 1 and (
+        suits_lines(moves[0]) if _streams(moves) else peelable_loop(moves[0]) is not None
+    )
 
-    def __init__(self, moves: Sequence[Move], vector_bytes: int) -> None:
+
+def _streams(moves: Sequence[Move]) -> bool:
+    return min(traffic(moves), 2 * sum([move.nbytes for move in moves])) >= STREAM_BYTES
+
+
+class Schedule:
+    """The tasks for a program's moves, and the constant bytes that they read.
+
+    It is right only for an output at `offset` in its cache line, if `depends_on_alignment`.
+    """
+
+    def __init__(self, moves: Sequence[Move], vector_bytes: int, offset: int) -> None:
         self.constants = bytearray()
+        self.tasks: list[Task] = []
         self._vector_bytes = vector_bytes
-        self._prefetch = traffic(moves) >= STREAM_BYTES
-        self._stream = self._prefetch and 2 * sum([move.nbytes for move in moves]) >= STREAM_BYTES
+        self._prefetch, self._stream = traffic(moves) >= STREAM_BYTES, _streams(moves)
+        if depends_on_alignment(moves):
+            moves = self._align(moves[0], offset)
         boxes = [self._with_constant(box) for move in moves for box in resolve_limits(move)]
-        self.tasks = [
+        self.tasks += [
             self._segment_task(item) if isinstance(item, Segments) else self._task(item)
             for item in group(boxes)
         ]
+
+    def _align(self, move: Move, offset: int) -> list[Move]:
+        """Adds the tasks that stream whole lines, and gives the moves that are left."""
+        if not self._stream:
+            return peel(move, offset)
+        parts = split_into_lines(move, offset)
+        if parts is None:
+            return [move]
+        if not streams_from_registers(move):
+            self.tasks.append(self._task(simplify(parts.middle), ALIGNED))
+        elif parts.middle.nbytes:
+            self.tasks.append(self._line_task(as_lines(parts.middle)))
+        self.tasks += map(self._line_task, parts.seams)
+        self._stream = False
+        return [simplify(end) for end in parts.ends]
 
     def _with_constant(self, move: Move) -> Move:
         """Turns a fill into a copy from the constants."""
@@ -64,10 +105,10 @@ class Schedule:
         origin = (move.origin[DST], CONSTANTS + self.constants.index(move.fill))
         return move._replace(origin=origin, fill=None)
 
-    def _task(self, move: Move) -> Task:
+    def _task(self, move: Move, staged_goal: BlockGoal = STAGED) -> Task:
         run = dst_run(move)[0]
         stream = self._stream and run >= MIN_STREAMED_RUN
-        goal = STAGED if stream or (self._prefetch and move.conversion) else DIRECT
+        goal = staged_goal if stream or (self._prefetch and move.conversion) else DIRECT
         if move.unravel:
             goal = goal._replace(dst_run=DIRECT.least, src_run=1)
         if move.conversion:
@@ -85,6 +126,12 @@ class Schedule:
         place = Scratch().take(block.move, dst_run(block.move)[1])
         stage = self._copy(block.rerouted(DST, *place), self._prefetch)
         return Task(sweeps, (stage, self._copy(block.rerouted(SRC, *place), False, stream)))
+
+    def _line_task(self, lines: Lines) -> Task:
+        size = lines.move.itemsize  # Each element of this move stands for a line.
+        goal = BlockGoal(_LINES_PER_ROW * size, _LINE_SOURCE_RUN, 1024 * size, 8192 * size)
+        sweeps, block = _cut(lines.move, size, goal)
+        return Task(sweeps, (line_step(block, lines.rows, self._vector_bytes),))
 
     def _segment_task(self, segments: Segments) -> Task:
         slab, first = segments.slab_bytes, max(segments.moves, key=lambda move: move.nbytes)

@@ -29,6 +29,7 @@ from .windows import plan_windows
 
 Row = tuple[int, ...]  # The index on each axis whose stride comes at run time, and else 0.
 Locate = Callable[[Row], Value]
+Store = Callable[[Value, Value], None]
 
 _LANE_TYPE = vector(LANE, "i8")
 # Each window costs a load and a shuffle. With three, a gather beat the zips (bgr_to_rgb).
@@ -56,8 +57,8 @@ def _subsets(bits: Sequence[int]) -> list[int]:
 
 
 class TileEmitter:
-    def __init__(self, b: Builder, tile: Tile, target: Processor) -> None:
-        self._b, self._tile = b, tile
+    def __init__(self, b: Builder, tile: Tile, target: Processor, store: Store) -> None:
+        self._b, self._tile, self._write = b, tile, store
         self._gather_windows = self._gather if target.is_x86 else self._look_up
         self._slot = ceil_power_of_two(tile.itemsize)
         bits = [
@@ -122,7 +123,7 @@ class TileEmitter:
                 self._load_lanes([[_Access(*window, LANE, 0)] for window in lanes], locate_src)
                 for lanes in windows
             ]
-            self._b.store(self._gather_windows(raw, picks), locate_dst(row) + offset)
+            self._write(self._gather_windows(raw, picks), locate_dst(row) + offset)
         return True
 
     def _emit_zipped(self, locate_dst: Locate, locate_src: Locate) -> None:
@@ -269,7 +270,7 @@ class TileEmitter:
             else:
                 parts = vector(LANE * len(self._lanes) // width, f"i{8 * width}")
                 part = b.extract(value.viewed(parts), place // width)
-            b.store(part, locate(row) + offset)
+            self._write(part, locate(row) + offset)
 
     def _plan_stores(self, first: int) -> tuple[list[_Access], list[tuple[int, int] | None]]:
         """The stores of one register, and the shuffle that puts each piece's bytes together."""

@@ -15,7 +15,11 @@ from typing import NamedTuple
 from restride._backends.powers import ceil_power_of_two
 from restride._core.moves import DST, SRC, Loop
 
+from .steps import LINE
+
 LANE = 16
+# A tile of whole lines has at least this many, to spread the cost of a turn.
+MIN_LINES = 4
 # A tile with fewer registers is repeated, or the loop costs as much as the body (bgr_to_rgb).
 _MIN_REGISTERS = 8
 # A larger tile overlaps more at a ragged edge. It must not add more work than this.
@@ -45,6 +49,10 @@ class Tile(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.itemsize * prod([axis.extent for axis in self.axes])
+
+    def describe(self) -> str:
+        shape = " x ".join(str(axis.extent) for axis in reversed(self.axes)) or "1"
+        return f"tile {shape} of {self.itemsize}-byte elements"
 
 
 class _Chain(NamedTuple):
@@ -90,7 +98,9 @@ def _choose(
 
     wide: list[Bit] = []
     unfinished = [at for at in by_dst if extents[at] < loops[at].extent][:1]
-    while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, unfinished + by_src)):
+    # Reading 8 or 16 rows at once, and not twice as many, gained 10% on 1- and 2-byte matrices.
+    widening = by_src if itemsize <= 2 and not whole_lines else unfinished + by_src
+    while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, widening)):
         wide.append(bit)
     registers = max(ceil_power_of_two(itemsize) << len(lane_bits), LANE) // LANE
     if whole_lines and registers < _MIN_REGISTERS and _grow(loops, extents, unfinished):
@@ -106,6 +116,17 @@ def _choose(
     axes = [Axis(extents[at], (dst.strides.get(at), src.strides.get(at))) for at in positions]
     tile = Tile(itemsize, tuple(axes), (renamed(dst.bits), renamed(src.bits)), renamed(wide))
     return tile, positions
+
+
+def line_tile(itemsize: int, src_stride: int, vector_bytes: int) -> Tile:
+    """A line of the destination by a lane of the source, or by `MIN_LINES` if that is more."""
+    per_lane = LANE // itemsize
+    across = Axis(max(per_lane, MIN_LINES), (None, src_stride))
+    along = Axis(LINE // itemsize, (itemsize, None))
+    lane = [1 << digit for digit in range(per_lane.bit_length() - 1)]
+    wide = [per_lane << digit for digit in range((vector_bytes // LANE).bit_length() - 1)]
+    dst_bits, src_bits = (tuple(Bit(axis, weight) for weight in lane) for axis in (1, 0))
+    return Tile(itemsize, (across, along), (dst_bits, src_bits), tuple(Bit(1, w) for w in wide))
 
 
 def _chain(loops: Sequence[Loop], order: list[int], side: int, itemsize: int) -> _Chain:

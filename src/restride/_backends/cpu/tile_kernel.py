@@ -22,12 +22,11 @@ class TileKernel(NamedTuple):
     turns_span_arrays: bool
 
     def describe(self) -> str:
-        shape = " x ".join(str(axis.extent) for axis in reversed(self.tile.axes)) or "1"
-        return f"tile {shape} of {self.tile.itemsize}-byte elements" + ", prefetch" * self.prefetch
+        return self.tile.describe() + ", prefetch" * self.prefetch
 
     def emit(self, target: Processor) -> str:
         nest = Nest(self.unresolved)
-        b, body = nest.b, TileEmitter(nest.b, self.tile, target)
+        b, body = nest.b, TileEmitter(nest.b, self.tile, target, nest.b.store)
         jumps = {
             (side, at, 1 << digit): nest.constant(2 * at + side) * (1 << digit)
             for side in (DST, SRC)
@@ -69,7 +68,9 @@ class TileKernel(NamedTuple):
             with nest.turns() as distances:
                 if self.prefetch:
                     with b.when(nest.enters_line()):
-                        prefetch(coming(distances[SRC]), range(low, high, LINE))
+                        here = distances[SRC]
+                        later = coming(here) if self.unresolved[SRC] else src(here + nest.lead())
+                        prefetch(later, range(low, high, LINE))
                 body.emit(dst(distances[DST]), src(distances[SRC]))
             if self.prefetch:
                 prefetch(coming(nest.last_distances()[SRC]), range(high - 1, high))

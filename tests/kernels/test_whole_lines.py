@@ -1,0 +1,69 @@
+"""Outputs whose rows are whole cache lines, which stream from registers, at each offset in one."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import restride as rs
+from restride._backends.cpu import lines, schedule
+from tests.conftest import forget_recipes
+from tests.support.arrays import assert_same, assert_same_bytes, random_array
+from tests.support.fenced import fenced
+
+
+@pytest.fixture(autouse=True)
+def small_arrays_stream(monkeypatch):
+    monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
+    monkeypatch.setattr(lines, "_MIN_RUN_ACROSS_SOURCE", 0)
+    forget_recipes()
+    yield
+    forget_recipes()
+
+
+def check_at_offsets(function, expected, padding=0):
+    size, (*outer, row) = expected.itemsize, expected.shape
+    whole = (*outer, row + padding // size)
+    for offset in {0, 1, size, 16, 48, 64 - size}:
+        memory = rs.copy(random_array((np.prod(whole) * size + (128 << 10),), "u1"))
+        assert memory.ctypes.data % 64 == 0
+        model = memory.copy()
+        out, wanted = (np.ndarray(whole, expected.dtype, m, 64 + offset) for m in (memory, model))
+        wanted[..., :row] = expected
+        function(out=out[..., :row])
+        assert_same_bytes(memory, model)
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 8, 16])
+@pytest.mark.parametrize(
+    ("lines_in_row", "others"),
+    [(1, (701,)), (2, (3, 5, 37)), (3, (2, 2, 2, 61)), (16, (67,)), (130, (19,))],
+)
+def test_rows_that_share_lines(size, lines_in_row, others):
+    x = fenced((lines_in_row * 64 // size, *others), f"V{size}", at_end=size > 2)
+    check_at_offsets(partial(rs.transpose, x), x.T)
+
+
+@pytest.mark.parametrize("steps", [(-1, 1), (1, -1), (2, 1)])
+def test_views_and_padded_outputs(steps):
+    x = random_array((544, 103), "u4")[:: steps[0], :: steps[1]]
+    for padding in (0, 64):
+        check_at_offsets(partial(rs.transpose, x), x.T, padding)
+
+
+def test_lines_from_several_arrays():
+    arrays = [random_array((5, 211), "u4", seed=seed) for seed in range(32)]
+    check_at_offsets(partial(rs.stack, arrays, -1), np.stack(arrays, -1))
+    matrices = [random_array((48, 67), "u4", seed=seed).T for seed in range(3)]
+    check_at_offsets(partial(rs.stack, matrices, 1), np.stack(matrices, 1))
+
+
+def test_several_outputs_keep_their_own_alignments():
+    x = random_array((9, 48, 67), "u4").swapaxes(1, 2)
+    for part, expected in zip(rs.unstack(x), x, strict=True):
+        assert_same(part, expected)
+
+
+def test_these_cases_reach_the_streaming_tiles():
+    plan = rs.kernels.Transpose().configure(rs.TensorInfo((32, 3, 5, 37), "u4"))
+    assert "tile 16 x 4 of 4-byte elements, streaming stores" in plan.explain()
