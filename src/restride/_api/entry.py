@@ -9,6 +9,8 @@ from functools import wraps
 from sys import modules
 from typing import Any, TypeVar, cast
 
+from numpy import ndarray
+
 from restride._build_lock import BUILD_LOCK
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,7 +25,14 @@ def entry(function: Function) -> Function:
     def enter(*arguments: Any, **options: Any) -> Any:
         if "torch" not in modules and "dask.array" not in modules:
             return function(*arguments, **options)
-        torch, dask = modules.get("torch"), modules.get("dask.array")
+        torch = modules.get("torch")
+        if (
+            arguments
+            and type(arguments[0]) is ndarray
+            and not (torch and torch.compiler.is_compiling())
+        ):
+            return function(*arguments, **options)
+        dask = modules.get("dask.array")
         x = arguments[0] if arguments else options.get("x", options.get("arrays"))
         if dask is not None and isinstance(_first(x), getattr(dask, "Array", ())):
             from .dask_arrays import call_lazily

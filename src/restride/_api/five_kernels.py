@@ -5,21 +5,23 @@ takes the usual way, which words the error. Records do not qualify: NumPy skips 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, SupportsIndex
 
 from numpy import ndarray
 
-from restride._arrays.describe import as_sequence, describe, describe_list
+from restride._arrays.describe import as_sequence, describe_list
 from restride._core.arguments import MAX_RANK, Integers, shown
 from restride._core.errors import Naming, mismatch
 from restride._ops.col2im import Col2Im
 from restride._ops.reshape import Reshape
 from restride._ops.stack import Stack
-from restride._ops.transpose import Copy, MatrixTranspose, Transpose
+from restride._ops.transpose import Copy, FortranCopy, MatrixTranspose, Transpose
 from restride._ops.transpose_1xw import Transpose1xW
 from restride._runtime import recipe
 from restride._runtime.call import call
+from restride._runtime.repeats import apply
 
 from .entry import entry
 
@@ -50,8 +52,7 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: A
                 return x.transpose(axes).copy()  # type: ignore[arg-type]
         except (ValueError, TypeError, OverflowError):
             pass
-    with Naming("transpose"):
-        return call(Transpose(axes), describe(x, "x"), out, dtype)
+    return apply("transpose", Transpose, (axes,), x, out, dtype)
 
 
 @entry
@@ -63,8 +64,7 @@ def matrix_transpose(x: Any, *, out: Any = None, dtype: Any = None) -> Any:
     """
     if out is None and dtype is None and is_small(x) and x.ndim >= 2:
         return x.mT.copy()
-    with Naming("matrix_transpose"):
-        return call(MatrixTranspose(), describe(x, "x"), out, dtype)
+    return apply("matrix_transpose", MatrixTranspose, (), x, out, dtype)
 
 
 @entry
@@ -79,8 +79,7 @@ def copy(x: Any, *, order: Literal["C", "F"] = "C", out: Any = None, dtype: Any 
             raise mismatch("order", shown(order), "'C' or 'F'")
     if out is None and dtype is None and is_small(x):
         return x.copy(order)
-    with Naming("copy"):
-        return call(Copy(), describe(x, "x"), out, dtype, fortran=order == "F")
+    return apply("copy", FortranCopy if order == "F" else Copy, (), x, out, dtype)
 
 
 @entry
@@ -90,14 +89,10 @@ def reshape(x: Any, shape: Integers, *, out: Any = None, dtype: Any = None) -> A
     >>> rs.reshape(np.arange(6).reshape(2, 3).T, -1)
     array([0, 3, 1, 4, 2, 5])
     """
-    with Naming("reshape"):
-        op = Reshape(shape)
-        if out is None and dtype is None and is_small(x):
-            try:
-                return x.reshape(op.shape).copy()
-            except (ValueError, OverflowError):
-                pass
-        return call(op, describe(x, "x"), out, dtype)
+    if out is None and dtype is None and is_small(x):
+        with suppress(ValueError, OverflowError):
+            return x.reshape(Reshape(shape).shape).copy()
+    return apply("reshape", Reshape, (shape,), x, out, dtype)
 
 
 @entry
@@ -124,8 +119,7 @@ def col2im(x: Any, size: Integers, *, groups: SupportsIndex = 1, out: Any = None
     >>> rs.col2im(np.zeros((8, 12, 64)), (3, 4)).shape
     (8, 64, 3, 4)
     """
-    with Naming("col2im"):
-        return call(Col2Im(size, groups), describe(x, "x"), out)
+    return apply("col2im", Col2Im, (size, groups), x, out)
 
 
 @entry
@@ -138,8 +132,7 @@ def transpose_1xw(b: Any, *, width: SupportsIndex | None = None, out: Any = None
     array([[1, 2, 4, 5],
            [3, 0, 6, 0]])
     """
-    with Naming("transpose_1xw"):
-        return call(Transpose1xW(width), describe(b, "b"), out)
+    return apply("transpose_1xw", Transpose1xW, (width,), b, out, x_name="b")
 
 
 def is_small(x: Any) -> bool:

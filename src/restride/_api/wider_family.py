@@ -18,6 +18,7 @@ from restride._ops.tile import Tile
 from restride._ops.unfold import Unfold
 from restride._ops.unstack import Unstack
 from restride._runtime.call import call
+from restride._runtime.repeats import apply
 
 from .entry import entry
 from .five_kernels import is_small
@@ -41,13 +42,14 @@ def rearrange(
     >>> rs.rearrange(np.zeros((2, 8, 8, 3)), "b (h p) (w q) c -> b (h w) (p q c)", p=4, q=4).shape
     (2, 4, 48)
     """
-    with Naming("rearrange"):
-        op = Rearrange(pattern, sizes, axis_sizes)
-        if out is None and dtype is None and is_small(x) and x.size:
-            split, axes, merged = steps_for(pattern, op.sizes, x.shape)
-            if max(len(split), len(merged)) <= MAX_RANK:
-                return x.reshape(split).transpose(axes).copy().reshape(merged)
-        return call(op, describe_one_or_list(x, "x"), out, dtype)
+    if out is None and dtype is None and is_small(x) and x.size:
+        with Naming("rearrange"):
+            known = Rearrange(pattern, sizes, axis_sizes).sizes
+            split, axes, merged = steps_for(pattern, known, x.shape)
+        if max(len(split), len(merged)) <= MAX_RANK:
+            return x.reshape(split).transpose(axes).copy().reshape(merged)
+    arguments = pattern, sizes, axis_sizes
+    return apply("rearrange", Rearrange, arguments, x, out, dtype, read=describe_one_or_list)
 
 
 @entry
@@ -83,8 +85,7 @@ def flip(x: Any, axis: Integers | None = None, *, out: Any = None) -> Any:
     >>> rs.flip(np.array([1, 2, 3]))
     array([3, 2, 1])
     """
-    with Naming("flip"):
-        return call(Flip(axis), describe(x, "x"), out)
+    return apply("flip", Flip, (axis,), x, out)
 
 
 @entry
@@ -94,8 +95,7 @@ def tile(x: Any, reps: Integers, *, out: Any = None) -> Any:
     >>> rs.tile(np.array([1, 2]), 2)
     array([1, 2, 1, 2])
     """
-    with Naming("tile"):
-        return call(Tile(reps), describe(x, "x"), out)
+    return apply("tile", Tile, (reps,), x, out)
 
 
 @entry
@@ -112,8 +112,7 @@ def pad(
     >>> rs.pad(np.array([1, 2, 3]), (2, 1), "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    with Naming("pad"):
-        return call(Pad(pad_width, mode, constant_values), describe(x, "x"), out)
+    return apply("pad", Pad, (pad_width, mode, constant_values), x, out)
 
 
 @entry
@@ -132,8 +131,7 @@ def unfold(
     array([[[1, 2],
             [2, 3]]])
     """
-    with Naming("unfold"):
-        return call(Unfold(kernel_size, stride, padding, dilation), describe(x, "x"), out)
+    return apply("unfold", Unfold, (kernel_size, stride, padding, dilation), x, out)
 
 
 @entry
@@ -154,9 +152,7 @@ def fold(
     >>> rs.fold(np.array([[[1, 2], [2, 3]]]), (3,), 2)
     array([[[1, 4, 3]]])
     """
-    with Naming("fold"):
-        op = Fold(output_size, kernel_size, stride, padding, dilation)
-        return call(op, describe(x, "x"), out)
+    return apply("fold", Fold, (output_size, kernel_size, stride, padding, dilation), x, out)
 
 
 @entry
@@ -176,9 +172,7 @@ def im2col(
     >>> rs.im2col(np.zeros((1, 3, 8, 8)), 3, padding=1).shape
     (1, 64, 27)
     """
-    with Naming("im2col"):
-        op = Im2Col(kernel_size, stride, padding, dilation, layout, fill)
-        return call(op, describe(x, "x"), out)
+    return apply("im2col", Im2Col, (kernel_size, stride, padding, dilation, layout, fill), x, out)
 
 
 @entry
@@ -191,5 +185,4 @@ def interleave_4x4(a: Any, *, height: SupportsIndex = 4, out: Any = None) -> Any
     array([[1, 3, 2, 4],
            [5, 0, 6, 0]])
     """
-    with Naming("interleave_4x4"):
-        return call(Interleave(height), describe(a, "a"), out)
+    return apply("interleave_4x4", Interleave, (height,), a, out, x_name="a")

@@ -4,11 +4,11 @@ from typing import Any
 
 import cupy
 
-from restride._core.operands import Arrays, one_array
+from restride._core.operands import Arrays, Library, one_array
 from restride._core.view import Room, View
 
 
-class _CuPy:
+class _CuPy(Library):
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         memory = array.data
         device = f"cuda:{memory.device_id}"
@@ -23,14 +23,8 @@ class _CuPy:
             )
         return Arrays((array,), (array.data.ptr,), (view,), like.device, self)
 
-    def deliver(self, result: Arrays, like: Arrays) -> Any:
-        return result.items[0]
-
     def stream(self, arrays: Arrays) -> Any:
         return cupy.cuda.get_current_stream(int(arrays.device[5:])).ptr
-
-    def written(self, array: Any) -> None:
-        pass
 
 
 LIBRARY = _CuPy()

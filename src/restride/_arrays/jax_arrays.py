@@ -8,7 +8,7 @@ import numpy as np
 
 from restride._core.conversion import is_number
 from restride._core.errors import NotAnArrayError, mismatch
-from restride._core.operands import Arrays, one_array
+from restride._core.operands import Arrays, Library, one_array
 from restride._core.view import Room, View, dense_strides
 
 from .numpy_arrays import NUMPY
@@ -19,7 +19,7 @@ def _device_of(arrays: Arrays) -> Any:
     return device
 
 
-class _Jax:
+class _Jax(Library):
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         if isinstance(array, jax.core.Tracer):
             raise NotAnArrayError(
@@ -68,12 +68,6 @@ class _Jax:
             return result.items[0]
         with jax.ensure_compile_time_eval():  # An aligned buffer is adopted, not copied.
             return jax.device_put(result.items[0], _device_of(like), may_alias=True)
-
-    def stream(self, arrays: Arrays) -> None:
-        pass
-
-    def written(self, array: Any) -> None:
-        pass
 
 
 LIBRARY = _Jax()

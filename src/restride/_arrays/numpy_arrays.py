@@ -3,16 +3,17 @@
 import ctypes
 import numbers
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from restride._core.arguments import MAX_RANK
 from restride._core.errors import NotAnArrayError, ValidationError, mismatch
-from restride._core.operands import Arrays, one_array
-from restride._core.view import Room, View
+from restride._core.operands import Arrays, Library, one_array
+from restride._core.view import Room, View, dense_strides
 
 NDArray = np.ndarray[Any, Any]
 
@@ -39,7 +40,7 @@ def aligned_bytes(count: int) -> NDArray:
     return memory[start : start + count]
 
 
-class _NumPy:
+class _NumPy(Library):
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         if type(array) is not np.ndarray:
             array = _as_plain_array(array, name, must_share=output)
@@ -48,24 +49,33 @@ class _NumPy:
         address = address_of(array)
         return one_array(array, address, array.shape, array.strides, array.dtype, "cpu", self)
 
-    def deliver(self, result: Arrays, like: Arrays) -> Any:
-        return result.items[0]
-
-    def stream(self, arrays: Arrays) -> None:
-        pass
-
-    def written(self, array: Any) -> None:
-        pass
+    def glance(self, array: Any, output: bool) -> tuple[Hashable, int] | None:
+        if type(array) is not np.ndarray or (output and not array.flags.writeable):
+            return None
+        dtype = array.dtype  # Equal ones may differ in their metadata.
+        layout = array.shape, array.strides, dtype, id(dtype)
+        return layout, _word_at(id(array) + _DATA_OFFSET).value
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
-        offset, nbytes = room or view.room()
+        array, address = self.allocate_on_host(view, room)
+        return Arrays((array,), (address,), (view,), "cpu", self)
+
+    def allocate_on_host(self, view: View, room: Room | None = None) -> tuple[NDArray, int]:
         shape, strides, dtype, _ = view
-        if nbytes < _ALIGNED_OUTPUT and nbytes == view.nbytes:
-            plain = np.empty(shape, dtype)
-            if plain.strides == strides or not nbytes:
-                return Arrays((plain,), (address_of(plain),), (view,), "cpu", self)
-        array = np.ndarray(shape, dtype, aligned_bytes(nbytes), offset, strides)
-        return Arrays((array,), (address_of(array),), (view,), "cpu", self)
+        if room := _aligned_room(view, room):
+            array = np.ndarray(shape, dtype, aligned_bytes(room[1]), room[0], strides)
+        else:
+            array = np.empty(shape, dtype)
+        return array, address_of(array)
+
+
+@lru_cache(maxsize=256)
+def _aligned_room(view: View, room: Room | None) -> Room | None:
+    """None if a plain new array will do."""
+    offset, nbytes = room or view.room()
+    is_dense = not nbytes or view.strides == dense_strides(view.shape, view.dtype.itemsize)
+    is_plain = nbytes < _ALIGNED_OUTPUT and nbytes == view.nbytes and is_dense
+    return None if is_plain else (offset, nbytes)
 
 
 NUMPY = _NumPy()

@@ -7,7 +7,7 @@ import pyopencl as cl
 import pyopencl.array
 
 from restride._core.errors import mismatch
-from restride._core.operands import Arrays, one_array
+from restride._core.operands import Arrays, Library, one_array
 from restride._core.view import Room, View
 from restride._opencl_devices import all_devices, name_of
 
@@ -33,7 +33,7 @@ def _own_queue(device: str) -> Any:
     return cl.CommandQueue(cl.Context([all_devices()[int(device.partition(":")[2])]]))
 
 
-class _OpenCl:
+class _OpenCl(Library):
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         device = name_of(array.queue.device if array.queue else array.context.devices[0])
         shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
@@ -58,9 +58,6 @@ class _OpenCl:
         )
         return Arrays((array,), (_address_of(array),), (view,), like.device, self)
 
-    def deliver(self, result: Arrays, like: Arrays) -> Any:
-        return result.items[0]
-
     def stream(self, arrays: Arrays) -> Any:
         first = next((item for item in arrays.items if item is not None), None)
         if first is None:
@@ -68,9 +65,6 @@ class _OpenCl:
         if first.queue is None:
             raise mismatch("the first input's queue", None, "a queue, as `with_queue` gives")
         return first.queue
-
-    def written(self, array: Any) -> None:
-        pass
 
 
 LIBRARY = _OpenCl()

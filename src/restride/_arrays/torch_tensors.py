@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from collections.abc import Hashable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from restride._core.arguments import as_dtype
 from restride._core.errors import ValidationError, mismatch
-from restride._core.operands import Arrays, one_array
+from restride._core.operands import Arrays, Library, one_array
 from restride._core.view import DType, Room, View
 
 # The public call builds a Stream object, which takes ten times as long.
@@ -62,7 +63,24 @@ def _c_library() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
-class _Torch:
+def _new_tensor(view: View, device: str, room: Room | None) -> torch.Tensor:
+    (dtype, strides, nbytes), size = _in_torch_terms(view), view.dtype.itemsize
+    try:
+        if room is None:
+            tensor = torch.empty_strided(view.shape, strides, dtype=dtype, device=device)
+        else:
+            padded = torch.empty(room[1] // size, dtype=dtype, device=device)
+            tensor = padded.as_strided(view.shape, strides, room[0] // size)
+    except RuntimeError as error:
+        if device != "cpu":
+            raise
+        raise MemoryError(str(error)) from None
+    if device == "cpu" and nbytes >= _HUGE_OUTPUT:
+        _ask_for_huge_pages(tensor.data_ptr(), nbytes)
+    return tensor
+
+
+class _Torch(Library):
     def describe(self, tensor: torch.Tensor, name: str, output: bool) -> Arrays:
         if tensor.requires_grad and torch.is_grad_enabled():
             raise ValidationError(f"{name} needs a gradient, expected a tensor that does not")
@@ -93,24 +111,24 @@ class _Torch:
             raise mismatch(name, "a tensor without memory of its own", "a plain one")
         return one_array(tensor, address, tuple(tensor.shape), strides, dtype, device, self)
 
-    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
-        (dtype, strides, nbytes), size = _in_torch_terms(view), view.dtype.itemsize
+    def glance(self, tensor: Any, output: bool) -> tuple[Hashable, int] | None:
+        if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.requires_grad:
+            return None
+        if tensor.is_conj() or tensor.is_neg() or forward_ad._current_level >= 0:
+            return None
         try:
-            if room is None:
-                tensor = torch.empty_strided(view.shape, strides, dtype=dtype, device=like.device)
-            else:
-                padded = torch.empty(room[1] // size, dtype=dtype, device=like.device)
-                tensor = padded.as_strided(view.shape, strides, room[0] // size)
-        except RuntimeError as error:
-            if like.device != "cpu":
-                raise
-            raise MemoryError(str(error)) from None
-        if like.device == "cpu" and nbytes >= _HUGE_OUTPUT:
-            _ask_for_huge_pages(tensor.data_ptr(), nbytes)
+            layout, address = (tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr()
+        except RuntimeError:  # It is sparse, nested or otherwise not plain.
+            return None
+        return (layout, address) if address else None
+
+    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
+        tensor = _new_tensor(view, like.device, room)
         return Arrays((tensor,), (tensor.data_ptr(),), (view,), like.device, self)
 
-    def deliver(self, result: Arrays, like: Arrays) -> Any:
-        return result.items[0]
+    def allocate_on_host(self, view: View) -> tuple[Any, int]:
+        tensor = _new_tensor(view, "cpu", None)
+        return tensor, tensor.data_ptr()
 
     def stream(self, arrays: Arrays) -> Any:
         return _current_stream(int(arrays.device[5:]))

@@ -1,33 +1,42 @@
 """What the runtime hands to a back end: real arrays, and the program that runs on them."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .view import DType, Room, Shape, View
 
 
-class Library(Protocol):
+class Library(ABC):
     """An array library's adapter."""
 
+    @abstractmethod
     def describe(self, array: Any, name: str, output: bool) -> "Arrays":
         """Refuses what cannot be read, or with `output` written."""
-        ...
 
+    @abstractmethod
     def allocate(self, view: View, like: "Arrays", room: Room | None = None) -> "Arrays":
         """A new array with the layout of `view`, beside the arrays in `like`."""
-        ...
 
     def deliver(self, result: "Arrays", like: "Arrays") -> Any:
         """The caller's array for one that `allocate` made, once it has been written."""
-        ...
+        return result.items[0]
 
     def stream(self, arrays: "Arrays") -> Any:
         """The CUDA stream or OpenCL queue on which work on these arrays is ordered, if any."""
-        ...
+        return None
 
     def written(self, array: Any) -> None:
         """Tells the library that a caller's array has changed."""
-        ...
+        return
+
+    def glance(self, array: Any, output: bool) -> tuple[Hashable, int] | None:
+        """All that `describe` would look at, and the address, of a plain array on the host."""
+        return None
+
+    def allocate_on_host(self, view: View) -> tuple[Any, int]:
+        """A new array and its address, for a library that takes a `glance`."""
+        raise NotImplementedError
 
 
 class Arrays(NamedTuple):
@@ -61,7 +70,7 @@ def one_array(
 
 
 class Program(Protocol):
-    """Moves, ready to run on one device."""
+    """Moves, ready to run on one device. The CPU's also has `run_at`, for bare addresses."""
 
     def run(self, *groups: Arrays) -> None:
         """Runs on the outputs, the inputs and the parameters, which fill the slots in order."""

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._arrays.numpy_arrays import NUMPY, aligned_bytes
-from restride._core.operands import Arrays
+from restride._arrays.numpy_arrays import aligned_bytes
 from restride._core.view import Shape, View, split_address
 from restride._ops.operation import Operation
 from restride._runtime.call import call
@@ -54,10 +53,10 @@ def move_stage(op: Operation, src: View, dst: View) -> Stage:
     places = [split_address(view.origin) for view in (dst, src)]
     src, dst = src._replace(origin=0), dst._replace(origin=0)
     key = (Stage, op.key(), src, dst)
-    program = (RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))).program
+    program: Any = (RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))).program
 
     def run(bases: Sequence[int]) -> None:
-        program.run(*[Arrays((), (bases[slot] + at,), (), "cpu", NUMPY) for slot, at in places])
+        program.run_at(*[(bases[slot] + at,) for slot, at in places])
 
     return run
 

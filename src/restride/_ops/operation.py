@@ -15,6 +15,7 @@ class Operation(ABC):
     """Holds parsed, hashable arguments. It sees views, never arrays or devices."""
 
     gives_list: ClassVar[bool] = False  # Whether each index of the result's first axis is an array.
+    in_fortran_order: ClassVar[bool] = False  # Of a result that is allocated.
 
     def key(self) -> Hashable:
         """Equal for operations that do the same."""

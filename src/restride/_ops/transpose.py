@@ -40,3 +40,7 @@ class MatrixTranspose(Transpose):
 class Copy(Transpose):
     def permutation(self, shape: Shape) -> Shape:
         return tuple(range(len(shape)))
+
+
+class FortranCopy(Copy):
+    in_fortran_order = True

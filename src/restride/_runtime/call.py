@@ -1,6 +1,6 @@
 """One call of a public function: find its recipe, get an output, run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -20,17 +20,17 @@ from .recipe import Recipe, build, infer
 from .recipe_cache import RECIPES
 from .references import move_references
 
-_is_checking = ContextVar("is_checking", default=False)
+IS_CHECKING = ContextVar("is_checking", default=False)
 
 
 @contextmanager
 def checking_only() -> Iterator[None]:
     """Within this, a call raises its errors and does nothing else."""
-    token = _is_checking.set(True)
+    token = IS_CHECKING.set(True)
     try:
         yield
     finally:
-        _is_checking.reset(token)
+        IS_CHECKING.reset(token)
 
 
 def call(
@@ -39,15 +39,16 @@ def call(
     out: Any = None,
     dtype: Any = None,
     parameters: Sequence[Arrays] = (),
-    fortran: bool = False,
+    on_reuse: Callable[[Recipe], None] | None = None,
 ) -> Any:
+    """`on_reuse` gets the recipe if an earlier call has had it too."""
     target = None if out is None else describe_target(out, inputs.device)
     dst = None if target is None else target.views[0]
     dtype = None if dtype is None else as_dtype(dtype)
-    if _is_checking.get():
+    if IS_CHECKING.get():
         infer(op, inputs.views, dst, "out", dtype)
         return ()
-    key = (op.key(), inputs.views, dst, dtype is None or (dtype,), fortran, inputs.device)
+    key = (op.key(), inputs.views, dst, dtype is None or (dtype,), inputs.device)
     recipe = RECIPES.get(key)
     if recipe is None:
         dst = infer(op, inputs.views, dst, "out", dtype)
@@ -56,12 +57,14 @@ def call(
             if target is not None:
                 target.items[0][...] = result
                 return out
-            return result.copy("F") if fortran else result
-        if fortran and target is None:
+            return result.copy("F") if op.in_fortran_order else result
+        if op.in_fortran_order and target is None:
             dst = dst._replace(strides=dense_strides(dst.shape[::-1], dst.dtype.itemsize)[::-1])
         views = [parameter.views[0] for parameter in parameters]
         recipe = build(op, inputs.views, dst, inputs.device, views, allow_numpy=True)
         RECIPES.put(key, recipe)
+    elif on_reuse:
+        on_reuse(recipe._replace(dst=_like_inputs(recipe.dst, inputs)))
     result = run(op, recipe, inputs, target, parameters)
     return result if out is None else out
 
@@ -86,9 +89,7 @@ def run(
 ) -> Any:
     """Runs a recipe, into a new array if there is no target, and gives that array."""
     if target is None:
-        dst, dtype = recipe.dst, inputs.views[0].dtype
-        if dst.dtype is not dtype and dst.dtype == dtype:  # They may differ in their metadata.
-            dst = dst._replace(dtype=dtype)
+        dst = _like_inputs(recipe.dst, inputs)
         if op.gives_list:
             return _run_into_list(recipe, inputs, dst)
         return run_into_new(recipe, inputs, inputs.library.allocate(dst, inputs), parameters)
@@ -100,6 +101,12 @@ def run(
     target.library.written(target.items[0])
     recipe.program.run(target, inputs, *parameters)
     return target.items[0]
+
+
+def _like_inputs(dst: View, inputs: Arrays) -> View:
+    """Equal dtypes may differ in their metadata."""
+    dtype = inputs.views[0].dtype
+    return dst._replace(dtype=dtype) if dst.dtype is not dtype and dst.dtype == dtype else dst
 
 
 def run_into_new(

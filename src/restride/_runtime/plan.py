@@ -17,6 +17,7 @@ from restride._ops.operation import Operation
 from .call import describe_target, overlaps, run, run_into_new
 from .recipe import Recipe, build
 from .recipe_cache import RECIPES
+from .repeats import glance, remember, repeat
 
 Source = TensorInfo | tuple[TensorInfo, ...]
 
@@ -45,6 +46,13 @@ class Plan:
         self._sources = source_views(src)
         self._recipe = build(op, self._sources, result, device)
         self._recipe.program.prepare()
+        self._request = object()
+        self._is_repeatable = (
+            device == "cpu"
+            and isinstance(src, TensorInfo)
+            and isinstance(dst, TensorInfo)
+            and (dst.offset, dst.nbytes) == result.room()
+        )
 
     @property
     def src(self) -> Source:
@@ -79,7 +87,13 @@ class Plan:
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_compiling():
             return torch.compiler.disable(self._run)(x, out, window)
-        return self._run(x, out, window)
+        seen = glance(x, out) if window is None and self._is_repeatable else None
+        if seen and (result := repeat(self._request, seen, out)) is not None:
+            return result
+        result = self._run(x, out, window)
+        if seen:
+            remember(self._request, seen, self._recipe)
+        return result
 
     def _run(self, x: Any, out: Any, window: Window | None) -> Any:
         with Naming(self._name):

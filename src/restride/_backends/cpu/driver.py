@@ -27,11 +27,14 @@ _MAX_OPERANDS = 8
 class Job(IntEnum):
     """One run. The arrays' addresses follow, and `nest.Arrays` counts back from them.
 
-    The blocks are cut into `SHARES`, each with a counter, from word `COUNTERS` on. A thread starts
-    with its own share, and then helps with the others.
+    The blocks are cut into `SHARES`, each with a counter before the job's first word. A thread
+    starts with its own share, and then helps with the others.
     """
 
-    COUNTERS, SHARES, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(8)
+    SHARES, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(7)
+
+
+JOB_WORDS = int(Job.ARRAYS)
 
 
 class _Task(IntEnum):
@@ -107,7 +110,8 @@ def _emit(_: None, target: Processor) -> str:
     b = Builder(2)
     job, scratch = b.arguments
     chunk, blocks = b.field(job, Job.CHUNK), b.field(job, Job.BLOCKS)
-    shares, counters = b.field(job, Job.SHARES), _after(job, b.field(job, Job.COUNTERS))
+    shares = b.field(job, Job.SHARES)
+    counters = _after(job, -shares)
     with b.loop(shares) as turn:
         share = (thread_index(b, scratch) + turn) % shares
         start, stop = blocks * share // shares, blocks * (share + 1) // shares

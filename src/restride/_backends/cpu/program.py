@@ -9,6 +9,7 @@ from restride._core.moves import Move, describe
 from restride._core.operands import Arrays
 from restride._core.simplify import simplify
 from restride._jit import compiler, pool
+from restride._jit.builder import WORD_BYTES
 from restride._jit.processor import Processor, host
 from restride._jit.thread_count import get_num_threads
 
@@ -31,6 +32,10 @@ class _Code(NamedTuple):
     words: "array[int]"
     constants: "array[int]"
     functions: dict[Kernel, compiler.Function]
+
+    @property
+    def blocks(self) -> int:
+        return sum([task.blocks for task in self.tasks])
 
 
 _families: dict[Hashable, _Code] = {}
@@ -63,12 +68,6 @@ def _generate_or_stretch(moves: Sequence[Move], shift: int) -> _Code:
     return code
 
 
-def _job(code: _Code, shift: int) -> "array[int]":
-    blocks = sum([task.blocks for task in code.tasks])
-    tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
-    return array("q", (0, 1, blocks, blocks, tasks, shift, constants))
-
-
 class CpuProgram:
     def __init__(self, moves: Sequence[Move], array_count: int, widest_span: int) -> None:
         self._shift = shift = driver.slot_shift(array_count)
@@ -77,20 +76,23 @@ class CpuProgram:
         self._moves = moves = [simplify(moves[0])] if len(moves) == 1 else moves
         self._code = _generate_or_stretch(moves, shift)
         self._driver = driver.driver()
-        job = _job(self._code, shift)
-        # By the output's offset in its cache line.
-        self._variants = {0: (job, self._code)}
-        nbytes = traffic(moves)
-        # Cores may not share a cache, so each should meet the same part of cached data every time.
-        self._is_cached = nbytes < STREAM_BYTES
-        self._useful_threads = max(1, min(job[driver.Job.BLOCKS], nbytes // BYTES_PER_THREAD))
+        self._traffic = nbytes = traffic(moves)
+        self._useful_threads = max(1, min(self._code.blocks, nbytes // BYTES_PER_THREAD))
+        # By the output's offset in its cache line; then by that and the number of threads.
+        self._codes = {0: self._code}
+        self._jobs: dict[tuple[int, int], array[int]] = {}
 
-    def _variant(self, offset: int) -> "tuple[array[int], _Code]":
-        if not depends_on_alignment(self._moves):
-            return self._variants.setdefault(offset, self._variants[0])
-        with BUILD_LOCK:
-            code = _generate(self._moves, self._shift, offset)
-        return self._variants.setdefault(offset, (_job(code, self._shift), code))
+    def _job(self, offset: int, threads: int) -> "array[int]":
+        if offset not in self._codes and depends_on_alignment(self._moves):
+            with BUILD_LOCK:
+                self._codes.setdefault(offset, _generate(self._moves, self._shift, offset))
+        code = self._codes.get(offset, self._code)
+        # Cores may not share a cache, so each should meet the same part of cached data every time.
+        shares = threads if self._traffic < STREAM_BYTES else 1
+        chunk = code.blocks // (threads * CHUNKS_PER_THREAD if threads > 1 else 1) or 1
+        tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
+        job = array("q", (*[0] * shares, shares, chunk, code.blocks, tasks, self._shift, constants))
+        return self._jobs.setdefault((offset, threads), job)
 
     def prepare(self) -> None:
         """The code is compiled when the program is made."""
@@ -99,16 +101,15 @@ class CpuProgram:
         return 1 if self._useful_threads == 1 else min(self._useful_threads, get_num_threads())
 
     def run(self, *groups: Arrays) -> None:
-        offset, threads = groups[0].addresses[0] % LINE, self._threads()
-        job = (self._variants.get(offset) or self._variant(offset))[0][:]
-        for group in groups:
-            job.extend(group.addresses)
-        job[driver.Job.COUNTERS] = len(job)
-        job.extend((0,) * threads)
-        if threads > 1:
-            job[driver.Job.SHARES] = threads if self._is_cached else 1
-            job[driver.Job.CHUNK] = job[driver.Job.BLOCKS] // (threads * CHUNKS_PER_THREAD) or 1
-        pool.run(self._driver, job.buffer_info()[0], threads)
+        self.run_at(*[group.addresses for group in groups])
+
+    def run_at(self, *groups: Sequence[int]) -> None:
+        key = groups[0][0] % LINE, self._threads()
+        job = (self._jobs.get(key) or self._job(*key))[:]
+        start = len(job) - driver.JOB_WORDS
+        for addresses in groups:
+            job.extend(addresses)
+        pool.run(self._driver, job.buffer_info()[0] + start * WORD_BYTES, key[1])
 
     def explain(self, assembly: bool) -> str:
         isa = host().isa
