@@ -25,9 +25,8 @@ from .steps import CONSTANTS, LINE, Step, Sweep, Task
 from .tile import LANE
 
 # From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
-# streaming lost 30% on outputs up to 8 MiB (bgr_to_rgb) and won 60% from 16 MiB (pack_i8).
-STREAM_BYTES = 12 << 20
-PREFETCH_BYTES = STREAM_BYTES
+# streaming lost 30% on outputs of 8 MiB (bgr_to_rgb), and won 30% at 10 and 70% at 14 (the sweep).
+STREAM_BYTES = 10 << 20
 # Shorter runs are mostly lines that are shared with a neighbour, which cannot stream.
 MIN_STREAMED_RUN = 256
 # A run that is this long on both sides streams with no scratch buffer.
@@ -73,7 +72,7 @@ class Schedule:
         self.constants = bytearray()
         self.tasks: list[Task] = []
         self._vector_bytes = vector_bytes
-        self._prefetch, self._stream = traffic(moves) >= PREFETCH_BYTES, _streams(moves)
+        self._prefetch, self._stream = traffic(moves) >= STREAM_BYTES, _streams(moves)
         if depends_on_alignment(moves):
             moves = self._align(moves[0], offset)
         boxes = [self._with_constant(box) for move in moves for box in resolve_limits(move)]
