@@ -62,20 +62,24 @@ class ConvertKernel(NamedTuple):
     def _stream(
         self, b: Builder, dst: Value, length: Value, compute: Callable[[Value], Value]
     ) -> None:
-        """Visits each line that the run touches. Parts of lines go through a small buffer."""
+        """Streams the run's whole lines. The parts at its ends go through a small buffer."""
         size, spare = self.conversion.dst.itemsize, b.buffer(LINE // WORD_BYTES)
-        with b.loop(length, -((dst & (LINE - 1)) // size), self.lanes) as position:
-            index = b.maximum(b.minimum(position, length - self.lanes), 0)
-            line, to = compute(index), dst + index * size
-            is_whole = (to & (LINE - 1)).equals(0) & index.equals(position)
-            with b.when(is_whole):
-                b.stream(line.viewed(vector(LINE, "i8")), to)
-            with b.when(is_whole.equals(0)):
-                first, stop = b.maximum(position, 0), b.minimum(position + self.lanes, length)
-                b.store(line, spare)
-                copy_bytes(
-                    b, dst + first * size, spare + (first - index) * size, (stop - first) * size
-                )
+        # No element of an output that is not aligned to its size starts a line.
+        is_aligned = (dst & (size - 1)).equals(0)
+        head = b.select(is_aligned, (-dst & (LINE - 1)) // size, length)
+        stop = length - ((length - head) & (self.lanes - 1))
+        with b.loop(stop, head, self.lanes) as index:
+            b.stream(compute(index).viewed(vector(LINE, "i8")), dst + index * size)
+        with b.loop(2) as end:
+            low, high = (
+                b.select(end.equals(0), b.word(0), stop),
+                b.select(end.equals(0), head, length),
+            )
+            with b.loop(high, low, self.lanes) as first:
+                index = b.minimum(first, length - self.lanes)
+                b.store(compute(index), spare)
+                count = b.minimum(high - first, self.lanes)
+                copy_bytes(b, dst + first * size, spare + (first - index) * size, count * size)
 
 
 class _Operands:

@@ -36,7 +36,7 @@ MIN_UNSTAGED_RUN = 1024
 STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
 # With no lines to share, short runs cost nothing to write, and longer ones are faster to read. That
 # gained 15% on square_f32, weights_f16 and volume_f_to_c.
-ALIGNED = STAGED._replace(dst_run=256, src_run=2048, most=256 << 10, granule=LINE)
+ALIGNED = BlockGoal(dst_run=256, src_run=2048, least=128 << 10, most=256 << 10, granule=LINE)
 # Streaming from registers, on TTC-57: runs of 512 bytes in the source lost 15%, and one line or
 # sixteen of each row 3%.
 _LINE_SOURCE_RUN, _LINES_PER_ROW = 4096, 4
