@@ -14,6 +14,13 @@ from .work import ARRAY, Alignments, Work, prepare, split_by_arrays
 
 # On an H100, tiles of 32 KiB were level with these, and longer destination runs lost on reverse_6d.
 TILE = BlockGoal(dst_run=128, src_run=256, least=8 << 10, most=16 << 10, granule=128)
+# Shifted rows overlap and have slow ends, which longer rows make up for. That took the sweep from
+# 0.87 of a copy to 0.88, and its worst case from 0.41 to 0.53. Tiles of 32 KiB were level.
+LONG_TILES = [
+    TILE._replace(dst_run=dst, src_run=src, least=16 << 10, most=24 << 10)
+    for dst, src in [(512, 256), (1024, 128)]
+]
+_FAIR_COST = 1.3  # At 1.5, a turned photograph fell from 0.95 to 0.70.
 # A shorter run in the source wastes the memory's bursts unless a tile collects its neighbours.
 MIN_DIRECT_RUN = 64
 MIN_DIRECT_WIDTH = 4
@@ -31,7 +38,20 @@ def schedule(moves: Sequence[Move], alignments: Alignments, target: Target) -> l
 def _kernel(work: Work, target: Target) -> Kernel:
     if _suits_direct(work):
         return direct_kernel(work, target)
-    return tiled_kernel(work, _layout(work, TILE, target), target)
+    layout = _layout(work, TILE, target)
+    if layout.dst.shifted and _cost(work, layout) > _FAIR_COST:
+        others = [_layout(work, goal, target) for goal in LONG_TILES]
+        layout = min(layout, *others, key=lambda layout: _cost(work, layout))
+    return tiled_kernel(work, layout, target)
+
+
+def _cost(work: Work, layout: TileLayout) -> float:
+    """The time of a shifted tile, with a copy's as 1. The weights fit the sweep on an H100."""
+    outer = layout.dst.run[0]
+    extent, strides = work.move.loops[outer]
+    overlap = layout.extents[outer] / layout.steps[outer] - 1
+    between_ends = extent * strides[DST]
+    return 1 + 0.6 * overlap + 128 / between_ends + 20 / layout.src.run_bytes
 
 
 def _suits_direct(work: Work) -> bool:

@@ -53,13 +53,21 @@ class TileFrame:
         return moved(start, self.indices(number, axes), [self.strides[at] for at in axes])
 
     def shared_offset(self, start: str, number: str, axes: Sequence[int]) -> str:
-        terms = zip(self.indices(number, axes), axes, strict=True)
-        return start + "".join(f" + ({i}) * (u32){self.layout.strides[at]}" for i, at in terms)
+        """One quotient an axis, and no remainders: each adds what its axis jumps by."""
+        layout, weight, travelled = self.layout, 1, 0
+        count = prod(layout.extents[at] for at in axes)
+        for at in reversed(axes):
+            stride = layout.strides[at]
+            start += f" + {_quotient(number, weight, count)} * (u32){stride - travelled}"
+            weight, travelled = weight * layout.extents[at], stride * layout.extents[at]
+        return start
 
     def shared_address(self, offset: str) -> str:
         name, layout = self.source.let("u32", offset), self.layout
-        return f"tile + {name}" + f" + {name} / {layout.period} * {layout.skew}" * bool(
-            layout.period
+        if not layout.period:
+            return f"tile + {name}"
+        return (
+            f"tile + {name} + {_quotient(name, layout.period, layout.shared_bytes)} * {layout.skew}"
         )
 
     @contextmanager
@@ -73,3 +81,12 @@ class TileFrame:
         """Skips the items past `count`, if the last `granule` of them has any."""
         ragged = count % (granule or self.source.threads)
         return self.source.block(f"if ({item} < {count})" if ragged else "")
+
+
+def _quotient(number: str, divisor: int, limit: int) -> str:
+    """For numbers under `limit`. The compiler knows no limit, and so divides in more steps."""
+    shift = (limit * divisor).bit_length()
+    factor = -(-(1 << shift) // divisor)
+    if divisor.bit_count() == 1 or factor * limit >= 1 << 32:
+        return f"(({number}) / {divisor})"
+    return f"(({number}) * {factor}u >> {shift})"

@@ -10,12 +10,14 @@ from typing import NamedTuple
 from restride._core.moves import DST
 
 from .elements import converted
-from .source import joined
+from .source import Words, joined
 from .tile_frame import TileFrame
 from .tile_layout import SECTOR
 from .work import VECTOR
 
 STORE_UNROLL = 8
+# Elements that are each located by division. More took longer to compile and gained nothing.
+UNROLLED_ELEMENTS = 16
 # So many bytes of one row are written by neighbouring threads: all banks, and one whole line.
 SEGMENT_BYTES = 128
 
@@ -39,6 +41,7 @@ class TileStore:
             own_bytes = side.run_bytes // layout.extents[side.run[0]] * layout.steps[side.run[0]]
             self._sectors = min(-(-own_bytes // SECTOR), side.run_bytes // SECTOR)
             self._per_row = self._sectors * SECTOR // VECTOR
+        self._pattern = layout.chunk_pattern()
         lanes = SEGMENT_BYTES // side.width
         self._lanes = lanes if self._per_row % lanes == 0 else self._per_row
 
@@ -82,22 +85,22 @@ class TileStore:
             offset = frame.shared_offset(row.start, f"{first} + {element}", run)
             return self._source.let("LOCAL u8 *", frame.shared_address(offset))
 
-        pattern = self._layout.chunk_pattern() if count > 1 else None
-        if pattern:
+        if self._pattern and count > 1:
             leader = spot(0)
-            return [f"{leader} + {distance}" for distance in pattern]
+            return [f"{leader} + {distance}" for distance in self._pattern]
         return [spot(element) for element in range(count)]
 
-    def _write(self, row: _Row, first: str, spots: Sequence[str]) -> None:
-        source, size = self._source, self._size
-        elements = []
+    def _elements(self, row: _Row, first: str, spots: Sequence[str]) -> list[Words]:
+        source, elements = self._source, []
         for at, spot in enumerate(spots):
             columns = self._frame.columns(row.columns, f"{first} + {at}", self._layout.dst.run)
-            elements.append(
-                converted(source, source.load(spot, self._layout.src_size, "LOCAL"), columns)
-            )
-        words = joined(elements, size)
-        source.store(f"{row.address} + ({first}) * {size}", words, size * len(spots))
+            loaded = source.load(spot, self._layout.src_size, "LOCAL")
+            elements.append(converted(source, loaded, columns))
+        return elements
+
+    def _write(self, row: _Row, first: str, spots: Sequence[str]) -> None:
+        words, size = joined(self._elements(row, first, spots), self._size), self._size
+        self._source.store(f"{row.address} + ({first}) * {size}", words, size * len(spots))
 
     def _body(self, row: _Row) -> str:
         """The elements of a shifted row that this tile writes as whole sectors."""
@@ -107,7 +110,8 @@ class TileStore:
     def _store_chunks(self) -> None:
         frame, side = self._frame, self._layout.dst
         chunks = side.row_count * self._per_row
-        with frame.each(chunks, STORE_UNROLL) as (_, item), frame.within(item, chunks):
+        unroll = STORE_UNROLL if self._pattern else UNROLLED_ELEMENTS // self._per_chunk
+        with frame.each(chunks, min(unroll, STORE_UNROLL)) as (_, item), frame.within(item, chunks):
             number, start = self._place(item)
             row = self._row(number)
             first = self._source.let("u32", f"{start} + {row.head}")
@@ -149,22 +153,42 @@ class TileStore:
             self._write(row, f"{first} + {segment} * {per_segment}", further)
 
     def _store_ends(self) -> None:
+        """Writes what lies before and after a row's whole sectors, in aligned vectors' parts."""
         frame, source, side = self._frame, self._source, self._layout.dst
         is_first, is_last = frame.ends.get(side.run[0], ("1", "1"))
-        per_row = max(2 * self._per_sector, self._length - self._sectors * self._per_sector)
-        items = side.row_count * per_row
+        count, before = self._per_chunk, SECTOR // VECTOR
+        after = max(before, -(-(self._length - self._sectors * self._per_sector) // count))
+        items = side.row_count * (before + after)
         with (
             source.block(f"if (({is_first}) | ({is_last}))"),
             frame.each(items, 1) as (_, item),
             frame.within(item, items),
         ):
-            row = self._row(f"{item} / {per_row}")
-            edge = source.let("u32", f"{item} % {per_row}")
-            element = source.let(
-                "u32", f"{edge} < {row.head} ? {edge} : {edge} + {self._body(row)}"
-            )
-            wanted = (
-                f"{edge} < {row.head} ? {is_first} : ({is_last}) & ({element} < {self._length})"
-            )
-            with source.block(f"if ({wanted})"):
-                self._write(row, element, self._spots(row, element, 1))
+            row = self._row(f"{item} / {before + after}")
+            chunk = source.let("int", f"(int)({item} % {before + after}) - {before}")
+            past = f"({chunk} < 0 ? 0 : {self._body(row)})"
+            first = source.let("int", f"(int)({row.head} + {past}) + {chunk} * {count}")
+            inside = f"{first} > -{count} && {first} < {self._length}"
+            with source.block(f"if (({chunk} < 0 ? {is_first} : {is_last}) && {inside})"):
+                self._write_part(row, first)
+
+    def _write_part(self, row: _Row, first: str) -> None:
+        """Writes the elements of a chunk that lie inside the row, in the widest pieces."""
+        source, size, length = self._source, self._size, self._length
+        elements = []
+        for at in range(self._per_chunk):
+            wanted = f"(u32)({first} + {at})"
+            element = source.let("u32", f"{wanted} < {length} ? {wanted} : 0")
+            elements += self._elements(row, element, self._spots(row, element, 1))
+
+        def write(start: int, count: int) -> None:
+            address = f"{row.address} + ({first} + {start}) * {size}"
+            with source.block(f"if ((u32)({first} + {start}) <= {length - count})"):
+                source.store(address, joined(elements[start:][:count], size), size * count)
+            if count > 1:
+                part = max(4 // size, 1) if count * size > 4 else 1
+                with source.block("else"):
+                    for at in range(start, start + count, part):
+                        write(at, part)
+
+        write(0, self._per_chunk)
