@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import restride as rs
-from restride._backends.cpu import peel, program, schedule
+from restride._backends.cpu import peel, program, schedule, stretch
 from restride._runtime import recipe
 from restride._runtime.recipe_cache import RECIPES
 
@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(items):
 
 def forget_recipes():
     RECIPES.__init__()
-    program._families.clear()
+    stretch.FAMILIES.clear()
 
 
 @pytest.fixture(

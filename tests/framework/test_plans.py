@@ -1,6 +1,8 @@
 """validate, configure and run."""
 
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -153,3 +155,11 @@ def test_the_plans_that_give_or_take_lists():
     plan = kernels.Rearrange("n a b c -> c (n a) b").configure([quantized(2)] * 2)
     assert plan.dst.quantization.axis == 0
     assert_same(plan.run([x, x]), np.concatenate([x, x]).transpose(2, 0, 1))
+
+
+def test_a_plan_can_be_copied_and_sent_to_another_process():
+    x = random_array((40, 50), "u2")
+    plan = kernels.Pad(2, constant_values=7).configure(rs.TensorInfo.of(x))
+    for twin in (copy.deepcopy(plan), pickle.loads(pickle.dumps(plan))):
+        assert (twin.src, twin.dst) == (plan.src, plan.dst)
+        assert_same(twin.run(x), np.pad(x, 2, constant_values=7))

@@ -130,3 +130,8 @@ def test_the_padding_of_records_is_kept(device):
     x = random_array((9, 8), ALIGNED_RECORD)
     assert_same(device.get(rs.transpose(device.put(x))), x.T)
     assert_same(device.get(rs.copy(device.put(x.T))), x.T)
+
+
+def test_fills_that_differ_only_in_their_bits():
+    for fill in (float("nan"), -float("nan"), 0.0, -0.0):
+        assert_same(rs.pad(np.zeros(1), 1, constant_values=fill), np.array([fill, 0, fill]))

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
 
 import restride as rs
 
@@ -184,3 +187,28 @@ def test_bad_arguments_are_refused_under_the_compiler(function):
 def test_a_numpy_fill_with_a_gradient():
     x = torch.zeros(1, 1, 1, 1, requires_grad=True)
     assert rs.im2col(x, 3, padding=1, fill=np.float32(2)).sum() == 16
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("side", [8, 200])
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda function, x: make_fx(function)(x)])
+def test_a_trace_records_a_move_or_refuses_it(trace, side):
+    x, y = torch.rand(2, side, side)
+    plan = rs.kernels.Transpose().configure(rs.TensorInfo.of(x))
+    assert torch.equal(trace(lambda x: rs.transpose(x) + 1, x)(y), y.T + 1)
+    for unrecorded in (lambda x: rs.pad(x, 1), lambda x: plan.run(x)):
+        unrecorded(x)
+        with pytest.raises(rs.ValidationError, match="trace"):
+            trace(unrecorded, x)
+
+
+def test_other_dispatch_modes():
+    x = torch.rand(200, 200)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        assert rs.reshape(x, -1).shape == (40_000,)
+        with pytest.raises(rs.ValidationError, match="trace"):
+            rs.pad(x, 1)
+    with FlopCounterMode(display=False):
+        turned, padded = rs.transpose(x), rs.pad(x, 1)
+    assert torch.equal(turned, x.T)
+    assert torch.equal(padded[1:-1, 1:-1], x)

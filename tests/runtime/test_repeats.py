@@ -1,11 +1,13 @@
-"""From its third time on, a call skips the checks that it has passed. No other call may."""
+"""From its second time on, a call skips the checks that it has passed. No other call may."""
+
+import pickle
 
 import numpy as np
 import pytest
 import torch
 
 import restride as rs
-from restride._runtime import repeats
+from restride._runtime import apply
 from tests.support.arrays import assert_same, random_array
 
 SHAPE = (160, 160)
@@ -21,12 +23,13 @@ def test_a_repeat_skips_the_usual_way(monkeypatch):
     calls = [
         lambda: rs.transpose(x, [1, 0]),
         lambda: rs.rearrange(x, "(a b) c -> c (a b)", a=2, out=out),
+        lambda: rs.transpose(pickle.loads(pickle.dumps(x)), dtype=np.uint32),
         lambda: plan.run(x),
         lambda: plan.run(x, out=out),
     ]
     for call in [*calls, lambda: rs.transpose(tensor)]:
         thrice(call)
-    monkeypatch.setattr(repeats, "call", None)
+    monkeypatch.setattr(apply, "call_for_recipe", None)
     monkeypatch.setattr(rs.Plan, "_run", None)
     for call in calls:
         x += 1

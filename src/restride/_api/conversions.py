@@ -119,12 +119,13 @@ def dequantize(
     """
     with Naming("dequantize"):
         inputs = describe(x, "x")
-        terms, parameters = _terms(
-            inputs,
+        steps = [
             _Argument("subtract", "zero_point", zero_point, 0),
             _Argument("multiply", "scale", scale),
-            *[_Argument("add", "offset", offset)] * (offset is not None),
-        )
+        ]
+        if offset is not None:
+            steps.append(_Argument("add", "offset", offset))
+        terms, parameters = _terms(inputs, *steps)
         op = Affine(Formula.CAST, terms, flip, axes, axis, block_size)
         return call(op, inputs, out, _result_dtype(dtype, out, "float32"), parameters)
 

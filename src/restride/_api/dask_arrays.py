@@ -13,7 +13,7 @@ import numpy as np
 from restride._core.arguments import as_dtype, as_integers
 from restride._core.errors import Naming, NotAnArrayError, mismatch
 from restride._jit.thread_count import single_threaded
-from restride._runtime.call import checking_only
+from restride._runtime.checking import checking_only
 
 from . import conversions, five_kernels
 

@@ -1,6 +1,6 @@
 """The door of every function that takes arrays. PyTorch and Dask may turn a call aside.
 
-A Dask array goes to `dask_arrays`. A tensor that autograd or the compiler follows goes to
+A Dask array goes to `dask_arrays`. A tensor that autograd, the compiler or a tracer follows goes to
 `pytorch.tracing`, and a small one on the CPU to `pytorch.small_tensors`. All else goes straight on.
 """
 
@@ -13,13 +13,15 @@ from numpy import ndarray
 
 from restride._build_lock import BUILD_LOCK
 
+from .small import WITH_SHORTCUT
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _small_tensors: Any = None
 
 
 def entry(function: Function) -> Function:
-    has_numpy_shortcut = function.__name__ in _WITH_NUMPY_SHORTCUT
+    has_numpy_shortcut = function.__name__ in WITH_SHORTCUT
 
     @wraps(function)
     def enter(*arguments: Any, **options: Any) -> Any:
@@ -40,7 +42,7 @@ def entry(function: Function) -> Function:
             return call_lazily(function, x, arguments, options)
         if torch is None:
             return function(*arguments, **options)
-        if torch.compiler.is_compiling() or _needs_gradient(x, torch):
+        if torch.compiler.is_compiling() or _is_followed(x, torch):
             from .pytorch.tracing import call_traced
 
             return call_traced(function, x, arguments, options)
@@ -51,14 +53,14 @@ def entry(function: Function) -> Function:
     return cast(Function, enter)
 
 
-_WITH_NUMPY_SHORTCUT = ("transpose", "matrix_transpose", "copy", "reshape", "rearrange")
-
-
 def _first(x: Any) -> Any:
     return x[0] if isinstance(x, (list, tuple)) and x else x
 
 
-def _needs_gradient(x: Any, torch: Any) -> bool:
+def _is_followed(x: Any, torch: Any) -> bool:
+    """By a tracer, a dispatch mode or autograd, none of which sees a write to an address."""
+    if torch._C._is_tracing() or torch._C._len_torch_dispatch_stack():
+        return True
     if isinstance(x, (list, tuple)) and hasattr(_first(x), "requires_grad"):
         return any(getattr(item, "requires_grad", False) for item in x) and torch.is_grad_enabled()
     return getattr(x, "requires_grad", False) and torch.is_grad_enabled()

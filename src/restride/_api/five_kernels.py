@@ -1,37 +1,24 @@
-"""The functions of the five kernels, and of the plain copy.
-
-Where NumPy has the same call, a small plain array goes straight to it. If NumPy objects, the call
-takes the usual way, which words the error. Records do not qualify: NumPy skips their padding.
-"""
+"""The functions of the five kernels, and of the plain copy."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, Literal, SupportsIndex
 
-from numpy import ndarray
-
 from restride._arrays.describe import as_sequence, describe_list
-from restride._core.arguments import MAX_RANK, Integers, shown
+from restride._core.arguments import Integers, shown
 from restride._core.errors import Naming, mismatch
 from restride._ops.col2im import Col2Im
 from restride._ops.reshape import Reshape
 from restride._ops.stack import Stack
 from restride._ops.transpose import Copy, FortranCopy, MatrixTranspose, Transpose
 from restride._ops.transpose_1xw import Transpose1xW
-from restride._runtime import recipe
+from restride._runtime.apply import apply
 from restride._runtime.call import call
-from restride._runtime.repeats import apply
 
 from .entry import entry
+from .small import are_small_axes, is_small
 
 _SEQUENCES = (tuple, list)
-
-
-@lru_cache(maxsize=1024)
-def _are_small(*axes: int) -> bool:
-    """NumPy would take only the low 32 bits of a huge axis."""
-    return all(-MAX_RANK <= axis < MAX_RANK for axis in axes)
 
 
 @entry
@@ -41,15 +28,10 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: A
     >>> rs.transpose(np.zeros((480, 640, 3), "uint8"), (2, 0, 1)).shape
     (3, 480, 640)
     """
-    if (
-        type(x) is ndarray
-        and out is dtype is None
-        and x.nbytes < recipe.SMALL_BYTES
-        and not x.dtype.names
-    ):
-        try:
-            if axes is None or (type(axes) in _SEQUENCES and _are_small(*axes)):  # type: ignore[misc]
-                return x.transpose(axes).copy()  # type: ignore[arg-type]
+    if out is None and dtype is None and is_small(x):
+        try:  # `suppress` would double the time of an 8 x 8 call.
+            if axes is None or (type(axes) in _SEQUENCES and are_small_axes(*axes)):  # type: ignore[misc]
+                return x.transpose(axes).copy()
         except (ValueError, TypeError, OverflowError):
             pass
     return apply("transpose", Transpose, (axes,), x, out, dtype)
@@ -133,7 +115,3 @@ def transpose_1xw(b: Any, *, width: SupportsIndex | None = None, out: Any = None
            [3, 0, 6, 0]])
     """
     return apply("transpose_1xw", Transpose1xW, (width,), b, out, x_name="b")
-
-
-def is_small(x: Any) -> bool:
-    return type(x) is ndarray and x.nbytes < recipe.SMALL_BYTES and not x.dtype.names

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
 from math import prod
-from typing import Any, Literal, SupportsIndex
+from typing import Any, Literal, Self, SupportsIndex
 
 import numpy as np
 
@@ -13,16 +13,17 @@ from restride._build_lock import BUILD_LOCK
 from restride._core.arguments import Integers, as_integer, require_allocatable, require_rank
 from restride._core.errors import Naming, mismatch
 from restride._core.operands import Arrays
-from restride._core.overlap import as_numpy, overlaps_itself
-from restride._core.view import Shape, View
+from restride._core.overlap import as_numpy
+from restride._core.view import NDArray, Shape, View
 from restride._ops.geometry import Geometry, Padding
 from restride._ops.im2col import is_channels_last
 from restride._ops.transpose import Copy
-from restride._runtime.call import call, describe_target, meets
+from restride._runtime.call import call
+from restride._runtime.recipe import require_fit
+from restride._runtime.target import describe_target, meets
 
 from .entry import entry
 
-NDArray = np.ndarray[Any, Any]
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -34,6 +35,9 @@ class _Packed:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.shape}>"
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
 
     def __reduce__(self) -> Any:
         raise TypeError("packed weights suit one processor and cannot be stored; pack them again")
@@ -218,11 +222,7 @@ def _write(
 ) -> Any:
     target = None if out is None else describe_target(out, "cpu")
     if target is not None:
-        view = _operand(out, "out").views[0]
-        if view.shape != shape:
-            raise mismatch("the shape of out", view.shape, shape)
-        if overlaps_itself(view):
-            raise mismatch("out", "a view that overlaps itself", "one whose elements are apart")
+        require_fit(target.views[0], shape, _FLOAT32, "out")
         target.library.written(target.items[0])
     first = inputs[0]
     if target is None or any(meets(given, target) for given in inputs):

@@ -17,11 +17,11 @@ from restride._ops.rearrange import Rearrange, steps_for
 from restride._ops.tile import Tile
 from restride._ops.unfold import Unfold
 from restride._ops.unstack import Unstack
+from restride._runtime.apply import apply
 from restride._runtime.call import call
-from restride._runtime.repeats import apply
 
 from .entry import entry
-from .five_kernels import is_small
+from .small import is_small
 
 
 @entry

@@ -12,14 +12,12 @@ import numpy as np
 
 from restride._core.arguments import MAX_RANK
 from restride._core.errors import NotAnArrayError, ValidationError, mismatch
-from restride._core.operands import Arrays, Library, one_array
-from restride._core.view import Room, View, dense_strides
-
-NDArray = np.ndarray[Any, Any]
+from restride._core.operands import Arrays, HostLibrary, one_array
+from restride._core.view import NDArray, Room, View, dense_strides
 
 _HUGE_PAGE = 2 << 20
 # NumPy asks Linux for huge pages from 4 MiB up. Only those that lie wholly inside are granted.
-_HUGE_OUTPUT = 4 << 20
+HUGE_OUTPUT = 4 << 20
 # Below this, aligning costs more than the split stores that it saves.
 _ALIGNED_OUTPUT = 128 << 10
 _LINE = 64
@@ -34,13 +32,13 @@ def address_of(array: NDArray) -> int:
 
 
 def aligned_bytes(count: int) -> NDArray:
-    alignment = _HUGE_PAGE if count >= _HUGE_OUTPUT else _LINE
+    alignment = _HUGE_PAGE if count >= HUGE_OUTPUT else _LINE
     memory = np.empty(min(count + alignment, sys.maxsize), np.uint8)
     start = -address_of(memory) % alignment
     return memory[start : start + count]
 
 
-class _NumPy(Library):
+class _NumPy(HostLibrary):
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         if type(array) is not np.ndarray:
             array = _as_plain_array(array, name, must_share=output)
@@ -52,8 +50,9 @@ class _NumPy(Library):
     def glance(self, array: Any, output: bool) -> tuple[Hashable, int] | None:
         if type(array) is not np.ndarray or (output and not array.flags.writeable):
             return None
-        dtype = array.dtype  # Equal ones may differ in their metadata.
-        layout = array.shape, array.strides, dtype, id(dtype)
+        dtype = array.dtype  # Equal ones may differ in their metadata, or as long and long long.
+        variant = id(dtype) if dtype.metadata or dtype.names else dtype.char
+        layout = array.shape, array.strides, dtype, variant
         return layout, _word_at(id(array) + _DATA_OFFSET).value
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:

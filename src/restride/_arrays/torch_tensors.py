@@ -10,8 +10,10 @@ import torch
 
 from restride._core.arguments import as_dtype
 from restride._core.errors import ValidationError, mismatch
-from restride._core.operands import Arrays, Library, one_array
+from restride._core.operands import Arrays, HostLibrary, one_array
 from restride._core.view import DType, Room, View
+
+from .numpy_arrays import HUGE_OUTPUT
 
 # The public call builds a Stream object, which takes ten times as long.
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
@@ -19,7 +21,6 @@ _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
 )
 forward_ad: Any = torch.autograd.forward_ad
 _mark_written = torch.autograd.graph.increment_version
-_HUGE_OUTPUT = 4 << 20
 
 
 @cache
@@ -63,6 +64,14 @@ def _c_library() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
+def is_recording() -> bool:
+    """Whether `jit.trace`, `make_fx` or fake tensors would miss a write to an address."""
+    if not torch._C._len_torch_dispatch_stack():
+        return bool(torch._C._is_tracing())
+    modes: Any = torch._C._TorchDispatchModeKey
+    return any(torch._C._get_dispatch_mode(key) is not None for key in (modes.PROXY, modes.FAKE))
+
+
 def _new_tensor(view: View, device: str, room: Room | None) -> torch.Tensor:
     (dtype, strides, nbytes), size = _in_torch_terms(view), view.dtype.itemsize
     try:
@@ -75,13 +84,16 @@ def _new_tensor(view: View, device: str, room: Room | None) -> torch.Tensor:
         if device != "cpu":
             raise
         raise MemoryError(str(error)) from None
-    if device == "cpu" and nbytes >= _HUGE_OUTPUT:
+    if device == "cpu" and nbytes >= HUGE_OUTPUT:
         _ask_for_huge_pages(tensor.data_ptr(), nbytes)
     return tensor
 
 
-class _Torch(Library):
+class _Torch(HostLibrary):
     def describe(self, tensor: torch.Tensor, name: str, output: bool) -> Arrays:
+        if is_recording():
+            expected = "a real run; a trace records only differentiable functions, without out"
+            raise mismatch(name, "a tensor in a trace", expected)
         if tensor.requires_grad and torch.is_grad_enabled():
             raise ValidationError(f"{name} needs a gradient, expected a tensor that does not")
         if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
@@ -114,7 +126,7 @@ class _Torch(Library):
     def glance(self, tensor: Any, output: bool) -> tuple[Hashable, int] | None:
         if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.requires_grad:
             return None
-        if tensor.is_conj() or tensor.is_neg() or forward_ad._current_level >= 0:
+        if tensor.is_conj() or tensor.is_neg() or forward_ad._current_level >= 0 or is_recording():
             return None
         try:
             layout, address = (tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr()

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from math import gcd, inf, prod
 from typing import NamedTuple
 
+from restride._core.integers import ceil_div, ceil_power_of_two, round_up
 from restride._core.moves import SRC, Loop
-
-from .powers import ceil_power_of_two
 
 _VECTOR = 16
 # With this many blocks, the overlap of the last one no longer matters.
@@ -66,7 +65,7 @@ def _extend(
         if wanted >= whole:
             extents[at] = whole
         elif wanted > extents[at]:
-            fine, coarse = _VECTOR // gcd(run, _VECTOR), ceil_power_of_two(-(-granule // run))
+            fine, coarse = _VECTOR // gcd(run, _VECTOR), ceil_power_of_two(ceil_div(granule, run))
             share = _even_share(whole, wanted, coarse if coarse <= wanted else fine, fine)
             extents[at] = max(extents[at], share)
         if extents[at] < whole:
@@ -87,12 +86,13 @@ def _even_share(whole: int, wanted: int, coarse: int, fine: int) -> int:
         return wanted - wanted % coarse
 
     def cost(extent: int) -> float:
-        covered = -(-whole // extent) * extent / whole
+        """The work done, and a little more for missing the goal or the granule, to break ties."""
+        covered = ceil_div(whole, extent) * extent / whole
         uneven = extent % coarse != 0 and extent < whole
         return covered + 0.05 * abs(extent - wanted) / wanted + 0.06 * uneven
 
-    nearest = -(-whole // wanted)
-    shares = [-(-whole // count) for count in (nearest, nearest - 1, nearest + 1)]
-    rounded = [n for s in shares for n in (s + -s % coarse, s - s % coarse, s + -s % fine)]
+    nearest = ceil_div(whole, wanted)
+    shares = [ceil_div(whole, count) for count in (nearest, nearest - 1, nearest + 1)]
+    rounded = [n for s in shares for n in (round_up(s, coarse), s - s % coarse, round_up(s, fine))]
     near = [min(n, whole) for n in rounded if wanted <= 2 * min(n, whole) <= 4 * wanted]
     return min(near, key=cost, default=wanted)

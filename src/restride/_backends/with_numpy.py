@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from restride._core.bounds import resolve_limits
 from restride._core.conversion import Conversion, Formula
 from restride._core.moves import DST, PARAMETERS, SRC, Move, Unravel, advance, describe
-from restride._core.operands import Arrays
+from restride._core.operands import Arrays, HostProgram
 from restride._core.overlap import as_numpy
 from restride._core.simplify import simplify
-from restride._core.view import DType, View, split_address
-
-NDArray = np.ndarray[Any, Any]
+from restride._core.view import DType, NDArray, View, split_address
 
 _CHUNK_ELEMENTS = 1 << 16
 
 
-class NumpyProgram:
+class NumpyProgram(HostProgram):
     def __init__(self, moves: Sequence[Move]) -> None:
         boxes = [simplify(box) for move in moves for box in resolve_limits(move)]
         self._moves = [part for box in boxes for part in _one_array_each(box)]
@@ -27,8 +24,11 @@ class NumpyProgram:
     def prepare(self) -> None:
         pass
 
-    def run(self, *groups: Arrays) -> None:
-        addresses = [address for group in groups for address in group.addresses]
+    def run(self, *operands: Arrays) -> None:
+        self.run_at(*[arrays.addresses for arrays in operands])
+
+    def run_at(self, *operands: Sequence[int]) -> None:
+        addresses = [address for some in operands for address in some]
         with np.errstate(all="ignore"):
             for move in self._moves:
                 for chunk in _chunks(move):

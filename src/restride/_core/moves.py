@@ -68,6 +68,13 @@ class Move(NamedTuple):
         return Move(loops, origin, dst.dtype.itemsize, None, None, conversion)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it only copies."""
+        return self.fill is None and not (
+            self.unravel or self.conversion or self.limits or self.terms
+        )
+
+    @property
     def is_fill(self) -> bool:
         return self.fill is not None and not self.limits
 

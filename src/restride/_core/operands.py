@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from .view import DType, Room, Shape, View
 
@@ -30,13 +30,17 @@ class Library(ABC):
         """Tells the library that a caller's array has changed."""
         return
 
+
+class HostLibrary(Library):
+    """One that can tell quickly that an array is like an earlier one."""
+
+    @abstractmethod
     def glance(self, array: Any, output: bool) -> tuple[Hashable, int] | None:
         """All that `describe` would look at, and the address, of a plain array on the host."""
-        return None
 
+    @abstractmethod
     def allocate_on_host(self, view: View) -> tuple[Any, int]:
-        """A new array and its address, for a library that takes a `glance`."""
-        raise NotImplementedError
+        """A new array and its address."""
 
 
 class Arrays(NamedTuple):
@@ -69,15 +73,22 @@ def one_array(
     return _new(Arrays, ((array,), (address,), (view,), device, library))
 
 
-class Program(Protocol):
-    """Moves, ready to run on one device. The CPU's also has `run_at`, for bare addresses."""
+class Program(ABC):
+    """Moves, ready to run on one device."""
 
-    def run(self, *groups: Arrays) -> None:
+    @abstractmethod
+    def run(self, *operands: Arrays) -> None:
         """Runs on the outputs, the inputs and the parameters, which fill the slots in order."""
-        ...
 
+    @abstractmethod
     def prepare(self) -> object:
         """Compiles now what the first run is likely to need."""
-        ...
 
+    @abstractmethod
     def explain(self, assembly: bool) -> str: ...
+
+
+class HostProgram(Program):
+    @abstractmethod
+    def run_at(self, *operands: Sequence[int]) -> None:
+        """`run`, given only the addresses."""

@@ -23,7 +23,7 @@ def simplify(move: Move) -> Move:
             loop = loop.scaled(loop.extent, -1)
         loops.append(loop)
     loops.sort(key=lambda loop: -loop.strides[DST])
-    move = Move(fuse(loops), origin, *move[2:])
+    move = move._replace(loops=fuse(loops), origin=origin)
     if move.unravel:
         return _factorize(move, move.unravel)
     return _widen(move)
@@ -56,7 +56,7 @@ def _widen(move: Move) -> Move:
     loops, itemsize = move.loops, move.itemsize
     if not loops or move.conversion or loops[-1].strides != (itemsize, itemsize):
         return move
-    return Move(loops[:-1], move.origin, itemsize * loops[-1].extent, *move[3:])
+    return move._replace(loops=loops[:-1], itemsize=itemsize * loops[-1].extent)
 
 
 def _factorize(move: Move, unravel: Unravel) -> Move:

@@ -13,6 +13,7 @@ import numpy as np
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
+NDArray = np.ndarray[Any, Any]
 
 Room = tuple[int, int]  # The offset of the first element in an allocation, and its bytes.
 

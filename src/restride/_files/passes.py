@@ -10,11 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from math import prod
 
 from restride._arrays.numpy_arrays import aligned_bytes
-from restride._core.view import Shape
+from restride._core.view import NDArray, Shape
 
 from .boxes import Box, block_for, boxes, run_length
 from .draft import reserve
-from .stores import DenseFile, HostArray, NDArray, ScratchFile, put
+from .stores import DenseFile, HostArray, ScratchFile, put
 
 BUFFERS = 4
 # Larger blocks gain nothing, and leave the disk idle at the start and at the end.

@@ -12,13 +12,12 @@ import numpy as np
 
 from restride._arrays.describe import describe
 from restride._core.errors import ValidationError
-from restride._core.view import DType, Shape, dense_strides
+from restride._core.integers import ceil_div
+from restride._core.view import DType, NDArray, Shape, dense_strides
 from restride._ops.transpose import Copy
 from restride._runtime.call import call
 
 from .boxes import Box, run_length
-
-NDArray = np.ndarray[Any, Any]
 
 
 class Piece(NamedTuple):
@@ -118,7 +117,7 @@ class ScratchFile:
         outer = [axis for axis in source_order if block[axis] < shape[axis]]
         self._block, self._axis = block, outer[0]
         cut, step = self._axis, block[self._axis]
-        split = (*shape[:cut], -(-shape[cut] // step), step, *shape[cut + 1 :])
+        split = (*shape[:cut], ceil_div(shape[cut], step), step, *shape[cut + 1 :])
         inside = [axis + (axis >= cut) for axis in self.order if axis not in outer[1:]]
         self._dense = DenseFile(file, 0, split, dtype, inside + [a + (a > cut) for a in outer])
         self.nbytes = prod(split) * dtype.itemsize

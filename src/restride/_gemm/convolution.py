@@ -15,7 +15,8 @@ from math import prod
 import numpy as np
 
 from restride._arrays.numpy_arrays import address_of, aligned_bytes
-from restride._core.view import Shape, View
+from restride._core.integers import ceil_div
+from restride._core.view import NDArray, Shape, View
 from restride._jit.thread_count import get_num_threads
 from restride._ops.geometry import Geometry, Slide
 from restride._ops.interleave import Interleave
@@ -24,7 +25,7 @@ from restride._ops.transpose import Copy
 from restride._ops.transpose_1xw import Transpose1xW
 
 from .multiply import multiply_stage, panel_height, panel_width
-from .packing import WORKSPACE, NDArray, Stage, move, move_stage, spans
+from .packing import WORKSPACE, Stage, move, move_stage, spans
 
 # A block's patches stay in the last-level cache between packing and use. 1 MiB lost a quarter.
 BLOCK_BYTES = 8 << 20
@@ -36,7 +37,7 @@ def pack_filters(weight: NDArray, groups: int) -> NDArray:
     """OIHW weights as `(groups, panels, depth * width)`."""
     outputs, channels, *kernel = weight.shape
     width, outputs = panel_width(), outputs // groups
-    shape = groups, -(-outputs // width), *kernel, channels * width
+    shape = groups, ceil_div(outputs, width), *kernel, channels * width
     panels = aligned_bytes(4 * prod(shape)).view(np.float32).reshape(shape)
     columns = weight.reshape(groups, outputs, channels, *kernel).transpose(0, 3, 4, 2, 1)
     move(Transpose1xW(width), columns, panels.transpose(0, 2, 3, 1, 4))
@@ -86,7 +87,7 @@ def _blocks(
 
     for axis, least in enumerate((1, 1, height)):
         while extents[axis] > least and nbytes(*extents) > BLOCK_BYTES:
-            extents[axis] = -(-extents[axis] // 2)
+            extents[axis] = ceil_div(extents[axis], 2)
     multiples = 1, 1, height if extents[2] < out.shape[2] else 1
     extents[2] += -extents[2] % height
     return list(map(spans, out.shape, extents, multiples)), nbytes(*extents)
@@ -130,7 +131,7 @@ def _block_stages(
 ) -> Iterator[Stage]:
     """A band of the product is one row of one image, and a matrix is one group."""
     (count, rows, columns, outputs), groups = out.shape, filters.shape[0]
-    kernel, panels = tuple(slide.kernel for slide in slides), -(-columns // height)
+    kernel, panels = tuple(slide.kernel for slide in slides), ceil_div(columns, height)
     patches = x.split(3, (groups, x.shape[3] // groups))
     for axis, slide in ((2, slides[1]), (1, slides[0])):
         steps = slide.stride * x.strides[axis], slide.dilation * x.strides[axis]

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from restride._arrays.numpy_arrays import address_of
-from restride._core.view import View
+from restride._core.integers import ceil_div
+from restride._core.view import NDArray, View
 from restride._jit.thread_count import get_num_threads
 from restride._ops.interleave import Interleave
 from restride._ops.transpose_1xw import Transpose1xW
 
 from .multiply import multiply_stage, panel_height, panel_width
-from .packing import BUFFER_BYTES, WORKSPACE, NDArray, move, spans
+from .packing import BUFFER_BYTES, WORKSPACE, move, spans
 
 # A deeper product is summed in parts, so that a block still has many rows.
 _MAX_DEPTH = 1 << 14
@@ -69,6 +70,6 @@ def _packed(
     """A matrix that is broadcast over the batch is packed once."""
     distinct = x if x.strides[0] else x[:1]
     panels = move(
-        op, distinct, WORKSPACE.take(buffer, (len(distinct), -(-count // panel), depth * panel))
+        op, distinct, WORKSPACE.take(buffer, (len(distinct), ceil_div(count, panel), depth * panel))
     )
     return panels if distinct is x else np.broadcast_to(panels, (len(x), *panels.shape[1:]))

@@ -12,6 +12,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from restride._build_lock import BUILD_LOCK
+from restride._core.integers import ceil_div
 from restride._core.view import View, split_address
 from restride._jit import pool
 from restride._jit.builder import Builder, Value
@@ -76,7 +77,7 @@ def panel_height(rows: int) -> int:
 
 
 def _even(total: int, most: int) -> int:
-    return -(-total // -(-total // most)) if total else 1
+    return ceil_div(total, ceil_div(total, most)) if total else 1
 
 
 def _emit(_: None, target: Processor) -> str:
@@ -164,10 +165,10 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
 
     panels, wanted = bands * band_panels, threads * _ITEMS_PER_THREAD
     item_height = _even(panels, ITEM_ROWS // height)
-    row_items = -(-panels // item_height)
+    row_items = ceil_div(panels, item_height)
     share = b.shape[1] * row_items * matrices // wanted
     item_width = _even(b.shape[1], max(min(ITEM_COLUMNS // width, share), 1))
-    column_items = -(-b.shape[1] // item_width)
+    column_items = ceil_div(b.shape[1], item_width)
     job = _Job(
         next_item=0,
         items=matrices * row_items * column_items,

@@ -3,19 +3,20 @@
 import threading
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from restride._arrays.describe import describe
 from restride._arrays.numpy_arrays import aligned_bytes
-from restride._core.view import Shape, View, split_address
+from restride._core.integers import ceil_div
+from restride._core.operands import HostProgram
+from restride._core.view import NDArray, Shape, View, split_address
 from restride._ops.operation import Operation
 from restride._runtime.call import call
 from restride._runtime.recipe import build
 from restride._runtime.recipe_cache import RECIPES
 
-NDArray = np.ndarray[Any, Any]
 Stage = Callable[[Sequence[int]], None]  # Planned work. It takes the address of each slot.
 
 # Each of a product's three buffers is planned to stay under this.
@@ -53,7 +54,8 @@ def move_stage(op: Operation, src: View, dst: View) -> Stage:
     places = [split_address(view.origin) for view in (dst, src)]
     src, dst = src._replace(origin=0), dst._replace(origin=0)
     key = (Stage, op.key(), src, dst)
-    program: Any = (RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))).program
+    recipe = RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))
+    program = cast(HostProgram, recipe.program)
 
     def run(bases: Sequence[int]) -> None:
         program.run_at(*[(bases[slot] + at,) for slot, at in places])
@@ -63,6 +65,6 @@ def move_stage(op: Operation, src: View, dst: View) -> Stage:
 
 def spans(total: int, most: int, multiple: int = 1) -> list[slice]:
     """Cuts a range evenly into parts of at most `most`, but at least `multiple`, elements."""
-    units, most = -(-total // multiple), max(most // multiple, 1)
-    step = -(-units // -(-units // most)) * multiple
+    units, most = ceil_div(total, multiple), max(most // multiple, 1)
+    step = ceil_div(units, ceil_div(units, most)) * multiple
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]

@@ -8,6 +8,7 @@ from typing import NamedTuple, SupportsIndex
 from restride._core.arguments import Integers, as_integer, as_integers, resolve_axes, resolve_axis
 from restride._core.conversion import Conversion, Formula, Step, require_real
 from restride._core.errors import mismatch
+from restride._core.integers import ceil_div
 from restride._core.moves import Move
 from restride._core.view import SLOT, DType, Shape, View, array_count
 
@@ -68,7 +69,7 @@ class Affine(Transpose):
             resolve_axis(self.axis, len(result))
         blocks = self._block_extents(result)
         if self.blocks is not None:
-            expected = tuple(-(-n // block) for n, block in zip(result, blocks, strict=True))
+            expected = tuple(ceil_div(n, block) for n, block in zip(result, blocks, strict=True))
         else:
             expected = () if self.axis is None or not result else (result[self.axis],)
         for _, name, view in self.terms:

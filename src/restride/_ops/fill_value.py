@@ -16,10 +16,7 @@ class FillValue:
 
     def __init__(self, value: Any, name: str) -> None:
         self.value, self._name = value, name
-        if isinstance(value, (np.generic, np.ndarray)):
-            self._key: tuple[Any, ...] = (value.dtype, value.shape, value.tobytes())
-        else:
-            self._key = (type(value), repr(value))
+        self._key = _bits(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FillValue) and self._key == other._key
@@ -42,6 +39,14 @@ class FillValue:
         if not fits:
             raise mismatch(self._name, shown(value), f"a value that {dtype} can hold")
         return held.tobytes()
+
+
+def _bits(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, (np.generic, np.ndarray)):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, (float, complex)):  # Every NaN has the same `repr`.
+        return type(value), np.array(value).tobytes()
+    return type(value), tuple(map(_bits, value)) if isinstance(value, tuple) else repr(value)
 
 
 def _holds(held: np.ndarray[Any, Any], given: np.ndarray[Any, Any]) -> bool:

@@ -3,6 +3,7 @@
 from typing import SupportsIndex
 
 from restride._core.arguments import as_integer, require_rank
+from restride._core.integers import ceil_div
 from restride._core.moves import Move
 from restride._core.view import Shape, View
 
@@ -17,7 +18,7 @@ class Interleave(UnaryOperation):
     def infer(self, shape: Shape) -> Shape:
         require_rank(shape, 2, "a")
         *batch, rows, columns = shape
-        return (*batch, -(-rows // self.height), columns * self.height)
+        return (*batch, ceil_div(rows, self.height), columns * self.height)
 
     def lower(self, src: View, dst: View) -> list[Move]:
         return panel_moves(src.move_axis(-1, -2), dst, self.height)

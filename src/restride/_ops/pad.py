@@ -84,8 +84,9 @@ class Pad(UnaryOperation):
             raise mismatch("constant_values", shown(constant_values), f"none in mode {mode}")
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
-        for fill in self.fills.values * (not dst.hasobject):
-            fill.as_bytes(dst)
+        if not dst.hasobject:
+            for fill in self.fills.values:
+                fill.as_bytes(dst)
 
     def on_positions(self, itemsize: int, position_of: Callable[[Any], int]) -> Operation:
         twin = copy(self)

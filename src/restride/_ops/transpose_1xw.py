@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
 from restride._core.arguments import as_integer, require_rank
+from restride._core.integers import ceil_div
 from restride._core.moves import Move
 from restride._core.view import Shape, View
 
@@ -42,7 +43,7 @@ class Transpose1xW(Operation):
         require_rank(sources[0].shape, 2, "b")
         *batch, rows, columns = sources[0].shape
         width = self._width_for(sources[0].dtype.itemsize)
-        return (*batch, -(-columns // width), rows * width)
+        return (*batch, ceil_div(columns, width), rows * width)
 
     def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
         return panel_moves(sources[0], dst, self._width_for(sources[0].dtype.itemsize))

@@ -1,36 +1,20 @@
 """One call of a public function: find its recipe, get an output, run."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from restride._arrays.describe import describe, join
 from restride._core.arguments import as_dtype
-from restride._core.errors import mismatch
 from restride._core.operands import Arrays
-from restride._core.overlap import has_gaps, share_bytes
 from restride._core.view import View, dense_strides
 from restride._ops.operation import Operation
 from restride._ops.transpose import Copy
 
+from .checking import IS_CHECKING
 from .recipe import Recipe, build, infer
 from .recipe_cache import RECIPES
 from .references import move_references
-
-IS_CHECKING = ContextVar("is_checking", default=False)
-
-
-@contextmanager
-def checking_only() -> Iterator[None]:
-    """Within this, a call raises its errors and does nothing else."""
-    token = IS_CHECKING.set(True)
-    try:
-        yield
-    finally:
-        IS_CHECKING.reset(token)
+from .target import describe_target, meets, overlaps
 
 
 def call(
@@ -39,15 +23,20 @@ def call(
     out: Any = None,
     dtype: Any = None,
     parameters: Sequence[Arrays] = (),
-    on_reuse: Callable[[Recipe], None] | None = None,
 ) -> Any:
-    """`on_reuse` gets the recipe if an earlier call has had it too."""
+    return call_for_recipe(op, inputs, out, dtype, parameters)[0]
+
+
+def call_for_recipe(
+    op: Operation, inputs: Arrays, out: Any, dtype: Any, parameters: Sequence[Arrays] = ()
+) -> tuple[Any, Recipe | None]:
+    """The result, and the recipe that made it, if one did."""
     target = None if out is None else describe_target(out, inputs.device)
     dst = None if target is None else target.views[0]
     dtype = None if dtype is None else as_dtype(dtype)
     if IS_CHECKING.get():
         infer(op, inputs.views, dst, "out", dtype)
-        return ()
+        return (), None
     key = (op.key(), inputs.views, dst, dtype is None or (dtype,), inputs.device)
     recipe = RECIPES.get(key)
     if recipe is None:
@@ -56,28 +45,24 @@ def call(
             result = move_references(op, inputs, dst, call)
             if target is not None:
                 target.items[0][...] = result
-                return out
-            return result.copy("F") if op.in_fortran_order else result
+                return out, None
+            return result.copy("F") if op.in_fortran_order else result, None
         if op.in_fortran_order and target is None:
             dst = dst._replace(strides=dense_strides(dst.shape[::-1], dst.dtype.itemsize)[::-1])
         views = [parameter.views[0] for parameter in parameters]
         recipe = build(op, inputs.views, dst, inputs.device, views, allow_numpy=True)
         RECIPES.put(key, recipe)
-    elif on_reuse:
-        on_reuse(recipe._replace(dst=_like_inputs(recipe.dst, inputs)))
+    recipe = _with_dtype_of(inputs, recipe)
     result = run(op, recipe, inputs, target, parameters)
-    return result if out is None else out
+    return result if out is None else out, recipe
 
 
-def describe_target(out: Any, device: str) -> Arrays:
-    target = describe(out, "out", True)
-    if target.device != device:
-        raise mismatch("the device of out", target.device, device)
-    dtype = target.views[0].dtype
-    if dtype.names and not dtype.hasobject and has_gaps(dtype):
-        given = "a record array with gaps between its fields"
-        raise mismatch("out", given, "packed fields, as the gaps may hold other data")
-    return target
+def _with_dtype_of(inputs: Arrays, recipe: Recipe) -> Recipe:
+    """Equal dtypes share a recipe, but may differ in their metadata."""
+    dst, dtype = recipe.dst, inputs.views[0].dtype
+    if dst.dtype is dtype or dst.dtype != dtype:
+        return recipe
+    return recipe._replace(dst=dst._replace(dtype=dtype))
 
 
 def run(
@@ -89,7 +74,7 @@ def run(
 ) -> Any:
     """Runs a recipe, into a new array if there is no target, and gives that array."""
     if target is None:
-        dst = _like_inputs(recipe.dst, inputs)
+        dst = recipe.dst
         if op.gives_list:
             return _run_into_list(recipe, inputs, dst)
         return run_into_new(recipe, inputs, inputs.library.allocate(dst, inputs), parameters)
@@ -101,12 +86,6 @@ def run(
     target.library.written(target.items[0])
     recipe.program.run(target, inputs, *parameters)
     return target.items[0]
-
-
-def _like_inputs(dst: View, inputs: Arrays) -> View:
-    """Equal dtypes may differ in their metadata."""
-    dtype = inputs.views[0].dtype
-    return dst._replace(dtype=dtype) if dst.dtype is not dtype and dst.dtype == dtype else dst
 
 
 def run_into_new(
@@ -122,29 +101,3 @@ def _run_into_list(recipe: Recipe, inputs: Arrays, dst: View) -> tuple[Any, ...]
     if results:
         recipe.program.run(join(results, "the result"), inputs)
     return tuple([inputs.library.deliver(result, inputs) for result in results])
-
-
-def meets(given: Arrays, target: Arrays) -> bool:
-    distance = given.addresses[0] - target.addresses[0]
-    views = target.views[0], given.views[0]
-    near = abs(distance) < sum(view.room()[1] for view in views)
-    return given.device == target.device and near and share_bytes(*views, distance)
-
-
-def overlaps(recipe: Recipe, inputs: Arrays, target: Arrays) -> bool:
-    start, addresses = target.addresses[0], inputs.addresses
-    after = start + recipe.dst_span[0] - recipe.src_span[1]
-    before = start + recipe.dst_span[1] - recipe.src_span[0]
-    if len(addresses) == 1 and not after < addresses[0] < before:
-        return False
-    if len(addresses) < 100:
-        near = [at for at, address in enumerate(addresses) if after < address < before]
-    else:
-        table = np.asarray(addresses)
-        near = np.flatnonzero((after < table) & (table < before)).tolist()
-    if not near:
-        return False
-    members: list[View] = []
-    for run_of_inputs in inputs.views:
-        members += [run_of_inputs.member()] * run_of_inputs.array_count
-    return any(share_bytes(recipe.dst, members[at], addresses[at] - start) for at in near)

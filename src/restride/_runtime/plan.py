@@ -14,10 +14,11 @@ from restride._core.view import View
 from restride._core.window import Window
 from restride._ops.operation import Operation
 
-from .call import describe_target, overlaps, run, run_into_new
+from .call import run, run_into_new
 from .recipe import Recipe, build
 from .recipe_cache import RECIPES
 from .repeats import glance, remember, repeat
+from .target import describe_target, overlaps
 
 Source = TensorInfo | tuple[TensorInfo, ...]
 
@@ -77,6 +78,13 @@ class Plan:
     def __repr__(self) -> str:
         dst = self._recipe.dst
         return f"<Plan {self._name} to {dst.shape} {dst.dtype} on {self._device}>"
+
+    def __deepcopy__(self, memo: Any) -> "Plan":
+        return self
+
+    def __reduce__(self) -> Any:
+        """Code suits one process, so another configures the plan again."""
+        return Plan, (self._name, self._op, self._src, self._dst, self._recipe.dst, self._device)
 
     def explain(self, assembly: bool = False) -> str:
         """The simplified loops, tiles, instruction set and threads; on request the code too."""

@@ -10,7 +10,7 @@ from restride._core.errors import ValidationError, mismatch
 from restride._core.moves import Move
 from restride._core.operands import Program
 from restride._core.overlap import overlaps_itself
-from restride._core.view import DType, View, array_count, split_address
+from restride._core.view import DType, Shape, View, array_count, split_address
 from restride._ops.operation import Operation
 
 from .devices import compile_moves
@@ -27,8 +27,9 @@ class Recipe(NamedTuple):
 
     dst: View
     program: Program
-    dst_span: tuple[int, int]
-    src_span: tuple[int, int]
+    # An input can overlap the output only if its address minus the output's is between these.
+    nearest: int
+    farthest: int
     moves: Sequence[Move]
 
 
@@ -53,17 +54,23 @@ def infer(
             if op.gives_list
             else View.dense(shape, result)
         )
-    elif dst.shape != shape:
-        raise mismatch(f"the shape of {dst_name}", dst.shape, shape)
-    elif dst.dtype != result:
-        raise mismatch(f"the dtype of {dst_name}", dst.dtype, result)
-    elif overlaps_itself(dst.member()):
-        given = f"a view with strides {dst.strides} that overlaps itself"
-        raise mismatch(dst_name, given, "one whose elements are apart")
+    else:
+        require_fit(dst, shape, result, dst_name)
     for view in (*sources, dst):
         if (span := view.member().room()[1]) >= _MAX_SPAN:
             raise mismatch("an array's span", f"{span} bytes", "under 2**56")
     return dst
+
+
+def require_fit(dst: View, shape: Shape, dtype: DType, name: str) -> None:
+    """Checks that a given destination can take a result."""
+    if dst.shape != shape:
+        raise mismatch(f"the shape of {name}", dst.shape, shape)
+    if dst.dtype != dtype:
+        raise mismatch(f"the dtype of {name}", dst.dtype, dtype)
+    if overlaps_itself(dst.member()):
+        given = f"a view with strides {dst.strides} that overlaps itself"
+        raise mismatch(name, given, "one whose elements are apart")
 
 
 def build(
@@ -104,4 +111,4 @@ def build(
         program: Program = NumpyProgram(moves)
     else:
         program = compile_moves(moves, device, arrays, max(map(abs, (*src_span, *dst_span))))
-    return Recipe(dst, program, dst_span, src_span, moves)
+    return Recipe(dst, program, dst_span[0] - src_span[1], dst_span[1] - src_span[0], moves)

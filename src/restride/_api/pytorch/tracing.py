@@ -1,11 +1,12 @@
-"""A call that autograd or torch.compile is following."""
+"""A call that autograd, torch.compile or a tracer is following."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from restride._runtime.call import checking_only
+from restride._arrays.torch_tensors import is_recording
+from restride._runtime.checking import checking_only
 
 from .differentiable import BY_NAME
 
@@ -18,9 +19,9 @@ def call_traced(
     on_tensors = len(inputs) > 0 and all(isinstance(item, torch.Tensor) for item in inputs)
     rest = {name: value for name, value in options.items() if name != "out"}
     if twin is None or not on_tensors or out is not None:
-        # Traced, code that works with addresses would mean nothing. It refuses a gradient.
+        # Code that works with addresses cannot be followed. It refuses a gradient or a trace.
         return _outside_the_graph(function, arguments, options)
-    if not torch.compiler.is_compiling():
+    if not torch.compiler.is_compiling() and not is_recording():
         with torch.no_grad(), checking_only():
             _outside_the_graph(function, arguments, options)
     return twin(*arguments, **rest)

@@ -32,7 +32,8 @@ class ConvertKernel(NamedTuple):
     conversion: Conversion
     lanes: int  # At most the run's length. To stream, they must fill a line.
     accesses: tuple[Access, ...]
-    terms: int | None  # None if there are too many to unroll; 0 if this is no sum of several.
+    has_terms: bool
+    unrolled_terms: int  # All of them, or none if they are too many.
     stream: bool
     prefetch: bool
     unresolved: tuple[bool, ...]
@@ -70,7 +71,7 @@ class ConvertKernel(NamedTuple):
         stop = length - ((length - head) & (self.lanes - 1))
         with b.loop(stop, head, self.lanes) as index:
             b.stream(compute(index).viewed(vector(LINE, "i8")), dst + index * size)
-        with b.loop(2) as end:
+        with b.loop(2) as end:  # One copy of the conversion serves both ends.
             low, high = (
                 b.select(end.equals(0), b.word(0), stop),
                 b.select(end.equals(0), head, length),
@@ -90,7 +91,9 @@ class _Operands:
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
         self._strides = [nest.constant(1 + at) for at in range(len(self._sizes))]
         self._first_term = len(self._sizes) + 2
-        self._offsets = [nest.constant(self._first_term + at) for at in range(kernel.terms or 0)]
+        self._offsets = [
+            nest.constant(self._first_term + at) for at in range(kernel.unrolled_terms)
+        ]
 
     def _load(self, at: int, start: Value, index: Value) -> Number:
         b, lanes, kind = self._b, self._kernel.lanes, f"i{8 * self._sizes[at]}"
@@ -130,7 +133,7 @@ class _Operands:
                 for start in self._offsets or [b.word(0)]:
                     for line in range(0, kernel.lanes * self._sizes[SRC], LINE):
                         b.prefetch(coming + start + index * self._sizes[SRC] + line)
-            if kernel.terms != 0:
+            if kernel.has_terms:
                 return self._sum(addresses[SRC], index)
             values = [fixed.get(at) or self._load(at, addresses[at], index) for at in inputs]
             result: Value = convert(kernel.conversion, values[0], values[PARAMETERS - SRC :]).value
@@ -148,7 +151,7 @@ class _Operands:
 
         for offset in self._offsets:
             add(offset)
-        if self._kernel.terms is None:
+        if not self._offsets:
             with b.loop(self._nest.constant(self._first_term - 1)) as term:
                 add(self._nest.constant(term + self._first_term))
         return total.get()

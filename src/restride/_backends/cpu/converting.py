@@ -5,18 +5,19 @@ is neither is first turned by the tile kernel into the scratch buffer, at its ow
 """
 
 from collections.abc import Iterator, Sequence
-from math import prod
 
 from restride._backends.blocking import source_order
-from restride._backends.powers import floor_power_of_two
 from restride._core.conversion import Conversion
+from restride._core.integers import floor_power_of_two
 from restride._core.moves import DST, SRC, Loop, Move
 from restride._core.simplify import fuse
 
-from .block import LISTED_ROWS, Block, copy_step, dst_run, spans_arrays, unravel_step
+from .block import Block, dst_run, spans_arrays
 from .convert_kernel import MAX_UNROLLED_TERMS, Access, ConvertKernel
+from .copying import copy_step, unravel_step
+from .nest import listed_one_by_one
 from .scratch import Scratch
-from .steps import LINE, Step
+from .steps import LINE, Route, Step
 
 # Inputs are staged until the output's runs are this long, as each run has two ragged ends.
 _RUN_BYTES = 1024
@@ -28,10 +29,7 @@ def converting_steps(
     block: Block,
     conversion: Conversion,
     scratch: Scratch,
-    vector_bytes: int,
-    *,
-    prefetch: bool,
-    stream: bool,
+    route: Route,
 ) -> Iterator[Step]:
     src_staged = False
     if not block.move.terms:
@@ -46,9 +44,8 @@ def converting_steps(
             if unravel:
                 yield unravel_step(staging.without_unit_loops(), unravel)
             else:
-                step = copy_step(
-                    staging.simplified(), vector_bytes, prefetch=prefetch and column == SRC
-                )
+                prefetch = route.prefetch and column == SRC
+                step = copy_step(staging, route._replace(prefetch=prefetch, stream=False))
                 yield step._replace(once=not any(staging.travel[SRC]))
             used = [
                 stride * (loop.extent > 1)
@@ -56,7 +53,7 @@ def converting_steps(
             ]
             block = block.rerouted(column, origin, used)
             src_staged |= column == SRC
-    yield _convert_step(block, conversion, prefetch and not src_staged, stream)
+    yield _convert_step(block, conversion, route.prefetch and not src_staged, route.stream)
 
 
 def _run_loops(move: Move) -> int:
@@ -109,13 +106,22 @@ def _convert_step(block: Block, conversion: Conversion, prefetch: bool, stream: 
     )
     stream = stream and accesses[DST] is Access.CONTIGUOUS and lanes == per_line
     prefetch = prefetch and accesses[SRC] is Access.CONTIGUOUS
-    if (stream or prefetch) and prod([loop.extent for loop in loops]) <= LISTED_ROWS:
-        loops.append(Loop(1, (0,) * len(sizes)))
-    offsets = [0] * bool(move.terms)
+    if stream or prefetch:
+        loops = listed_one_by_one(loops, len(sizes))
+    offsets = [0] if move.terms else []
     for extent, term_strides in move.terms:
         offsets = [at + turn * term_strides[SRC] for at in offsets for turn in range(extent)]
-    terms = len(offsets) if len(offsets) <= MAX_UNROLLED_TERMS else None
-    kernel = ConvertKernel(conversion, lanes, accesses, terms, stream, prefetch, spans_arrays(move))
+    unrolled = len(offsets) if len(offsets) <= MAX_UNROLLED_TERMS else 0
+    kernel = ConvertKernel(
+        conversion,
+        lanes,
+        accesses,
+        bool(move.terms),
+        unrolled,
+        stream,
+        prefetch,
+        spans_arrays(move),
+    )
     constants = (length, *strides, len(offsets), *offsets)
     body_bytes = length * max(sizes[DST], sizes[SRC] * len(offsets or [0]))
     return Step(kernel, block.operands(), tuple(loops), (1,) * len(loops), constants, body_bytes)

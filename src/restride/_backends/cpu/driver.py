@@ -9,12 +9,13 @@ from array import array
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
+from typing import NamedTuple
 
 from restride._core.errors import mismatch
 from restride._core.view import split_address
+from restride._jit import pool
 from restride._jit.builder import WORD_BYTES, Builder, Value
-from restride._jit.compiler import Callee, function_for
-from restride._jit.pool import thread_index
+from restride._jit.compiler import Callee, Function, function_for
 from restride._jit.processor import Processor
 
 from . import nest
@@ -24,17 +25,14 @@ _MAX_SWEEPS = 64  # Each has two blocks or more, and a size has 63 bits.
 _MAX_OPERANDS = 8
 
 
-class Job(IntEnum):
-    """One run. The arrays' addresses follow, and `nest.Arrays` counts back from them.
+class _Job(IntEnum):
+    """One run. The arrays' addresses follow, and `nest.ArrayWords` counts back from them.
 
     The blocks are cut into `SHARES`, each with a counter before the job's first word. A thread
     starts with its own share, and then helps with the others.
     """
 
     SHARES, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(7)
-
-
-JOB_WORDS = int(Job.ARRAYS)
 
 
 class _Task(IntEnum):
@@ -51,6 +49,42 @@ class _Step(IntEnum):
 
 class _Operand(IntEnum):
     UNRESOLVED, ORIGIN, STRIDES = range(3)
+
+
+class Code(NamedTuple):
+    """A packed schedule, and all that its words point to."""
+
+    tasks: Sequence[Task]
+    words: "array[int]"
+    constants: "array[int]"
+    functions: dict[Kernel, Function]
+
+    @property
+    def blocks(self) -> int:
+        return sum([task.blocks for task in self.tasks])
+
+
+class Job:
+    """Runs code on a number of threads. Each `run` has its own copy of the words."""
+
+    def __init__(self, code: Code, shift: int, threads: int, shares: int, chunk: int) -> None:
+        self._code, self._threads, self._driver = code, threads, _driver()
+        words = {
+            _Job.SHARES: shares,
+            _Job.CHUNK: chunk,
+            _Job.BLOCKS: code.blocks,
+            _Job.TASKS: code.words.buffer_info()[0],
+            _Job.SLOT_SHIFT: shift,
+            _Job.CONSTANTS: code.constants.buffer_info()[0],
+        }
+        self._words = array("q", [0] * shares + [words[field] for field in sorted(words)])
+        self._start = shares * WORD_BYTES
+
+    def run(self, operands: Sequence[Sequence[int]]) -> None:
+        words = self._words[:]
+        for addresses in operands:
+            words.extend(addresses)
+        pool.run(self._driver, words.buffer_info()[0] + self._start, self._threads)
 
 
 def slot_shift(array_count: int) -> int:
@@ -77,7 +111,7 @@ def pack(tasks: Sequence[Task], shift: int, address_of: Callable[[Kernel], int])
 
 
 def repack(words: "array[int]", task: Task, shift: int) -> "array[int]":
-    """The words of a lone stretchable task, after `stretch.stretched` has changed it."""
+    """The words of a lone stretchable task, after `stretch.py` has changed it."""
     (sweep,), (step,) = task
     words = words[:]
     words[_Task.BLOCKS] = words[_Task.SWEEPS + _Sweep.VISITS] = sweep.visits
@@ -109,13 +143,13 @@ def _after(record: Value, words: Value | int) -> Value:
 def _emit(_: None, target: Processor) -> str:
     b = Builder(2)
     job, scratch = b.arguments
-    chunk, blocks = b.field(job, Job.CHUNK), b.field(job, Job.BLOCKS)
-    shares = b.field(job, Job.SHARES)
+    chunk, blocks = b.field(job, _Job.CHUNK), b.field(job, _Job.BLOCKS)
+    shares = b.field(job, _Job.SHARES)
     counters = _after(job, -shares)
     with b.loop(shares) as turn:
-        share = (thread_index(b, scratch) + turn) % shares
+        share = (pool.thread_index(b, scratch) + turn) % shares
         start, stop = blocks * share // shares, blocks * (share + 1) // shares
-        task, task_start = b.variable(b.field(job, Job.TASKS)), b.variable(0)
+        task, task_start = b.variable(b.field(job, _Job.TASKS)), b.variable(0)
         with b.repeat() as all_claimed:
             first = start + b.atomic("add", _after(counters, share), chunk)
             b.jump_if(first >= stop, all_claimed)
@@ -149,7 +183,7 @@ def _emit_block(
             )
             rest.set(rest.get() // visits)
 
-    arrays, shift = _after(job, Job.ARRAYS), b.field(job, Job.SLOT_SHIFT)
+    arrays, shift = _after(job, _Job.ARRAYS), b.field(job, _Job.SLOT_SHIFT)
     next_step = b.variable(_after(sweeps, sweep_count * _Sweep.WORDS))
     with b.loop(b.field(task, _Task.STEP_COUNT)):
         step = next_step.get()
@@ -179,5 +213,5 @@ def _emit_block(
 
 
 @cache
-def driver() -> Callee:
+def _driver() -> Callee:
     return Callee(function_for(_emit, None), 2)

@@ -32,7 +32,7 @@ class LineKernel(NamedTuple):
         with nest.rows(), nest.turns() as distances:
             dst, src = (nest.starts[side] + distances[side] for side in (DST, SRC))
             with b.when(nest.enters_line()):
-                coming = in_source(src + nest.lead())
+                coming = in_source(src + nest.prefetch_distance())
                 for row in body.rows(SRC):
                     b.prefetch(coming(row))
             body.emit(lambda row: dst + pitch * row[0], in_source(src))

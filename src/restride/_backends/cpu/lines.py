@@ -3,8 +3,13 @@
 That takes rows of the output that all start at one place in a line. Unless that is its start, a
 row's last elements share a line with the next row's first. Such a line is a *seam*: a tile like
 any other, but for one jump between its rows in the source. The *ends* have no such neighbour.
+
+    rows    |aaaaaaaaaaaaaaaaaaa|bbbbbbbbbbbbbbbbbbb|
+    lines  | end  | middle  |  seam   | middle  |  end    |
 """
 
+from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 from restride._backends.blocking import source_order
@@ -14,16 +19,17 @@ from restride._core.view import SLOT
 from .steps import LINE
 from .tile import LANE, MIN_LINES
 
-# Ends cannot stream, and have a pass of their own. Seams join rows until a run has this many bytes.
-_JOINED_RUN = 8192
-_MIN_RUN = 1024
+# A run's two ends cannot stream and have a pass of their own. Seams join rows until the ends are a
+# 64th of a run. At more than an eighth, the move is left whole.
+_JOINED_RUN = 64 * 2 * LINE
+_MIN_RUN = 8 * 2 * LINE
 # An end that is one element wide in the source reads a line for each. With runs of 9 KiB that lost
 # 20%, and with 36 KiB lines won 10% (batches of square float32 matrices).
 _MIN_RUN_ACROSS_SOURCE = 24 << 10
 
 # Lines this far apart queue for one part of the memory system: on Zen 3 each took 9 ns and not 3.
 _CROWDED_PITCH = 512
-# Such rows are staged. Below this length they are better left whole, to join with their neighbours.
+# Such rows are staged. Short ones are left whole: splitting 192-byte rows lost 35% on TTC-57.
 _MIN_STAGED_ROW = 1024
 
 
@@ -52,7 +58,7 @@ def as_lines(move: Move, seam: int = 0, jump: int = 0) -> Lines:
 def suits_lines(move: Move) -> bool:
     """Whether a simplified move turns its source into rows of whole lines, all aligned alike."""
     size = move.itemsize
-    if LANE % size or len(move.loops) < 2 or any(move[3:]):
+    if LANE % size or len(move.loops) < 2 or not move.is_plain:
         return False
     *outer, inner = move.loops
     across = move.loops[source_order(move.loops)[0]]
@@ -81,26 +87,45 @@ def streams_from_registers(move: Move) -> bool:
 def split_into_lines(move: Move, address: int) -> Parts | None:
     """The parts of a move that suits lines, for an output at `address`, if they are worth it."""
     inner, per_line = len(move.loops) - 1, LINE // move.itemsize
-    extent, (_, step) = move.loops[inner]
-    tail, misplaced = divmod((address + move.origin[DST]) % LINE, move.itemsize)
-    if misplaced:
+    extent = move.loops[inner].extent
+    spill, misplaced = divmod((address + move.origin[DST]) % LINE, move.itemsize)
+    if misplaced:  # Elements straddle lines.
         return None
-    if not tail:
+    if not spill:  # The elements that each row has in its last, shared line.
         return Parts(move, [], [])
-    heads, tails = move.narrow(inner, 0, per_line), move.narrow(inner, extent - per_line, extent)
-    last_lines = move.narrow(inner, extent - tail, extent - tail + per_line)
-    seams, run, travelled, least = [], extent * move.itemsize, extent * step, _MIN_RUN
-    across = source_order(move.loops)[0]
-    for at in reversed(range(across, inner)):
-        count, (dst_stride, src_stride) = move.loops[at]
-        if dst_stride != run or run >= _JOINED_RUN:
-            break
-        seams.append(as_lines(last_lines.narrow(at, 0, count - 1), tail, src_stride - travelled))
-        heads, tails = heads.narrow(at, 0, 1), tails.narrow(at, count - 1, count)
-        last_lines, run = last_lines.narrow(at, count - 1, count), run * count
-        travelled += (count - 1) * src_stride
-        if at == across:
-            least = _MIN_RUN_ACROSS_SOURCE
-    if run < least:
+    joined = _joined_loops(move)
+    run = prod([move.loops[at].extent for at in joined]) * extent * move.itemsize
+    if run < (_MIN_RUN_ACROSS_SOURCE if source_order(move.loops)[0] in joined else _MIN_RUN):
         return None
-    return Parts(move.narrow(inner, per_line - tail, extent - tail), seams, [heads, tails])
+    first, last = move.narrow(inner, 0, per_line), move.narrow(inner, extent - per_line, extent)
+    for at in joined:
+        count = move.loops[at].extent
+        first, last = first.narrow(at, 0, 1), last.narrow(at, count - 1, count)
+    middle = move.narrow(inner, per_line - spill, extent - spill)
+    return Parts(middle, list(_seams(move, joined, spill)), [first, last])
+
+
+def _joined_loops(move: Move) -> list[int]:
+    """The loops, innermost first, whose rows follow each other in the output and get seams."""
+    inner, joined = len(move.loops) - 1, []
+    run = move.loops[inner].extent * move.itemsize
+    # Past the source's own innermost loop, a seam would have nothing to make a tile with.
+    for at in reversed(range(source_order(move.loops)[0], inner)):
+        if move.loops[at].strides[DST] != run or run >= _JOINED_RUN:
+            break
+        joined.append(at)
+        run *= move.loops[at].extent
+    return joined
+
+
+def _seams(move: Move, joined: list[int], spill: int) -> Iterator[Lines]:
+    """For each joined loop, the lines in which it steps and the loops inside it start again."""
+    inner = len(move.loops) - 1
+    extent, strides = move.loops[inner]
+    last_lines = move.narrow(inner, extent - spill, extent - spill + LINE // move.itemsize)
+    way_back = extent * strides[SRC]
+    for at in joined:
+        count, strides = move.loops[at]
+        yield as_lines(last_lines.narrow(at, 0, count - 1), spill, strides[SRC] - way_back)
+        last_lines = last_lines.narrow(at, count - 1, count)
+        way_back += (count - 1) * strides[SRC]

@@ -18,7 +18,7 @@ _MIN_ROW_BYTES = 2048
 
 def peelable_loop(move: Move) -> int | None:
     """The position of the loop along the output's rows, if all rows are aligned alike."""
-    if move.nbytes < MIN_BYTES or move.itemsize > LANE or any(move[3:]):
+    if move.nbytes < MIN_BYTES or move.itemsize > LANE or not move.is_plain:
         return None
     run = move.itemsize
     for at, (extent, strides) in reversed(list(enumerate(move.loops))):
@@ -43,5 +43,7 @@ def peel(move: Move, address: int) -> list[Move]:
     if not first or extent < 4 * period:
         return [move]
     stop = extent - (extent - first) % period
-    parts = [(first, stop), (0, period), *[(extent - period, extent)] * (stop < extent)]
+    parts = [(first, stop), (0, period)]
+    if stop < extent:
+        parts.append((extent - period, extent))
     return [simplify(move.narrow(at, *part)) for part in parts]

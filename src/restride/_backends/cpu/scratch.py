@@ -1,5 +1,6 @@
 """A thread's scratch buffer, as a schedule plans it."""
 
+from restride._core.integers import ceil_div, round_up
 from restride._core.moves import Move
 from restride._jit.pool import SCRATCH_BYTES
 
@@ -34,11 +35,11 @@ class Scratch:
         strides, size = [], move.itemsize
         for depth, loop in enumerate(reversed(move.loops)):
             if depth == run_loops and size >= _PADDED_RUN:
-                size = (-(-size // LINE) | 1) * LINE
+                size = (ceil_div(size, LINE) | 1) * LINE
             strides.append(size)
             size *= loop.extent
         origin = SCRATCH + self._used
-        self._used += size + -size % LINE + LINE
+        self._used += round_up(size, LINE) + LINE
         if self._used > SCRATCH_BYTES:
             raise AssertionError(f"a block needs {self._used} bytes of scratch")
         return origin, strides[::-1]

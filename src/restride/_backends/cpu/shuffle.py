@@ -19,13 +19,13 @@ with three channels, it is instead gathered whole from *windows*: lanes loaded a
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from restride._backends.powers import ceil_power_of_two, floor_power_of_two
+from restride._core.integers import ceil_power_of_two, floor_power_of_two
 from restride._core.moves import DST, SRC
 from restride._jit.builder import Builder, Value, vector
 from restride._jit.processor import Processor
 
+from .gather import plan_windows
 from .tile import LANE, Bit, Tile
-from .windows import plan_windows
 
 Row = tuple[int, ...]  # The index on each axis whose stride comes at run time, and else 0.
 Locate = Callable[[Row], Value]

@@ -8,6 +8,7 @@ bytes) over the block. Only the kernel is compiled; all extents and strides are 
 from math import prod
 from typing import NamedTuple, Protocol
 
+from restride._core.integers import ceil_div
 from restride._core.moves import Loop
 from restride._core.view import SLOT
 from restride._jit.processor import Processor
@@ -16,6 +17,14 @@ LINE = 64
 # Two more arrays, in slots below those of the call.
 CONSTANTS = -SLOT
 SCRATCH = -2 * SLOT
+
+
+class Route(NamedTuple):
+    """How a step's bytes travel."""
+
+    vector_bytes: int
+    prefetch: bool  # The source comes from memory.
+    stream: bool  # The output goes to memory, past the cache.
 
 
 class Sweep(NamedTuple):
@@ -30,7 +39,7 @@ class Sweep(NamedTuple):
 
     @property
     def visits(self) -> int:
-        return -(-self.extent // self.step)
+        return ceil_div(self.extent, self.step)
 
     @property
     def last(self) -> int:

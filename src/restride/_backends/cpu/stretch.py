@@ -5,23 +5,43 @@ Such a move has one long loop, and short ones that fit inside a tile. Its schedu
 the long loop's extent and the strides that are not compiled in are replaced.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from restride._core.moves import Move
 from restride._core.view import SLOT
 
-from .schedule import STREAM_BYTES
+from .driver import Code, repack
+from .schedule import fits_cache
 from .steps import Sweep, Task
 from .tile import LANE
 from .tile_kernel import TileKernel
 
 # The block is not evened out again, so its overlap at the edge must be a small part.
 _MIN_BLOCKS = 4
+_MAX_FAMILIES = 256
+
+FAMILIES: dict[Hashable, Code] = {}
 
 
-def family(move: Move) -> Hashable | None:
+def reuse_or(generate: Callable[[], Code], moves: Sequence[Move], shift: int) -> Code:
+    """A relative's code, stretched, or else new code. The caller holds the build lock."""
+    family = _family(moves[0]) if len(moves) == 1 else None
+    if family is None:
+        return generate()
+    if relative := FAMILIES.get((family, shift)):
+        task = _stretched(relative.tasks[0], moves[0])
+        return relative._replace(tasks=[task], words=repack(relative.words, task, shift))
+    code = generate()
+    if len(code.tasks) == 1 and _is_stretchable(moves[0], code.tasks[0]):
+        if len(FAMILIES) >= _MAX_FAMILIES:
+            FAMILIES.clear()
+        FAMILIES[family, shift] = code
+    return code
+
+
+def _family(move: Move) -> Hashable | None:
     """Equal for moves that could share a stretchable task. None for one that cannot have any."""
-    if move.nbytes >= STREAM_BYTES or any(move[3:]):
+    if not fits_cache(move.nbytes) or not move.is_plain:
         return None
     traits: list[Hashable] = [move.itemsize, move.origin]
     for extent, strides in move.loops:
@@ -32,7 +52,7 @@ def family(move: Move) -> Hashable | None:
     return tuple(traits)
 
 
-def is_stretchable(move: Move, task: Task) -> bool:
+def _is_stretchable(move: Move, task: Task) -> bool:
     """Whether the task's only repeats are along the move's only long loop."""
     long_loops = [loop for loop in move.loops if loop.extent > LANE]
     step = task.steps[0]
@@ -46,7 +66,7 @@ def is_stretchable(move: Move, task: Task) -> bool:
     )
 
 
-def stretched(task: Task, move: Move) -> Task:
+def _stretched(task: Task, move: Move) -> Task:
     """A stretchable task, for another move of its family."""
     length = max([loop.extent for loop in move.loops])
     strides = tuple([stride for loop in reversed(move.loops) for stride in loop.strides])

@@ -12,7 +12,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from restride._backends.powers import ceil_power_of_two
+from restride._core.integers import ceil_div, ceil_power_of_two
 from restride._core.moves import DST, SRC, Loop
 
 from .steps import LINE
@@ -154,7 +154,7 @@ def _grow(loops: Sequence[Loop], extents: list[int], order: list[int]) -> Bit | 
     """Doubles the tile along the first loop with room, and gives the new bit."""
     for at in order:
         whole, step = loops[at].extent, extents[at]
-        covered, then_covered = -(-whole // step), 2 * -(-whole // (2 * step))
+        covered, then_covered = ceil_div(whole, step), 2 * ceil_div(whole, 2 * step)
         if 2 * step <= whole and then_covered <= covered * _MAX_ADDED_OVERLAP:
             extents[at] *= 2
             return Bit(at, step)

@@ -69,7 +69,11 @@ class TileKernel(NamedTuple):
                 if self.prefetch:
                     with b.when(nest.enters_line()):
                         here = distances[SRC]
-                        later = coming(here) if self.unresolved[SRC] else src(here + nest.lead())
+                        later = (
+                            coming(here)
+                            if self.unresolved[SRC]
+                            else src(here + nest.prefetch_distance())
+                        )
                         prefetch(later, range(low, high, LINE))
                 body.emit(dst(distances[DST]), src(distances[SRC]))
             if self.prefetch:

@@ -9,7 +9,7 @@ from restride import _disk_cache
 from restride._build_lock import BUILD_LOCK
 from restride._core.errors import DeviceError
 from restride._core.moves import Move
-from restride._core.operands import Arrays
+from restride._core.operands import Arrays, Program
 
 from .dialect import CUDA, KERNEL_NAME, Target
 from .launch import ALIGNED, Launch, alignments_of, explain, launches_of
@@ -100,7 +100,7 @@ extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
 _stream = lru_cache(maxsize=64)(driver.CUstream)
 
 
-class CudaProgram:
+class CudaProgram(Program):
     def __init__(self, moves: Sequence[Move], index: int) -> None:
         self._moves, self._device = moves, _device(index)
         self._context = int(self._device.context)
@@ -114,31 +114,31 @@ class CudaProgram:
         self._variants[alignments] = launches
         return launches
 
-    def run(self, *groups: Arrays) -> None:
+    def run(self, *operands: Arrays) -> None:
         if int(driver.cuCtxGetCurrent()[1]) != self._context:
             _checked(driver.cuCtxPushCurrent(self._device.context))
             try:
-                return self.run(*groups)
+                return self.run(*operands)
             finally:
                 driver.cuCtxPopCurrent()
         # A library without streams (JAX) could free an input or read the result at any time.
-        handle = groups[1].library.stream(groups[1])
+        handle = operands[1].library.stream(operands[1])
         must_wait = handle is None
-        stream = _stream(groups[0].library.stream(groups[0]) or 0 if handle is None else handle)
-        if len(groups) > 2:
-            placed = [given for given in groups[2:] if given.device != "cpu"]
+        stream = _stream(operands[0].library.stream(operands[0]) or 0 if handle is None else handle)
+        if len(operands) > 2:
+            placed = [given for given in operands[2:] if given.device != "cpu"]
             must_wait |= any(given.library.stream(given) is None for given in placed)
-            groups = (
-                *groups[:2],
-                *(self._uploaded(given, groups[1], stream) for given in groups[2:]),
+            operands = (
+                *operands[:2],
+                *(self._uploaded(given, operands[1], stream) for given in operands[2:]),
             )
-        alignments = alignments_of(groups)
-        addresses = [address for group in groups for address in group.addresses]
-        for function, slots, blocks, threads, numbers in self._variants.get(
+        alignments = alignments_of(operands)
+        addresses = [address for given in operands for address in given.addresses]
+        for function, slots, groups, threads, numbers in self._variants.get(
             alignments
         ) or self.prepare(alignments):
             words = array("q", [0, *[addresses[slot] for slot in slots]]) + numbers
-            _launch(function, blocks, threads, stream, words)
+            _launch(function, groups, threads, stream, words)
         if must_wait:
             _checked(driver.cuStreamSynchronize(stream))
         return None

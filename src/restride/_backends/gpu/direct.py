@@ -9,6 +9,7 @@ from math import gcd, prod
 
 import numpy as np
 
+from restride._core.integers import ceil_div
 from restride._core.moves import DST, SRC, Loop
 
 from .dialect import Target
@@ -63,7 +64,9 @@ def direct_kernel(work: Work, target: Target) -> Kernel:
         with source.block(f"if ({number} < {total})"):
             address = source.address(DST, columns)
             source.store(address, reader.convert(words, columns), chunk_bytes, alignment=width)
-    return source.finish(-(-chunks // per_group), f"direct, {min(width, chunk_bytes)}-byte stores")
+    return source.finish(
+        ceil_div(chunks, per_group), f"direct, {min(width, chunk_bytes)}-byte stores"
+    )
 
 
 class _Reader:
@@ -96,7 +99,7 @@ class _Reader:
 
     def read(self, columns: list[str]) -> Words:
         if self._move.is_fill:
-            return self._fill[: -(-self._count * self._size // 4)]
+            return self._fill[: ceil_div(self._count * self._size, 4)]
         if self._move.terms:
             return self._sum(columns)
         loads = [self._load(self._at(columns, at)) for at in range(0, self._count, self._per_load)]
@@ -124,7 +127,8 @@ class _Reader:
         """A term that is out of range adds +0, which changes no sum that began at +0."""
         source, terms = self._source, self._move.terms
         totals = [
-            [source.let("u32", "0") for _ in range(-(-self._size // 4))] for _ in range(self._count)
+            [source.let("u32", "0") for _ in range(ceil_div(self._size, 4))]
+            for _ in range(self._count)
         ]
         unrolled = prod(term.extent for term in terms) <= _MAX_UNROLLED_TERMS
         with ExitStack() as loops:

@@ -43,9 +43,9 @@ def launches_of(kernel: Kernel, code: Code) -> list[Launch[Code]]:
     ]
 
 
-def alignments_of(groups: Sequence[Arrays]) -> Alignments:
+def alignments_of(operands: Sequence[Arrays]) -> Alignments:
     """Code depends on how the arrays are aligned, which a layout does not say."""
-    return tuple([gcd(VECTOR, *group.addresses) for group in groups])
+    return tuple([gcd(VECTOR, *given.addresses) for given in operands])
 
 
 ALIGNED = (VECTOR, VECTOR)  # A plan's arrays as their libraries allocate them.

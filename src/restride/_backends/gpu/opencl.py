@@ -13,7 +13,7 @@ import pyopencl.array
 from restride._build_lock import BUILD_LOCK
 from restride._core.errors import DeviceError, ValidationError
 from restride._core.moves import Move
-from restride._core.operands import Arrays
+from restride._core.operands import Arrays, Program
 
 from .dialect import KERNEL_NAME, OPENCL, Target
 from .launch import Launch, alignments_of, explain, launches_of
@@ -82,7 +82,7 @@ def _upload(context: Any, values: bytes) -> Any:
 _upload_once = lru_cache(maxsize=64)(_upload)
 
 
-class OpenClProgram:
+class OpenClProgram(Program):
     def __init__(self, moves: Sequence[Move], device: Any) -> None:
         self._moves, self._device = moves, device
         self._variants: dict[tuple[Any, Alignments], list[Launch[Any]]] = {}
@@ -103,14 +103,14 @@ class OpenClProgram:
             launches += launches_of(kernel, code)
         return launches
 
-    def run(self, *groups: Arrays) -> None:
+    def run(self, *operands: Arrays) -> None:
         if not self._moves:
             return
-        queue = groups[1].library.stream(groups[1])
-        groups = (*groups[:2], *(_uploaded(given, queue) for given in groups[2:]))
-        arrays = [item for group in groups for item in group.items]
+        queue = operands[1].library.stream(operands[1])
+        operands = (*operands[:2], *(_uploaded(given, queue) for given in operands[2:]))
+        arrays = [item for given in operands for item in given.items]
         present = [item for item in arrays if item is not None]
-        key = (queue.context, alignments_of(groups))
+        key = (queue.context, alignments_of(operands))
         if any(item.context != key[0] for item in present):
             raise ValidationError("the arrays are in several OpenCL contexts, expected one")
         try:
@@ -121,7 +121,7 @@ class OpenClProgram:
                 with BUILD_LOCK:
                     launches = self._variants[key] = self._launches(*key, target_for(self._device))
             events = [event for item in present for event in item.events]
-            for code, slots, blocks, threads, numbers in launches:
+            for code, slots, groups, threads, numbers in launches:
                 # An array that a window leaves out is not read, so any buffer can stand for it.
                 used = [present[0] if arrays[slot] is None else arrays[slot] for slot in slots]
                 with _launching:
@@ -130,7 +130,7 @@ class OpenClProgram:
                         code.set_arg(at, item.base_data)
                     events = [
                         cl.enqueue_nd_range_kernel(
-                            queue, code, (blocks * threads,), (threads,), None, events
+                            queue, code, (groups * threads,), (threads,), None, events
                         )
                     ]
         except cl.MemoryError as error:
@@ -138,7 +138,7 @@ class OpenClProgram:
         except cl.Error as error:
             raise DeviceError(f"the OpenCL device has failed: {error}") from error
         queue.flush()  # Another queue may wait for the event only once it has been submitted.
-        for result in groups[0].items:
+        for result in operands[0].items:
             # The event follows all that the array had; `add_event` would make the host wait.
             result.events[:] = events
 

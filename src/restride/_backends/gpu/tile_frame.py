@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from math import prod
 
+from restride._core.integers import ceil_div
+
 from .source import Odometer, Source, moved
 from .tile_layout import TileLayout
 from .work import VECTOR
@@ -20,11 +22,11 @@ class TileFrame:
         self.source, self.layout = source, layout
         loops, extents = source.work.move.loops, layout.extents
         self.strides = [source.strides(loop) for loop in loops]
-        source.line(f"SHARED uint4 vectors[{-(-layout.shared_bytes // VECTOR)}];")
+        source.line(f"SHARED uint4 vectors[{ceil_div(layout.shared_bytes, VECTOR)}];")
         source.line("LOCAL u8 *tile = (LOCAL u8 *)vectors;")
 
         swept = [at for at, loop in enumerate(loops) if extents[at] < loop.extent]
-        visits = [-(-(loops[at].extent - extents[at]) // layout.steps[at]) + 1 for at in swept]
+        visits = [ceil_div(loops[at].extent - extents[at], layout.steps[at]) + 1 for at in swept]
         self.groups = prod(visits)
         kind = source.counter_type(self.groups)
         group = source.let(kind, f"({kind})a.first + GROUP")
@@ -74,7 +76,7 @@ class TileFrame:
     def each(self, count: int, unroll: int, first: str = "0") -> Iterator[tuple[str, str]]:
         """Shares `count` items among the threads. Gives the turn and the item's number."""
         source = self.source
-        with source.loop(-(-count // source.threads), unroll) as turn:
+        with source.loop(ceil_div(count, source.threads), unroll) as turn:
             yield turn, source.let("u32", f"{first} + {turn} * {source.threads} + thread")
 
     def within(self, item: str, count: int, granule: int = 0) -> AbstractContextManager[None]:
@@ -86,7 +88,7 @@ class TileFrame:
 def _quotient(number: str, divisor: int, limit: int) -> str:
     """For numbers under `limit`. The compiler knows no limit, and so divides in more steps."""
     shift = (limit * divisor).bit_length()
-    factor = -(-(1 << shift) // divisor)
+    factor = ceil_div(1 << shift, divisor)
     if divisor.bit_count() == 1 or factor * limit >= 1 << 32:
         return f"(({number}) / {divisor})"
     return f"(({number}) * {factor}u >> {shift})"

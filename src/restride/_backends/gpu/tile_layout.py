@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restride._backends.blocking import source_order
+from restride._core.integers import ceil_div, round_up
 from restride._core.moves import DST, SRC, Loop
 
 from .work import ARRAY, VECTOR, Work, alignment_of
@@ -67,7 +68,7 @@ class TileLayout:
         by_dst = list(reversed(range(len(loops))))
         self.dst = _side(work, extents, steps, DST, by_dst, move.origin[DST])
         if self.dst.shifted and extents[outer := self.dst.run[0]] < loops[outer].extent:
-            overlap = -(-SECTOR // loops[outer].strides[DST])
+            overlap = ceil_div(SECTOR, loops[outer].strides[DST])
             extents[outer] = min(extents[outer] + overlap, loops[outer].extent)
             if extents[outer] == loops[outer].extent:
                 steps[outer] = extents[outer]
@@ -84,7 +85,7 @@ class TileLayout:
         self.src_shift = sum((extents[at] - 1) * loops[at].strides[SRC] for at in reversed_run)
         self.src = src = _side(work, extents, steps, SRC, by_src, move.origin[SRC] + self.src_shift)
 
-        self.pitch = src.run_bytes + -src.run_bytes % src.width
+        self.pitch = round_up(src.run_bytes, src.width)
         self.strides = [0] * len(loops)
         for at in src.run:
             self.strides[at] = loops[at].strides[SRC]

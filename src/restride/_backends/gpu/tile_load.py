@@ -1,5 +1,6 @@
 """Loads a tile into shared memory, all of a thread's loads before its first store."""
 
+from restride._core.integers import ceil_div
 from restride._core.moves import SRC
 
 from .source import TYPES, words_of
@@ -44,11 +45,11 @@ def load_tile(frame: TileFrame) -> None:
 
 def _load(frame: TileFrame, width: int, most_in_flight: int, shifted: bool = False) -> None:
     source, layout, side = frame.source, frame.layout, frame.layout.src
-    per_row = -(-side.run_bytes // width)
+    per_row = ceil_div(side.run_bytes, width)
     chunks = side.row_count * per_row
-    turns = -(-chunks // source.threads)
-    batches = -(-turns // most_in_flight)
-    in_flight = -(-turns // batches)
+    turns = ceil_div(chunks, source.threads)
+    batches = ceil_div(turns, most_in_flight)
+    in_flight = ceil_div(turns, batches)
     per_batch, kind = in_flight * source.threads, TYPES[width]
     with source.loop(batches, 1) as batch:
         first = f"{batch} * {per_batch}"

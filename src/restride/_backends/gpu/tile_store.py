@@ -7,6 +7,7 @@ a part of one. Tiles overlap by a sector, so only the ends of the view's own row
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from restride._core.integers import ceil_div
 from restride._core.moves import DST
 
 from .elements import converted
@@ -39,7 +40,7 @@ class TileStore:
         self._per_row = side.run_bytes // side.width
         if side.shifted:
             own_bytes = side.run_bytes // layout.extents[side.run[0]] * layout.steps[side.run[0]]
-            self._sectors = min(-(-own_bytes // SECTOR), side.run_bytes // SECTOR)
+            self._sectors = min(ceil_div(own_bytes, SECTOR), side.run_bytes // SECTOR)
             self._per_row = self._sectors * SECTOR // VECTOR
         self._pattern = layout.chunk_pattern()
         lanes = SEGMENT_BYTES // side.width
@@ -157,7 +158,7 @@ class TileStore:
         frame, source, side = self._frame, self._source, self._layout.dst
         is_first, is_last = frame.ends.get(side.run[0], ("1", "1"))
         count, before = self._per_chunk, SECTOR // VECTOR
-        after = max(before, -(-(self._length - self._sectors * self._per_sector) // count))
+        after = max(before, ceil_div(self._length - self._sectors * self._per_sector, count))
         items = side.row_count * (before + after)
         with (
             source.block(f"if (({is_first}) | ({is_last}))"),

@@ -97,5 +97,5 @@ def _in_units(move: Move, unit: int) -> Iterator[Move]:
             )
             yield piece._replace(fill=fill[at * unit :][:unit])
     else:
-        inner = [Loop(count, strides)] * (count > 1)
+        inner = [Loop(count, strides)] if count > 1 else []
         yield move._replace(loops=(*move.loops, *inner), itemsize=unit, fill=fill and fill[:unit])

@@ -23,7 +23,8 @@ def plan_windows(wanted: Sequence[Byte], row_start: int, row_end: int) -> Window
     )
     following = [[(row, at + n * LANE) for row, at in first] for n in range(len(lanes))]
     apart = [_cover(lane, row_end) for lane in lanes]
-    choices = [shared, *[following] * all(at >= row_start for _, at in first), apart]
+    can_follow = all(at >= row_start for _, at in first)
+    choices = [shared, following, apart] if can_follow else [shared, apart]
     covers = min(choices, key=lambda covers: max(map(len, covers)))
     windows = [
         [cover[min(n, len(cover) - 1)] for cover in covers] for n in range(max(map(len, covers)))

@@ -1,0 +1,17 @@
+"""Rounding of whole numbers."""
+
+
+def ceil_div(number: int, divisor: int) -> int:
+    return -(-number // divisor)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return number + -number % multiple
+
+
+def floor_power_of_two(number: int) -> int:
+    return 1 << number.bit_length() - 1
+
+
+def ceil_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()
