@@ -7,13 +7,15 @@ import pytest
 
 import restride as rs
 from restride._backends.cpu import lines, schedule
+from restride._jit.processor import Processor
 from tests.conftest import forget_recipes
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced
 
 
-@pytest.fixture(autouse=True)
-def small_arrays_stream(monkeypatch):
+@pytest.fixture(autouse=True, params=["intel", "other"])
+def small_arrays_stream(request, monkeypatch):
+    monkeypatch.setattr(Processor, "is_intel", request.param == "intel")
     monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
     monkeypatch.setattr(lines, "_MIN_RUN_ACROSS_SOURCE", 0)
     forget_recipes()

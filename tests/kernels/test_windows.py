@@ -62,3 +62,9 @@ def test_stack_one_input_at_a_time(device):
     assert_same(device.get(out), np.stack(x, 1))
     with pytest.raises(rs.ValidationError, match=r"x\[0\] is None"):
         plan.run(only, out=out)
+
+
+def test_a_window_over_inputs_that_are_empty():
+    x = [np.zeros(0, "u1"), np.zeros(0, "u1"), np.array([14], "u1")]
+    plan = rs.kernels.Concat().configure([rs.TensorInfo.of(item) for item in x])
+    assert plan.run(x, out=np.zeros(1, "u1"), window=plan.window).tolist() == [14]

@@ -5,12 +5,17 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import restride as rs
+from restride._core import arguments
+from restride._ops import operation
+from restride._runtime.apply import apply
+from tests.support.arrays import random_array
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -18,8 +23,8 @@ PAGES = [
 ]
 
 
-def output_of(*arguments):
-    return subprocess.check_output([sys.executable, *arguments], cwd=ROOT, text=True)
+def output_of(*words):
+    return subprocess.check_output([sys.executable, *words], cwd=ROOT, text=True)
 
 
 def test_the_demo_checks_all_five_kernels():
@@ -55,3 +60,15 @@ def test_the_manual(page):
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert attempted
     assert not failed
+
+
+def test_the_operation_that_the_architecture_page_adds(device):
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
+    )
+    names = vars(operation) | vars(arguments)
+    exec(code, names)
+    x = random_array((70, 90), "u2")
+    for shift in (0, -7):
+        roll = partial(apply, "roll", names["Roll"], (shift, 1), out=None)
+        device.check(roll, x, np.roll(x, shift, 1))

@@ -75,7 +75,7 @@ def test_an_instruction_set_that_the_host_lacks_is_refused():
 
 
 def kernels_for(moves, target):
-    tasks = schedule.schedule(moves, target.isa.vector_bytes, 0).tasks
+    tasks = schedule.schedule(moves, target, 0).tasks
     return list(dict.fromkeys(step.kernel for task in tasks for step in task.steps))
 
 

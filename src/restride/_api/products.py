@@ -1,10 +1,8 @@
 """Products on the packed layouts: float32, on the CPU."""
 
-from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
-from math import prod
-from typing import Any, Literal, Self, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 
@@ -13,42 +11,21 @@ from restride._build_lock import BUILD_LOCK
 from restride._core.arguments import Integers, as_integer, require_allocatable, require_rank
 from restride._core.errors import Naming, mismatch
 from restride._core.operands import Arrays
-from restride._core.overlap import as_numpy
-from restride._core.view import NDArray, Shape, View
+from restride._core.view import Shape
+from restride._gemm.operands import (
+    FLOAT32,
+    PackedFilters,
+    PackedMatrix,
+    bias_for,
+    broadcast,
+    opened,
+    operand,
+    write,
+)
 from restride._ops.geometry import Geometry, Padding
 from restride._ops.im2col import is_channels_last
-from restride._ops.transpose import Copy
-from restride._runtime.call import call
-from restride._runtime.recipe import require_fit
-from restride._runtime.target import describe_target, meets
 
 from .entry import entry
-
-_FLOAT32 = np.dtype(np.float32)
-
-
-class _Packed:
-    """Panels for this process's instruction set. They are not a storage format."""
-
-    def __init__(self, shape: Shape, panels: NDArray, groups: int = 1) -> None:
-        self.shape, self._panels, self._groups = shape, panels, groups
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.shape}>"
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def __reduce__(self) -> Any:
-        raise TypeError("packed weights suit one processor and cannot be stored; pack them again")
-
-
-class PackedMatrix(_Packed):
-    """What `pack` gives."""
-
-
-class PackedFilters(_Packed):
-    """What `pack_filters` gives."""
 
 
 @cache
@@ -65,7 +42,7 @@ def pack(b: Any) -> PackedMatrix:
     [[3.0], [3.0]]
     """
     with Naming("pack"):
-        matrix = _opened(_operand(b, "b"))
+        matrix = opened(operand(b, "b"))
         require_rank(matrix.shape, 1, "b")
         panels = _gemm("matmul").pack_columns(matrix if matrix.ndim > 1 else matrix[:, None])
         return PackedMatrix(matrix.shape, panels)
@@ -81,8 +58,8 @@ def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
     """
     with Naming("matmul"):
         is_packed = isinstance(b, PackedMatrix)
-        inputs = [_operand(a, "a"), _operand(b._panels if is_packed else b, "b")]
-        left, right = map(_opened, inputs)
+        inputs = [operand(a, "a"), operand(b._panels if is_packed else b, "b")]
+        left, right = map(opened, inputs)
         b_shape = b.shape if is_packed else right.shape
         require_rank(left.shape, 1, "a")
         require_rank(b_shape, 1, "b")
@@ -96,8 +73,8 @@ def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
             raise mismatch("the shape of b", b_shape, f"a batch that fits {left.shape}") from None
         rows, columns = left.shape[-2:-1], b_shape[1:][-1:]
         shape = (*batch, *rows, *columns)
-        require_allocatable(shape, _FLOAT32, "the result")
-        addend = _bias(bias, shape, inputs)
+        require_allocatable(shape, FLOAT32, "the result")
+        addend = bias_for(bias, shape, inputs)
         # Vectors and a missing batch get an axis of their own.
         full = (None, ..., *[slice(None) if side else None for side in (rows, columns)])
 
@@ -106,10 +83,10 @@ def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
                 left if rows else left[None],
                 right if columns or is_packed else right[:, None],
             )
-            operands = [_broadcast(m, (1, *batch, *m.shape[-2:])) for m in matrices]
-            _gemm("matmul").matmul(*operands, is_packed, addend[full], _opened(result)[full])
+            operands = [broadcast(m, (1, *batch, *m.shape[-2:])) for m in matrices]
+            _gemm("matmul").matmul(*operands, is_packed, addend[full], opened(result)[full])
 
-        return _write(compute, shape, inputs, out)
+        return write(compute, shape, inputs, out)
 
 
 @entry
@@ -124,7 +101,7 @@ def pack_filters(weight: Any, groups: SupportsIndex = 1) -> PackedFilters:
 
 
 def _pack_filters(weight: Any, groups: int) -> PackedFilters:
-    filters = _opened(_operand(weight, "weight"))
+    filters = opened(operand(weight, "weight"))
     if filters.ndim != 4 or filters.shape[0] % groups or 0 in filters.shape[2:]:
         raise mismatch("the shape of weight", filters.shape, f"(a multiple of {groups}, I, H, W)")
     return PackedFilters(filters.shape, _gemm("convolution").pack_filters(filters, groups), groups)
@@ -150,7 +127,7 @@ def conv2d(
     (1, 4, 4, 4)
     """
     with Naming("conv2d"):
-        inputs, groups = [_operand(x, "x")], as_integer(groups, "groups", 1)
+        inputs, groups = [operand(x, "x")], as_integer(groups, "groups", 1)
         to_nhwc = (0, 1, 2, 3) if is_channels_last(layout) else (0, 2, 3, 1)
         filters = weight if isinstance(weight, PackedFilters) else _pack_filters(weight, groups)
         if groups not in (1, filters._groups):
@@ -163,9 +140,9 @@ def conv2d(
         geometry = Geometry.parse(filters.shape[2:], stride, padding, dilation)
         extents = (images.shape[0], *_positions(geometry, images.shape[1:3]), outputs)
         shape = tuple([extents[to_nhwc.index(axis)] for axis in range(4)])
-        require_allocatable(shape, _FLOAT32, "the result")
+        require_allocatable(shape, FLOAT32, "the result")
         panels, addend = (
-            describe(array, "") for array in (filters._panels, _bias(bias, (outputs,), inputs))
+            describe(array, "") for array in (filters._panels, bias_for(bias, (outputs,), inputs))
         )
 
         def compute(result: Arrays) -> None:
@@ -173,64 +150,9 @@ def conv2d(
             addresses = [given.addresses[0] for given in (inputs[0], panels, addend, result)]
             _gemm("convolution").convolve(views, addresses, geometry)
 
-        return _write(compute, shape, inputs, out)
+        return write(compute, shape, inputs, out)
 
 
 @lru_cache(maxsize=256)
 def _positions(geometry: Geometry, spatial: Shape) -> Shape:
     return tuple(slide.positions for slide in geometry.over(spatial))
-
-
-def _operand(value: Any, name: str) -> Arrays:
-    given = describe(value, name)
-    if given.device != "cpu":
-        expected = "cpu; on a GPU, use im2col, your library's matmul and col2im"
-        raise mismatch(f"the device of {name}", given.device, expected)
-    if given.views[0].dtype != _FLOAT32:
-        raise mismatch(f"the dtype of {name}", given.views[0].dtype, "float32")
-    return given
-
-
-def _opened(given: Arrays) -> NDArray:
-    """A NumPy view, valid while the caller holds the array."""
-    array = given.items[0]
-    if type(array) is np.ndarray:
-        return array
-    return as_numpy(given.views[0], given.addresses[0], owner=array).view(_FLOAT32)
-
-
-def _broadcast(array: NDArray, shape: Shape) -> NDArray:
-    if array.size == prod(shape) and shape[len(shape) - array.ndim :] == array.shape:
-        return array.reshape(shape)  # The same view, ten times sooner.
-    return np.broadcast_to(array, shape)
-
-
-def _bias(bias: Any, shape: Shape, inputs: list[Arrays]) -> NDArray:
-    """The bias with the given shape. It joins the inputs, which `out` must not overlap."""
-    if bias is None:  # A real row of zeros lets the microkernel load whole vectors.
-        return _broadcast(np.zeros(shape[-1:], _FLOAT32), shape)
-    inputs.append(_operand(bias, "bias"))
-    try:
-        return _broadcast(_opened(inputs[-1]), shape)
-    except ValueError:
-        given = inputs[-1].views[0].shape
-        raise mismatch("the shape of bias", given, f"one that broadcasts to {shape}") from None
-
-
-def _write(
-    compute: Callable[[Arrays], None], shape: Shape, inputs: Sequence[Arrays], out: Any
-) -> Any:
-    target = None if out is None else describe_target(out, "cpu")
-    if target is not None:
-        require_fit(target.views[0], shape, _FLOAT32, "out")
-        target.library.written(target.items[0])
-    first = inputs[0]
-    if target is None or any(meets(given, target) for given in inputs):
-        result = first.library.allocate(View.dense(shape, _FLOAT32), first)
-    else:
-        result = target
-    if 0 not in shape:
-        compute(result)
-    if target is None:
-        return first.library.deliver(result, first)
-    return out if result is target else call(Copy(), result, out)

@@ -4,7 +4,7 @@ from typing import Any
 
 import cupy
 
-from restride._core.operands import Arrays, Library, one_array
+from restride._core.operands import Arrays, Glance, Library, glance_at, one_array
 from restride._core.view import Room, View
 
 
@@ -13,6 +13,12 @@ class _CuPy(Library):
         memory = array.data
         device = f"cuda:{memory.device_id}"
         return one_array(array, memory.ptr, array.shape, array.strides, array.dtype, device, self)
+
+    def glance(self, array: Any, output: bool) -> Glance | None:
+        memory = array.data
+        device = f"cuda:{memory.device_id}"
+        layout = array.shape, array.strides, array.dtype, device
+        return glance_at(array, memory.ptr, layout, device, self)
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         offset, nbytes = room or view.room()

@@ -3,7 +3,7 @@
 import ctypes
 import numbers
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from restride._core.arguments import MAX_RANK
 from restride._core.errors import NotAnArrayError, ValidationError, mismatch
-from restride._core.operands import Arrays, HostLibrary, one_array
+from restride._core.operands import Arrays, Glance, Library, glance_at, one_array
 from restride._core.view import NDArray, Room, View, dense_strides
 
 _HUGE_PAGE = 2 << 20
@@ -38,7 +38,7 @@ def aligned_bytes(count: int) -> NDArray:
     return memory[start : start + count]
 
 
-class _NumPy(HostLibrary):
+class _NumPy(Library):
     def describe(self, array: Any, name: str, output: bool) -> Arrays:
         if type(array) is not np.ndarray:
             array = _as_plain_array(array, name, must_share=output)
@@ -47,25 +47,21 @@ class _NumPy(HostLibrary):
         address = address_of(array)
         return one_array(array, address, array.shape, array.strides, array.dtype, "cpu", self)
 
-    def glance(self, array: Any, output: bool) -> tuple[Hashable, int] | None:
+    def glance(self, array: Any, output: bool) -> Glance | None:
         if type(array) is not np.ndarray or (output and not array.flags.writeable):
             return None
         dtype = array.dtype  # Equal ones may differ in their metadata, or as long and long long.
         variant = id(dtype) if dtype.metadata or dtype.names else dtype.char
         layout = array.shape, array.strides, dtype, variant
-        return layout, _word_at(id(array) + _DATA_OFFSET).value
+        return glance_at(array, _word_at(id(array) + _DATA_OFFSET).value, layout, "cpu", self)
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
-        array, address = self.allocate_on_host(view, room)
-        return Arrays((array,), (address,), (view,), "cpu", self)
-
-    def allocate_on_host(self, view: View, room: Room | None = None) -> tuple[NDArray, int]:
         shape, strides, dtype, _ = view
         if room := _aligned_room(view, room):
             array = np.ndarray(shape, dtype, aligned_bytes(room[1]), room[0], strides)
         else:
             array = np.empty(shape, dtype)
-        return array, address_of(array)
+        return Arrays((array,), (address_of(array),), (view,), "cpu", self)
 
 
 @lru_cache(maxsize=256)

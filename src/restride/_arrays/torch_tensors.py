@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-from collections.abc import Hashable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 
 from restride._core.arguments import as_dtype
 from restride._core.errors import ValidationError, mismatch
-from restride._core.operands import Arrays, HostLibrary, one_array
+from restride._core.operands import Arrays, Glance, Library, glance_at, one_array
 from restride._core.view import DType, Room, View
 
 from .numpy_arrays import HUGE_OUTPUT
@@ -89,7 +88,7 @@ def _new_tensor(view: View, device: str, room: Room | None) -> torch.Tensor:
     return tensor
 
 
-class _Torch(HostLibrary):
+class _Torch(Library):
     def describe(self, tensor: torch.Tensor, name: str, output: bool) -> Arrays:
         if is_recording():
             expected = "a real run; a trace records only differentiable functions, without out"
@@ -123,24 +122,24 @@ class _Torch(HostLibrary):
             raise mismatch(name, "a tensor without memory of its own", "a plain one")
         return one_array(tensor, address, tuple(tensor.shape), strides, dtype, device, self)
 
-    def glance(self, tensor: Any, output: bool) -> tuple[Hashable, int] | None:
-        if type(tensor) is not torch.Tensor or not tensor.is_cpu or tensor.requires_grad:
+    def glance(self, tensor: Any, output: bool) -> Glance | None:
+        if type(tensor) is not torch.Tensor or tensor.requires_grad:
             return None
         if tensor.is_conj() or tensor.is_neg() or forward_ad._current_level >= 0 or is_recording():
             return None
         try:
-            layout, address = (tensor.dtype, tensor.shape, tensor.stride()), tensor.data_ptr()
-        except RuntimeError:  # It is sparse, nested or otherwise not plain.
+            device = "cpu" if tensor.is_cpu else _device_name(tensor.device)
+            layout, address = (
+                (tensor.dtype, tensor.shape, tensor.stride(), device),
+                tensor.data_ptr(),
+            )
+        except (RuntimeError, ValidationError):  # It is sparse, nested or otherwise not plain.
             return None
-        return (layout, address) if address else None
+        return glance_at(tensor, address, layout, device, self) if address else None
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         tensor = _new_tensor(view, like.device, room)
         return Arrays((tensor,), (tensor.data_ptr(),), (view,), like.device, self)
-
-    def allocate_on_host(self, view: View) -> tuple[Any, int]:
-        tensor = _new_tensor(view, "cpu", None)
-        return tensor, tensor.data_ptr()
 
     def stream(self, arrays: Arrays) -> Any:
         return _current_stream(int(arrays.device[5:]))

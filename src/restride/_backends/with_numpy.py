@@ -8,7 +8,7 @@ import numpy as np
 from restride._core.bounds import resolve_limits
 from restride._core.conversion import Conversion, Formula
 from restride._core.moves import DST, PARAMETERS, SRC, Move, Unravel, advance, describe
-from restride._core.operands import Arrays, HostProgram
+from restride._core.operands import Arrays, Program
 from restride._core.overlap import as_numpy
 from restride._core.simplify import simplify
 from restride._core.view import DType, NDArray, View, split_address
@@ -16,7 +16,7 @@ from restride._core.view import DType, NDArray, View, split_address
 _CHUNK_ELEMENTS = 1 << 16
 
 
-class NumpyProgram(HostProgram):
+class NumpyProgram(Program):
     def __init__(self, moves: Sequence[Move]) -> None:
         boxes = [simplify(box) for move in moves for box in resolve_limits(move)]
         self._moves = [part for box in boxes for part in _one_array_each(box)]
@@ -25,10 +25,7 @@ class NumpyProgram(HostProgram):
         pass
 
     def run(self, *operands: Arrays) -> None:
-        self.run_at(*[arrays.addresses for arrays in operands])
-
-    def run_at(self, *operands: Sequence[int]) -> None:
-        addresses = [address for some in operands for address in some]
+        addresses = [address for arrays in operands for address in arrays.addresses]
         with np.errstate(all="ignore"):
             for move in self._moves:
                 for chunk in _chunks(move):

@@ -43,7 +43,8 @@ def _cuts(move: Move, position: int, column: int, low: int, high: int) -> list[r
 
 def clip(moves: Sequence[Move], column: int, low: int, high: int) -> list[Move]:
     """The parts of the moves where `low <= column < high`."""
-    return [box for move in moves for inside, box in partition(move, column, low, high) if inside]
+    boxes = (box for move in moves if move.nbytes for box in partition(move, column, low, high))
+    return [box for inside, box in boxes if inside]
 
 
 def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) -> list[Move]:

@@ -30,17 +30,9 @@ class Library(ABC):
         """Tells the library that a caller's array has changed."""
         return
 
-
-class HostLibrary(Library):
-    """One that can tell quickly that an array is like an earlier one."""
-
-    @abstractmethod
-    def glance(self, array: Any, output: bool) -> tuple[Hashable, int] | None:
-        """All that `describe` would look at, and the address, of a plain array on the host."""
-
-    @abstractmethod
-    def allocate_on_host(self, view: View) -> tuple[Any, int]:
-        """A new array and its address."""
+    def glance(self, array: Any, output: bool) -> "Glance | None":
+        """A quick `describe` of a plain array. None sends the call the whole way."""
+        return None
 
 
 class Arrays(NamedTuple):
@@ -56,7 +48,16 @@ class Arrays(NamedTuple):
     library: Library
 
 
+class Glance(NamedTuple):
+    layout: Hashable  # All that `describe` would look at.
+    arrays: Arrays  # It has no views.
+
+
 _new = tuple.__new__
+
+
+def glance_at(array: Any, address: int, layout: Hashable, device: str, library: Library) -> Glance:
+    return _new(Glance, (layout, _new(Arrays, ((array,), (address,), (), device, library))))
 
 
 def one_array(
@@ -86,9 +87,3 @@ class Program(ABC):
 
     @abstractmethod
     def explain(self, assembly: bool) -> str: ...
-
-
-class HostProgram(Program):
-    @abstractmethod
-    def run_at(self, *operands: Sequence[int]) -> None:
-        """`run`, given only the addresses."""

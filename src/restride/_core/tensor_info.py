@@ -55,7 +55,7 @@ class Quantization:
 def _as_scales(value: Any) -> tuple[float, ...]:
     try:
         scales = np.asarray(value)
-        numbers = tuple(map(float, scales.real.flat))
+        numbers = tuple(map(float, np.ravel(scales.real)))
         valid = scales.ndim <= 1 and scales.dtype.kind not in "SUOc" and all(map(isfinite, numbers))
     except (TypeError, ValueError, OverflowError):
         valid = False

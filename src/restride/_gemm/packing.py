@@ -3,14 +3,13 @@
 import threading
 from collections.abc import Callable, Sequence
 from math import prod
-from typing import cast
 
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._arrays.numpy_arrays import aligned_bytes
+from restride._arrays.numpy_arrays import NUMPY, aligned_bytes
 from restride._core.integers import ceil_div
-from restride._core.operands import HostProgram
+from restride._core.operands import Arrays
 from restride._core.view import NDArray, Shape, View, split_address
 from restride._ops.operation import Operation
 from restride._runtime.call import call
@@ -55,10 +54,11 @@ def move_stage(op: Operation, src: View, dst: View) -> Stage:
     src, dst = src._replace(origin=0), dst._replace(origin=0)
     key = (Stage, op.key(), src, dst)
     recipe = RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))
-    program = cast(HostProgram, recipe.program)
 
     def run(bases: Sequence[int]) -> None:
-        program.run_at(*[(bases[slot] + at,) for slot, at in places])
+        recipe.program.run(
+            *[Arrays((), (bases[slot] + at,), (), "cpu", NUMPY) for slot, at in places]
+        )
 
     return run
 

@@ -42,6 +42,12 @@ class Processor(NamedTuple):
     def is_x86(self) -> bool:
         return self.isa.architecture == "x86_64"
 
+    @property
+    def is_intel(self) -> bool:
+        return self.is_x86 and not self.model.startswith(
+            ("znver", "bdver", "btver", "x86-64", "generic")
+        )
+
     @staticmethod
     def generic(isa: InstructionSet, triple: str = "") -> "Processor":
         """The least processor that has `isa`."""

@@ -25,7 +25,7 @@ def apply(
     """The public function `name`: the operation `kind(*arguments)` on `x`."""
     seen = glance(x, out)
     request = seen and request_for(kind, arguments, dtype)
-    if seen and request and (result := repeat(request, seen, out)) is not None:
+    if seen and request and (result := repeat(request, seen)) is not None:
         return result
     with Naming(name):
         result, recipe = call_for_recipe(kind(*arguments), read(x, x_name), out, dtype)

@@ -3,10 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
-from importlib import import_module
-from types import ModuleType
-from typing import cast
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.arguments import shown
@@ -16,14 +12,13 @@ from restride._core.operands import Program
 from restride._opencl_devices import all_devices
 
 
-@cache
-def _backend(name: str) -> ModuleType:
-    return import_module(f"restride._backends.{name}")
-
-
 def _count(kind: str) -> int:
     with BUILD_LOCK:
-        return len(all_devices()) if kind == "opencl" else int(_backend("gpu.cuda").device_count())
+        if kind == "opencl":
+            return len(all_devices())
+        from restride._backends.gpu.cuda import device_count
+
+        return device_count()
 
 
 def devices() -> list[str]:
@@ -58,9 +53,13 @@ def compile_moves(
     kind, _, index = device.partition(":")
     with BUILD_LOCK:
         if kind == "cpu":
-            program = _backend("cpu.program").CpuProgram(moves, array_count, widest_span)
-        elif kind == "cuda":
-            program = _backend("gpu.cuda").CudaProgram(moves, int(index))
-        else:
-            program = _backend("gpu.opencl").OpenClProgram(moves, all_devices()[int(index)])
-    return cast(Program, program)
+            from restride._backends.cpu.program import CpuProgram
+
+            return CpuProgram(moves, array_count, widest_span)
+        if kind == "cuda":
+            from restride._backends.gpu.cuda import CudaProgram
+
+            return CudaProgram(moves, int(index))
+        from restride._backends.gpu.opencl import OpenClProgram
+
+        return OpenClProgram(moves, all_devices()[int(index)])

@@ -49,8 +49,7 @@ class Plan:
         self._recipe.program.prepare()
         self._request = object()
         self._is_repeatable = (
-            device == "cpu"
-            and isinstance(src, TensorInfo)
+            isinstance(src, TensorInfo)
             and isinstance(dst, TensorInfo)
             and (dst.offset, dst.nbytes) == result.room()
         )
@@ -96,7 +95,7 @@ class Plan:
         if torch is not None and torch.compiler.is_compiling():
             return torch.compiler.disable(self._run)(x, out, window)
         seen = glance(x, out) if window is None and self._is_repeatable else None
-        if seen and (result := repeat(self._request, seen, out)) is not None:
+        if seen and (result := repeat(self._request, seen)) is not None:
             return result
         result = self._run(x, out, window)
         if seen:

@@ -1,19 +1,18 @@
 """Runs a call again, with none of the checks that the same call has already passed.
 
 The checks take three times as long as NumPy needs to move 64 KiB. A *repeat* has the *request*
-(operation and arguments) and the layouts of an earlier call on one array on the CPU, so only
-overlap is left to rule out.
+(operation and arguments) and the layouts of an earlier call on one array, so only overlap is left
+to rule out.
 """
 
 import marshal
 from collections.abc import Hashable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from restride._arrays.libraries import library_of
-from restride._core.operands import HostLibrary, HostProgram
+from restride._core.operands import Arrays
 
 from .checking import IS_CHECKING
 from .recipe import Recipe
@@ -21,33 +20,20 @@ from .recipe_cache import RECIPES
 
 _SCALARS = (type(None), bool, int, float, str)
 _DTYPE_NAMES = (type(None), str, type, np.dtype)
-_NO_OUTPUT = (None, 0)
-_new = tuple.__new__  # A named tuple's own constructor takes twice as long.
+_NO_OUTPUT = (None, None)
+
+# The layouts, the input, and the output if one is given. It is unnamed, to be built quickly.
+Seen = tuple[Hashable, Arrays, Arrays | None]
 
 
-class Glance(NamedTuple):
-    layouts: Hashable
-    library: HostLibrary
-    source: int
-    target: int
-
-
-@lru_cache(maxsize=256)
-def _host_library_of(kind: Any) -> HostLibrary | None:
-    library = library_of(kind)
-    return library if isinstance(library, HostLibrary) else None
-
-
-def glance(x: Any, out: Any) -> Glance | None:
-    """None unless both are plain arrays of one library on the host."""
-    library = _host_library_of(x.__class__)
-    if (
-        library
-        and (source := library.glance(x, False))
-        and (target := _NO_OUTPUT if out is None else library.glance(out, True))
-    ):
-        return _new(Glance, ((source[0], target[0]), library, source[1], target[1]))
-    return None
+def glance(x: Any, out: Any) -> Seen | None:
+    """None unless both are plain arrays of one library."""
+    library = library_of(x.__class__)
+    if out is not None and out.__class__ is not x.__class__:
+        return None
+    source = library.glance(x, False)
+    target = _NO_OUTPUT if out is None else library.glance(out, True)
+    return ((source[0], target[0]), source[1], target[1]) if source and target else None
 
 
 def request_for(kind: Hashable, arguments: tuple[Any, ...], dtype: Any) -> tuple[Any, ...] | None:
@@ -68,22 +54,22 @@ def is_plain(value: Any) -> bool:
     return all(map(is_plain, value)) if type(value) in (tuple, list) else type(value) in _SCALARS
 
 
-def remember(request: Hashable, seen: Glance, recipe: Recipe) -> None:
-    RECIPES.put((request, seen.layouts), recipe)
+def remember(request: Hashable, seen: Seen, recipe: Recipe) -> None:
+    layouts, _, _ = seen
+    RECIPES.put((request, layouts), recipe)
 
 
-def repeat(request: Hashable, seen: Glance, out: Any) -> Any:
+def repeat(request: Hashable, seen: Seen) -> Any:
     """The result, or None if the call must go the whole way."""
-    layouts, library, source, target = seen
+    layouts, inputs, target = seen
     recipe = RECIPES.get((request, layouts))
     if recipe is None or IS_CHECKING.get():
         return None
-    if out is None:
-        out, target = library.allocate_on_host(recipe.dst)
-    elif recipe.nearest < source - target < recipe.farthest:
+    if target is None:
+        target = inputs.library.allocate(recipe.dst, inputs)
+    elif recipe.nearest < inputs.addresses[0] - target.addresses[0] < recipe.farthest:
         return None
     else:
-        library.written(out)
-    program: HostProgram = recipe.program  # type: ignore[assignment]
-    program.run_at((target,), (source,))
-    return out
+        target.library.written(target.items[0])
+    recipe.program.run(target, inputs)
+    return target.items[0]

@@ -12,6 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from restride._core.errors import mismatch
+from restride._core.operands import Arrays
 from restride._core.view import split_address
 from restride._jit import pool
 from restride._jit.builder import WORD_BYTES, Builder, Value
@@ -80,10 +81,10 @@ class Job:
         self._words = array("q", [0] * shares + [words[field] for field in sorted(words)])
         self._start = shares * WORD_BYTES
 
-    def run(self, operands: Sequence[Sequence[int]]) -> None:
+    def run(self, operands: Sequence[Arrays]) -> None:
         words = self._words[:]
-        for addresses in operands:
-            words.extend(addresses)
+        for arrays in operands:
+            words.extend(arrays.addresses)
         pool.run(self._driver, words.buffer_info()[0] + self._start, self._threads)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from restride._build_lock import BUILD_LOCK
 from restride._core.moves import Move, describe
-from restride._core.operands import Arrays, HostProgram
+from restride._core.operands import Arrays, Program
 from restride._core.simplify import simplify
 from restride._jit import compiler
 from restride._jit.processor import Processor, host
@@ -28,14 +28,14 @@ def _emit(typed_kernel: tuple[type, Kernel], target: Processor) -> str:
 
 
 def _generate(moves: Sequence[Move], shift: int, offset: int) -> Code:
-    tasks, constants = schedule(moves, host().isa.vector_bytes, offset)
+    tasks, constants = schedule(moves, host(), offset)
     kernels = dict.fromkeys(step.kernel for task in tasks for step in task.steps)
     functions = {kernel: compiler.function_for(_emit, (type(kernel), kernel)) for kernel in kernels}
     words = driver.pack(tasks, shift, lambda kernel: functions[kernel].address)
     return Code(tasks, words, array("B", constants), functions)
 
 
-class CpuProgram(HostProgram):
+class CpuProgram(Program):
     def __init__(self, moves: Sequence[Move], array_count: int, widest_span: int) -> None:
         self._shift = shift = driver.slot_shift(array_count)
         driver.require_addressable(widest_span, shift)
@@ -49,7 +49,7 @@ class CpuProgram(HostProgram):
     def _job(self, offset: int, threads: int) -> Job:
         """For an output at `offset` in its cache line."""
         with BUILD_LOCK:
-            is_own = offset and depends_on_alignment(self._moves)
+            is_own = offset and depends_on_alignment(self._moves, host())
             code = _generate(self._moves, self._shift, offset) if is_own else self._code
             # Cores may not share a cache, so each should meet the same cached data every time.
             shares = threads if fits_cache(self._traffic) else 1
@@ -64,10 +64,7 @@ class CpuProgram(HostProgram):
         return 1 if self._useful_threads == 1 else min(self._useful_threads, get_num_threads())
 
     def run(self, *operands: Arrays) -> None:
-        self.run_at(*[arrays.addresses for arrays in operands])
-
-    def run_at(self, *operands: Sequence[int]) -> None:
-        key = operands[0][0] % LINE, self._threads()
+        key = operands[0].addresses[0] % LINE, self._threads()
         (self._jobs.get(key) or self._job(*key)).run(operands)
 
     def explain(self, assembly: bool) -> str:
@@ -77,7 +74,7 @@ class CpuProgram(HostProgram):
             f"threads: {self._threads()}",
             *(f"move: {describe(simplify(move))}" for move in self._moves),
         ]
-        if depends_on_alignment(self._moves):
+        if depends_on_alignment(self._moves, host()):
             lines.append("for an output that starts a cache line; another has tasks for its ends")
         for task in self._code.tasks:
             sweeps = " x ".join(f"{sweep.extent} by {sweep.step}" for sweep in task.sweeps)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from restride._core.bounds import resolve_limits
 from restride._core.moves import DST, Move
 from restride._core.simplify import simplify
+from restride._jit.processor import Processor
 
 from .lines import as_lines, split_into_lines, streams_from_registers, suits_lines
 from .peel import peel, peelable_loop
@@ -43,20 +44,22 @@ def _streams(moves: Sequence[Move]) -> bool:
     return not fits_cache(min(traffic(moves), 2 * sum([move.nbytes for move in moves])))
 
 
-def depends_on_alignment(moves: Sequence[Move]) -> bool:
+def depends_on_alignment(moves: Sequence[Move], target: Processor) -> bool:
     """Whether a schedule is right for only one offset of the output in its cache line."""
     if len(moves) != 1:
         return False
-    return suits_lines(moves[0]) if _streams(moves) else peelable_loop(moves[0]) is not None
+    return suits_lines(moves[0], target) if _streams(moves) else peelable_loop(moves[0]) is not None
 
 
-def schedule(moves: Sequence[Move], vector_bytes: int, offset: int) -> Schedule:
+def schedule(moves: Sequence[Move], target: Processor, offset: int) -> Schedule:
     """A lone move must be simplified."""
-    route = Route(vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves))
+    route = Route(
+        target.isa.vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves)
+    )
     if len(moves) == 1:
         if not route.stream:
             moves = peel(moves[0], offset)
-        elif tasks := _in_whole_lines(moves[0], route, offset):
+        elif tasks := _in_whole_lines(moves[0], target, route, offset):
             return Schedule(tasks, b"")
     constants = bytearray()
     boxes = [_with_constant(box, constants) for move in moves for box in resolve_limits(move)]
@@ -67,12 +70,12 @@ def schedule(moves: Sequence[Move], vector_bytes: int, offset: int) -> Schedule:
     return Schedule(tasks, bytes(constants))
 
 
-def _in_whole_lines(move: Move, route: Route, offset: int) -> list[Task] | None:
-    parts = split_into_lines(move, offset) if suits_lines(move) else None
+def _in_whole_lines(move: Move, target: Processor, route: Route, offset: int) -> list[Task] | None:
+    parts = split_into_lines(move, offset) if suits_lines(move, target) else None
     if parts is None:
         return None
     tasks = []
-    if not streams_from_registers(move):
+    if not streams_from_registers(move, target):
         tasks.append(aligned_task(simplify(parts.middle), route))
     elif parts.middle.nbytes:
         tasks.append(line_task(as_lines(parts.middle), route))

@@ -1,0 +1,112 @@
+"""The native loops around the microkernel.
+
+A thread claims an *item*: some panels of A by some panels of B. It goes through their depth a
+slice at a time, so that the slice of A stays in the second-level cache while each panel of B meets
+all of it. A's rows come in *bands*, each packed apart, as an image's rows are.
+"""
+
+from typing import Any, NamedTuple
+
+from restride._jit.builder import Builder, Value
+from restride._jit.processor import Processor
+
+from . import microkernel
+from .microkernel import FLOAT
+
+
+class Job(NamedTuple):
+    """Numbers in Python, and values in the code that reads them. Strides are in bytes."""
+
+    next_item: Any
+    items: Any
+    row_items: Any
+    column_items: Any
+    item_height: Any  # In panels, as the next.
+    item_width: Any
+    panels: Any
+    band_panels: Any
+    height: Any
+    columns: Any
+    depth: Any
+    slice_depth: Any
+    kernel: Any
+    last_kernel: Any  # For the last panel of each band.
+    a: Any
+    a_by_matrix: Any
+    b: Any
+    b_by_matrix: Any
+    c: Any
+    c_by_matrix: Any
+    c_by_band: Any
+    c_by_row: Any
+    c_by_column: Any
+    bias: Any
+    bias_by_matrix: Any
+    bias_by_band: Any
+    bias_by_row: Any
+    bias_by_column: Any
+
+
+def emit(_: None, target: Processor) -> str:
+    b = Builder(2)
+    job = Job(*(b.field(b.arguments[0], at) for at in range(len(Job._fields))))
+    with b.repeat() as all_claimed:
+        item = b.atomic("add", b.arguments[0], 1)
+        b.jump_if(item >= job.items, all_claimed)
+        _emit_item(b, job, item, microkernel.panel_width(target.isa))
+    return b.finish()
+
+
+def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
+    matrix = item // job.row_items // job.column_items
+    top = item % job.row_items * job.item_height
+    bottom = b.minimum(top + job.item_height, job.panels)
+    left = item // job.row_items % job.column_items * job.item_width * width
+    right = b.minimum(left + job.item_width * width, job.columns)
+    # The panels of A share the work of prefetching the next slice of B.
+    pace = b.word(width * FLOAT) // (bottom - top) + 1
+
+    def slice_of_b(column: Value, k: Value) -> Value:
+        start: Value = job.b + matrix * job.b_by_matrix + (column * job.depth + k * width) * FLOAT
+        return start
+
+    with (
+        b.loop(b.maximum(job.depth, 1), 0, job.slice_depth) as k,
+        b.loop(right, left, width) as column,
+    ):
+        depth, is_first = b.minimum(job.depth - k, job.slice_depth), k.equals(0)
+        onward = slice_of_b(column + width, k), slice_of_b(left, k + depth)
+        coming = b.select(column + width < right, *onward)
+        with b.loop(bottom, top) as panel:
+            band, place = panel // job.band_panels, panel % job.band_panels
+            index = matrix, band, place * job.height, column
+
+            result = _located(
+                index, job.c, job.c_by_matrix, job.c_by_band, job.c_by_row, job.c_by_column
+            )
+            bias = _located(
+                index,
+                job.bias,
+                job.bias_by_matrix,
+                job.bias_by_band,
+                job.bias_by_row,
+                job.bias_by_column,
+            )
+            b.call(
+                b.select((place + 1).equals(job.band_panels), job.last_kernel, job.kernel),
+                depth,
+                job.a + matrix * job.a_by_matrix + (panel * job.depth + k) * job.height * FLOAT,
+                slice_of_b(column, k),
+                b.minimum(right - column, width),
+                coming + (panel - top) * pace * depth,
+                pace,
+                *result,
+                *(b.select(is_first, *pair) for pair in zip(bias, result, strict=True)),
+            )
+
+
+def _located(index: tuple[Value, ...], start: Value, *strides: Value) -> list[Value]:
+    """An element's address, and the strides of its row and column."""
+    for position, stride in zip(index, strides, strict=True):
+        start += position * stride
+    return [start, *strides[2:]]
