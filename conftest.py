@@ -8,6 +8,10 @@ from hypothesis import HealthCheck, settings
 
 import restride as rs
 
+# Building kernels is most of the OpenCL tests' time, and PoCL's optimiser a third of that. Set this
+# to nothing to test with it.
+os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import restride as rs
 from tests.support import references
-from tests.support.arrays import Layout, arrays, layouts, random_array, shapes
+from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
 
 NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 INTEGERS = [f"{kind}{size}" for size in (1, 2, 4, 8) for kind in "iu"]
@@ -228,3 +228,12 @@ def test_segments_whose_inputs_are_much_wider_than_their_output(device):
     device.check(
         partial(rs.concat, axis=2, dtype="u1"), parts, np.concatenate(parts, 2).astype("u1")
     )
+
+
+@pytest.mark.parametrize("shape", [(), (1, 1)])
+def test_one_element_to_a_foreign_byte_order(shape):
+    for src in ["?", "u1", ">i4", "f2", ">f8"]:
+        for dst in [">i2", ">u8", ">f4", ">c8"]:
+            assert_same(rs.copy(np.ones(shape, src), dtype=dst), np.ones(shape, dst))
+    assert_same(rs.quantize(np.ones(shape, "f4"), 1.0, dtype=">i2"), np.ones(shape, ">i2"))
+    assert_same(rs.dequantize(np.ones(shape, "u1"), 1.0, dtype=">f4"), np.ones(shape, ">f4"))

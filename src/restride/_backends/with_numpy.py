@@ -7,7 +7,7 @@ import numpy as np
 
 from restride._core.bounds import resolve_limits
 from restride._core.conversion import Conversion, Formula
-from restride._core.moves import DST, PARAMETERS, SRC, Move, Unravel, advance, describe
+from restride._core.moves import DST, PARAMETERS, SRC, Loop, Move, Unravel, advance, describe
 from restride._core.operands import Arrays, Program
 from restride._core.overlap import as_numpy
 from restride._core.simplify import simplify
@@ -57,6 +57,8 @@ def _chunks(move: Move) -> Iterator[Move]:
 
 
 def _run(move: Move, addresses: Sequence[int]) -> None:
+    if not move.loops:  # NumPy would compute scalars, which have no byte order.
+        move = move._replace(loops=(Loop(1, (0,) * len(move.origin)),))
     shape, conversion = tuple([loop.extent for loop in move.loops]), move.conversion
     raw = np.dtype((np.void, move.itemsize))
 
@@ -111,7 +113,7 @@ def _converted(values: NDArray, conversion: Conversion, parameters: list[NDArray
         import ml_dtypes
 
         largest = float(ml_dtypes.finfo(dst).max)  # type: ignore[no-untyped-call]
-        values = np.asarray(np.clip(values, -largest, largest))
+        values = np.clip(values, -largest, largest)
     if not np.can_cast(values.dtype, dst, "unsafe"):  # ml_dtypes lacks some pairs of its own types.
         values = values.astype(np.float32)
     return values.astype(dst)
