@@ -26,7 +26,7 @@ def test_new_sizes_reuse_code_and_old_recipes_are_dropped(monkeypatch):
     for size in range(2000):
         height, width = 120 + size // 50, 120 + size % 50
         rs.transpose(image[: height * width * 3].reshape(height, width, 3), (2, 0, 1))
-    assert len(RECIPES._young) + len(RECIPES._old) <= 1100
+    assert len(RECIPES._young) + len(RECIPES._old) <= 600
 
 
 def test_a_plan_outlives_the_engine_that_loaded_it(monkeypatch):

@@ -1,4 +1,4 @@
-"""From its second time on, a call skips the checks that it has passed. No other call may."""
+"""From its third time on, a call skips the checks that it has passed. No other call may."""
 
 import pickle
 

@@ -29,7 +29,7 @@ def transpose(x: Any, axes: Integers | None = None, *, out: Any = None, dtype: A
     (3, 480, 640)
     """
     if out is None and dtype is None and is_small(x):
-        try:  # `suppress` would double the time of an 8 x 8 call.
+        try:  # Unlike `suppress`, this costs a tiny call nothing.
             if axes is None or (type(axes) in _SEQUENCES and are_small_axes(*axes)):  # type: ignore[misc]
                 return x.transpose(axes).copy()
         except (ValueError, TypeError, OverflowError):

@@ -68,9 +68,10 @@ class _NumPy(Library):
 def _aligned_room(view: View, room: Room | None) -> Room | None:
     """None if a plain new array will do."""
     offset, nbytes = room or view.room()
+    if nbytes >= _ALIGNED_OUTPUT or nbytes != view.nbytes:
+        return offset, nbytes
     is_dense = not nbytes or view.strides == dense_strides(view.shape, view.dtype.itemsize)
-    is_plain = nbytes < _ALIGNED_OUTPUT and nbytes == view.nbytes and is_dense
-    return None if is_plain else (offset, nbytes)
+    return None if is_dense else (offset, nbytes)
 
 
 NUMPY = _NumPy()

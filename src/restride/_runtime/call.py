@@ -30,7 +30,7 @@ def call(
 def call_for_recipe(
     op: Operation, inputs: Arrays, out: Any, dtype: Any, parameters: Sequence[Arrays] = ()
 ) -> tuple[Any, Recipe | None]:
-    """The result, and the recipe that made it, if one did."""
+    """The result, and its recipe if an earlier call had that too."""
     target = None if out is None else describe_target(out, inputs.device)
     dst = None if target is None else target.views[0]
     dtype = None if dtype is None else as_dtype(dtype)
@@ -39,6 +39,7 @@ def call_for_recipe(
         return (), None
     key = (op.key(), inputs.views, dst, dtype is None or (dtype,), inputs.device)
     recipe = RECIPES.get(key)
+    is_known = recipe is not None
     if recipe is None:
         dst = infer(op, inputs.views, dst, "out", dtype)
         if dst.dtype.hasobject:
@@ -54,7 +55,7 @@ def call_for_recipe(
         RECIPES.put(key, recipe)
     recipe = _with_dtype_of(inputs, recipe)
     result = run(op, recipe, inputs, target, parameters)
-    return result if out is None else out, recipe
+    return result if out is None else out, recipe if is_known else None
 
 
 def _with_dtype_of(inputs: Arrays, recipe: Recipe) -> Recipe:

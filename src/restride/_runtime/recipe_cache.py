@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from .recipe import Recipe
 
-# A recipe takes a few KiB per move, and up to about 100 KiB with its tables. Most have two keys.
-_MAX_MOVES = 1024
+# A recipe takes a few KiB per move, and up to about 100 KiB with its tables.
+_MAX_MOVES = 512
 
 
 class RecipeCache:

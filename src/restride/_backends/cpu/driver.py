@@ -56,13 +56,10 @@ class Code(NamedTuple):
     """A packed schedule, and all that its words point to."""
 
     tasks: Sequence[Task]
+    blocks: int
     words: "array[int]"
     constants: "array[int]"
     functions: dict[Kernel, Function]
-
-    @property
-    def blocks(self) -> int:
-        return sum([task.blocks for task in self.tasks])
 
 
 class Job:
@@ -70,15 +67,9 @@ class Job:
 
     def __init__(self, code: Code, shift: int, threads: int, shares: int, chunk: int) -> None:
         self._code, self._threads, self._driver = code, threads, _driver()
-        words = {
-            _Job.SHARES: shares,
-            _Job.CHUNK: chunk,
-            _Job.BLOCKS: code.blocks,
-            _Job.TASKS: code.words.buffer_info()[0],
-            _Job.SLOT_SHIFT: shift,
-            _Job.CONSTANTS: code.constants.buffer_info()[0],
-        }
-        self._words = array("q", [0] * shares + [words[field] for field in sorted(words)])
+        tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
+        fields = shares, chunk, code.blocks, tasks, shift, constants  # As in `_Job`.
+        self._words = array("q", (0,) * shares + fields)
         self._start = shares * WORD_BYTES
 
     def run(self, operands: Sequence[Arrays]) -> None:

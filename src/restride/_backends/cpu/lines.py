@@ -90,10 +90,11 @@ def split_into_lines(move: Move, address: int) -> Parts | None:
     """The parts of a move that suits lines, for an output at `address`, if they are worth it."""
     inner, per_line = len(move.loops) - 1, LINE // move.itemsize
     extent = move.loops[inner].extent
+    # Each row spills this many elements into the line where the next one starts.
     spill, misplaced = divmod((address + move.origin[DST]) % LINE, move.itemsize)
     if misplaced:  # Elements straddle lines.
         return None
-    if not spill:  # The elements that each row has in its last, shared line.
+    if not spill:
         return Parts(move, [], [])
     joined = _joined_loops(move)
     run = prod([move.loops[at].extent for at in joined]) * extent * move.itemsize

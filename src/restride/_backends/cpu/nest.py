@@ -153,10 +153,7 @@ class Nest:
 
     def prefetch_distance(self) -> Value:
         """From this turn to the one that it prefetches, in the source."""
-        skip, extent = (
-            self._header.skip,
-            self._header.last + self._header.step,
-        )
+        skip, extent = self._header.skip, self._header.last + self._header.step
         stride = self._strides[SRC]
         within = self._position + skip < extent
         return self.b.select(within, skip * stride, self.ahead[SRC] + (skip - extent) * stride)

@@ -16,7 +16,7 @@ from .driver import Code, Job
 from .schedule import depends_on_alignment, fits_cache, schedule, traffic
 from .steps import LINE, Kernel
 
-# Less than this per thread, and waking a worker (about 20 us) takes longer than the work.
+# Less than this per thread, and waking a worker takes longer than the work.
 BYTES_PER_THREAD = 192 << 10
 # More chunks even the threads out; fewer keep each on its own pages. An odd number starts
 # the threads at different places in a new output, so that they share its page faults.
@@ -32,7 +32,9 @@ def _generate(moves: Sequence[Move], shift: int, offset: int) -> Code:
     kernels = dict.fromkeys(step.kernel for task in tasks for step in task.steps)
     functions = {kernel: compiler.function_for(_emit, (type(kernel), kernel)) for kernel in kernels}
     words = driver.pack(tasks, shift, lambda kernel: functions[kernel].address)
-    return Code(tasks, words, array("B", constants), functions)
+    return Code(
+        tasks, sum([task.blocks for task in tasks]), words, array("B", constants), functions
+    )
 
 
 class CpuProgram(Program):

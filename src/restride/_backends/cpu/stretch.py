@@ -30,7 +30,8 @@ def reuse_or(generate: Callable[[], Code], moves: Sequence[Move], shift: int) ->
         return generate()
     if relative := FAMILIES.get((family, shift)):
         task = _stretched(relative.tasks[0], moves[0])
-        return relative._replace(tasks=[task], words=repack(relative.words, task, shift))
+        words = repack(relative.words, task, shift)
+        return Code([task], task.blocks, words, relative.constants, relative.functions)
     code = generate()
     if len(code.tasks) == 1 and _is_stretchable(moves[0], code.tasks[0]):
         if len(FAMILIES) >= _MAX_FAMILIES:
