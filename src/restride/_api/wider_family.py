@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, SupportsIndex
 
 from restride._arrays.describe import as_sequence, describe, describe_list, describe_one_or_list
-from restride._core.arguments import MAX_RANK, Integers
+from restride._core.arguments import Integers
 from restride._core.errors import Naming
 from restride._ops.concat import Concat
 from restride._ops.flip import Flip
@@ -43,11 +43,12 @@ def rearrange(
     (2, 4, 48)
     """
     if out is None and dtype is None and is_small(x) and x.size:
-        with Naming("rearrange"):
+        try:
             known = Rearrange(pattern, sizes, axis_sizes).sizes
             split, axes, merged = steps_for(pattern, known, x.shape)
-        if max(len(split), len(merged)) <= MAX_RANK:
             return x.reshape(split).transpose(axes).copy().reshape(merged)
+        except ValueError:  # The pattern does not fit, or has more axes than NumPy allows.
+            pass
     arguments = pattern, sizes, axis_sizes
     return apply("rearrange", Rearrange, arguments, x, out, dtype, read=describe_one_or_list)
 

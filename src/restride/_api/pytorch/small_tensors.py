@@ -21,21 +21,19 @@ def call_on_tensor(
     function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     x = arguments[0]
-    try:
-        plain = (
-            x.is_cpu and 0 < x.nbytes < recipe.SMALL_BYTES and x.is_contiguous() and not x.is_neg()
-        )
-        dtype, shape, address = _DTYPES.get(x.dtype), x.shape, plain and x.data_ptr()
-    except RuntimeError:  # It is not a plain strided tensor, which the usual way will say.
+    address = _address_if_small(x)
+    dtype = _DTYPES.get(x.dtype) if address else None
+    if dtype is None or "dtype" in options or torch.autograd.forward_ad._current_level >= 0:
         return function(*arguments, **options)
-    if (
-        not address
-        or dtype is None
-        or "dtype" in options
-        or torch.autograd.forward_ad._current_level >= 0
-    ):
-        return function(*arguments, **options)
-    array = np.ndarray(shape, dtype, _Memory.from_address(address))
+    array = np.ndarray(x.shape, dtype, _Memory.from_address(address))
     # A tensor over NumPy's memory could not be resized, hence the clone.
     result = torch.from_numpy(function(array, *arguments[1:], **options)).clone()
     return result if result.dtype is x.dtype else result.view(x.dtype)
+
+
+def _address_if_small(x: torch.Tensor) -> int:
+    try:
+        is_small = 0 < x.nbytes < recipe.SMALL_BYTES and x.is_cpu
+        return x.data_ptr() if is_small and x.is_contiguous() and not x.is_neg() else 0
+    except RuntimeError:  # It is not a plain strided tensor, which the usual way will say.
+        return 0
