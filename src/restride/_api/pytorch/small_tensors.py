@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from restride._core.view import NDArray
 from restride._runtime import recipe
 
 # `Tensor.numpy` would serve, but leaves the caller's tensor unable to resize.
@@ -21,19 +22,21 @@ def call_on_tensor(
     function: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     x = arguments[0]
-    address = _address_if_small(x)
-    dtype = _DTYPES.get(x.dtype) if address else None
-    if dtype is None or "dtype" in options or torch.autograd.forward_ad._current_level >= 0:
+    array = _as_small_array(x)
+    if array is None or "dtype" in options or torch.autograd.forward_ad._current_level >= 0:
         return function(*arguments, **options)
-    array = np.ndarray(x.shape, dtype, _Memory.from_address(address))
     # A tensor over NumPy's memory could not be resized, hence the clone.
     result = torch.from_numpy(function(array, *arguments[1:], **options)).clone()
     return result if result.dtype is x.dtype else result.view(x.dtype)
 
 
-def _address_if_small(x: torch.Tensor) -> int:
+def _as_small_array(x: torch.Tensor) -> NDArray | None:
     try:
-        is_small = 0 < x.nbytes < recipe.SMALL_BYTES and x.is_cpu
-        return x.data_ptr() if is_small and x.is_contiguous() and not x.is_neg() else 0
+        if not (0 < x.nbytes < recipe.SMALL_BYTES and x.is_cpu and x.is_contiguous()) or x.is_neg():
+            return None
+        dtype, shape, address = _DTYPES.get(x.dtype), x.shape, x.data_ptr()
     except RuntimeError:  # It is not a plain strided tensor, which the usual way will say.
-        return 0
+        return None
+    if dtype is None or not address:
+        return None
+    return np.ndarray(shape, dtype, _Memory.from_address(address))
