@@ -34,9 +34,10 @@ def load(key: str) -> bytes | None:
         if not _is_private(os.stat(folder)) or not os.path.isfile(path):
             return None
         with open(path, "rb") as file:
-            if not _is_private(os.fstat(file.fileno())):
+            status = os.fstat(file.fileno())
+            if not _is_private(status) or status.st_size > MAX_BYTES:
                 return None
-            checksum, code = file.read(_CHECKSUM_BYTES), file.read(MAX_BYTES)
+            checksum, code = file.read(_CHECKSUM_BYTES), file.read()
     except (OSError, RuntimeError):  # platformdirs raises the latter without a home.
         return None
     return code if checksum == _checksum(key, code) else None

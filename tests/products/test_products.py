@@ -128,7 +128,8 @@ def test_the_workspace_does_not_grow_with_the_batch():
     y = rs.conv2d(x, filters, padding=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak - y.nbytes < 34 << 20  # The output's own alignment takes 2 MiB.
+    # Three buffers and the output each take 2 MiB more to align. All patches would take 165 MiB.
+    assert peak - y.nbytes < 40 << 20
     assert (y[:, :, 1:-1, 1:-1] == 288).all()
 
 

@@ -1,8 +1,11 @@
 """Compiled code and recipes are reused, and their number is bounded."""
 
+import tracemalloc
+
 import numpy as np
 
 import restride as rs
+from restride import _disk_cache
 from restride._jit import compiler
 from restride._runtime.recipe_cache import RECIPES
 from tests.support.arrays import assert_same, random_array
@@ -36,3 +39,13 @@ def test_a_plan_outlives_the_engine_that_loaded_it(monkeypatch):
     assert len(compiler._engine.by_spec) == 1
     for plan, x in zip(plans, inputs, strict=True):
         assert_same(plan.run(x), x.T)
+
+
+def test_loading_code_reserves_no_more_than_its_size():
+    _disk_cache.store("small", b"code")
+    tracemalloc.start()
+    code = _disk_cache.load("small")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert code == b"code"
+    assert peak < 1 << 20
