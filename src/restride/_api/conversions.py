@@ -10,7 +10,7 @@ from restride._core.conversion import Formula, require_real
 from restride._core.errors import Naming, mismatch
 from restride._core.operands import Arrays
 from restride._core.overlap import as_numpy
-from restride._core.view import DType
+from restride._core.view import DType, NDArray
 from restride._ops.affine import Affine, Term
 from restride._runtime.call import call
 
@@ -139,7 +139,7 @@ def _all_zero(given: Arrays) -> bool:
     return given.device == "cpu" and not _on_host(given).any()
 
 
-def _on_host(given: Arrays) -> np.ndarray[Any, Any]:
+def _on_host(given: Arrays) -> NDArray:
     return as_numpy(given.views[0], given.addresses[0]).view(given.views[0].dtype)
 
 

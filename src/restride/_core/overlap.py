@@ -1,18 +1,17 @@
 """Decides whether views share bytes. It never reads them, so addresses may be a device's."""
 
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from numpy.exceptions import TooHardError
 
-from .view import DType, View
+from .view import DType, NDArray, View
 
 # The exact question is NP-complete. Past this much search the answer is "they may".
 _MAX_WORK = 100_000
 
 
-def as_numpy(view: View, address: int, owner: object = None) -> np.ndarray[Any, Any]:
+def as_numpy(view: View, address: int, owner: object = None) -> NDArray:
     """An array of raw elements over memory that `owner`, or else the caller, keeps alive."""
     interface = {
         "version": 3,

@@ -15,7 +15,7 @@ from math import prod
 import numpy as np
 
 from restride._arrays.numpy_arrays import address_of, aligned_bytes
-from restride._core.integers import ceil_div
+from restride._core.integers import ceil_div, round_up
 from restride._core.view import NDArray, Shape, View
 from restride._jit.thread_count import get_num_threads
 from restride._ops.geometry import Geometry, Slide
@@ -80,7 +80,7 @@ def _blocks(
     channels, extents = x.shape[3], list(out.shape[:3])
 
     def nbytes(images: int, rows: int, columns: int) -> int:
-        columns += -columns % height
+        columns = round_up(columns, height)
         per_pixel = max(channels * slides[0].kernel * slides[1].kernel, out.shape[3])
         padded = channels * _reach(slides[0], rows) * _reach(slides[1], columns)
         return 4 * images * max(rows * columns * per_pixel, padded)
@@ -89,7 +89,7 @@ def _blocks(
         while extents[axis] > least and nbytes(*extents) > BLOCK_BYTES:
             extents[axis] = ceil_div(extents[axis], 2)
     multiples = 1, 1, height if extents[2] < out.shape[2] else 1
-    extents[2] += -extents[2] % height
+    extents[2] = round_up(extents[2], height)
     return list(map(spans, out.shape, extents, multiples)), nbytes(*extents)
 
 

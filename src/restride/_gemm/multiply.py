@@ -6,7 +6,7 @@ from functools import cache
 from math import prod
 
 from restride._build_lock import BUILD_LOCK
-from restride._core.integers import ceil_div
+from restride._core.integers import ceil_div, even_share
 from restride._core.view import View, split_address
 from restride._jit import pool
 from restride._jit.compiler import Callee, Function, function_for
@@ -33,11 +33,7 @@ def panel_width() -> int:
 def panel_height(rows: int) -> int:
     """The height that cuts so many rows into the fewest panels, evenly."""
     with BUILD_LOCK:
-        return _even(rows, microkernel.most_rows(host().isa))
-
-
-def _even(total: int, most: int) -> int:
-    return ceil_div(total, ceil_div(total, most)) if total else 1
+        return even_share(rows, microkernel.most_rows(host().isa))
 
 
 @cache
@@ -59,10 +55,10 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     threads = max(min(threads, prod(out.shape) * depth // _WORK_PER_THREAD), 1)
 
     panels, wanted = bands * band_panels, threads * _ITEMS_PER_THREAD
-    item_height = _even(panels, ITEM_ROWS // height)
+    item_height = even_share(panels, ITEM_ROWS // height)
     row_items = ceil_div(panels, item_height)
     share = b.shape[1] * row_items * matrices // wanted
-    item_width = _even(b.shape[1], max(min(ITEM_COLUMNS // width, share), 1))
+    item_width = even_share(b.shape[1], max(min(ITEM_COLUMNS // width, share), 1))
     column_items = ceil_div(b.shape[1], item_width)
     job = items.Job(
         next_item=0,
@@ -76,7 +72,7 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
         height=height,
         columns=columns,
         depth=depth,
-        slice_depth=_even(depth, DEPTH),
+        slice_depth=even_share(depth, DEPTH),
         kernel=kernel.address,
         last_kernel=last_kernel.address,
         a=0,

@@ -8,7 +8,7 @@ import numpy as np
 
 from restride._arrays.describe import describe
 from restride._arrays.numpy_arrays import NUMPY, aligned_bytes
-from restride._core.integers import ceil_div
+from restride._core.integers import ceil_div, even_share
 from restride._core.operands import Arrays
 from restride._core.view import NDArray, Shape, View, split_address
 from restride._ops.operation import Operation
@@ -66,5 +66,5 @@ def move_stage(op: Operation, src: View, dst: View) -> Stage:
 def spans(total: int, most: int, multiple: int = 1) -> list[slice]:
     """Cuts a range evenly into parts of at most `most`, but at least `multiple`, elements."""
     units, most = ceil_div(total, multiple), max(most // multiple, 1)
-    step = ceil_div(units, ceil_div(units, most)) * multiple
+    step = even_share(units, most) * multiple
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]

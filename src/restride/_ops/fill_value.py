@@ -8,7 +8,7 @@ import numpy as np
 from restride._core.arguments import shown
 from restride._core.conversion import is_complex, is_number
 from restride._core.errors import mismatch
-from restride._core.view import DType
+from restride._core.view import DType, NDArray
 
 
 class FillValue:
@@ -49,7 +49,7 @@ def _bits(value: Any) -> tuple[Any, ...]:
     return type(value), tuple(map(_bits, value)) if isinstance(value, tuple) else repr(value)
 
 
-def _holds(held: np.ndarray[Any, Any], given: np.ndarray[Any, Any]) -> bool:
+def _holds(held: NDArray, given: NDArray) -> bool:
     if held.dtype == given.dtype:
         return True
     if held.dtype.names:  # One number goes to every field; a tuple has one for each.

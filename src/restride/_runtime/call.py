@@ -6,7 +6,7 @@ from typing import Any
 from restride._arrays.describe import describe, join
 from restride._core.arguments import as_dtype
 from restride._core.operands import Arrays
-from restride._core.view import View, dense_strides
+from restride._core.view import dense_strides
 from restride._ops.operation import Operation
 from restride._ops.transpose import Copy
 
@@ -75,10 +75,9 @@ def run(
 ) -> Any:
     """Runs a recipe, into a new array if there is no target, and gives that array."""
     if target is None:
-        dst = recipe.dst
         if op.gives_list:
-            return _run_into_list(recipe, inputs, dst)
-        return run_into_new(recipe, inputs, inputs.library.allocate(dst, inputs), parameters)
+            return _run_into_list(recipe, inputs)
+        return run_into_new(recipe, inputs, inputs.library.allocate(recipe.dst, inputs), parameters)
     if overlaps(recipe, inputs, target) or (
         parameters and any(meets(p, target) for p in parameters)
     ):
@@ -96,9 +95,9 @@ def run_into_new(
     return inputs.library.deliver(result, inputs)
 
 
-def _run_into_list(recipe: Recipe, inputs: Arrays, dst: View) -> tuple[Any, ...]:
-    member = dst.member()
-    results = [inputs.library.allocate(member, inputs) for _ in range(dst.shape[0])]
+def _run_into_list(recipe: Recipe, inputs: Arrays) -> tuple[Any, ...]:
+    member = recipe.dst.member()
+    results = [inputs.library.allocate(member, inputs) for _ in range(recipe.dst.shape[0])]
     if results:
         recipe.program.run(join(results, "the result"), inputs)
     return tuple([inputs.library.deliver(result, inputs) for result in results])
