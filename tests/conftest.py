@@ -2,9 +2,12 @@ import pytest
 from hypothesis import settings
 
 import restride as rs
-from restride._backends.cpu import peel, program, schedule, stretch
-from restride._runtime import recipe
-from restride._runtime.recipe_cache import RECIPES
+from restride._backends.cpu.runtime import executable as program
+from restride._backends.cpu.runtime import stretch
+from restride._backends.cpu.schedule import peel
+from restride._backends.cpu.schedule import routes as schedule
+from restride._dispatch import recipe
+from restride._dispatch.recipe_cache import RECIPES
 
 from .support.devices import CudaDevice, Device, OpenClDevice
 

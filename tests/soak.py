@@ -24,9 +24,11 @@ import einops
 import numpy as np
 
 import restride as rs
-from restride._backends.cpu import peel, program, schedule
-from restride._jit import compiler
-from restride._runtime import recipe, recipe_cache
+from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.runtime import executable as program
+from restride._backends.cpu.schedule import peel
+from restride._backends.cpu.schedule import routes as schedule
+from restride._dispatch import recipe, recipe_cache
 from tests.support import references
 from tests.support.arrays import ELEMENTS, EXTENTS, assert_same, raw
 from tests.support.fenced import fenced

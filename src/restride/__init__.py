@@ -15,6 +15,8 @@ from ._api.five_kernels import (
 from ._api.memory import empty
 from ._api.parallel import parallel_for
 from ._api.products import conv2d, matmul, pack, pack_filters
+from ._api.status import Status
+from ._api.tensor_info import Quantization, TensorInfo
 from ._api.wider_family import (
     concat,
     flip,
@@ -27,13 +29,11 @@ from ._api.wider_family import (
     unfold,
     unstack,
 )
-from ._core.errors import DeviceError, ValidationError
-from ._core.status import Status
-from ._core.tensor_info import Quantization, TensorInfo
-from ._core.window import Window
-from ._jit.thread_count import get_num_threads, set_num_threads
-from ._runtime.devices import devices
-from ._runtime.plan import Plan
+from ._backends.cpu.runtime.thread_count import get_num_threads, set_num_threads
+from ._dispatch.devices import devices
+from ._dispatch.plan import Plan
+from ._ir.window import Window
+from ._support.errors import DeviceError, ValidationError
 
 if _typing.TYPE_CHECKING:
     from . import files, kernels

@@ -7,13 +7,13 @@ bytes done and the bytes in all.
 
 import typing as _typing
 
-from ._core.arguments import Integers as _Integers
-from ._core.errors import Naming as _Naming
 from ._files.formats import Raw
 from ._files.passes import Progress as _Progress
 from ._files.permute import permute as _permute
+from ._ir.arguments import Integers as _Integers
 from ._ops.rearrange import Rearrange as _Rearrange
 from ._ops.transpose import Transpose as _Transpose
+from ._support.errors import Naming as _Naming
 
 __all__ = ["Raw", "rearrange", "transpose"]
 

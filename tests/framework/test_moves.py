@@ -6,10 +6,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restride._core.clip import partition
-from restride._core.moves import Loop, Move
-from restride._core.simplify import simplify
-from restride._core.view import View
+from restride._ir.clip import partition
+from restride._ir.move import Loop, Move
+from restride._ir.simplify import simplify
+from restride._ir.view import View
 from restride._ops.reshape import Reshape
 from tests.support.arrays import arrays
 

@@ -11,8 +11,8 @@ import pytest
 import restride as rs
 from restride._backends.gpu import launch, opencl, source
 from restride._backends.gpu.schedule import schedule
-from restride._core.simplify import simplify
-from restride._core.view import View
+from restride._ir.simplify import simplify
+from restride._ir.view import View
 from restride._ops.transpose import Copy, Transpose
 from tests.conftest import forget_recipes
 from tests.gpu.samples import run_all
@@ -69,7 +69,7 @@ def test_64_bit_indices(device, monkeypatch):
 
 
 def kernel_for(op, src):
-    moves = op.lower(src.in_slot(1), View.dense(op.infer(src.shape), src.dtype))
+    moves = op.lower(src.in_buffer(1), View.dense(op.infer(src.shape), src.dtype))
     (kernel,) = schedule([simplify(move) for move in moves], (16, 16), TARGET)
     return kernel
 

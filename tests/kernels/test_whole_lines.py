@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.cpu import lines, schedule
-from restride._jit.processor import Processor
+from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.schedule import lines
+from restride._backends.cpu.schedule import routes as schedule
 from tests.conftest import forget_recipes
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced

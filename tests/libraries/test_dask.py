@@ -10,7 +10,7 @@ import pytest
 import zarr
 
 import restride as rs
-from restride._jit import pool
+from restride._backends.cpu.runtime import pool
 from tests.support.arrays import assert_same, random_array
 
 X = random_array((40, 90, 70), ">i4").copy()

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._core import arguments
+from restride._dispatch.apply import apply
+from restride._ir import arguments
 from restride._ops import operation
-from restride._runtime.apply import apply
 from tests.support.arrays import random_array
 
 ROOT = Path(__file__).parents[2]

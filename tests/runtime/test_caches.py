@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 
 import restride as rs
-from restride import _disk_cache
-from restride._jit import compiler
-from restride._runtime.recipe_cache import RECIPES
+from restride._backends.cpu.llvm import compiler
+from restride._dispatch.recipe_cache import RECIPES
+from restride._support import disk_cache
 from tests.support.arrays import assert_same, random_array
 from tests.support.processes import run_script
 
@@ -15,7 +15,7 @@ from tests.support.processes import run_script
 def test_a_second_process_compiles_nothing(tmp_path):
     assert run_script("print(large_call_is_right())", RESTRIDE_CACHE_DIR=str(tmp_path)) == "True"
     script = """
-        from restride._jit import compiler
+        from restride._backends.cpu.llvm import compiler
         del compiler.compile_object
         print(large_call_is_right())
     """
@@ -42,9 +42,9 @@ def test_a_plan_outlives_the_engine_that_loaded_it(monkeypatch):
 
 
 def test_loading_code_reserves_no_more_than_its_size():
-    _disk_cache.store("small", b"code")
+    disk_cache.store("small", b"code")
     tracemalloc.start()
-    code = _disk_cache.load("small")
+    code = disk_cache.load("small")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert code == b"code"

@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
-from restride import _disk_cache
+from restride._support import disk_cache
 from tests.support.processes import command, run_script
 
 KEY, OTHER_KEY, CODE = "a" * 40, "b" * 40, bytes(range(256))
 COUNT_COMPILES = """
-    from restride._jit import compiler
+    from restride._backends.cpu.llvm import compiler
     compiled, compile_object = [], compiler.compile_object
     compiler.compile_object = lambda *given: compiled.append(1) or compile_object(*given)
     assert large_call_is_right(300)
@@ -52,14 +52,14 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(folder, damage):
 
 
 def test_every_truncation_and_every_altered_byte_is_a_miss(folder):
-    _disk_cache.store(KEY, CODE)
-    assert _disk_cache.load(KEY) == CODE
+    disk_cache.store(KEY, CODE)
+    assert disk_cache.load(KEY) == CODE
     (path,) = folder.iterdir()
     whole = path.read_bytes()
     for at in range(len(whole)):
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             path.write_bytes(damaged)
-            assert _disk_cache.load(KEY) is None
+            assert disk_cache.load(KEY) is None
 
 
 def test_a_home_that_cannot_be_made(tmp_path):
@@ -100,10 +100,10 @@ def test_a_failed_write_keeps_the_old_entry_and_leaves_no_draft(folder, monkeypa
     def fail(*_):
         raise OSError("No space left on device")
 
-    _disk_cache.store(KEY, CODE)
+    disk_cache.store(KEY, CODE)
     monkeypatch.setattr(os, "replace", fail)
-    _disk_cache.store(KEY, b"newer")
-    assert _disk_cache.load(KEY) == CODE
+    disk_cache.store(KEY, b"newer")
+    assert disk_cache.load(KEY) == CODE
     assert len(list(folder.iterdir())) == 1
 
 
@@ -117,7 +117,7 @@ def test_8_processes_at_once(folder):
     for process in processes:
         process.stdin.close()
     assert [process.wait(180) for process in processes] == [0] * 8
-    assert all(_disk_cache.load(path.stem) for path in folder.iterdir())
+    assert all(disk_cache.load(path.stem) for path in folder.iterdir())
     assert compiles() == 0
 
 
@@ -126,7 +126,7 @@ def test_8_processes_at_once(folder):
 )
 def test_unlike_processors_share_no_entry(folder, change):
     unlike = """
-    from restride._jit import compiler
+    from restride._backends.cpu.llvm import compiler
     own = compiler.host()._replace(model="x86-64" if compiler.host().is_x86 else "cortex-a53")
     compiler.host = lambda: own._replace({})
     """
@@ -145,7 +145,7 @@ def test_a_lower_instruction_set_loads_none_of_the_host_s_code(folder, tmp_path)
 def test_it_is_private_whatever_the_umask(folder):
     before = os.umask(0)
     try:
-        _disk_cache.store(KEY, CODE)
+        disk_cache.store(KEY, CODE)
     finally:
         os.umask(before)
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())]
@@ -154,33 +154,33 @@ def test_it_is_private_whatever_the_umask(folder):
 
 @pytest.mark.parametrize("permission", [stat.S_IWGRP, stat.S_IWOTH])
 def test_what_others_can_write_to_is_ignored(folder, permission):
-    _disk_cache.store(KEY, CODE)
+    disk_cache.store(KEY, CODE)
     (entry,) = folder.iterdir()
     entry.chmod(0o600 | permission)
-    assert _disk_cache.load(KEY) is None
+    assert disk_cache.load(KEY) is None
     entry.chmod(0o600)
-    assert _disk_cache.load(KEY) == CODE
+    assert disk_cache.load(KEY) == CODE
     folder.chmod(0o700 | permission)
-    assert _disk_cache.load(KEY) is None
-    _disk_cache.store(OTHER_KEY, CODE)
+    assert disk_cache.load(KEY) is None
+    disk_cache.store(OTHER_KEY, CODE)
     assert list(folder.iterdir()) == [entry]
 
 
 def test_another_user_s_folder_is_ignored(folder, monkeypatch):
-    _disk_cache.store(KEY, CODE)
+    disk_cache.store(KEY, CODE)
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
-    assert _disk_cache.load(KEY) is None
+    assert disk_cache.load(KEY) is None
 
 
 def test_its_size_is_bounded_and_the_oldest_go_first(folder, monkeypatch):
-    monkeypatch.setattr(_disk_cache, "MAX_BYTES", 100 * len(CODE))
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", 100 * len(CODE))
     folder.mkdir(0o700)
     (folder / "notes.txt").write_text("not the cache's")
-    keys = [_disk_cache.key_for(str(number)) for number in range(600)]
+    keys = [disk_cache.key_for(str(number)) for number in range(600)]
     for age, key in enumerate(keys):
-        _disk_cache.store(key, CODE)
+        disk_cache.store(key, CODE)
         os.utime(folder / f"{key}.code", (age, age))
-        assert sum(path.stat().st_size for path in folder.iterdir()) < 3 * _disk_cache.MAX_BYTES
-    assert _disk_cache.load(keys[0]) is None
-    assert all(_disk_cache.load(key) == CODE for key in keys[-50:])
+        assert sum(path.stat().st_size for path in folder.iterdir()) < 3 * disk_cache.MAX_BYTES
+    assert disk_cache.load(keys[0]) is None
+    assert all(disk_cache.load(key) == CODE for key in keys[-50:])
     assert (folder / "notes.txt").exists()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from restride._jit import thread_count
+from restride._backends.cpu.runtime import thread_count
 from tests.support.processes import PRELUDE, run_script
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -39,7 +39,7 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
     script = """
         import threading, time
         from concurrent.futures import ThreadPoolExecutor
-        from restride._jit import compiler
+        from restride._backends.cpu.llvm import compiler
 
         compiling, optimized = threading.Event(), compiler._optimized
         def slowly(*given):
@@ -120,7 +120,7 @@ def test_a_container_on_64_processors_keeps_to_its_quota(tmp_path, quota):
     (tmp_path / "cpu.max").write_text(f"{quota}00000 100000")
     script = f"""
         from functools import partial
-        from restride._jit import thread_count
+        from restride._backends.cpu.runtime import thread_count
         os.sched_getaffinity = lambda _: range(64)
         thread_count.cpu_quota = partial(thread_count.cpu_quota, {str(tmp_path)!r}, os.devnull)
         before = len(os.listdir("/proc/self/task"))
@@ -193,7 +193,7 @@ def test_a_result_too_large_to_allocate():
 def test_a_call_goes_on_when_no_thread_can_be_had():
     script = """
         import resource, threading
-        from restride._jit import pool
+        from restride._backends.cpu.runtime import pool
         x = np.arange(1500 * 1500, dtype="i4").reshape(1500, 1500)
         out = rs.transpose(x)
         with open("/proc/self/statm") as file:

@@ -13,16 +13,16 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.cpu import schedule
-from restride._backends.cpu.convert_kernel import Access, ConvertKernel
-from restride._core.conversion import Formula
-from restride._core.moves import Loop, Move
-from restride._core.view import SLOT
-from restride._jit import compiler
-from restride._jit.builder import ENTRY
-from restride._jit.processor import INSTRUCTION_SETS, Processor
-from restride._runtime import recipe
-from restride._runtime.recipe_cache import RECIPES
+from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
+from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.llvm.builder import ENTRY
+from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
+from restride._backends.cpu.schedule import routes as schedule
+from restride._dispatch import recipe
+from restride._dispatch.recipe_cache import RECIPES
+from restride._ir.conversion import Formula
+from restride._ir.move import Loop, Move
+from restride._ir.view import BUFFER
 from tests.kernels.test_conversions import INTEGERS, NARROW, NUMBERS
 from tests.support.processes import run_script
 
@@ -88,7 +88,7 @@ def kernels_for(moves, target):
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
 def test_the_main_tiles_are_vector_shuffles(isa, rows, columns, size):
     loops = Loop(columns, (rows * size, size)), Loop(rows, (size, columns * size))
-    (kernel,) = kernels_for([Move(loops, (0, SLOT), size)], TARGETS[isa])
+    (kernel,) = kernels_for([Move(loops, (0, BUFFER), size)], TARGETS[isa])
     code = compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
     assert re.search(SHUFFLES[isa], code)
     assert [line for line in code.splitlines() if re.search(ELEMENT_MOVES[isa], line)] == []
@@ -97,7 +97,7 @@ def test_the_main_tiles_are_vector_shuffles(isa, rows, columns, size):
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
 def test_a_move_of_one_element_would_be_noticed(isa):
     for size in (1, 2, 4, 8):
-        far_apart = Move((Loop(1, (1000, 3000)),), (0, SLOT), size)
+        far_apart = Move((Loop(1, (1000, 3000)),), (0, BUFFER), size)
         (kernel,) = kernels_for([far_apart], TARGETS[isa])
         code = compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
         assert any(re.search(ELEMENT_MOVES[isa], line) for line in code.splitlines()), code
@@ -128,7 +128,7 @@ def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
         """Ends a call before it compiles for the host."""
 
     def record(moves, *_):
-        has_steps = any(move.conversion and move.conversion.steps for move in moves)
+        has_steps = any(move.conversion and move.conversion.scalar_ops for move in moves)
         for stream_bytes in (1 << 40, 0) if has_steps else (1 << 40,):
             monkeypatch.setattr(schedule, "STREAM_BYTES", stream_bytes)
             kernels.update(kernels_for(moves, target))

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import restride as rs
-from restride._runtime import apply
+from restride._dispatch import apply
 from tests.support.arrays import assert_same, random_array
 
 SHAPE = (160, 160)

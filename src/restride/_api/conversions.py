@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 
 from restride._arrays.describe import describe, describe_one_or_list
-from restride._core.arguments import Integers, as_dtype, shown
-from restride._core.conversion import Formula, require_real
-from restride._core.errors import Naming, mismatch
-from restride._core.operands import Arrays
-from restride._core.overlap import as_numpy
-from restride._core.view import DType, NDArray
+from restride._dispatch.call import call
+from restride._ir.arguments import Integers, as_dtype, shown
+from restride._ir.conversion import Formula, require_real
+from restride._ir.operands import Arrays
+from restride._ir.overlap import as_numpy
+from restride._ir.view import DType, NDArray
 from restride._ops.affine import Affine, Term
-from restride._runtime.call import call
+from restride._support.errors import Naming, mismatch
 
 from .entry import entry
 

@@ -10,10 +10,10 @@ from typing import Any
 import dask.array
 import numpy as np
 
-from restride._core.arguments import as_dtype, as_integers
-from restride._core.errors import Naming, NotAnArrayError, mismatch
-from restride._jit.thread_count import single_threaded
-from restride._runtime.checking import checking_only
+from restride._backends.cpu.runtime.thread_count import single_threaded
+from restride._dispatch.checking import checking_only
+from restride._ir.arguments import as_dtype, as_integers
+from restride._support.errors import Naming, NotAnArrayError, mismatch
 
 from . import conversions, five_kernels
 

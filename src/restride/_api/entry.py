@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from numpy import ndarray
 
-from restride._build_lock import BUILD_LOCK
+from restride._support.lock import BUILD_LOCK
 
 from .small import WITH_SHORTCUT
 
@@ -43,7 +43,7 @@ def entry(function: Function) -> Function:
         if torch is None:
             return function(*arguments, **options)
         if torch.compiler.is_compiling() or _is_followed(x, torch):
-            from .pytorch.tracing import call_traced
+            from restride._api.pytorch.tracing import call_traced
 
             return call_traced(function, x, arguments, options)
         if has_numpy_shortcut and type(x) is torch.Tensor and arguments and "out" not in options:
@@ -69,6 +69,6 @@ def _is_followed(x: Any, torch: Any) -> bool:
 def _load_small_tensors() -> Any:
     global _small_tensors
     with BUILD_LOCK:
-        from .pytorch.small_tensors import call_on_tensor
+        from restride._api.pytorch.small_tensors import call_on_tensor
     _small_tensors = call_on_tensor
     return call_on_tensor

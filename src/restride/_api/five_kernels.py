@@ -5,15 +5,15 @@ from contextlib import suppress
 from typing import Any, Literal, SupportsIndex
 
 from restride._arrays.describe import as_sequence, describe_list
-from restride._core.arguments import Integers, shown
-from restride._core.errors import Naming, mismatch
+from restride._dispatch.apply import apply
+from restride._dispatch.call import call
+from restride._ir.arguments import Integers, shown
 from restride._ops.col2im import Col2Im
 from restride._ops.reshape import Reshape
 from restride._ops.stack import Stack
 from restride._ops.transpose import Copy, FortranCopy, MatrixTranspose, Transpose
 from restride._ops.transpose_1xw import Transpose1xW
-from restride._runtime.apply import apply
-from restride._runtime.call import call
+from restride._support.errors import Naming, mismatch
 
 from .entry import entry
 from .small import are_small_axes, is_small

@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from restride._core.arguments import shown
-from restride._core.errors import Naming, ValidationError, mismatch
-from restride._core.status import Status
-from restride._core.tensor_info import Quantization, TensorInfo, view_of
-from restride._core.view import View
+from restride._dispatch.devices import resolve_device
+from restride._dispatch.plan import Plan, Source, source_views
+from restride._dispatch.recipe import infer
+from restride._ir.arguments import shown
+from restride._ir.view import View
 from restride._ops.operation import Operation
-from restride._runtime.devices import resolve_device
-from restride._runtime.plan import Plan, Source, source_views
-from restride._runtime.recipe import infer
+from restride._support.errors import Naming, ValidationError, mismatch
+
+from .status import Status
+from .tensor_info import Quantization, TensorInfo, view_of
 
 _MAX_RESULTS = 1 << 24
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, SupportsIndex
 
-from restride._core.arguments import Integers
+from restride._ir.arguments import Integers
 from restride._ops import (
     col2im,
     concat,

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from restride._arrays.libraries import library_for
-from restride._core.errors import Naming, mismatch
-from restride._core.operands import Arrays
-from restride._core.tensor_info import TensorInfo, view_of
-from restride._runtime.devices import resolve_device
+from restride._dispatch.devices import resolve_device
+from restride._ir.operands import Arrays
+from restride._support.errors import Naming, mismatch
+
+from .tensor_info import TensorInfo, view_of
 
 
 def empty(info: TensorInfo, device: str = "cpu") -> Any:

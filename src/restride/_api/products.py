@@ -7,11 +7,6 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._build_lock import BUILD_LOCK
-from restride._core.arguments import Integers, as_integer, require_allocatable, require_rank
-from restride._core.errors import Naming, mismatch
-from restride._core.operands import Arrays
-from restride._core.view import Shape
 from restride._gemm.operands import (
     FLOAT32,
     PackedFilters,
@@ -22,8 +17,13 @@ from restride._gemm.operands import (
     operand,
     write,
 )
+from restride._ir.arguments import Integers, as_integer, require_allocatable, require_rank
+from restride._ir.operands import Arrays
+from restride._ir.view import Shape
 from restride._ops.geometry import Geometry, Padding
 from restride._ops.im2col import is_channels_last
+from restride._support.errors import Naming, mismatch
+from restride._support.lock import BUILD_LOCK
 
 from .entry import entry
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy import ndarray
 
-from restride._core.arguments import MAX_RANK
-from restride._runtime import recipe
+from restride._dispatch import recipe
+from restride._ir.arguments import MAX_RANK
 
 WITH_SHORTCUT = ("transpose", "matrix_transpose", "copy", "reshape", "rearrange")
 

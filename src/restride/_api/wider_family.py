@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, SupportsIndex
 
 from restride._arrays.describe import as_sequence, describe, describe_list, describe_one_or_list
-from restride._core.arguments import Integers
-from restride._core.errors import Naming
+from restride._dispatch.apply import apply
+from restride._dispatch.call import call
+from restride._ir.arguments import Integers
 from restride._ops.concat import Concat
 from restride._ops.flip import Flip
 from restride._ops.fold import Fold
@@ -17,8 +18,7 @@ from restride._ops.rearrange import Rearrange, steps_for
 from restride._ops.tile import Tile
 from restride._ops.unfold import Unfold
 from restride._ops.unstack import Unstack
-from restride._runtime.apply import apply
-from restride._runtime.call import call
+from restride._support.errors import Naming
 
 from .entry import entry
 from .small import is_small

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from restride._build_lock import BUILD_LOCK
-from restride._core.errors import NotAnArrayError, mismatch
-from restride._core.operands import Arrays
-from restride._core.view import View
+from restride._ir.operands import Arrays
+from restride._ir.view import View
+from restride._support.errors import NotAnArrayError, mismatch
+from restride._support.lock import BUILD_LOCK
 
 from .libraries import library_of
-from .numpy_arrays import NUMPY
+from .numpy import NUMPY
 
 # From this many arrays up, a list is read by generated code.
 LONG_LIST = 48
@@ -77,14 +77,14 @@ def runs_of(counted: Sequence[tuple[View, int]]) -> tuple[View, ...]:
     runs, slot = [], 0
     for view, group in groupby(counted, key=lambda pair: pair[0]):
         count = sum([repeats for _, repeats in group])
-        runs.append(view.listed(count).in_slot(slot))
+        runs.append(view.listed(count).in_buffer(slot))
         slot += count
     return tuple(runs)
 
 
 def _scan(items: tuple[Any, ...]) -> Arrays | None:
     with BUILD_LOCK:
-        from restride._jit.array_scan import scan
+        from restride._backends.cpu.runtime.array_scan import scan
 
     found = scan(items)
     if found is None:

@@ -5,11 +5,11 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from restride._build_lock import BUILD_LOCK
-from restride._core.errors import DeviceError
-from restride._core.operands import Library
+from restride._ir.operands import Library
+from restride._support.errors import DeviceError
+from restride._support.lock import BUILD_LOCK
 
-from .numpy_arrays import NUMPY
+from .numpy import NUMPY
 
 
 class _Entry(NamedTuple):
@@ -18,11 +18,11 @@ class _Entry(NamedTuple):
     adapter: str
 
 
-_TORCH = _Entry("torch", "Tensor", "torch_tensors")
-_CUPY = _Entry("cupy", "ndarray", "cupy_arrays")
-_JAX = _Entry("jax", "Array", "jax_arrays")
-_JAX_TRACER = _Entry("jax.core", "Tracer", "jax_arrays")
-_OPENCL = _Entry("pyopencl.array", "Array", "opencl_arrays")
+_TORCH = _Entry("torch", "Tensor", "torch.tensors")
+_CUPY = _Entry("cupy", "ndarray", "cupy")
+_JAX = _Entry("jax", "Array", "jax")
+_JAX_TRACER = _Entry("jax.core", "Tracer", "jax")
+_OPENCL = _Entry("pyopencl.array", "Array", "opencl")
 
 
 def _adapter(entry: _Entry) -> Library:

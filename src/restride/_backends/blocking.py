@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import gcd, inf, prod
 from typing import NamedTuple
 
-from restride._core.integers import ceil_div, ceil_power_of_two, round_up
-from restride._core.moves import SRC, Loop
+from restride._ir.move import SRC, Loop
+from restride._support.integers import ceil_div, ceil_power_of_two, round_up
 
 _VECTOR = 16
 # With this many blocks, the overlap of the last one no longer matters.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restride._core.conversion import NARROW_FLOATS, Conversion, Formula
-from restride._core.view import DType
+from restride._ir.conversion import NARROW_FLOATS, Conversion, Formula
+from restride._ir.view import DType
 
 from . import narrow_floats
 from .number import Number

@@ -3,7 +3,7 @@
 Left to itself, LLVM would call helpers for these that the process does not have.
 """
 
-from restride._core.conversion import NARROW_FLOATS
+from restride._ir.conversion import NARROW_FLOATS
 
 from .number import Number
 

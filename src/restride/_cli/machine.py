@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 import restride as rs
-from restride import _disk_cache
+from restride._support import disk_cache
 
 _CASES = {
     "matrix, float32": ((4096, 4096), "float32", (1, 0)),
@@ -21,7 +21,7 @@ _CASES = {
 
 
 def info() -> None:
-    from restride._jit.processor import host
+    from restride._backends.cpu.llvm.processor import host
 
     isa = host().isa
     facts = {
@@ -30,7 +30,7 @@ def info() -> None:
         "vectors": f"{isa.name}, {isa.vector_bytes} bytes",
         "threads": rs.get_num_threads(),
         "devices": ", ".join(rs.devices()),
-        "cache": _disk_cache.directory(),
+        "cache": disk_cache.directory(),
     }
     for name, value in facts.items():
         print(f"{name + ':':9}{value}")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
-from restride._core.view import Shape
+from restride._ir.view import Shape
 
 Box = tuple[range, ...]
 

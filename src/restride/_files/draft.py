@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from restride._core.errors import mismatch
+from restride._support.errors import mismatch
 
 _OPEN_FILES = "/proc/self/fd"
 

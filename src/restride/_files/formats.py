@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 
 from numpy.lib import format as npy
 
-from restride._core.arguments import (
+from restride._ir.arguments import (
     Integers,
     as_dtype,
     as_integer,
@@ -19,8 +19,8 @@ from restride._core.arguments import (
     require_allocatable,
     shown,
 )
-from restride._core.errors import ValidationError, mismatch
-from restride._core.view import DType, Shape
+from restride._ir.view import DType, Shape
+from restride._support.errors import ValidationError, mismatch
 
 Path = str | os.PathLike[str]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import prod
 
-from restride._arrays.numpy_arrays import aligned_bytes
-from restride._core.view import NDArray, Shape
+from restride._arrays.numpy import aligned_bytes
+from restride._ir.view import NDArray, Shape
 
 from .boxes import Box, block_for, boxes, run_length
 from .draft import reserve

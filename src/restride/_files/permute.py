@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._core.arguments import as_dtype, as_integer, shown
-from restride._core.errors import NotAnArrayError, mismatch
-from restride._core.moves import SRC, Loop
-from restride._core.overlap import as_numpy
-from restride._core.simplify import fuse
-from restride._core.view import View, dense_strides
+from restride._dispatch.recipe import infer
+from restride._ir.arguments import as_dtype, as_integer, shown
+from restride._ir.move import SRC, Loop
+from restride._ir.overlap import as_numpy
+from restride._ir.simplify import fuse
+from restride._ir.view import View, dense_strides
 from restride._ops.operation import UnaryOperation
-from restride._runtime.recipe import infer
+from restride._support.errors import NotAnArrayError, mismatch
 
 from . import formats
 from .draft import draft_of, require_free_name

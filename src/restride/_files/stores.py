@@ -11,11 +11,11 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._core.errors import ValidationError
-from restride._core.integers import ceil_div
-from restride._core.view import DType, NDArray, Shape, dense_strides
+from restride._dispatch.call import call
+from restride._ir.view import DType, NDArray, Shape, dense_strides
 from restride._ops.transpose import Copy
-from restride._runtime.call import call
+from restride._support.errors import ValidationError
+from restride._support.integers import ceil_div
 
 from .boxes import Box, run_length
 

@@ -14,15 +14,15 @@ from math import prod
 
 import numpy as np
 
-from restride._arrays.numpy_arrays import address_of, aligned_bytes
-from restride._core.integers import ceil_div, round_up
-from restride._core.view import NDArray, Shape, View
-from restride._jit.thread_count import get_num_threads
+from restride._arrays.numpy import address_of, aligned_bytes
+from restride._backends.cpu.runtime.thread_count import get_num_threads
+from restride._ir.view import NDArray, Shape, View
 from restride._ops.geometry import Geometry, Slide
 from restride._ops.interleave import Interleave
 from restride._ops.pad import Pad
 from restride._ops.transpose import Copy
 from restride._ops.transpose_1xw import Transpose1xW
+from restride._support.integers import ceil_div, round_up
 
 from .multiply import multiply_stage, panel_height, panel_width
 from .packing import WORKSPACE, Stage, move, move_stage, spans
@@ -56,7 +56,7 @@ def convolve(views: tuple[View, ...], addresses: Sequence[int], geometry: Geomet
 @lru_cache(maxsize=128)
 def _plan(views: tuple[View, ...], geometry: Geometry, threads: int) -> tuple[list[Stage], int]:
     """The stages of every block, and the bytes that each buffer needs."""
-    x, filters, bias, out = (view.in_slot(slot) for slot, view in enumerate(views))
+    x, filters, bias, out = (view.in_buffer(slot) for slot, view in enumerate(views))
     slides, height = geometry.over(x.shape[1:3]), panel_height(out.shape[2])
     parts, nbytes = _blocks(x, slides, out, height)
     stages: list[Stage] = []
@@ -94,7 +94,7 @@ def _blocks(
 
 
 def _buffer(slot: int, shape: Shape) -> View:
-    return View.dense(shape, np.dtype(np.float32)).in_slot(slot)
+    return View.dense(shape, np.dtype(np.float32)).in_buffer(slot)
 
 
 def _padded(x: View, slides: Sequence[Slide], block: Sequence[slice]) -> tuple[View, list[Stage]]:

@@ -7,8 +7,8 @@ all of it. A's rows come in *bands*, each packed apart, as an image's rows are.
 
 from typing import Any, NamedTuple
 
-from restride._jit.builder import Builder, Value
-from restride._jit.processor import Processor
+from restride._backends.cpu.llvm.builder import Builder, Value
+from restride._backends.cpu.llvm.processor import Processor
 
 from . import microkernel
 from .microkernel import FLOAT

@@ -7,8 +7,8 @@ columns that do, so the zeros that pad a panel never reach a result.
 
 from typing import NamedTuple
 
-from restride._jit.builder import WORD_BYTES, Builder, Value, vector
-from restride._jit.processor import InstructionSet, Processor
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
+from restride._backends.cpu.llvm.processor import InstructionSet, Processor
 
 FLOAT = 4
 _VECTORS = 2

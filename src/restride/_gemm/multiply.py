@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from math import prod
 
-from restride._build_lock import BUILD_LOCK
-from restride._core.integers import ceil_div, even_share
-from restride._core.view import View, split_address
-from restride._jit import pool
-from restride._jit.compiler import Callee, Function, function_for
-from restride._jit.processor import host
+from restride._backends.cpu.llvm.compiler import Callee, Function, function_for
+from restride._backends.cpu.llvm.processor import host
+from restride._backends.cpu.runtime import pool
+from restride._ir.view import View, split_address
+from restride._support.integers import ceil_div, even_share
+from restride._support.lock import BUILD_LOCK
 
 from . import items, microkernel
 from .microkernel import Microkernel

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._core.errors import mismatch
-from restride._core.operands import Arrays
-from restride._core.overlap import as_numpy
-from restride._core.view import NDArray, Shape, View
+from restride._dispatch.call import call
+from restride._dispatch.recipe import require_fit
+from restride._dispatch.target import describe_target, meets
+from restride._ir.operands import Arrays
+from restride._ir.overlap import as_numpy
+from restride._ir.view import NDArray, Shape, View
 from restride._ops.transpose import Copy
-from restride._runtime.call import call
-from restride._runtime.recipe import require_fit
-from restride._runtime.target import describe_target, meets
+from restride._support.errors import mismatch
 
 FLOAT32 = np.dtype(np.float32)
 

@@ -7,14 +7,14 @@ from math import prod
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._arrays.numpy_arrays import NUMPY, aligned_bytes
-from restride._core.integers import ceil_div, even_share
-from restride._core.operands import Arrays
-from restride._core.view import NDArray, Shape, View, split_address
+from restride._arrays.numpy import NUMPY, aligned_bytes
+from restride._dispatch.call import call
+from restride._dispatch.recipe import build
+from restride._dispatch.recipe_cache import RECIPES
+from restride._ir.operands import Arrays
+from restride._ir.view import NDArray, Shape, View, split_address
 from restride._ops.operation import Operation
-from restride._runtime.call import call
-from restride._runtime.recipe import build
-from restride._runtime.recipe_cache import RECIPES
+from restride._support.integers import ceil_div, even_share
 
 Stage = Callable[[Sequence[int]], None]  # Planned work. It takes the address of each slot.
 

@@ -5,12 +5,12 @@ from itertools import product
 from math import prod
 from typing import NamedTuple, SupportsIndex
 
-from restride._core.arguments import Integers, as_integer, as_integers, resolve_axes, resolve_axis
-from restride._core.conversion import Conversion, Formula, Step, require_real
-from restride._core.errors import mismatch
-from restride._core.integers import ceil_div
-from restride._core.moves import Move
-from restride._core.view import SLOT, DType, Shape, View, array_count
+from restride._ir.arguments import Integers, as_integer, as_integers, resolve_axes, resolve_axis
+from restride._ir.conversion import Conversion, Formula, ScalarOp, require_real
+from restride._ir.move import Move
+from restride._ir.view import BUFFER, DType, Shape, View, array_count
+from restride._support.errors import mismatch
+from restride._support.integers import ceil_div
 
 from .transpose import Transpose
 
@@ -85,7 +85,9 @@ class Affine(Transpose):
         first = array_count(sources)
         moves = super().moves(sources, dst)
         return [
-            move._replace(origin=(*move.origin[:2], *(at + first * SLOT for at in move.origin[2:])))
+            move._replace(
+                origin=(*move.origin[:2], *(at + first * BUFFER for at in move.origin[2:]))
+            )
             for move in moves
         ]
 
@@ -93,9 +95,9 @@ class Affine(Transpose):
         src = src.flip(resolve_axes(self.flip, len(src.shape))).permute(self.permutation(src.shape))
         given = [term.view for term in self.terms if term.view]
         parameters = [
-            self._spread(view, len(dst.shape)).in_slot(at) for at, view in enumerate(given)
+            self._spread(view, len(dst.shape)).in_buffer(at) for at, view in enumerate(given)
         ]
-        steps = tuple(Step(op, view.dtype if view else None) for op, _, view in self.terms)
+        steps = tuple(ScalarOp(op, view.dtype if view else None) for op, _, view in self.terms)
         conversion = Conversion(src.dtype, dst.dtype, self.formula, steps)
         blocks = self._block_extents(dst.shape)
         return [

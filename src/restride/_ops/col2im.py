@@ -2,10 +2,10 @@
 
 from typing import SupportsIndex
 
-from restride._core.arguments import Integers, as_integer, as_integers, require_rank
-from restride._core.errors import mismatch
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import Integers, as_integer, as_integers, require_rank
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
+from restride._support.errors import mismatch
 
 from .operation import UnaryOperation
 

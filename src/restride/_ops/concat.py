@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import SupportsIndex
 
-from restride._core.arguments import as_integer, resolve_axis
-from restride._core.errors import mismatch
-from restride._core.moves import Move
-from restride._core.view import Shape, View, split_address
+from restride._ir.arguments import as_integer, resolve_axis
+from restride._ir.move import Move
+from restride._ir.view import Shape, View, split_address
+from restride._support.errors import mismatch
 
 from .operation import Operation
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from restride._core.arguments import shown
-from restride._core.conversion import is_complex, is_number
-from restride._core.errors import mismatch
-from restride._core.view import DType, NDArray
+from restride._ir.arguments import shown
+from restride._ir.conversion import is_complex, is_number
+from restride._ir.view import DType, NDArray
+from restride._support.errors import mismatch
 
 
 class FillValue:

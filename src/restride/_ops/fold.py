@@ -8,11 +8,11 @@ from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
 
-from restride._core.arguments import Integers, as_integers
-from restride._core.conversion import Conversion, Formula, is_number
-from restride._core.errors import mismatch
-from restride._core.moves import Loop, Move
-from restride._core.view import DType, Shape, View
+from restride._ir.arguments import Integers, as_integers
+from restride._ir.conversion import Conversion, Formula, is_number
+from restride._ir.move import Loop, Move
+from restride._ir.view import DType, Shape, View
+from restride._support.errors import mismatch
 
 from .geometry import Geometry, Padding, Slide, unit_vector
 from .operation import UnaryOperation
@@ -107,9 +107,9 @@ def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ..
         common = gcd(slide.stride, slide.dilation)
         offsets, back = slide.stride // common, slide.dilation // common
         next_term = (0, offsets * by_offset - back * by_position, *(-back * n for n in onward))
-        terms.append(Loop(group.terms, next_term))
+        terms.append(Loop(group.reduce_loops, next_term))
     size = dst.dtype.itemsize
-    if any(group.terms == 0 for group in groups):
+    if any(group.reduce_loops == 0 for group in groups):
         zeros = tuple(Loop(extent, (strides[0], 0)) for extent, strides in loops)
         return Move(zeros, (dst_origin, 0), size, fill=bytes(size))
     return Move(
@@ -118,5 +118,5 @@ def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ..
         size,
         conversion=Conversion(src.dtype, dst.dtype, Formula.SUM),
         limits=tuple(slide.positions for slide in slides),
-        terms=tuple(terms),
+        reduce_loops=tuple(terms),
     )

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from restride._core.arguments import MAX_BYTES, Integers, as_integers, shown
-from restride._core.errors import mismatch
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import MAX_BYTES, Integers, as_integers, shown
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
+from restride._support.errors import mismatch
 
 Padding = Integers | Sequence[Integers]
 

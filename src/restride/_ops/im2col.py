@@ -5,10 +5,10 @@ from copy import copy
 from math import prod
 from typing import Any
 
-from restride._core.arguments import Integers, shown
-from restride._core.errors import mismatch
-from restride._core.moves import Move
-from restride._core.view import DType, Shape, View
+from restride._ir.arguments import Integers, shown
+from restride._ir.move import Move
+from restride._ir.view import DType, Shape, View
+from restride._support.errors import mismatch
 
 from .fill_value import FillValue
 from .geometry import Geometry, Padding, patch_move, spatial_extents

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar
 
-from restride._core.clip import clip
-from restride._core.conversion import require_castable
-from restride._core.errors import ValidationError, mismatch
-from restride._core.moves import SRC, Move
-from restride._core.view import SLOT, DType, Shape, View
+from restride._ir.clip import clip
+from restride._ir.conversion import require_castable
+from restride._ir.move import SRC, Move
+from restride._ir.view import BUFFER, DType, Shape, View
+from restride._support.errors import ValidationError, mismatch
 
 
 class Operation(ABC):
@@ -82,6 +82,6 @@ class UnaryOperation(Operation):
         shape, moves = stacked_shape(sources), []
         for run in sources:
             whole = View(shape, run.strides, run.dtype, sources[0].origin)
-            low = run.origin - SLOT // 2
-            moves += clip(self.lower(whole, dst), SRC, low, low + run.shape[0] * SLOT)
+            low = run.origin - BUFFER // 2
+            moves += clip(self.lower(whole, dst), SRC, low, low + run.shape[0] * BUFFER)
         return moves

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restride._core.arguments import as_integer, shown
-from restride._core.errors import mismatch
-from restride._core.moves import Move
-from restride._core.view import DType, Shape, View
+from restride._ir.arguments import as_integer, shown
+from restride._ir.move import Move
+from restride._ir.view import DType, Shape, View
+from restride._support.errors import mismatch
 
 from .fill_value import FillValue
 from .operation import Operation, UnaryOperation

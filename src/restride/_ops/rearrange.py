@@ -7,11 +7,11 @@ from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
-from restride._build_lock import BUILD_LOCK
-from restride._core.arguments import as_integer, shown
-from restride._core.errors import ValidationError, mismatch
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import as_integer, shown
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
+from restride._support.errors import ValidationError, mismatch
+from restride._support.lock import BUILD_LOCK
 
 from .operation import UnaryOperation
 from .reshape import kept_axis

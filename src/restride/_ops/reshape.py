@@ -2,10 +2,10 @@
 
 from math import prod
 
-from restride._core.arguments import Integers, as_integers
-from restride._core.errors import mismatch
-from restride._core.moves import Digit, Move, Unravel
-from restride._core.view import Shape, View, dense_strides
+from restride._ir.arguments import Integers, as_integers
+from restride._ir.move import Digit, Move, Unravel
+from restride._ir.view import Shape, View, dense_strides
+from restride._support.errors import mismatch
 
 from .operation import UnaryOperation
 

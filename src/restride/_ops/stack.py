@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import SupportsIndex
 
-from restride._core.arguments import as_integer, resolve_axis
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import as_integer, resolve_axis
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
 
 from .operation import Operation, stacked_shape
 

@@ -1,8 +1,8 @@
 """Repeats an array along each axis."""
 
-from restride._core.arguments import Integers, as_integers
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import Integers, as_integers
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
 
 from .operation import UnaryOperation
 

@@ -1,9 +1,9 @@
 """Permutes axes. A plain copy is the identity permutation."""
 
-from restride._core.arguments import Integers, as_integers, require_rank, resolve_axes
-from restride._core.errors import BadAxisError
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import Integers, as_integers, require_rank, resolve_axes
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
+from restride._support.errors import BadAxisError
 
 from .operation import UnaryOperation
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
-from restride._core.arguments import as_integer, require_rank
-from restride._core.integers import ceil_div
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import as_integer, require_rank
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
+from restride._support.integers import ceil_div
 
 from .operation import Operation
 

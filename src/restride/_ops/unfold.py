@@ -2,9 +2,9 @@
 
 from math import prod
 
-from restride._core.arguments import Integers
-from restride._core.moves import Move
-from restride._core.view import Shape, View
+from restride._ir.arguments import Integers
+from restride._ir.move import Move
+from restride._ir.view import Shape, View
 
 from .geometry import Geometry, Padding, patch_move, spatial_extents
 from .operation import UnaryOperation

@@ -2,8 +2,8 @@
 
 from typing import SupportsIndex
 
-from restride._core.arguments import as_integer, resolve_axis
-from restride._core.view import Shape
+from restride._ir.arguments import as_integer, resolve_axis
+from restride._ir.view import Shape
 
 from .transpose import Transpose
 

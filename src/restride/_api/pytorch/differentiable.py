@@ -9,9 +9,9 @@ import einops
 import torch
 from torch import Tensor
 
-from restride._core.arguments import as_dtype
-from restride._core.errors import ValidationError
+from restride._ir.arguments import as_dtype
 from restride._ops.rearrange import renamed
+from restride._support.errors import ValidationError
 
 from . import operators
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from restride._arrays.describe import describe, describe_list
+from restride._dispatch.call import call
 from restride._ops.concat import Concat
 from restride._ops.flip import Flip
 from restride._ops.fold import Fold
@@ -16,7 +17,6 @@ from restride._ops.im2col import Im2Col
 from restride._ops.transpose import Copy
 from restride._ops.unfold import Unfold
 from restride._ops.unstack import Unstack
-from restride._runtime.call import call
 
 # A window is one list: the kernel, the stride, the dilation, the padding before and the padding
 # after, each with one entry for each spatial axis.

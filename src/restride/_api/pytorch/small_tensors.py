@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from restride._core.view import NDArray
-from restride._runtime import recipe
+from restride._dispatch import recipe
+from restride._ir.view import NDArray
 
 # `Tensor.numpy` would serve, but leaves the caller's tensor unable to resize.
 _Memory: Any = ctypes.c_char * (1 << 40)

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from restride._arrays.torch_tensors import is_recording
-from restride._runtime.checking import checking_only
+from restride._arrays.torch.tensors import is_recording
+from restride._dispatch.checking import checking_only
 
 from .differentiable import BY_NAME
 

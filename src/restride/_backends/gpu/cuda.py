@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from restride import _disk_cache
-from restride._build_lock import BUILD_LOCK
-from restride._core.errors import DeviceError
-from restride._core.moves import Move
-from restride._core.operands import Arrays, Program
+from restride._ir.move import Move
+from restride._ir.operands import Arrays, Executable
+from restride._support import disk_cache
+from restride._support.errors import DeviceError
+from restride._support.lock import BUILD_LOCK
 
 from .dialect import CUDA, KERNEL_NAME, Target
 from .launch import ALIGNED, Launch, alignments_of, explain, launches_of
@@ -65,12 +65,12 @@ def _device(index: int) -> _Device:
 
 def compile_source(text: str, architecture: str) -> bytes:
     try:
-        key = _disk_cache.key_for(text, architecture, str(nvrtc.nvrtcVersion()[1:]))
-        code = _disk_cache.load(key)
+        key = disk_cache.key_for(text, architecture, str(nvrtc.nvrtcVersion()[1:]))
+        code = disk_cache.load(key)
         if code is None:
             options = cuda.core.ProgramOptions(arch=architecture, fma=False)
             code = bytes(cuda.core.Program(text, "c++", options).compile("cubin").code)
-            _disk_cache.store(key, code)
+            disk_cache.store(key, code)
     except Exception as error:
         raise DeviceError(f"NVRTC, of restride's `cuda` extra, has failed: {error}") from error
     return code
@@ -100,7 +100,7 @@ extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
 _stream = lru_cache(maxsize=64)(driver.CUstream)
 
 
-class CudaProgram(Program):
+class CudaExecutable(Executable):
     def __init__(self, moves: Sequence[Move], index: int) -> None:
         self._moves, self._device = moves, _device(index)
         self._context = int(self._device.context)

@@ -9,8 +9,8 @@ from math import gcd, prod
 
 import numpy as np
 
-from restride._core.integers import ceil_div
-from restride._core.moves import DST, SRC, Loop
+from restride._ir.move import DST, SRC, Loop
+from restride._support.integers import ceil_div
 
 from .dialect import Target
 from .elements import converted, summed
@@ -32,7 +32,7 @@ def contiguous_width(work: Work, side: int) -> int:
     if not move.loops or move.loops[-1].strides[side] != size:
         return gcd(size, work.alignment_in(side))
     *outer, inner = move.loops
-    strides = [loop.strides[side] for loop in (*outer, *move.terms)]
+    strides = [loop.strides[side] for loop in (*outer, *move.reduce_loops)]
     return alignment_of(work.alignments[side], move.origin[side], inner.extent * size, *strides)
 
 
@@ -40,10 +40,15 @@ def direct_kernel(work: Work, target: Target) -> Kernel:
     move, source = work.move, Source(work, target)
     *outer, inner = move.loops or [Loop(1, (0,) * len(move.origin))]
     width = contiguous_width(work, DST)
-    most = MAX_SUMMED_ELEMENTS if move.terms else MAX_TESTED_ELEMENTS if move.limits else VECTOR
+    most = (
+        MAX_SUMMED_ELEMENTS if move.reduce_loops else MAX_TESTED_ELEMENTS if move.limits else VECTOR
+    )
     per_chunk = max(min(width // move.itemsize, most), 1)
     loops = [*outer, inner.scaled(inner.extent // per_chunk, per_chunk)]
-    chunks, turns = prod(loop.extent for loop in loops), 1 if move.terms else CHUNKS_PER_THREAD
+    chunks, turns = (
+        prod(loop.extent for loop in loops),
+        1 if move.reduce_loops else CHUNKS_PER_THREAD,
+    )
     per_group = source.threads * turns
 
     kind = source.counter_type(chunks + per_group)
@@ -78,8 +83,8 @@ class _Reader:
         self._move, self._size = move, move.src_itemsize
         self._strides = [source.strides(inner)]
         self._limits = [source.value(limit) for limit in move.limits]
-        self._terms = [source.strides(term) for term in move.terms]
-        one_by_one = move.limits or move.terms or work.digits
+        self._terms = [source.strides(term) for term in move.reduce_loops]
+        one_by_one = move.limits or move.reduce_loops or work.digits
         self._alignment = (
             gcd(self._size, work.alignment_in(SRC)) if one_by_one else contiguous_width(work, SRC)
         )
@@ -100,7 +105,7 @@ class _Reader:
     def read(self, columns: list[str]) -> Words:
         if self._move.is_fill:
             return self._fill[: ceil_div(self._count * self._size, 4)]
-        if self._move.terms:
+        if self._move.reduce_loops:
             return self._sum(columns)
         loads = [self._load(self._at(columns, at)) for at in range(0, self._count, self._per_load)]
         return joined(loads, self._per_load * self._size)
@@ -125,7 +130,7 @@ class _Reader:
 
     def _sum(self, columns: list[str]) -> Words:
         """A term that is out of range adds +0, which changes no sum that began at +0."""
-        source, terms = self._source, self._move.terms
+        source, terms = self._source, self._move.reduce_loops
         totals = [
             [source.let("u32", "0") for _ in range(ceil_div(self._size, 4))]
             for _ in range(self._count)
@@ -142,7 +147,7 @@ class _Reader:
         return joined(totals, self._size)
 
     def convert(self, words: Words, columns: list[str]) -> Words:
-        if self._move.terms or not self._move.conversion:
+        if self._move.reduce_loops or not self._move.conversion:
             return words
         elements = separated(words, self._size, self._count)
         results = [

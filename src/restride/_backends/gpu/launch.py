@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from math import gcd
 from typing import Generic, NamedTuple, TypeVar
 
-from restride._core.moves import Move, describe
-from restride._core.operands import Arrays
-from restride._core.simplify import simplify
+from restride._ir.move import Move, describe
+from restride._ir.operands import Arrays
+from restride._ir.simplify import simplify
 
 from .dialect import Target
 from .schedule import schedule

@@ -10,10 +10,10 @@ from typing import Any
 import pyopencl as cl
 import pyopencl.array
 
-from restride._build_lock import BUILD_LOCK
-from restride._core.errors import DeviceError, ValidationError
-from restride._core.moves import Move
-from restride._core.operands import Arrays, Program
+from restride._ir.move import Move
+from restride._ir.operands import Arrays, Executable
+from restride._support.errors import DeviceError, ValidationError
+from restride._support.lock import BUILD_LOCK
 
 from .dialect import KERNEL_NAME, OPENCL, Target
 from .launch import Launch, alignments_of, explain, launches_of
@@ -82,7 +82,7 @@ def _upload(context: Any, values: bytes) -> Any:
 _upload_once = lru_cache(maxsize=64)(_upload)
 
 
-class OpenClProgram(Program):
+class OpenClExecutable(Executable):
     def __init__(self, moves: Sequence[Move], device: Any) -> None:
         self._moves, self._device = moves, device
         self._variants: dict[tuple[Any, Alignments], list[Launch[Any]]] = {}

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from restride._core.errors import ValidationError
+from restride._support.errors import ValidationError
 
 if TYPE_CHECKING:
     from .source import Source

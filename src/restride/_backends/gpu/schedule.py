@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
-from restride._core.moves import DST, SRC, Move
+from restride._ir.move import DST, SRC, Move
 
 from .dialect import Target
 from .direct import contiguous_width, direct_kernel
@@ -56,7 +56,7 @@ def _cost(work: Work, layout: TileLayout) -> float:
 
 def _suits_direct(work: Work) -> bool:
     move = work.move
-    if move.is_fill or move.limits or move.terms or work.digits or not move.loops:
+    if move.is_fill or move.limits or move.reduce_loops or work.digits or not move.loops:
         return True
     if work.alignment_in(DST) < move.itemsize or work.alignment_in(SRC) < move.src_itemsize:
         return True

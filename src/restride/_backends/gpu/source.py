@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from restride._core.moves import DST, SRC, Loop
+from restride._ir.move import DST, SRC, Loop
 
 from .dialect import Target
 from .work import ARRAY, VECTOR, Work
@@ -41,7 +41,7 @@ class Source:
         self._values: list[int] = []
         self._depth, self._names = 1, 0
         move = work.move
-        move = move._replace(loops=move.loops + move.terms)
+        move = move._replace(loops=move.loops + move.reduce_loops)
         extremes = [end for column in range(len(move.origin)) for end in move.reach(column)]
         extremes += move.limits
         span = sum(abs(digit.stride) * digit.extent for digit in work.digits)

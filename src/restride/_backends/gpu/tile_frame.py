@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from math import prod
 
-from restride._core.integers import ceil_div
+from restride._support.integers import ceil_div
 
 from .source import Odometer, Source, moved
 from .tile_layout import TileLayout

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restride._backends.blocking import source_order
-from restride._core.integers import ceil_div, round_up
-from restride._core.moves import DST, SRC, Loop
+from restride._ir.move import DST, SRC, Loop
+from restride._support.integers import ceil_div, round_up
 
 from .work import ARRAY, VECTOR, Work, alignment_of
 

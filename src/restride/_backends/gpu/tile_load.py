@@ -1,7 +1,7 @@
 """Loads a tile into shared memory, all of a thread's loads before its first store."""
 
-from restride._core.integers import ceil_div
-from restride._core.moves import SRC
+from restride._ir.move import SRC
+from restride._support.integers import ceil_div
 
 from .source import TYPES, words_of
 from .tile_frame import TileFrame

@@ -7,8 +7,8 @@ a part of one. Tiles overlap by a sector, so only the ends of the view's own row
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from restride._core.integers import ceil_div
-from restride._core.moves import DST
+from restride._ir.move import DST
+from restride._support.integers import ceil_div
 
 from .elements import converted
 from .source import Words, joined

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from math import gcd
 from typing import NamedTuple
 
-from restride._core.clip import clip
-from restride._core.moves import DST, PARAMETERS, SRC, Digit, Loop, Move, advance
-from restride._core.simplify import simplify
-from restride._core.view import SLOT, split_address
+from restride._ir.clip import clip
+from restride._ir.move import DST, PARAMETERS, SRC, Digit, Loop, Move, advance
+from restride._ir.simplify import simplify
+from restride._ir.view import BUFFER, split_address
 
 VECTOR = 16
 # `DST` and `SRC` hold byte offsets. The array of side `s` is in column `ARRAY + s`. From `EXTRA` on
@@ -32,7 +32,7 @@ class Work(NamedTuple):
     def alignment_in(self, column: int) -> int:
         """The alignment of every element in a column of offsets."""
         move = self.move
-        strides = [loop.strides[column] for loop in move.loops + move.terms]
+        strides = [loop.strides[column] for loop in move.loops + move.reduce_loops]
         strides += [digit.stride for digit in self.digits if column == SRC]
         own = self.alignments[column if column < ARRAY else column - EXTRA + PARAMETERS]
         return alignment_of(own, move.origin[column], *strides)
@@ -48,8 +48,8 @@ def split_by_arrays(move: Move, most: int) -> Iterator[Move]:
         low, high = (split_address(address)[0] for address in move.reach(side))
         if high - low >= most:
             for first in range(low, high + 1, most):
-                start = first * SLOT - SLOT // 2
-                for part in clip([move], side, start, start + most * SLOT):
+                start = first * BUFFER - BUFFER // 2
+                for part in clip([move], side, start, start + most * BUFFER):
                     yield from split_by_arrays(part, most)
             return
     yield simplify(move)
@@ -82,8 +82,12 @@ def _with_array_columns(move: Move) -> tuple[Move, tuple[int, ...]]:
         slots += range(low, high + 1)
     parameters = len(move.conversion.parameters) if move.conversion else 0
     slots += (split_address(address)[0] for address in move.origin[PARAMETERS:][:parameters])
-    loops, terms = (tuple(Loop(n, split(s)) for n, s in nest) for nest in (move.loops, move.terms))
-    return move._replace(loops=loops, terms=terms, origin=split(move.origin, shifts)), tuple(slots)
+    loops, terms = (
+        tuple(Loop(n, split(s)) for n, s in nest) for nest in (move.loops, move.reduce_loops)
+    )
+    return move._replace(loops=loops, reduce_loops=terms, origin=split(move.origin, shifts)), tuple(
+        slots
+    )
 
 
 def _in_units(move: Move, unit: int) -> Iterator[Move]:

@@ -1,0 +1,157 @@
+"""The kernel that converts or sums: a run of elements at each turn, a vector at a time."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from restride._backends.convert import add_term, convert
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
+from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.number import Number
+from restride._ir.conversion import Conversion
+from restride._ir.move import DST, PARAMETERS, SRC
+
+from .nest import Nest
+from .row_kernel import copy_bytes
+from .steps import LINE
+from .vector_machine import VectorMachine
+
+# Up to this many terms of a sum are unrolled, so that their loads overlap.
+MAX_UNROLLED_TERMS = 16
+
+
+class Access(Enum):
+    """How an operand's elements lie along the run."""
+
+    CONTIGUOUS, UNIFORM, STRIDED = range(3)
+
+
+class ConvertKernel(NamedTuple):
+    """Its constants: the run's length, each operand's stride, the terms' count and offsets."""
+
+    conversion: Conversion
+    lanes: int  # At most the run's length. To stream, they must fill a line.
+    accesses: tuple[Access, ...]
+    has_terms: bool
+    unrolled_terms: int  # All of them, or none if they are too many.
+    stream: bool
+    prefetch: bool
+    unresolved: tuple[bool, ...]
+
+    def describe(self) -> str:
+        notes = ", streaming stores" * self.stream + ", prefetch" * self.prefetch
+        return f"{self.conversion.describe()}, {self.lanes} at a time{notes}"
+
+    def emit(self, target: Processor) -> str:
+        nest = Nest(self.unresolved)
+        b, length, size = nest.b, nest.constant(0), self.conversion.dst.itemsize
+        operands = _Operands(self, nest, target)
+        with nest.places() as places:
+            addresses = [nest.real(at, place) for at, place in enumerate(places)]
+            coming = [nest.real(at, places[at] + nest.ahead[at]) for at in (DST, SRC)]
+            compute = operands.reader(addresses, coming[SRC])
+            if self.stream:
+                b.prefetch(coming[DST], write=True)
+                b.prefetch(coming[DST] + (length * size - 1), write=True)
+                self._stream(b, addresses[DST], length, compute)
+            else:
+                with b.loop(length, 0, self.lanes) as position:
+                    index = b.minimum(position, length - self.lanes)
+                    operands.store(compute(index), addresses[DST], index)
+        return b.finish()
+
+    def _stream(
+        self, b: Builder, dst: Value, length: Value, compute: Callable[[Value], Value]
+    ) -> None:
+        """Streams the run's whole lines. The parts at its ends go through a small buffer."""
+        size, spare = self.conversion.dst.itemsize, b.buffer(LINE // WORD_BYTES)
+        # No element of an output that is not aligned to its size starts a line.
+        is_aligned = (dst & (size - 1)).equals(0)
+        head = b.select(is_aligned, (-dst & (LINE - 1)) // size, length)
+        stop = length - ((length - head) & (self.lanes - 1))
+        with b.loop(stop, head, self.lanes) as index:
+            b.stream(compute(index).viewed(vector(LINE, "i8")), dst + index * size)
+        with b.loop(2) as end:  # One copy of the conversion serves both ends.
+            low, high = (
+                b.select(end.equals(0), b.word(0), stop),
+                b.select(end.equals(0), head, length),
+            )
+            with b.loop(high, low, self.lanes) as first:
+                index = b.minimum(first, length - self.lanes)
+                b.store(compute(index), spare)
+                count = b.minimum(high - first, self.lanes)
+                copy_bytes(b, dst + first * size, spare + (first - index) * size, count * size)
+
+
+class _Operands:
+    def __init__(self, kernel: ConvertKernel, nest: Nest, target: Processor) -> None:
+        self._kernel, self._nest, self._b = kernel, nest, nest.b
+        self._machine = VectorMachine(nest.b, kernel.lanes, target)
+        conversion = kernel.conversion
+        self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
+        self._strides = [nest.constant(1 + at) for at in range(len(self._sizes))]
+        self._first_term = len(self._sizes) + 2
+        self._offsets = [
+            nest.constant(self._first_term + at) for at in range(kernel.unrolled_terms)
+        ]
+
+    def _load(self, at: int, start: Value, index: Value) -> Number:
+        b, lanes, kind = self._b, self._kernel.lanes, f"i{8 * self._sizes[at]}"
+        access = self._kernel.accesses[at]
+        if access is Access.CONTIGUOUS:
+            value = b.load(vector(lanes, kind), start + index * self._sizes[at])
+        elif access is Access.UNIFORM:
+            value = b.splat(b.load(kind, start), lanes)
+        else:
+            value, address = b.undefined(vector(lanes, kind)), start + index * self._strides[at]
+            for lane in range(lanes):
+                value = b.insert(value, b.load(kind, address), lane)
+                address += self._strides[at]
+        return Number(self._machine, kind, value)
+
+    def store(self, value: Value, start: Value, index: Value) -> None:
+        if self._kernel.accesses[DST] is Access.CONTIGUOUS:
+            self._b.store(value, start + index * self._sizes[DST])
+            return
+        address = start + index * self._strides[DST]
+        for lane in range(self._kernel.lanes):
+            self._b.store(self._b.extract(value, lane), address)
+            address += self._strides[DST]
+
+    def reader(self, addresses: list[Value], coming: Value) -> Callable[[Value], Value]:
+        """Gives the function from an index in the run to the vector to store there."""
+        kernel, b = self._kernel, self._b
+        inputs = range(SRC, len(addresses))
+        fixed = {
+            at: self._load(at, addresses[at], b.word(0))
+            for at in inputs
+            if kernel.accesses[at] is Access.UNIFORM
+        }
+
+        def compute(index: Value) -> Value:
+            if kernel.prefetch:
+                for start in self._offsets or [b.word(0)]:
+                    for line in range(0, kernel.lanes * self._sizes[SRC], LINE):
+                        b.prefetch(coming + start + index * self._sizes[SRC] + line)
+            if kernel.has_terms:
+                return self._sum(addresses[SRC], index)
+            values = [fixed.get(at) or self._load(at, addresses[at], index) for at in inputs]
+            result: Value = convert(kernel.conversion, values[0], values[PARAMETERS - SRC :]).value
+            return result
+
+        return compute
+
+    def _sum(self, src: Value, index: Value) -> Value:
+        b, dtype, kind = self._b, self._kernel.conversion.dst, f"i{8 * self._sizes[DST]}"
+        total = b.variable(self._machine.constant(kind, 0))
+
+        def add(offset: Value) -> None:
+            so_far = Number(self._machine, kind, total.get())
+            total.set(add_term(dtype, so_far, self._load(SRC, src + offset, index)).value)
+
+        for offset in self._offsets:
+            add(offset)
+        if not self._offsets:
+            with b.loop(self._nest.constant(self._first_term - 1)) as term:
+                add(self._nest.constant(term + self._first_term))
+        return total.get()

@@ -1,0 +1,171 @@
+"""The loops around every kernel's body, as data (`pack`) and as the code that reads it (`Nest`).
+
+A kernel has two loops, whatever the rank. The inner one is a sweep. The outer one walks a table
+of *rows*, the offsets of all other loops worked out beforehand. A table also tells a kernel what
+it will touch a few rows on, in this block or the next, so that it can prefetch it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from math import prod
+from typing import Any, NamedTuple
+
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Operand, Value
+from restride._ir.move import SRC, Loop
+from restride._support.integers import ceil_div, floor_power_of_two
+
+from .steps import LINE, Step, Sweep
+
+# How far ahead to prefetch. On TTC-57 it gains 25%, and 1 KiB and 16 KiB were both 3% slower.
+LEAD_BYTES = 4096
+# Within a row of the source: 128 bytes lost 10% on float32 matrices, and 1,024 lost 4%.
+_MIN_LEAD_IN_ROW = 256
+# A streaming kernel looks ahead by rows of its table, which may have this many.
+_LISTED_ROWS = 1024
+
+
+class _Header(NamedTuple):
+    """Numbers in `pack`, and values in `Nest`. The inner strides, constants and table follow."""
+
+    rows: Any
+    rows_ahead: Any  # The prefetched row is this many rows on.
+    table: Any  # The word where it starts.
+    turns: Any  # This and the next two are the inner sweep.
+    step: Any
+    last: Any
+    prefetch_mask: Any  # A turn with none of these bits enters a new line of the source.
+    skip: Any  # The prefetched place is this far on in the sweep, or else in the prefetched row.
+
+
+class ArrayWords(IntEnum):
+    """Words around the address of a call's first array, which kernels get as `arrays`."""
+
+    SLOT_SHIFT, CONSTANTS, FIRST = range(-2, 1)
+
+
+def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
+    """The loops with an inner sweep of one turn, so that all are in the table, if they fit."""
+    if prod([loop.extent for loop in loops]) > _LISTED_ROWS:
+        return loops
+    return [*loops, Loop(1, (0,) * operand_count)]
+
+
+def pack(step: Step) -> list[int]:
+    """The words that `Nest` reads."""
+    count = len(step.operands)
+    *outer, (inner, loop) = list(zip(step.sweeps(), step.loops, strict=True)) or [
+        (Sweep(1, 1), Loop(1, (0,) * count))
+    ]
+    table = [[0] for _ in range(count)]
+    for sweep, (_, strides) in outer:
+        turns = [*range(0, sweep.last, sweep.step), sweep.last]
+        table = [
+            [offset + turn * stride for offset in column for turn in turns]
+            for column, stride in zip(table, strides, strict=True)
+        ]
+    rows, advance = len(table[0]), abs(inner.step * loop.strides[SRC]) or 1
+    rows_ahead = min(ceil_div(LEAD_BYTES, step.body_bytes * inner.visits), rows)
+    turns_ahead = max(ceil_div(LEAD_BYTES, step.body_bytes), ceil_div(_MIN_LEAD_IN_ROW, advance))
+    header = _Header(
+        rows=rows,
+        rows_ahead=rows_ahead,
+        table=len(_Header._fields) + count + len(step.constants),
+        turns=inner.visits,
+        step=inner.step,
+        last=inner.last,
+        prefetch_mask=floor_power_of_two(max(LINE // advance, 1)) - 1,
+        skip=min(turns_ahead * inner.step, inner.extent) if rows_ahead == 1 else inner.extent,
+    )
+    words = [*header, *loop.strides, *step.constants]
+    for column in table:
+        words += column
+    return words
+
+
+def resolve(b: Builder, arrays: Value, shift: Value, address: Value) -> Value:
+    """The real address of one that is given as a slot and an offset."""
+    slot = slot_of(b, shift, address)
+    return b.field(arrays, slot) + (address - (slot << shift))
+
+
+def slot_of(b: Builder, shift: Value, address: Value) -> Value:
+    return (address + (b.word(1) << (shift - 1))).apply("ashr", shift)
+
+
+class Nest:
+    """A kernel's frame. `places`, or `rows` and `turns`, enclose its body."""
+
+    starts: list[Value]  # Within `rows`, each operand's address at the start of the row,
+    ahead: list[Value]  # and its distance from there to the prefetched row.
+    _turn: Value
+    _position: Value
+
+    def __init__(self, unresolved: tuple[bool, ...]) -> None:
+        self.b = b = Builder(4)
+        self._words, self._here, self._next, self._arrays = b.arguments
+        self._unresolved = unresolved
+        self._operands = range(len(unresolved))
+        self._shift = b.field(self._arrays, ArrayWords.SLOT_SHIFT)
+        self._header = _Header(*(b.field(self._words, at) for at in range(len(_Header._fields))))
+        self._strides = [b.field(self._words, len(_Header._fields) + at) for at in self._operands]
+
+    def constant(self, index: Operand) -> Value:
+        return self.b.field(self._words, index + (len(_Header._fields) + len(self._operands)))
+
+    def real(self, operand: int, address: Value) -> Value:
+        """Looks an address up if the operand's loops run over several arrays."""
+        if self._unresolved[operand]:
+            return resolve(self.b, self._arrays, self._shift, address)
+        return address
+
+    @contextmanager
+    def rows(self) -> Iterator[None]:
+        b, rows = self.b, self._header.rows
+        table = self._words + self._header.table * WORD_BYTES
+        columns = [table + rows * (operand * WORD_BYTES) for operand in self._operands]
+
+        def starts(block: Value, row: Value) -> list[Value]:
+            return [b.field(block, at) + b.field(columns[at], row) for at in self._operands]
+
+        with b.loop(rows) as row:
+            self.starts = starts(self._here, row)
+            later = row + self._header.rows_ahead
+            wraps = later >= rows
+            coming = starts(
+                b.select(wraps, self._next, self._here), b.select(wraps, later - rows, later)
+            )
+            self.ahead = [there - here for there, here in zip(coming, self.starts, strict=True)]
+            yield
+
+    @contextmanager
+    def turns(self) -> Iterator[list[Value]]:
+        """Gives each operand's distance from its start at each visit of the inner sweep."""
+        b, position = self.b, self.b.variable(0)
+        with b.loop(self._header.turns) as self._turn:
+            self._position = here = position.get()
+            position.set(b.minimum(here + self._header.step, self._header.last))
+            yield self._distances(here)
+
+    def enters_line(self) -> Value:
+        """Whether this turn is one of those that lie a cache line of the source apart."""
+        return self._turn.apply("and", self._header.prefetch_mask).equals(0)
+
+    def prefetch_distance(self) -> Value:
+        """From this turn to the one that it prefetches, in the source."""
+        skip, extent = self._header.skip, self._header.last + self._header.step
+        stride = self._strides[SRC]
+        within = self._position + skip < extent
+        return self.b.select(within, skip * stride, self.ahead[SRC] + (skip - extent) * stride)
+
+    def last_distances(self) -> list[Value]:
+        return self._distances(self._header.last)
+
+    def _distances(self, position: Value) -> list[Value]:
+        return [position * stride for stride in self._strides]
+
+    @contextmanager
+    def places(self) -> Iterator[list[Value]]:
+        """Both loops at once. Gives each operand's address."""
+        with self.rows(), self.turns() as distances:
+            yield [start + d for start, d in zip(self.starts, distances, strict=True)]

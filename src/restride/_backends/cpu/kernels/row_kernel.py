@@ -1,0 +1,86 @@
+"""The kernel for wide elements: a contiguous run of bytes at each turn."""
+
+from typing import NamedTuple
+
+from restride._backends.cpu.llvm.builder import Builder, Operand, Value, vector
+from restride._backends.cpu.llvm.processor import Processor
+from restride._ir.move import DST, SRC
+
+from .nest import Nest
+from .steps import LINE
+
+
+class RowKernel(NamedTuple):
+    """Its constant is the run's length, which is at least `width`."""
+
+    width: int
+    aligned: bool  # Stores start at a line, after a first one that does not.
+    stream: bool  # Whole lines bypass the cache.
+    prefetch: bool
+    unresolved: tuple[bool, ...]
+
+    def describe(self) -> str:
+        return (
+            f"rows, {self.width} bytes at a time"
+            + ", streaming stores" * self.stream
+            + ", prefetch" * self.prefetch
+        )
+
+    def emit(self, target: Processor) -> str:
+        nest = Nest(self.unresolved)
+        b, length = nest.b, nest.constant(0)
+        kind = vector(self.width, "i8")
+        with nest.places() as addresses:
+            dst, src = (nest.real(side, addresses[side]) for side in (DST, SRC))
+            coming = [nest.real(at, addresses[at] + nest.ahead[at]) for at in (DST, SRC)]
+
+            def read(offset: Operand) -> Value:
+                if self.prefetch:
+                    b.prefetch(coming[SRC] + offset)
+                return b.load(kind, src + offset)
+
+            if self.prefetch:
+                b.prefetch(coming[SRC] + (length - 1))
+            head = -dst & (LINE - 1)
+            if self.stream:
+                # A line that is shared with a neighbour must be read, and a store that waits
+                # for it holds up those behind it.
+                tail = (dst + length) & (LINE - 1)
+                with b.when((head | tail).differs(0)):
+                    b.prefetch(coming[DST], write=True)
+                    b.prefetch(coming[DST] + (length - 1), write=True)
+                    copy_short(b, dst, src, head)
+                with b.loop(length - tail, head, LINE) as offset:
+                    b.stream(read(offset), dst + offset)
+                copy_short(b, dst + (length - tail), src + (length - tail), tail)
+            else:
+                last = length - self.width
+                if self.aligned:
+                    b.store(read(0), dst)
+                with b.loop(last, head if self.aligned else 0, self.width) as offset:
+                    b.store(read(offset), dst + offset)
+                b.store(read(last), dst + last)
+        return b.finish()
+
+
+def copy_short(b: Builder, dst: Value, src: Value, length: Value) -> None:
+    """Copies fewer than 64 bytes, as two moves that overlap."""
+    done = b.label()
+    b.jump_if(length.equals(0), done)
+    for width in (32, 16, 8, 4, 2, 1):
+        kind = vector(width, "i8") if width > 8 else f"i{8 * width}"
+        with b.when(length >= width):
+            for offset in (0, length - width):
+                b.store(b.load(kind, src + offset), dst + offset)
+            b.jump(done)
+    b.place(done)
+
+
+def copy_bytes(b: Builder, dst: Value, src: Value, length: Value) -> None:
+    kind, last = vector(LINE, "i8"), length - LINE
+    with b.when(last < 0):
+        copy_short(b, dst, src, length)
+    with b.when(last >= 0):
+        with b.loop(last, 0, LINE) as offset:
+            b.store(b.load(kind, src + offset), dst + offset)
+        b.store(b.load(kind, src + last), dst + last)

@@ -1,0 +1,81 @@
+"""The kernel for elements of up to 16 bytes: one tile at each turn."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from restride._backends.cpu.llvm.builder import Value
+from restride._backends.cpu.llvm.processor import Processor
+from restride._ir.move import DST, SRC
+
+from .nest import Nest
+from .shuffle import Locate, Row, TileEmitter, row_span
+from .steps import LINE
+from .tile import Tile
+
+
+class TileKernel(NamedTuple):
+    """Its constants are the two strides of each axis of the tile."""
+
+    tile: Tile
+    prefetch: bool
+    unresolved: tuple[bool, ...]
+    turns_span_arrays: bool
+
+    def describe(self) -> str:
+        return self.tile.describe() + ", prefetch" * self.prefetch
+
+    def emit(self, target: Processor) -> str:
+        nest = Nest(self.unresolved)
+        b, body = nest.b, TileEmitter(nest.b, self.tile, target, nest.b.store)
+        jumps = {
+            (side, at, 1 << digit): nest.constant(2 * at + side) * (1 << digit)
+            for side in (DST, SRC)
+            for at, axis in enumerate(self.tile.axes)
+            for digit in range((axis.extent - 1).bit_length())
+        }
+
+        def locator(side: int, start: Value) -> Locate:
+            # Each row is one jump from another, so few offsets are live and none is spilled.
+            known = {(0,) * len(self.tile.axes): start}
+
+            def address(row: Row) -> Value:
+                if row not in known:
+                    at = next(at for at, index in enumerate(row) if index)
+                    weight = row[at] & -row[at]
+                    parent = (*row[:at], row[at] - weight, *row[at + 1 :])
+                    known[row] = address(parent) + jumps[side, at, weight]
+                return known[row]
+
+            return lambda row: nest.real(side, address(row))
+
+        def row_locator(side: int, start: Value) -> Callable[[Value], Locate]:
+            """Finds the tile's rows at any distance from `start` along the inner sweep."""
+            if self.unresolved[side] and not self.turns_span_arrays:
+                locate = locator(side, start)  # Looks the arrays up once, outside the sweep.
+                found = {row: locate(row) for row in body.rows(side)}
+                return lambda distance: lambda row: found[row] + distance
+            return lambda distance: locator(side, start + distance)
+
+        def prefetch(locate: Locate, offsets: range) -> None:
+            for row in body.rows(SRC):
+                for offset in offsets:
+                    b.prefetch(locate(row) + offset)
+
+        low, high = row_span(self.tile, SRC)
+        with nest.rows():
+            dst, src = (row_locator(side, nest.starts[side]) for side in (DST, SRC))
+            coming = row_locator(SRC, nest.starts[SRC] + nest.ahead[SRC])
+            with nest.turns() as distances:
+                if self.prefetch:
+                    with b.when(nest.enters_line()):
+                        here = distances[SRC]
+                        later = (
+                            coming(here)
+                            if self.unresolved[SRC]
+                            else src(here + nest.prefetch_distance())
+                        )
+                        prefetch(later, range(low, high, LINE))
+                body.emit(dst(distances[DST]), src(distances[SRC]))
+            if self.prefetch:
+                prefetch(coming(nest.last_distances()[SRC]), range(high - 1, high))
+        return b.finish()

@@ -1,0 +1,44 @@
+"""Conversions as LLVM vector arithmetic."""
+
+import struct
+
+from restride._backends.cpu.llvm.builder import Builder, Value, vector
+from restride._backends.cpu.llvm.processor import Processor
+
+
+class VectorMachine:
+    def __init__(self, b: Builder, lanes: int, target: Processor) -> None:
+        self._b, self._lanes, self._target = b, lanes, target
+
+    def _type(self, kind: str) -> str:
+        return vector(self._lanes, kind)
+
+    def constant(self, kind: str, number: float) -> Value:
+        if kind[0] != "i":  # LLVM spells every float as the bits of a double.
+            return self._b.constant("0x" + struct.pack(">d", number).hex(), self._type(kind))
+        half = 1 << int(kind[1:]) - 1
+        return self._b.constant((int(number) + half) % (2 * half) - half, self._type(kind))
+
+    def binary(self, opcode: str, kind: str, left: Value, right: Value) -> Value:
+        return left.apply(opcode, right)
+
+    def compare(self, predicate: str, kind: str, left: Value, right: Value) -> Value:
+        return left.compare(predicate, right)
+
+    def select(self, kind: str, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        return self._b.select(condition, chosen, otherwise)
+
+    def cast(self, opcode: str, kind: str, value: Value, new_kind: str) -> Value:
+        return value.cast(opcode, self._type(new_kind))
+
+    def instruction(self, name: str, kind: str, value: Value) -> Value | None:
+        isa, lanes = self._target.isa, self._lanes
+        if name == "swap bytes":
+            return self._b.intrinsic(value.type, f"llvm.bswap.v{lanes}{kind}", value)
+        if name == "rint" and isa.rounds:
+            return self._b.intrinsic(value.type, f"llvm.roundeven.v{lanes}f32", value)
+        if name == "from float16" and isa.converts_halves:
+            return value.viewed(self._type("half")).cast("fpext", self._type("float"))
+        if name == "to float16" and isa.converts_halves:
+            return value.cast("fptrunc", self._type("half")).viewed(self._type("i16"))
+        return None

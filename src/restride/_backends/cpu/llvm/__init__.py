@@ -1,0 +1,1 @@
+"""Builds, compiles and caches machine code. It knows nothing of tensors."""

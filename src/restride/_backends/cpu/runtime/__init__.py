@@ -1,0 +1,1 @@
+"""Runs a schedule on a pool of native threads."""

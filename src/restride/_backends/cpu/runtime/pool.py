@@ -1,0 +1,186 @@
+"""A pool of native threads that never take the GIL.
+
+`run` offers `work(job, scratch)` to the workers and calls it too. `work` claims chunks of the job
+until none is left, so a worker that wakes late costs nothing: the caller takes its offer back.
+The caller stays in native code until every worker has left the job, so neither an exception nor
+Ctrl-C can free a buffer under them. While one call has the pool, others run alone.
+
+Threads and locks are CPython's own, which exist on every platform.
+"""
+
+import ctypes
+import os
+import threading
+from enum import IntEnum
+
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
+from restride._backends.cpu.llvm.compiler import Callee, function_for
+from restride._backends.cpu.llvm.processor import Processor
+from restride._support.lock import BUILD_LOCK
+
+from .thread_count import MAX_THREADS
+
+SCRATCH_BYTES = 640 << 10
+# A pause takes 10 to 50 ns. Waking a sleeping thread takes about 50 us, so spinning for about
+# that long serves calls that come back to back, and idle workers still sleep.
+_SPINS = 4000
+
+
+class _Pool(IntEnum):
+    BUSY, ACQUIRE, RELEASE, WORK, JOB, WORKERS = range(6)
+
+
+class _Worker(IntEnum):
+    STATE, POOL, WAKE_LOCK, DONE_LOCK, SCRATCH, WORDS = range(6)
+
+
+class _State(IntEnum):
+    SPINNING, SLEEPING, OFFERED, WORKING = range(4)
+
+
+def thread_index(b: Builder, scratch: Value) -> Value:
+    """0 for a caller, and from 1 up for the workers. It is the word before the scratch buffer."""
+    return b.field(scratch, -1)
+
+
+def _spin_while(b: Builder, target: Processor, worker: Value, state: _State) -> None:
+    changed = b.label()
+    with b.loop(_SPINS):
+        b.jump_if(b.atomic_load(worker).differs(state), changed)
+        if target.is_x86:
+            b.intrinsic("void", "llvm.x86.sse2.pause")
+        else:
+            b.intrinsic("void", "llvm.aarch64.isb", b.constant(15, "i32"))
+    b.place(changed)
+
+
+def _emit_worker(_: None, target: Processor) -> str:
+    b = Builder(1)
+    (worker,) = b.arguments
+    pool = b.field(worker, _Worker.POOL)
+    with b.repeat():
+        _spin_while(b, target, worker, _State.SPINNING)
+        with b.when(b.compare_and_swap(worker, _State.SPINNING, _State.SLEEPING)):
+            b.call(b.field(pool, _Pool.ACQUIRE), b.field(worker, _Worker.WAKE_LOCK), 1)
+        with b.when(b.compare_and_swap(worker, _State.OFFERED, _State.WORKING)):
+            scratch = b.field(worker, _Worker.SCRATCH)
+            b.call(b.field(pool, _Pool.WORK), b.field(pool, _Pool.JOB), scratch)
+            b.atomic("xchg", worker, _State.SPINNING)
+            b.call(b.field(pool, _Pool.RELEASE), b.field(worker, _Worker.DONE_LOCK))
+    return b.finish()
+
+
+def _emit_dispatch(_: None, target: Processor) -> str:
+    b = Builder(5)
+    pool, helpers, work, job, scratch = b.arguments
+    has_pool = b.compare_and_swap(pool, 0, 1)
+    helpers = b.select(has_pool, helpers, 0)
+    with b.when(has_pool):
+        b.set_field(pool, _Pool.WORK, work)
+        b.set_field(pool, _Pool.JOB, job)
+    with b.loop(helpers) as index:
+        worker = b.field(pool, index + _Pool.WORKERS)
+        with b.when(b.atomic("xchg", worker, _State.OFFERED).equals(_State.SLEEPING)):
+            b.call(b.field(pool, _Pool.RELEASE), b.field(worker, _Worker.WAKE_LOCK))
+    b.call(work, job, scratch)
+    with b.loop(helpers) as index:
+        worker = b.field(pool, index + _Pool.WORKERS)
+        with b.when(b.compare_and_swap(worker, _State.OFFERED, _State.SPINNING).equals(0)):
+            _spin_while(b, target, worker, _State.WORKING)
+            b.call(b.field(pool, _Pool.ACQUIRE), b.field(worker, _Worker.DONE_LOCK), 1)
+    with b.when(has_pool):
+        b.atomic("xchg", pool, 0)
+    return b.finish()
+
+
+def python_address(name: str) -> int:
+    """The address of a function of CPython's C API."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
+def _call_python(name: str, *arguments: int) -> int:
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_ssize_t, *[ctypes.c_ssize_t] * len(arguments))
+    return int(prototype(python_address(name))(*arguments))
+
+
+def _immortal_words(count: int) -> "ctypes.Array[ctypes.c_int64]":
+    """Zeroed memory that is never freed, as workers may read it while Python shuts down."""
+    address = _call_python("PyMem_RawCalloc", count, WORD_BYTES)
+    if not address:
+        raise MemoryError("no memory for a worker thread")
+    return (ctypes.c_int64 * count).from_address(address)
+
+
+def _held_lock() -> int:
+    lock = _call_python("PyThread_allocate_lock")
+    if not lock:
+        raise MemoryError("no memory for a worker thread")
+    _call_python("PyThread_acquire_lock", lock, 1)
+    return lock
+
+
+def _line_aligned(address: int) -> int:
+    return address + -address % 64
+
+
+class _Workers:
+    """The workers of this process. They start when first needed and never end."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.limit = MAX_THREADS - 1
+        self.dispatch = Callee(function_for(_emit_dispatch, None), 5)
+        self._main = function_for(_emit_worker, None)
+        self._words = _immortal_words(_Pool.WORKERS + self.limit)
+        self._words[_Pool.ACQUIRE] = python_address("PyThread_acquire_lock")
+        self._words[_Pool.RELEASE] = python_address("PyThread_release_lock")
+        self.address = ctypes.addressof(self._words)
+
+    def grow(self, count: int) -> None:
+        while self.count < min(count, self.limit):
+            worker = _immortal_words(_Worker.WORDS + (SCRATCH_BYTES + 128) // WORD_BYTES)
+            address = ctypes.addressof(worker)
+            worker[_Worker.POOL] = self.address
+            worker[_Worker.WAKE_LOCK] = _held_lock()
+            worker[_Worker.DONE_LOCK] = _held_lock()
+            worker[_Worker.SCRATCH] = _line_aligned(address + 64)
+            worker[(worker[_Worker.SCRATCH] - address) // WORD_BYTES - 1] = self.count + 1
+            started = _call_python("PyThread_start_new_thread", self._main.address, address)
+            if started in (-1, 0xFFFFFFFF):  # The system allows no more; work with what we have.
+                self.limit = self.count
+            else:
+                self._words[_Pool.WORKERS + self.count] = address
+                self.count += 1
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self._memory = ctypes.create_string_buffer(SCRATCH_BYTES + 128)
+        self.address = _line_aligned(ctypes.addressof(self._memory) + WORD_BYTES)
+
+
+_workers: _Workers | None = None
+_scratch = _Scratch()
+
+
+def run(work: Callee, job: int, threads: int) -> None:
+    """Calls `work` on up to `threads` threads, and waits for them."""
+    global _workers
+    if threads == 1:
+        work.call(job, _scratch.address)
+        return
+    if _workers is None or _workers.count < threads - 1:
+        with BUILD_LOCK:
+            _workers = _workers or _Workers()
+            _workers.grow(threads - 1)
+    helpers = min(threads - 1, _workers.count)
+    _workers.dispatch.call(_workers.address, helpers, work.function.address, job, _scratch.address)
+
+
+def _forget_workers() -> None:
+    global _workers
+    _workers = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)

@@ -1,0 +1,1 @@
+"""Cuts moves into blocks, and chooses the microkernels that write each block."""

@@ -1,0 +1,76 @@
+"""Cuts a move into equal blocks."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from restride._backends.blocking import BlockGoal, choose_block, source_order
+from restride._backends.cpu.kernels.steps import Operand, Sweep
+from restride._ir.move import DST, Loop, Move
+from restride._ir.simplify import simplify
+from restride._ir.view import BUFFER
+
+
+class Block(NamedTuple):
+    """The first block of a task, and for each column its strides from block to block."""
+
+    move: Move
+    travel: tuple[tuple[int, ...], ...]
+
+    def operands(self) -> tuple[Operand, ...]:
+        return tuple(map(Operand, self.move.origin, self.travel))
+
+    def rerouted(self, column: int, origin: int, strides: Sequence[int]) -> "Block":
+        """The block with one column at a fixed place, such as the scratch buffer."""
+
+        def put(values: tuple[int, ...], value: int) -> tuple[int, ...]:
+            return (*values[:column], value, *values[column + 1 :])
+
+        move, travel = self.move, list(self.travel)
+        loops = [Loop(n, put(old, new)) for (n, old), new in zip(move.loops, strides, strict=True)]
+        travel[column] = (0,) * len(travel[column])
+        move = move._replace(loops=tuple(loops), origin=put(move.origin, origin))
+        return Block(move, tuple(travel))
+
+    def simplified(self) -> "Block":
+        return Block(simplify(self.move), self.travel)
+
+    def without_unit_loops(self) -> "Block":
+        loops = tuple(loop for loop in self.move.loops if loop.extent > 1)
+        return Block(self.move._replace(loops=loops), self.travel)
+
+    def columns(self, *kept: int) -> "Block":
+        def pick(values: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple([values[at] for at in kept])
+
+        loops = tuple([Loop(extent, pick(strides)) for extent, strides in self.move.loops])
+        return Block(Move(loops, pick(self.move.origin), self.move.itemsize), pick(self.travel))
+
+
+def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[Sweep, ...], Block]:
+    """The sweeps from block to block, and the first block."""
+    loops, by_src = move.loops, source_order(move.loops)
+    extents = choose_block(loops, by_src, itemsize, goal)
+    inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
+    # Blocks follow the source: loads wait for memory, and streaming stores do not (TTC-57: +14%).
+    outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
+    sweeps = tuple([Sweep(loops[at].extent, extents[at]) for at in outer])
+    travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
+    return sweeps, Block(move._replace(loops=tuple(inner)), travel or ((),) * len(move.origin))
+
+
+def dst_run(move: Move) -> tuple[int, int]:
+    """The bytes that a simplified move writes in a row, and how many loops make them up."""
+    run, count = move.itemsize, 0
+    for extent, strides in reversed(move.loops):
+        if strides[DST] != run:
+            break
+        run, count = run * extent, count + 1
+    return run, count
+
+
+def spans_arrays(move: Move) -> tuple[bool, ...]:
+    spans = [False] * len(move.origin)
+    for _, strides in move.loops:
+        for column, stride in enumerate(strides):
+            spans[column] |= abs(stride) >= BUFFER
+    return tuple(spans)

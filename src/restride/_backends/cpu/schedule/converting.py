@@ -1,0 +1,127 @@
+"""The steps of a block that converts or sums.
+
+The converting kernel wants each input contiguous or uniform along the output's run. An input that
+is neither is first turned by the tile kernel into the scratch buffer, at its own element size.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from restride._backends.blocking import source_order
+from restride._backends.cpu.kernels.convert_kernel import MAX_UNROLLED_TERMS, Access, ConvertKernel
+from restride._backends.cpu.kernels.nest import listed_one_by_one
+from restride._backends.cpu.kernels.steps import LINE, Route, Step
+from restride._ir.conversion import Conversion
+from restride._ir.move import DST, SRC, Loop, Move
+from restride._ir.simplify import fuse
+from restride._support.integers import floor_power_of_two
+
+from .block import Block, dst_run, spans_arrays
+from .copying import copy_step, unravel_step
+from .scratch import Scratch
+
+# Inputs are staged until the output's runs are this long, as each run has two ragged ends.
+_RUN_BYTES = 1024
+# Strided elements are moved one by one, and more lanes would only be more code.
+_STRIDED_LANES = 8
+
+
+def converting_steps(
+    block: Block,
+    conversion: Conversion,
+    scratch: Scratch,
+    route: Route,
+) -> Iterator[Step]:
+    src_staged = False
+    if not block.move.reduce_loops:
+        run_loops = _run_loops(block.move)
+        for column, dtype in enumerate([conversion.src, *conversion.parameters], SRC):
+            unravel = block.move.unravel if column == SRC else None
+            if not unravel and _is_linear(block.move.loops[-run_loops:], column, dtype.itemsize):
+                continue
+            staging = _staging(block, column, dtype.itemsize, run_loops)
+            origin, strides = scratch.take(staging.move, dst_run(block.move)[1])
+            staging = staging.rerouted(DST, origin, strides)
+            if unravel:
+                yield unravel_step(staging.without_unit_loops(), unravel)
+            else:
+                prefetch = route.prefetch and column == SRC
+                step = copy_step(staging, route._replace(prefetch=prefetch, stream=False))
+                yield step._replace(once=not any(staging.travel[SRC]))
+            used = [
+                stride * (loop.extent > 1)
+                for stride, loop in zip(strides, staging.move.loops, strict=True)
+            ]
+            block = block.rerouted(column, origin, used)
+            src_staged |= column == SRC
+    yield _convert_step(block, conversion, route.prefetch and not src_staged, route.stream)
+
+
+def _run_loops(move: Move) -> int:
+    """How many of the innermost loops the kernel should run through as one."""
+    count, most = 1, dst_run(move)[1]
+    while count < most and move.loops[-count - 1].strides[DST] < _RUN_BYTES:
+        count += 1
+    return count
+
+
+def _is_linear(loops: Sequence[Loop], column: int, itemsize: int) -> bool:
+    fused = fuse(Loop(extent, (strides[column],)) for extent, strides in loops)
+    return not fused or (len(fused) == 1 and fused[0].strides[0] in (0, itemsize))
+
+
+def _staging(block: Block, column: int, itemsize: int, run_loops: int) -> Block:
+    """The copy of one input. Outside the run, a loop that does not move it has one turn."""
+    move, outside = block.move, len(block.move.loops) - run_loops
+    loops = [
+        Loop(extent if strides[column] or at >= outside else 1, (strides[DST], strides[column]))
+        for at, (extent, strides) in enumerate(move.loops)
+    ]
+    copy = Move(tuple(loops), (move.origin[DST], move.origin[column]), itemsize)
+    return Block(copy, (block.travel[DST], block.travel[column]))
+
+
+def _choose_run(move: Move, loops: Sequence[Loop]) -> int | None:
+    within = [at for at, loop in enumerate(loops) if not loop.spans_arrays]
+    if not within:
+        return None
+    if not move.reduce_loops:
+        return within[-1]
+    # A sum reads several times what it writes, so it runs along its source.
+    by_src = [at for at in source_order(loops) if at in within]
+    return next((at for at in by_src if loops[at].extent >= 4), by_src[0])
+
+
+def _convert_step(block: Block, conversion: Conversion, prefetch: bool, stream: bool) -> Step:
+    move, loops = block.move, list(fuse(block.move.loops))
+    sizes = [dtype.itemsize for dtype in (conversion.dst, conversion.src, *conversion.parameters)]
+    position = _choose_run(move, loops)
+    length, strides = Loop(1, tuple(sizes)) if position is None else loops.pop(position)
+    accesses = tuple(
+        Access.CONTIGUOUS if stride == size else Access.STRIDED if stride else Access.UNIFORM
+        for stride, size in zip(strides, sizes, strict=True)
+    )
+    per_line = LINE // move.itemsize
+    lanes = min(
+        floor_power_of_two(length), _STRIDED_LANES if Access.STRIDED in accesses else per_line
+    )
+    stream = stream and accesses[DST] is Access.CONTIGUOUS and lanes == per_line
+    prefetch = prefetch and accesses[SRC] is Access.CONTIGUOUS
+    if stream or prefetch:
+        loops = listed_one_by_one(loops, len(sizes))
+    offsets = [0] if move.reduce_loops else []
+    for extent, term_strides in move.reduce_loops:
+        offsets = [at + turn * term_strides[SRC] for at in offsets for turn in range(extent)]
+    unrolled = len(offsets) if len(offsets) <= MAX_UNROLLED_TERMS else 0
+    kernel = ConvertKernel(
+        conversion,
+        lanes,
+        accesses,
+        bool(move.reduce_loops),
+        unrolled,
+        stream,
+        prefetch,
+        spans_arrays(move),
+    )
+    constants = (length, *strides, len(offsets), *offsets)
+    body_bytes = length * max(sizes[DST], sizes[SRC] * len(offsets or [0]))
+    return Step(kernel, block.operands(), tuple(loops), (1,) * len(loops), constants, body_bytes)

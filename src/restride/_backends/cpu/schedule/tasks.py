@@ -1,0 +1,99 @@
+"""Makes the task for one move: chooses the size of its blocks, and the steps for each."""
+
+from collections.abc import Iterator
+
+from restride._backends.blocking import BlockGoal
+from restride._backends.cpu.kernels.steps import LINE, Route, Step, Task
+from restride._backends.cpu.kernels.tile import LANE
+from restride._ir.conversion import Conversion
+from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
+
+from .block import Block, cut, dst_run
+from .converting import converting_steps
+from .copying import copy_step, line_step, unravel_step
+from .lines import Lines
+from .scratch import Scratch
+
+# A run of four lines shares two with its neighbours, and those cannot stream.
+MIN_STREAMED_RUN = 4 * LINE
+# A run that is as long as a staged one, on both sides, streams with no scratch buffer.
+MIN_UNSTAGED_RUN = 1024
+# In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
+DIRECT = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
+# On TTC-57, runs of 512 bytes lost 5% and those of 256 lost 15%; longer ones gained nothing.
+# Interleaving planes gained 10% from blocks of 6 KiB, whose loads overlap the last one's stores.
+STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
+# With no lines to share, short runs cost nothing to write, and longer ones are faster to read. That
+# gained 15% on square_f32, weights_f16 and volume_f_to_c.
+STAGED_LINES = BlockGoal(dst_run=256, src_run=2048, least=128 << 10, most=256 << 10, granule=LINE)
+# On TTC-57, runs of 512 bytes in the source lost 15%, and one line or sixteen of each row 3%.
+STREAMED_LINES = BlockGoal(dst_run=4 * LINE, src_run=4096, least=64 << 10, most=512 << 10)
+# A block of several steps has more to spread their cost over. On preprocess, 6 KiB lost 6%.
+SEVERAL_STEPS_BYTES = 12 << 10
+
+
+def move_task(move: Move, route: Route) -> Task:
+    route = route._replace(stream=route.stream and dst_run(move)[0] >= MIN_STREAMED_RUN)
+    goal = STAGED if route.stream or (route.prefetch and move.conversion) else DIRECT
+    if move.unravel:
+        goal = goal._replace(dst_run=DIRECT.least, src_run=1)
+    if move.conversion:
+        sweeps, block = cut(move, *_for_conversion(move, move.conversion, goal))
+    elif move.unravel:
+        sweeps, block = cut(move, move.itemsize, goal)
+    else:
+        return _copy_task(move, route, goal)
+    return Task(sweeps, tuple(block_steps(block, Scratch(), route)))
+
+
+def aligned_task(move: Move, route: Route) -> Task:
+    """Stages a move whose rows are whole lines."""
+    return _copy_task(move, route, STAGED_LINES)
+
+
+def line_task(lines: Lines, route: Route) -> Task:
+    size = lines.move.itemsize
+    count = LINE // size  # The move has only the first of these in each line.
+    dst_run, src_run, least, most, _ = STREAMED_LINES
+    goal = BlockGoal(dst_run // count, src_run, least // count, most // count)
+    sweeps, block = cut(lines.move, size, goal)
+    return Task(sweeps, (line_step(block, lines.rows, route),))
+
+
+def block_steps(block: Block, scratch: Scratch, route: Route) -> Iterator[Step]:
+    """The steps that write a block to where its move says."""
+    if block.move.conversion:
+        yield from converting_steps(block, block.move.conversion, scratch, route)
+    elif block.move.unravel:
+        yield unravel_step(block, block.move.unravel)
+    else:
+        yield copy_step(block, route)
+
+
+def _copy_task(move: Move, route: Route, goal: BlockGoal) -> Task:
+    is_staged = route.stream and move.itemsize < min(dst_run(move)[0], MIN_UNSTAGED_RUN)
+    if move.itemsize > LANE:  # A block may hold a part of a wide element.
+        move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
+    sweeps, block = cut(move, move.itemsize, goal)
+    if not is_staged:
+        return Task(sweeps, (copy_step(block, route),))
+    place = Scratch().take(block.move, dst_run(block.move)[1])
+    stage = copy_step(block.rerouted(DST, *place), route._replace(stream=False))
+    flush = copy_step(block.rerouted(SRC, *place), route._replace(prefetch=False))
+    return Task(sweeps, (stage, flush))
+
+
+def _for_conversion(move: Move, conversion: Conversion, goal: BlockGoal) -> tuple[int, BlockGoal]:
+    """The bytes that an element may need in the scratch buffer, and the goal in such bytes."""
+    varying = [
+        dtype.itemsize
+        for column, dtype in enumerate(conversion.parameters, PARAMETERS)
+        if any(loop.strides[column] for loop in move.loops)
+    ]
+    size = max(move.itemsize, conversion.src.itemsize + sum(varying))
+    return size, goal._replace(
+        dst_run=goal.dst_run * size // move.itemsize,
+        src_run=goal.src_run * size // conversion.src.itemsize,
+        least=max(goal.least, SEVERAL_STEPS_BYTES * (1 + len(varying))),
+        granule=goal.granule * size // min(move.itemsize, conversion.src.itemsize),
+    )

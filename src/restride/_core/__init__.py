@@ -1,1 +1,0 @@
-"""Frozen values and pure functions: tensors, windows and the moves that describe all work."""

@@ -1,0 +1,65 @@
+"""Names devices and finds their back ends. Each is imported on first use."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from restride._ir.arguments import shown
+from restride._ir.move import Move
+from restride._ir.operands import Executable
+from restride._support.errors import DeviceError
+from restride._support.lock import BUILD_LOCK
+from restride._support.opencl_devices import all_devices
+
+
+def _count(kind: str) -> int:
+    with BUILD_LOCK:
+        if kind == "opencl":
+            return len(all_devices())
+        from restride._backends.gpu.cuda import device_count
+
+        return device_count()
+
+
+def devices() -> list[str]:
+    """The devices that can run here: `"cpu"`, then `"opencl:0"`, `"cuda:0"` and so on.
+
+    >>> rs.devices()[0]
+    'cpu'
+    """
+    names = ["cpu"]
+    for kind in ("opencl", "cuda"):
+        with suppress(DeviceError):
+            names += [f"{kind}:{index}" for index in range(_count(kind))]
+    return names
+
+
+def resolve_device(device: object) -> str:
+    """The full name of a device that exists."""
+    if str(device) == "cpu":
+        return "cpu"
+    parts = re.fullmatch(r"(opencl|cuda)(?::([0-9]{1,6}))?", str(device))
+    if not parts:
+        raise DeviceError(f"device is {shown(device)}, expected 'cpu', 'opencl:N' or 'cuda:N'")
+    kind, index = parts[1], int(parts[2] or 0)
+    if index >= _count(kind):
+        raise DeviceError(f"device is {shown(device)}, expected one of {devices()}")
+    return f"{kind}:{index}"
+
+
+def compile_moves(
+    moves: Sequence[Move], device: str, array_count: int, widest_span: int
+) -> Executable:
+    kind, _, index = device.partition(":")
+    with BUILD_LOCK:
+        if kind == "cpu":
+            from restride._backends.cpu.runtime.executable import CpuExecutable
+
+            return CpuExecutable(moves, array_count, widest_span)
+        if kind == "cuda":
+            from restride._backends.gpu.cuda import CudaExecutable
+
+            return CudaExecutable(moves, int(index))
+        from restride._backends.gpu.opencl import OpenClExecutable
+
+        return OpenClExecutable(moves, all_devices()[int(index)])

@@ -1,0 +1,65 @@
+"""Resolves a move's limits into boxes that need no test, as a processor with wide vectors wants."""
+
+from collections.abc import Iterator
+
+from .clip import partition, without_last_columns
+from .move import Loop, Move, advance
+
+
+def resolve_limits(move: Move) -> Iterator[Move]:
+    """Moves without limits that together do what this one does."""
+    if not move.limits:
+        yield move
+        return
+    column, limit = len(move.origin) - len(move.limits), move.limits[0]
+    parts = (
+        _bounded_sums(move, column, limit)
+        if move.reduce_loops
+        else partition(move, column, 0, limit)
+    )
+    for inside, box in parts:
+        if inside:
+            yield from resolve_limits(_without_column(box, column))
+        else:
+            bare = without_last_columns(box, len(box.origin) - 1)
+            loops = tuple(Loop(extent, (dst, 0)) for extent, (dst,) in bare.loops)
+            yield Move(loops, (box.origin[0], 0), box.itemsize, box.fill or bytes(box.itemsize))
+
+
+def _without_column(move: Move, column: int) -> Move:
+    def drop(values: tuple[int, ...]) -> tuple[int, ...]:
+        return values[:column] + values[column + 1 :]
+
+    return move._replace(
+        loops=tuple(Loop(extent, drop(strides)) for extent, strides in move.loops),
+        reduce_loops=tuple(Loop(extent, drop(strides)) for extent, strides in move.reduce_loops),
+        origin=drop(move.origin),
+        limits=move.limits[1:],
+        fill=move.fill if move.limits[1:] else None,
+    )
+
+
+def _bounded_sums(move: Move, column: int, limit: int) -> Iterator[tuple[bool, Move]]:
+    """Boxes of outputs that have the same terms in range. One term loop falls along the column."""
+    at = next((at for at, term in enumerate(move.reduce_loops) if term.strides[column]), None)
+    if at is None:
+        yield from partition(move, column, 0, limit)
+        return
+    term = move.reduce_loops[at]
+    step = -term.strides[column]
+    # Term j is in range where j * step <= column < limit + j * step.
+    edges = sorted({j * step + end for j in range(term.extent) for end in (0, limit)})
+    least, greatest = move.reach(column)
+    for low, high in zip([min(least, 0), *edges], [*edges, greatest + 1], strict=True):
+        first, stop = max((low - limit) // step + 1, 0), min(low // step + 1, term.extent)
+        terms = (
+            *move.reduce_loops[:at],
+            Loop(stop - first, term.strides),
+            *move.reduce_loops[at + 1 :],
+        )
+        for inside, box in partition(move, column, low, high) if low < high else ():
+            if inside:
+                yield (
+                    first < stop,
+                    box._replace(reduce_loops=terms, origin=advance(box.origin, term, first)),
+                )

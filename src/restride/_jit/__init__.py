@@ -1,1 +1,0 @@
-"""Builds, compiles, caches and runs machine code. Knows nothing of tensors."""

@@ -1,1 +1,0 @@
-"""Joins operations, arrays and back ends, and remembers what it has planned."""
