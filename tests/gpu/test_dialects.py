@@ -18,7 +18,7 @@ from tests.conftest import forget_recipes
 from tests.gpu.samples import run_all
 from tests.support.devices import OpenClDevice
 
-TARGET = opencl.Target(opencl.OPENCL, threads=256, shared_bytes=32768, arrays=16, values=80)
+LIMITS = opencl.Limits(opencl.OPENCL, threads=256, shared_bytes=32768, arrays=16, values=80)
 
 
 @pytest.fixture
@@ -34,9 +34,9 @@ def test_nvrtc_compiles_every_sample(device, monkeypatch):
 
     texts = set()
 
-    def both(moves, alignments, target):
-        texts.update(kernel.text for kernel in schedule(moves, alignments, cuda.target_for((9, 0))))
-        return schedule(moves, alignments, target)
+    def both(moves, alignments, limits):
+        texts.update(kernel.text for kernel in schedule(moves, alignments, cuda.limits_for((9, 0))))
+        return schedule(moves, alignments, limits)
 
     monkeypatch.setattr(opencl, "schedule", both)
     run_all(device)
@@ -57,8 +57,8 @@ def test_no_race_and_no_access_out_of_bounds():
 
 
 def test_a_small_device_and_a_small_grid(device, monkeypatch):
-    small = opencl.Target(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
-    monkeypatch.setattr(opencl, "target_for", lambda _: small)
+    small = opencl.Limits(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
+    monkeypatch.setattr(opencl, "limits_for", lambda _: small)
     monkeypatch.setattr(launch, "MAX_GROUPS", 3)
     run_all(device)
 
@@ -70,7 +70,7 @@ def test_64_bit_indices(device, monkeypatch):
 
 def kernel_for(op, src):
     moves = op.lower(src.in_buffer(1), View.dense(op.infer(src.shape), src.dtype))
-    (kernel,) = schedule([simplify(move) for move in moves], (16, 16), TARGET)
+    (kernel,) = schedule([simplify(move) for move in moves], (16, 16), LIMITS)
     return kernel
 
 

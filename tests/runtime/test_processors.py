@@ -75,8 +75,8 @@ def test_an_instruction_set_that_the_host_lacks_is_refused():
 
 
 def kernels_for(moves, target):
-    tasks = schedule.schedule(moves, target, 0).tasks
-    return list(dict.fromkeys(step.kernel for task in tasks for step in task.steps))
+    nests = schedule.schedule(moves, target, 0).nests
+    return list(dict.fromkeys(pass_.microkernel for nest in nests for pass_ in nest.passes))
 
 
 @pytest.mark.parametrize("size", [1, 2, 4, 8])

@@ -15,15 +15,15 @@ _FLOATS = {"float32": "float", "float64": "double"}
 
 
 def convert(conversion: Conversion, bits: Number, parameters: Sequence[Number] = ()) -> Number:
-    src, dst, formula, steps = conversion
+    src, dst, formula, scalar_ops = conversion
     if formula is Formula.SUM:
         return add_term(dst, bits.like(0), bits)
     if conversion.only_swaps_bytes:
         return _swapped(bits)
     value = _value(bits, src)
-    if steps:
+    if scalar_ops:
         value, remaining = _as_float(value, src, "float"), iter(parameters)
-        for operation, dtype in steps:
+        for operation, dtype in scalar_ops:
             if dtype is None:
                 value = _rint(value)
             else:

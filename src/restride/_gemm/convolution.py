@@ -56,7 +56,7 @@ def convolve(views: tuple[View, ...], addresses: Sequence[int], geometry: Geomet
 @lru_cache(maxsize=128)
 def _plan(views: tuple[View, ...], geometry: Geometry, threads: int) -> tuple[list[Stage], int]:
     """The stages of every block, and the bytes that each buffer needs."""
-    x, filters, bias, out = (view.in_buffer(slot) for slot, view in enumerate(views))
+    x, filters, bias, out = (view.in_buffer(buffer) for buffer, view in enumerate(views))
     slides, height = geometry.over(x.shape[1:3]), panel_height(out.shape[2])
     parts, nbytes = _blocks(x, slides, out, height)
     stages: list[Stage] = []
@@ -93,8 +93,8 @@ def _blocks(
     return list(map(spans, out.shape, extents, multiples)), nbytes(*extents)
 
 
-def _buffer(slot: int, shape: Shape) -> View:
-    return View.dense(shape, np.dtype(np.float32)).in_buffer(slot)
+def _buffer(buffer: int, shape: Shape) -> View:
+    return View.dense(shape, np.dtype(np.float32)).in_buffer(buffer)
 
 
 def _padded(x: View, slides: Sequence[Slide], block: Sequence[slice]) -> tuple[View, list[Stage]]:

@@ -29,8 +29,8 @@ class Job(NamedTuple):
     columns: Any
     depth: Any
     slice_depth: Any
-    kernel: Any
-    last_kernel: Any  # For the last panel of each band.
+    microkernel: Any
+    last_microkernel: Any  # For the last panel of each band.
     a: Any
     a_by_matrix: Any
     b: Any
@@ -47,13 +47,13 @@ class Job(NamedTuple):
     bias_by_column: Any
 
 
-def emit(_: None, target: Processor) -> str:
+def emit(_: None, cpu: Processor) -> str:
     b = Builder(2)
     job = Job(*(b.field(b.arguments[0], at) for at in range(len(Job._fields))))
     with b.repeat() as all_claimed:
         item = b.atomic("add", b.arguments[0], 1)
         b.jump_if(item >= job.items, all_claimed)
-        _emit_item(b, job, item, microkernel.panel_width(target.isa))
+        _emit_item(b, job, item, microkernel.panel_width(cpu.isa))
     return b.finish()
 
 
@@ -93,7 +93,9 @@ def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
                 job.bias_by_column,
             )
             b.call(
-                b.select((place + 1).equals(job.band_panels), job.last_kernel, job.kernel),
+                b.select(
+                    (place + 1).equals(job.band_panels), job.last_microkernel, job.microkernel
+                ),
                 depth,
                 job.a + matrix * job.a_by_matrix + (panel * job.depth + k) * job.height * FLOAT,
                 slice_of_b(column, k),

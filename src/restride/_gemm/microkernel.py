@@ -25,7 +25,7 @@ def most_rows(isa: InstructionSet) -> int:
     return min((isa.registers - 4) // _VECTORS, _MAX_ROWS)
 
 
-class Microkernel(NamedTuple):
+class ProductMicrokernel(NamedTuple):
     rows: int
     height: int  # Of A's panel.
 
@@ -38,12 +38,12 @@ class Matrix(NamedTuple):
     by_column: Value
 
 
-def emit(spec: Microkernel, target: Processor) -> str:
+def emit(spec: ProductMicrokernel, cpu: Processor) -> str:
     """`result = A @ B + addend`. It prefetches from `coming` on, `pace` bytes for each `k`."""
     b = Builder(12)
     depth, left, right, columns, coming, pace = b.arguments[:6]
     result, addend = Matrix(*b.arguments[6:9]), Matrix(*b.arguments[9:])
-    width, size = panel_width(target.isa), target.isa.vector_bytes
+    width, size = panel_width(cpu.isa), cpu.isa.vector_bytes
     lanes = size // FLOAT
     kind = vector(lanes, "float")
     places = [(row, at) for row in range(spec.rows) for at in range(_VECTORS)]
@@ -53,7 +53,7 @@ def emit(spec: Microkernel, target: Processor) -> str:
         for offset in (0, width * FLOAT - 1):
             b.prefetch(result.start + result.by_row * row + offset, write=True)
 
-    def steps(count: int) -> None:
+    def accumulate(count: int) -> None:
         column, row_start, ahead = (cursor.get() for cursor in cursors)
         for k in range(count):
             b.prefetch(ahead)
@@ -73,9 +73,9 @@ def emit(spec: Microkernel, target: Processor) -> str:
             cursor.set(address)
 
     with b.loop(depth // _UNROLL):
-        steps(_UNROLL)
+        accumulate(_UNROLL)
     with b.loop(depth % _UNROLL):
-        steps(1)
+        accumulate(1)
 
     is_dense = (
         columns.equals(width) & result.by_column.equals(FLOAT) & addend.by_column.equals(FLOAT)

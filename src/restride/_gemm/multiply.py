@@ -13,7 +13,7 @@ from restride._support.integers import ceil_div, even_share
 from restride._support.lock import BUILD_LOCK
 
 from . import items, microkernel
-from .microkernel import Microkernel
+from .microkernel import ProductMicrokernel
 from .packing import Stage
 
 # A slice of A then has 108 KiB. On squares of 1024 to 2048, 384 by 96 was 5 to 10% slower.
@@ -38,8 +38,10 @@ def panel_height(rows: int) -> int:
 
 @cache
 def _code(rows: int, height: int) -> tuple[Callee, Function, Function]:
-    kernels = (function_for(microkernel.emit, Microkernel(n, height)) for n in (height, rows))
-    return Callee(function_for(items.emit, None), 2), next(kernels), next(kernels)
+    microkernels = (
+        function_for(microkernel.emit, ProductMicrokernel(n, height)) for n in (height, rows)
+    )
+    return Callee(function_for(items.emit, None), 2), next(microkernels), next(microkernels)
 
 
 def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads: int) -> Stage:
@@ -51,7 +53,7 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     """
     matrices, bands, rows, columns = out.shape
     band_panels, depth, width = a.shape[2], a.shape[3] // height, panel_width()
-    driver, kernel, last_kernel = _code(rows - (band_panels - 1) * height, height)
+    driver, microkernel, last_microkernel = _code(rows - (band_panels - 1) * height, height)
     threads = max(min(threads, prod(out.shape) * depth // _WORK_PER_THREAD), 1)
 
     panels, wanted = bands * band_panels, threads * _ITEMS_PER_THREAD
@@ -73,8 +75,8 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
         columns=columns,
         depth=depth,
         slice_depth=even_share(depth, DEPTH),
-        kernel=kernel.address,
-        last_kernel=last_kernel.address,
+        microkernel=microkernel.address,
+        last_microkernel=last_microkernel.address,
         a=0,
         a_by_matrix=a.strides[0],
         b=0,
@@ -97,8 +99,8 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
 
     def run(bases: Sequence[int]) -> None:
         words = array("q", job)
-        for field, slot, offset in places:
-            words[field] = bases[slot] + offset
+        for field, buffer, offset in places:
+            words[field] = bases[buffer] + offset
         pool.run(driver, words.buffer_info()[0], threads)
 
     return run

@@ -11,24 +11,24 @@ def resolve_limits(move: Move) -> Iterator[Move]:
     if not move.limits:
         yield move
         return
-    column, limit = len(move.origin) - len(move.limits), move.limits[0]
+    operand, limit = len(move.origin) - len(move.limits), move.limits[0]
     parts = (
-        _bounded_sums(move, column, limit)
+        _bounded_sums(move, operand, limit)
         if move.reduce_loops
-        else partition(move, column, 0, limit)
+        else partition(move, operand, 0, limit)
     )
     for inside, box in parts:
         if inside:
-            yield from resolve_limits(_without_column(box, column))
+            yield from resolve_limits(_without_operand(box, operand))
         else:
             bare = without_last_columns(box, len(box.origin) - 1)
             loops = tuple(Loop(extent, (dst, 0)) for extent, (dst,) in bare.loops)
             yield Move(loops, (box.origin[0], 0), box.itemsize, box.fill or bytes(box.itemsize))
 
 
-def _without_column(move: Move, column: int) -> Move:
+def _without_operand(move: Move, operand: int) -> Move:
     def drop(values: tuple[int, ...]) -> tuple[int, ...]:
-        return values[:column] + values[column + 1 :]
+        return values[:operand] + values[operand + 1 :]
 
     return move._replace(
         loops=tuple(Loop(extent, drop(strides)) for extent, strides in move.loops),
@@ -39,27 +39,29 @@ def _without_column(move: Move, column: int) -> Move:
     )
 
 
-def _bounded_sums(move: Move, column: int, limit: int) -> Iterator[tuple[bool, Move]]:
+def _bounded_sums(move: Move, operand: int, limit: int) -> Iterator[tuple[bool, Move]]:
     """Boxes of outputs that have the same terms in range. One term loop falls along the column."""
-    at = next((at for at, term in enumerate(move.reduce_loops) if term.strides[column]), None)
+    at = next((at for at, loop in enumerate(move.reduce_loops) if loop.strides[operand]), None)
     if at is None:
-        yield from partition(move, column, 0, limit)
+        yield from partition(move, operand, 0, limit)
         return
-    term = move.reduce_loops[at]
-    step = -term.strides[column]
+    reduce_loop = move.reduce_loops[at]
+    step = -reduce_loop.strides[operand]
     # Term j is in range where j * step <= column < limit + j * step.
-    edges = sorted({j * step + end for j in range(term.extent) for end in (0, limit)})
-    least, greatest = move.reach(column)
+    edges = sorted({j * step + end for j in range(reduce_loop.extent) for end in (0, limit)})
+    least, greatest = move.reach(operand)
     for low, high in zip([min(least, 0), *edges], [*edges, greatest + 1], strict=True):
-        first, stop = max((low - limit) // step + 1, 0), min(low // step + 1, term.extent)
-        terms = (
+        first, stop = max((low - limit) // step + 1, 0), min(low // step + 1, reduce_loop.extent)
+        reduce_loops = (
             *move.reduce_loops[:at],
-            Loop(stop - first, term.strides),
+            Loop(stop - first, reduce_loop.strides),
             *move.reduce_loops[at + 1 :],
         )
-        for inside, box in partition(move, column, low, high) if low < high else ():
+        for inside, box in partition(move, operand, low, high) if low < high else ():
             if inside:
                 yield (
                     first < stop,
-                    box._replace(reduce_loops=terms, origin=advance(box.origin, term, first)),
+                    box._replace(
+                        reduce_loops=reduce_loops, origin=advance(box.origin, reduce_loop, first)
+                    ),
                 )

@@ -9,28 +9,28 @@ from .view import Shape, View, dense_strides
 _FEW_CUTS = 64
 
 
-def partition(move: Move, column: int, low: int, high: int) -> Iterator[tuple[bool, Move]]:
+def partition(move: Move, operand: int, low: int, high: int) -> Iterator[tuple[bool, Move]]:
     """Splits a move into boxes, each with whether `low <= column < high` holds all over it."""
-    least, greatest = move.reach(column)
+    least, greatest = move.reach(operand)
     inside = low <= least and greatest < high
     if inside or greatest < low or least >= high:
         yield inside, move
         return
     # The outermost loop is cut first, so that boxes share their rows, unless that makes very many.
-    moving = [at for at, loop in enumerate(move.loops) if loop.extent > 1 and loop.strides[column]]
+    moving = [at for at, loop in enumerate(move.loops) if loop.extent > 1 and loop.strides[operand]]
     moving.sort(key=lambda at: -abs(move.loops[at].strides[DST]))
-    cuts = {at: _cuts(move, at, column, low, high) for at in moving}
+    cuts = {at: _cuts(move, at, operand, low, high) for at in moving}
     position = min(moving, key=lambda at: max(sum(map(len, cuts[at])), _FEW_CUTS))
     edges = {0, move.loops[position].extent}.union(*cuts[position])
     for start, stop in pairwise(sorted(edges)):
-        yield from partition(move.narrow(position, start, stop), column, low, high)
+        yield from partition(move.narrow(position, start, stop), operand, low, high)
 
 
-def _cuts(move: Move, position: int, column: int, low: int, high: int) -> list[range]:
+def _cuts(move: Move, position: int, operand: int, low: int, high: int) -> list[range]:
     """Turns that straddle a limit are taken one by one; those between need no cut on this loop."""
     extent, strides = move.loops[position]
-    stride = strides[column]
-    least, greatest = move.narrow(position, 0, 1).reach(column)
+    stride = strides[operand]
+    least, greatest = move.narrow(position, 0, 1).reach(operand)
     if stride < 0:
         stride, least, greatest, low, high = -stride, -greatest, -least, 1 - high, 1 - low
 
@@ -41,9 +41,9 @@ def _cuts(move: Move, position: int, column: int, low: int, high: int) -> list[r
     return [range(first_turn(greatest, end), first_turn(least, end) + 1) for end in (low, high)]
 
 
-def clip(moves: Sequence[Move], column: int, low: int, high: int) -> list[Move]:
+def clip(moves: Sequence[Move], operand: int, low: int, high: int) -> list[Move]:
     """The parts of the moves where `low <= column < high`."""
-    boxes = (box for move in moves if move.nbytes for box in partition(move, column, low, high))
+    boxes = (box for move in moves if move.nbytes for box in partition(move, operand, low, high))
     return [box for inside, box in boxes if inside]
 
 
@@ -55,15 +55,15 @@ def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) ->
     weights = dense_strides(dst.shape, dst.dtype.itemsize)
     rank = len(weights)
 
-    def with_coordinates(columns: Shape, first: int = 0) -> Shape:
-        offset = columns[DST] - first
+    def with_coordinates(operands: Shape, first: int = 0) -> Shape:
+        offset = operands[DST] - first
         sign, rest = (-1, -offset) if offset < 0 else (1, offset)
         coordinates = []
         for weight in weights:
             coordinate, rest = divmod(rest, weight)
             coordinates.append(sign * coordinate)
         address = first + sum(c * s for c, s in zip(coordinates, dst.strides, strict=True))
-        return (address, *columns[1:], *coordinates)
+        return (address, *operands[1:], *coordinates)
 
     boxes = [
         move._replace(
@@ -80,5 +80,5 @@ def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) ->
 def without_last_columns(move: Move, count: int) -> Move:
     kept = len(move.origin) - count
     loops = tuple(Loop(extent, strides[:kept]) for extent, strides in move.loops)
-    terms = tuple(Loop(extent, strides[:kept]) for extent, strides in move.reduce_loops)
-    return move._replace(loops=loops, origin=move.origin[:kept], reduce_loops=terms)
+    reduce_loops = tuple(Loop(extent, strides[:kept]) for extent, strides in move.reduce_loops)
+    return move._replace(loops=loops, origin=move.origin[:kept], reduce_loops=reduce_loops)

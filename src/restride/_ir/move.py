@@ -95,14 +95,14 @@ class Move(NamedTuple):
 
     @property
     def nbytes_read(self) -> int:
-        terms = prod([term.extent for term in self.reduce_loops])
+        terms = prod([loop.extent for loop in self.reduce_loops])
         return self.nbytes // self.itemsize * self.src_itemsize * terms
 
-    def reach(self, column: int) -> tuple[int, int]:
+    def reach(self, operand: int) -> tuple[int, int]:
         """The least and the greatest value that a column takes."""
-        low = high = self.origin[column]
+        low = high = self.origin[operand]
         for extent, strides in self.loops:
-            travel = (extent - 1) * strides[column]
+            travel = (extent - 1) * strides[operand]
             low, high = low + min(travel, 0), high + max(travel, 0)
         return low, high
 
@@ -129,8 +129,8 @@ def describe(move: Move) -> str:
     """One line for `explain`: each loop as `extent(dst stride, src stride)`."""
 
     def stride_text(stride: int) -> str:
-        slots, offset = split_address(stride)
-        return f"{slots:+} array" if slots else str(offset)
+        buffers, offset = split_address(stride)
+        return f"{buffers:+} array" if buffers else str(offset)
 
     loops = " x ".join(
         f"{loop.extent}({', '.join(map(stride_text, loop.strides))})" for loop in move.loops
@@ -140,7 +140,7 @@ def describe(move: Move) -> str:
     if move.conversion:
         notes.append(f"converting {move.conversion.describe()}")
     if move.reduce_loops:
-        notes.append(f"{prod(term.extent for term in move.reduce_loops)} terms")
+        notes.append(f"{prod(loop.extent for loop in move.reduce_loops)} terms")
     if move.limits:
         notes.append(f"within {move.limits}")
     return ", ".join(notes)

@@ -44,11 +44,11 @@ def fuse(loops: Iterable[Loop]) -> tuple[Loop, ...]:
 def _without_idle_limits(move: Move) -> Move:
     """Drops sums of one term, and the limits if no coordinate passes one."""
     move = move._replace(
-        reduce_loops=tuple([term for term in move.reduce_loops if term.extent > 1])
+        reduce_loops=tuple([loop for loop in move.reduce_loops if loop.extent > 1])
     )
     whole = move._replace(loops=move.loops + move.reduce_loops)
-    for column, limit in enumerate(move.limits, -len(move.limits)):
-        low, high = whole.reach(column)
+    for operand, limit in enumerate(move.limits, -len(move.limits)):
+        low, high = whole.reach(operand)
         if low < 0 or high >= limit:
             return move
     return without_last_columns(move, len(move.limits))._replace(limits=(), fill=None)

@@ -22,8 +22,8 @@ BUFFER = 1 << 80
 
 def split_address(address: int) -> tuple[int, int]:
     """The slot and the signed byte offset in an address or a stride."""
-    slot = (address + BUFFER // 2) // BUFFER
-    return slot, address - slot * BUFFER
+    buffer = (address + BUFFER // 2) // BUFFER
+    return buffer, address - buffer * BUFFER
 
 
 def dense_strides(shape: Shape, itemsize: int) -> Shape:
@@ -75,8 +75,8 @@ class View(NamedTuple):
             for extent, own, other in zip(self.shape, self.strides, strides, strict=True)
         )
 
-    def in_buffer(self, slot: int) -> "View":
-        return View(self.shape, self.strides, self.dtype, self.origin + slot * BUFFER)
+    def in_buffer(self, buffer: int) -> "View":
+        return View(self.shape, self.strides, self.dtype, self.origin + buffer * BUFFER)
 
     def listed(self, count: int) -> "View":
         """`count` such arrays in consecutive slots, as one view with a new leading axis."""

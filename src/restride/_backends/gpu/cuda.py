@@ -11,10 +11,10 @@ from restride._support import disk_cache
 from restride._support.errors import DeviceError
 from restride._support.lock import BUILD_LOCK
 
-from .dialect import CUDA, KERNEL_NAME, Target
-from .launch import ALIGNED, Launch, alignments_of, explain, launches_of
+from .device_move import Alignments
+from .dialect import CUDA, KERNEL_NAME, Limits
+from .launch import ALIGNED, CompiledLaunch, alignments_of, compiled_launches, explain
 from .schedule import schedule
-from .work import Alignments
 
 try:
     import cuda.core
@@ -25,12 +25,12 @@ except ImportError as error:
     ) from None
 
 # Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments.
-TARGET = Target(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
+LIMITS = Limits(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
 
 
-def target_for(capability: tuple[int, int]) -> Target:
+def limits_for(capability: tuple[int, int]) -> Limits:
     has_float8 = tuple(capability) >= (8, 9)
-    return TARGET._replace(abilities=TARGET.abilities | {"float8"}) if has_float8 else TARGET
+    return LIMITS._replace(abilities=LIMITS.abilities | {"float8"}) if has_float8 else LIMITS
 
 
 def _checked(answer: tuple[Any, ...]) -> Any:
@@ -51,7 +51,7 @@ class _Device(NamedTuple):
     name: str
     architecture: str
     context: Any
-    target: Target
+    limits: Limits
 
 
 @cache
@@ -60,7 +60,7 @@ def _device(index: int) -> _Device:
     device = cuda.core.Device(index)
     # PyTorch, CuPy and JAX all use the primary context.
     context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
-    return _Device(device.name, f"sm_{device.arch}", context, target_for(device.compute_capability))
+    return _Device(device.name, f"sm_{device.arch}", context, limits_for(device.compute_capability))
 
 
 def compile_source(text: str, architecture: str) -> bytes:
@@ -104,15 +104,17 @@ class CudaExecutable(Executable):
     def __init__(self, moves: Sequence[Move], index: int) -> None:
         self._moves, self._device = moves, _device(index)
         self._context = int(self._device.context)
-        self._variants: dict[Alignments, list[Launch[Any]]] = {}
+        self._variants: dict[Alignments, list[CompiledLaunch[Any]]] = {}
 
-    def prepare(self, alignments: Alignments = ALIGNED) -> list[Launch[Any]]:
+    def prepare(self, alignments: Alignments = ALIGNED) -> list[CompiledLaunch[Any]]:
         with BUILD_LOCK:
-            launches = []
-            for kernel in schedule(self._moves, alignments, self._device.target):
-                launches += launches_of(kernel, _load(kernel.text, self._device.architecture)[0])
-        self._variants[alignments] = launches
-        return launches
+            compiled = []
+            for launch in schedule(self._moves, alignments, self._device.limits):
+                compiled += compiled_launches(
+                    launch, _load(launch.text, self._device.architecture)[0]
+                )
+        self._variants[alignments] = compiled
+        return compiled
 
     def run(self, *operands: Arrays) -> None:
         if int(driver.cuCtxGetCurrent()[1]) != self._context:
@@ -134,10 +136,10 @@ class CudaExecutable(Executable):
             )
         alignments = alignments_of(operands)
         addresses = [address for given in operands for address in given.addresses]
-        for function, slots, groups, threads, numbers in self._variants.get(
+        for function, buffers, groups, threads, numbers in self._variants.get(
             alignments
         ) or self.prepare(alignments):
-            words = array("q", [0, *[addresses[slot] for slot in slots]]) + numbers
+            words = array("q", [0, *[addresses[buffer] for buffer in buffers]]) + numbers
             _launch(function, groups, threads, stream, words)
         if must_wait:
             _checked(driver.cuStreamSynchronize(stream))
@@ -159,4 +161,4 @@ class CudaExecutable(Executable):
         return placed
 
     def explain(self, assembly: bool) -> str:
-        return explain(self._moves, self._device.target, self._device.name, assembly)
+        return explain(self._moves, self._device.limits, self._device.name, assembly)

@@ -16,7 +16,7 @@ class Dialect(NamedTuple):
     instructions: Mapping[str, str]  # Bodies of functions of `x`, by the names in `convert.py`.
 
 
-class Target(NamedTuple):
+class Limits(NamedTuple):
     dialect: Dialect
     threads: int
     shared_bytes: int

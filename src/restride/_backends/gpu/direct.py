@@ -12,10 +12,10 @@ import numpy as np
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div
 
-from .dialect import Target
+from .device_move import VECTOR, DeviceMove, alignment_of
+from .dialect import Limits
 from .elements import converted, summed
-from .source import Kernel, Odometer, Source, Words, joined, moved, separated
-from .work import VECTOR, Work, alignment_of
+from .source import Launch, Odometer, Source, Words, joined, moved, separated
 
 # Loads in flight for each thread. A sum has enough of them in one chunk.
 CHUNKS_PER_THREAD = 4
@@ -25,21 +25,23 @@ MAX_SUMMED_ELEMENTS = 4
 _MAX_UNROLLED_TERMS = 32
 
 
-def contiguous_width(work: Work, side: int) -> int:
+def contiguous_width(device_move: DeviceMove, side: int) -> int:
     """The widest aligned access that the innermost loop allows on one side."""
-    move = work.move
+    move = device_move.move
     size = move.itemsize if side == DST else move.src_itemsize
     if not move.loops or move.loops[-1].strides[side] != size:
-        return gcd(size, work.alignment_in(side))
+        return gcd(size, device_move.alignment_in(side))
     *outer, inner = move.loops
     strides = [loop.strides[side] for loop in (*outer, *move.reduce_loops)]
-    return alignment_of(work.alignments[side], move.origin[side], inner.extent * size, *strides)
+    return alignment_of(
+        device_move.alignments[side], move.origin[side], inner.extent * size, *strides
+    )
 
 
-def direct_kernel(work: Work, target: Target) -> Kernel:
-    move, source = work.move, Source(work, target)
+def direct_launch(device_move: DeviceMove, limits: Limits) -> Launch:
+    move, source = device_move.move, Source(device_move, limits)
     *outer, inner = move.loops or [Loop(1, (0,) * len(move.origin))]
-    width = contiguous_width(work, DST)
+    width = contiguous_width(device_move, DST)
     most = (
         MAX_SUMMED_ELEMENTS if move.reduce_loops else MAX_TESTED_ELEMENTS if move.limits else VECTOR
     )
@@ -62,13 +64,13 @@ def direct_kernel(work: Work, target: Target) -> Kernel:
         number = source.let(kind, f"{first} + {turn * source.threads}")
         # A thread past the end reads the last chunk, so that no load waits for a branch.
         inside = source.let(kind, f"{number} < {total} ? {number} : {total} - 1")
-        columns = source.named(moved(origin, odometer.indices(inside), strides))
-        pending.append((number, columns, reader.read(columns)))
+        operands = source.named(moved(origin, odometer.indices(inside), strides))
+        pending.append((number, operands, reader.read(operands)))
     chunk_bytes = per_chunk * move.itemsize
-    for number, columns, words in pending:
+    for number, operands, words in pending:
         with source.block(f"if ({number} < {total})"):
-            address = source.address(DST, columns)
-            source.store(address, reader.convert(words, columns), chunk_bytes, alignment=width)
+            address = source.address(DST, operands)
+            source.store(address, reader.convert(words, operands), chunk_bytes, alignment=width)
     return source.finish(
         ceil_div(chunks, per_group), f"direct, {min(width, chunk_bytes)}-byte stores"
     )
@@ -79,46 +81,48 @@ class _Reader:
 
     def __init__(self, source: Source, inner: Loop, count: int) -> None:
         self._source, self._count = source, count
-        work, move = source.work, source.work.move
+        device_move, move = source.device_move, source.device_move.move
         self._move, self._size = move, move.src_itemsize
         self._strides = [source.strides(inner)]
-        self._limits = [source.value(limit) for limit in move.limits]
-        self._terms = [source.strides(term) for term in move.reduce_loops]
-        one_by_one = move.limits or move.reduce_loops or work.digits
+        self._coordinate_limits = [source.value(limit) for limit in move.limits]
+        self._reduce_strides = [source.strides(loop) for loop in move.reduce_loops]
+        one_by_one = move.limits or move.reduce_loops or device_move.digits
         self._alignment = (
-            gcd(self._size, work.alignment_in(SRC)) if one_by_one else contiguous_width(work, SRC)
+            gcd(self._size, device_move.alignment_in(SRC))
+            if one_by_one
+            else contiguous_width(device_move, SRC)
         )
         self._per_load = max(gcd(self._alignment, count * self._size) // self._size, 1)
-        if work.digits:
-            extents = [digit.extent for digit in work.digits]
+        if device_move.digits:
+            extents = [digit.extent for digit in device_move.digits]
             self._count_type = source.counter_type(prod(extents))
             self._odometer = Odometer(source, extents, self._count_type)
-            self._digit_strides = [[source.number(digit.stride)] for digit in work.digits]
+            self._digit_strides = [[source.number(digit.stride)] for digit in device_move.digits]
         self._fill = ["0"] * 4
         if move.fill is not None:
             pattern = np.frombuffer(move.fill * (VECTOR // self._size), "<u4")
             self._fill = [source.value(int(word), "u32") for word in pattern]
 
-    def _at(self, columns: Sequence[str], element: int) -> list[str]:
-        return moved(columns, [str(element)], self._strides)
+    def _at(self, operands: Sequence[str], element: int) -> list[str]:
+        return moved(operands, [str(element)], self._strides)
 
-    def read(self, columns: list[str]) -> Words:
+    def read(self, operands: list[str]) -> Words:
         if self._move.is_fill:
             return self._fill[: ceil_div(self._count * self._size, 4)]
         if self._move.reduce_loops:
-            return self._sum(columns)
-        loads = [self._load(self._at(columns, at)) for at in range(0, self._count, self._per_load)]
+            return self._sum(operands)
+        loads = [self._load(self._at(operands, at)) for at in range(0, self._count, self._per_load)]
         return joined(loads, self._per_load * self._size)
 
     def _load(self, at: list[str]) -> Words:
         source, width = self._source, self._per_load * self._size
-        if source.work.digits:
+        if source.device_move.digits:
             indices = self._odometer.indices(source.let(self._count_type, at[-1]))
             (at[SRC],) = moved([at[SRC]], indices, self._digit_strides)
-        if not self._limits:
+        if not self._coordinate_limits:
             return source.load(source.address(SRC, at), width, alignment=self._alignment)
         words = [source.let("u32", word) for word in separated(self._fill, width, 1)[0]]
-        coordinates = zip(at[-len(self._limits) :], self._limits, strict=True)
+        coordinates = zip(at[-len(self._coordinate_limits) :], self._coordinate_limits, strict=True)
         inside = " && ".join(
             f"(uoffset)({value}) < (uoffset){limit}" for value, limit in coordinates
         )
@@ -128,29 +132,30 @@ class _Reader:
             )
         return words
 
-    def _sum(self, columns: list[str]) -> Words:
+    def _sum(self, operands: list[str]) -> Words:
         """A term that is out of range adds +0, which changes no sum that began at +0."""
-        source, terms = self._source, self._move.reduce_loops
+        source, reduce_loops = self._source, self._move.reduce_loops
         totals = [
             [source.let("u32", "0") for _ in range(ceil_div(self._size, 4))]
             for _ in range(self._count)
         ]
-        unrolled = prod(term.extent for term in terms) <= _MAX_UNROLLED_TERMS
-        with ExitStack() as loops:
+        unrolled = prod(loop.extent for loop in reduce_loops) <= _MAX_UNROLLED_TERMS
+        with ExitStack() as stack:
             turns = [
-                loops.enter_context(source.loop(t.extent, t.extent if unrolled else 1))
-                for t in terms
+                stack.enter_context(source.loop(loop.extent, loop.extent if unrolled else 1))
+                for loop in reduce_loops
             ]
-            start = moved(columns, turns, self._terms)
+            start = moved(operands, turns, self._reduce_strides)
             for element, total in enumerate(totals):
                 source.assign(total, summed(source, total, self._load(self._at(start, element))))
         return joined(totals, self._size)
 
-    def convert(self, words: Words, columns: list[str]) -> Words:
+    def convert(self, words: Words, operands: list[str]) -> Words:
         if self._move.reduce_loops or not self._move.conversion:
             return words
         elements = separated(words, self._size, self._count)
         results = [
-            converted(self._source, bits, self._at(columns, at)) for at, bits in enumerate(elements)
+            converted(self._source, bits, self._at(operands, at))
+            for at, bits in enumerate(elements)
         ]
         return joined(results, self._move.itemsize)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from restride._backends.convert import add_term, convert
 from restride._backends.number import Number
 
+from .device_move import EXTRA
 from .scalar_machine import ScalarMachine
 from .source import Source, Words
-from .work import EXTRA
 
 
 def _number(source: Source, words: Words, size: int) -> Number:
@@ -22,23 +22,25 @@ def _words(number: Number) -> Words:
     return [f"(u32)({bits})", f"(u32)({bits} >> 32)"] if number.kind == "i64" else [bits]
 
 
-def converted(source: Source, words: Words, columns: Sequence[str]) -> Words:
+def converted(source: Source, words: Words, operands: Sequence[str]) -> Words:
     """What is stored for an element that was loaded. `columns` say where its parameters are."""
-    work = source.work
-    conversion = work.move.conversion
+    device_move = source.device_move
+    conversion = device_move.move.conversion
     if conversion is None:
         return words
     parameters = []
-    first_array = len(work.slots) - len(conversion.parameters)
+    first_array = len(device_move.buffers) - len(conversion.parameters)
     for at, dtype in enumerate(conversion.parameters):
-        address = f"ARRAY({first_array + at}) + ({columns[EXTRA + at]})"
-        loaded = source.load(address, dtype.itemsize, alignment=work.alignment_in(EXTRA + at))
+        address = f"ARRAY({first_array + at}) + ({operands[EXTRA + at]})"
+        loaded = source.load(
+            address, dtype.itemsize, alignment=device_move.alignment_in(EXTRA + at)
+        )
         parameters.append(_number(source, loaded, dtype.itemsize))
     return _words(convert(conversion, _number(source, words, conversion.src.itemsize), parameters))
 
 
 def summed(source: Source, total: Words, term: Words) -> Words:
-    conversion, size = source.work.move.conversion, source.work.move.itemsize
+    conversion, size = source.device_move.move.conversion, source.device_move.move.itemsize
     assert conversion is not None
     return _words(
         add_term(conversion.dst, _number(source, total, size), _number(source, term, size))

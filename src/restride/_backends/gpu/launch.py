@@ -9,37 +9,37 @@ from restride._ir.move import Move, describe
 from restride._ir.operands import Arrays
 from restride._ir.simplify import simplify
 
-from .dialect import Target
+from .device_move import VECTOR, Alignments
+from .dialect import Limits
 from .schedule import schedule
-from .source import Kernel
-from .work import VECTOR, Alignments
+from .source import Launch
 
-Code = TypeVar("Code")
+Handle = TypeVar("Handle")
 
 # Some OpenCL devices count work items in 32 bits. A larger grid takes several launches.
 MAX_GROUPS = 1 << 22
 
 
-class Launch(NamedTuple, Generic[Code]):
+class CompiledLaunch(NamedTuple, Generic[Handle]):
     """`numbers` is the kernel's argument from the first group's number on."""
 
-    code: Code
-    slots: tuple[int, ...]
+    code: Handle
+    buffers: tuple[int, ...]
     groups: int
     threads: int
     numbers: "array[int]"
 
 
-def launches_of(kernel: Kernel, code: Code) -> list[Launch[Code]]:
+def compiled_launches(launch: Launch, code: Handle) -> list[CompiledLaunch[Handle]]:
     return [
-        Launch(
+        CompiledLaunch(
             code,
-            kernel.slots,
-            min(kernel.groups - first, MAX_GROUPS),
-            kernel.threads,
-            array("q", (first, *kernel.values)),
+            launch.buffers,
+            min(launch.groups - first, MAX_GROUPS),
+            launch.threads,
+            array("q", (first, *launch.values)),
         )
-        for first in range(0, kernel.groups, MAX_GROUPS)
+        for first in range(0, launch.groups, MAX_GROUPS)
     ]
 
 
@@ -51,11 +51,11 @@ def alignments_of(operands: Sequence[Arrays]) -> Alignments:
 ALIGNED = (VECTOR, VECTOR)  # A plan's arrays as their libraries allocate them.
 
 
-def explain(moves: Sequence[Move], target: Target, device: str, source: bool) -> str:
-    kernels = schedule(moves, ALIGNED, target)
-    lines = [f"dialect: {target.dialect.name}, for {device}"]
+def explain(moves: Sequence[Move], limits: Limits, device: str, source: bool) -> str:
+    launches = schedule(moves, ALIGNED, limits)
+    lines = [f"dialect: {limits.dialect.name}, for {device}"]
     lines += [f"move: {describe(simplify(move))}" for move in moves]
-    lines += [f"{kernel.groups} groups: {kernel.summary}" for kernel in kernels]
+    lines += [f"{launch.groups} groups: {launch.summary}" for launch in launches]
     if source:
-        lines += ["", *dict.fromkeys(kernel.text for kernel in kernels)]
+        lines += ["", *dict.fromkeys(launch.text for launch in launches)]
     return "\n".join(lines)

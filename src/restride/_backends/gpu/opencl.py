@@ -15,10 +15,10 @@ from restride._ir.operands import Arrays, Executable
 from restride._support.errors import DeviceError, ValidationError
 from restride._support.lock import BUILD_LOCK
 
-from .dialect import KERNEL_NAME, OPENCL, Target
-from .launch import Launch, alignments_of, explain, launches_of
+from .device_move import Alignments
+from .dialect import KERNEL_NAME, OPENCL, Limits
+from .launch import CompiledLaunch, alignments_of, compiled_launches, explain
 from .schedule import schedule
-from .work import Alignments
 
 _MAX_THREADS = 256
 _MAX_SHARED_BYTES = 47 << 10
@@ -31,7 +31,7 @@ _MAX_VARIANTS = 32  # Each keeps its context alive.
 _launching = threading.Lock()
 
 
-def target_for(device: Any) -> Target:
+def limits_for(device: Any) -> Limits:
     most_threads = min(_MAX_THREADS, device.max_work_group_size, device.max_work_item_sizes[0])
     words = device.max_parameter_size // 8
     arrays = max(1, min(_MAX_ARRAYS, words // 8))  # Each takes two words, on either side.
@@ -40,7 +40,7 @@ def target_for(device: Any) -> Target:
         "exact division": device.single_fp_config
         & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT,
     }
-    return Target(
+    return Limits(
         OPENCL,
         threads=1 << most_threads.bit_length() - 1,
         shared_bytes=min(_MAX_SHARED_BYTES, device.local_mem_size * 15 // 16),
@@ -50,8 +50,8 @@ def target_for(device: Any) -> Target:
     )
 
 
-def _build_options(target: Target) -> str:
-    exact = "exact division" in target.abilities
+def _build_options(limits: Limits) -> str:
+    exact = "exact division" in limits.abilities
     return "-cl-std=CL1.2" + " -cl-fp32-correctly-rounded-divide-sqrt" * exact
 
 
@@ -85,23 +85,25 @@ _upload_once = lru_cache(maxsize=64)(_upload)
 class OpenClExecutable(Executable):
     def __init__(self, moves: Sequence[Move], device: Any) -> None:
         self._moves, self._device = moves, device
-        self._variants: dict[tuple[Any, Alignments], list[Launch[Any]]] = {}
+        self._variants: dict[tuple[Any, Alignments], list[CompiledLaunch[Any]]] = {}
 
     def prepare(self) -> None:
         """Nothing can be built before the arrays have named their context."""
 
-    def _launches(self, context: Any, alignments: Alignments, target: Target) -> list[Launch[Any]]:
-        device, launches = self._device, []
-        for kernel in schedule(self._moves, alignments, target):
-            code = _build(context, device, kernel.text, _build_options(target))
+    def _compile(
+        self, context: Any, alignments: Alignments, limits: Limits
+    ) -> list[CompiledLaunch[Any]]:
+        device, compiled = self._device, []
+        for launch in schedule(self._moves, alignments, limits):
+            code = _build(context, device, launch.text, _build_options(limits))
             # A kernel with many registers may allow fewer threads than its device does.
             allowed = code.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
-            if allowed < target.threads:
-                return self._launches(
-                    context, alignments, target._replace(threads=target.threads // 2)
+            if allowed < limits.threads:
+                return self._compile(
+                    context, alignments, limits._replace(threads=limits.threads // 2)
                 )
-            launches += launches_of(kernel, code)
-        return launches
+            compiled += compiled_launches(launch, code)
+        return compiled
 
     def run(self, *operands: Arrays) -> None:
         if not self._moves:
@@ -114,16 +116,18 @@ class OpenClExecutable(Executable):
         if any(item.context != key[0] for item in present):
             raise ValidationError("the arrays are in several OpenCL contexts, expected one")
         try:
-            launches = self._variants.get(key)
-            if launches is None:
+            compiled = self._variants.get(key)
+            if compiled is None:
                 if len(self._variants) >= _MAX_VARIANTS:
                     self._variants.clear()
                 with BUILD_LOCK:
-                    launches = self._variants[key] = self._launches(*key, target_for(self._device))
+                    compiled = self._variants[key] = self._compile(*key, limits_for(self._device))
             events = [event for item in present for event in item.events]
-            for code, slots, groups, threads, numbers in launches:
+            for code, buffers, groups, threads, numbers in compiled:
                 # An array that a window leaves out is not read, so any buffer can stand for it.
-                used = [present[0] if arrays[slot] is None else arrays[slot] for slot in slots]
+                used = [
+                    present[0] if arrays[buffer] is None else arrays[buffer] for buffer in buffers
+                ]
                 with _launching:
                     code.set_arg(0, array("q", [item.offset for item in used]) + numbers)
                     for at, item in enumerate(used, 1):
@@ -143,4 +147,4 @@ class OpenClExecutable(Executable):
             result.events[:] = events
 
     def explain(self, assembly: bool) -> str:
-        return explain(self._moves, target_for(self._device), self._device.name, assembly)
+        return explain(self._moves, limits_for(self._device), self._device.name, assembly)

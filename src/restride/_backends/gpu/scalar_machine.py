@@ -32,19 +32,19 @@ def _signed(kind: str, value: str) -> str:
 
 class ScalarMachine:
     def __init__(self, source: "Source") -> None:
-        self._source, self._target = source, source.target
+        self._source, self._limits = source, source.limits
 
     def _let(self, kind: str, expression: str) -> str:
         if kind == "double":
             self._need("doubles", "has no float64 arithmetic")
-            self._source.require(self._target.dialect.doubles)
+            self._source.require(self._limits.dialect.doubles)
         if kind in ("i8", "i16"):
             expression = f"({expression}) & {(1 << int(kind[1:])) - 1}"
         return self._source.let(_type(kind), expression)
 
     def _need(self, ability: str, lack: str) -> None:
-        if ability not in self._target.abilities:
-            conversion = self._source.work.move.conversion
+        if ability not in self._limits.abilities:
+            conversion = self._source.device_move.move.conversion
             assert conversion is not None
             raise ValidationError(
                 f"the conversion is {conversion.describe()}, but this device {lack}"
@@ -92,8 +92,8 @@ class ScalarMachine:
                 f"(({value} >> {8 * at} & 255) << {8 * (size - 1 - at)})" for at in range(size)
             )
             return self._let(kind, " | ".join(moved))
-        function = self._target.dialect.instructions.get(name)
-        if function is None or ("float8" in name and "float8" not in self._target.abilities):
+        function = self._limits.dialect.instructions.get(name)
+        if function is None or ("float8" in name and "float8" not in self._limits.abilities):
             return None
         callee = name.replace(" ", "_")
         result, argument = ("float", "u32") if name.startswith("from") else ("u32", "float")

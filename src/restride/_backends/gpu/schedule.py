@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from restride._backends.blocking import BlockGoal, choose_block, source_order
 from restride._ir.move import DST, SRC, Move
 
-from .dialect import Target
-from .direct import contiguous_width, direct_kernel
-from .source import Kernel
+from .device_move import ARRAY, Alignments, DeviceMove, prepare, split_by_arrays
+from .dialect import Limits
+from .direct import contiguous_width, direct_launch
+from .source import Launch
 from .tile_layout import TileLayout
-from .tiled import tiled_kernel
-from .work import ARRAY, Alignments, Work, prepare, split_by_arrays
+from .tiled import tiled_launch
 
 # On an H100, tiles of 32 KiB were level with these, and longer destination runs lost on reverse_6d.
 TILE = BlockGoal(dst_run=128, src_run=256, least=8 << 10, most=16 << 10, granule=128)
@@ -26,39 +26,42 @@ MIN_DIRECT_RUN = 64
 MIN_DIRECT_WIDTH = 4
 
 
-def schedule(moves: Sequence[Move], alignments: Alignments, target: Target) -> list[Kernel]:
+def schedule(moves: Sequence[Move], alignments: Alignments, limits: Limits) -> list[Launch]:
     return [
-        _kernel(work, target)
+        _launch_for(device_move, limits)
         for move in moves
-        for part in split_by_arrays(move, target.arrays)
-        for work in prepare(part, alignments)
+        for part in split_by_arrays(move, limits.arrays)
+        for device_move in prepare(part, alignments)
     ]
 
 
-def _kernel(work: Work, target: Target) -> Kernel:
-    if _suits_direct(work):
-        return direct_kernel(work, target)
-    layout = _layout(work, TILE, target)
-    if layout.dst.shifted and _cost(work, layout) > _FAIR_COST:
-        others = [_layout(work, goal, target) for goal in LONG_TILES]
-        layout = min(layout, *others, key=lambda layout: _cost(work, layout))
-    return tiled_kernel(work, layout, target)
+def _launch_for(device_move: DeviceMove, limits: Limits) -> Launch:
+    if _suits_direct(device_move):
+        return direct_launch(device_move, limits)
+    layout = _layout(device_move, TILE, limits)
+    if layout.dst.shifted and _cost(device_move, layout) > _FAIR_COST:
+        others = [_layout(device_move, goal, limits) for goal in LONG_TILES]
+        layout = min(layout, *others, key=lambda layout: _cost(device_move, layout))
+    return tiled_launch(device_move, layout, limits)
 
 
-def _cost(work: Work, layout: TileLayout) -> float:
+def _cost(device_move: DeviceMove, layout: TileLayout) -> float:
     """The time of a shifted tile, with a copy's as 1. The weights fit the sweep on an H100."""
     outer = layout.dst.run[0]
-    extent, strides = work.move.loops[outer]
+    extent, strides = device_move.move.loops[outer]
     overlap = layout.extents[outer] / layout.steps[outer] - 1
     between_ends = extent * strides[DST]
     return 1 + 0.6 * overlap + 128 / between_ends + 20 / layout.src.run_bytes
 
 
-def _suits_direct(work: Work) -> bool:
-    move = work.move
-    if move.is_fill or move.limits or move.reduce_loops or work.digits or not move.loops:
+def _suits_direct(device_move: DeviceMove) -> bool:
+    move = device_move.move
+    if move.is_fill or move.limits or move.reduce_loops or device_move.digits or not move.loops:
         return True
-    if work.alignment_in(DST) < move.itemsize or work.alignment_in(SRC) < move.src_itemsize:
+    if (
+        device_move.alignment_in(DST) < move.itemsize
+        or device_move.alignment_in(SRC) < move.src_itemsize
+    ):
         return True
     inner = move.loops[-1]
     if inner.strides[ARRAY + SRC] or inner.extent * move.src_itemsize < MIN_DIRECT_RUN:
@@ -67,20 +70,23 @@ def _suits_direct(work: Work) -> bool:
         return False
     if abs(inner.strides[SRC]) != move.src_itemsize or inner.strides[DST] != move.itemsize:
         return True
-    return min(contiguous_width(work, DST), contiguous_width(work, SRC)) >= MIN_DIRECT_WIDTH
+    return (
+        min(contiguous_width(device_move, DST), contiguous_width(device_move, SRC))
+        >= MIN_DIRECT_WIDTH
+    )
 
 
-def _layout(work: Work, goal: BlockGoal, target: Target) -> TileLayout:
-    move, loops = work.move, work.move.loops
+def _layout(device_move: DeviceMove, goal: BlockGoal, limits: Limits) -> TileLayout:
+    move, loops = device_move.move, device_move.move.loops
     # The goal counts the source's bytes, which are what shared memory holds.
     ratio = max(move.src_itemsize // move.itemsize, 1)
     goal = goal._replace(dst_run=goal.dst_run * ratio, most=goal.most * min(ratio, 2))
-    most = min(goal.most, target.shared_bytes)
+    most = min(goal.most, limits.shared_bytes)
     while True:
         fitting = goal._replace(least=min(goal.least, most), most=most)
         layout = TileLayout(
-            work, choose_block(loops, source_order(loops), move.src_itemsize, fitting)
+            device_move, choose_block(loops, source_order(loops), move.src_itemsize, fitting)
         )
-        if layout.shared_bytes <= target.shared_bytes:
+        if layout.shared_bytes <= limits.shared_bytes:
             return layout
         most = most * 3 // 4

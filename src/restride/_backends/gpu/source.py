@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from restride._ir.move import DST, SRC, Loop
 
-from .dialect import Target
-from .work import ARRAY, VECTOR, Work
+from .device_move import ARRAY, VECTOR, DeviceMove
+from .dialect import Limits
 
 Words = list[str]
 
@@ -21,35 +21,35 @@ _INT_LIMIT = 1 << 31
 _SMALL = 16
 
 
-class Kernel(NamedTuple):
+class Launch(NamedTuple):
     """Its argument is each array's place, the number of the first group, and `values`."""
 
     text: str
     values: tuple[int, ...]
     groups: int
     threads: int
-    slots: tuple[int, ...]
+    buffers: tuple[int, ...]
     summary: str
 
 
 class Source:
-    def __init__(self, work: Work, target: Target) -> None:
-        self.work, self.threads, self.target = work, target.threads, target
+    def __init__(self, device_move: DeviceMove, limits: Limits) -> None:
+        self.device_move, self.threads, self.limits = device_move, limits.threads, limits
         # The mask tells the compiler the range, so that it can simplify divisions.
-        self._lines = [f"  u32 thread = THREAD & {target.threads - 1};"]
+        self._lines = [f"  u32 thread = THREAD & {limits.threads - 1};"]
         self._functions: dict[str, None] = {}
         self._values: list[int] = []
         self._depth, self._names = 1, 0
-        move = work.move
+        move = device_move.move
         move = move._replace(loops=move.loops + move.reduce_loops)
-        extremes = [end for column in range(len(move.origin)) for end in move.reach(column)]
+        extremes = [end for operand in range(len(move.origin)) for end in move.reach(operand)]
         extremes += move.limits
-        span = sum(abs(digit.stride) * digit.extent for digit in work.digits)
+        span = sum(abs(digit.stride) * digit.extent for digit in device_move.digits)
         # A sum of some of an offset's terms may be twice as far out as the offset itself.
         self.wide = 2 * (max(map(abs, extremes)) + span + VECTOR) >= _INT_LIMIT
 
-    def finish(self, groups: int, summary: str) -> Kernel:
-        dialect, arrays = self.target.dialect, len(self.work.slots)
+    def finish(self, groups: int, summary: str) -> Launch:
+        dialect, arrays = self.limits.dialect, len(self.device_move.buffers)
         text = [
             "typedef unsigned char u8;\ntypedef unsigned short u16;\ntypedef unsigned int u32;",
             dialect.prelude,
@@ -64,7 +64,9 @@ class Source:
         ]
         summary += f", {self.threads} threads, {64 if self.wide else 32}-bit offsets"
         values = (*self._values, 0)
-        return Kernel("\n".join(text), values, groups, self.threads, self.work.slots, summary)
+        return Launch(
+            "\n".join(text), values, groups, self.threads, self.device_move.buffers, summary
+        )
 
     # Statements
 
@@ -84,8 +86,10 @@ class Source:
         for name, value in zip(names, values, strict=True):
             self.line(f"{name} = {value};")
 
-    def named(self, columns: Sequence[str]) -> list[str]:
-        return [column if column.isdigit() else self.let("offset", column) for column in columns]
+    def named(self, operands: Sequence[str]) -> list[str]:
+        return [
+            operand if operand.isdigit() else self.let("offset", operand) for operand in operands
+        ]
 
     def require(self, function: str) -> None:
         self._functions[function] = None
@@ -109,7 +113,7 @@ class Source:
 
     def value(self, number: int, kind: str = "offset") -> str:
         """A number that is passed at run time."""
-        if len(self._values) >= self.target.values:
+        if len(self._values) >= self.limits.values:
             return f"({kind}){number}"
         self._values.append(number)
         return f"({kind})a.v[{len(self._values) - 1}]"
@@ -122,7 +126,7 @@ class Source:
 
     def origin(self) -> list[str]:
         """Each column's first value. Which array a move starts with is compiled in."""
-        origin = self.work.move.origin
+        origin = self.device_move.move.origin
         fixed = (ARRAY + DST, ARRAY + SRC)
         return [str(at) if n in fixed else self.value(at) for n, at in enumerate(origin)]
 
@@ -131,8 +135,8 @@ class Source:
 
     # Memory
 
-    def address(self, side: int, columns: Sequence[str]) -> str:
-        return f"(ARRAY({columns[ARRAY + side]}) + ({columns[side]}))"
+    def address(self, side: int, operands: Sequence[str]) -> str:
+        return f"(ARRAY({operands[ARRAY + side]}) + ({operands[side]}))"
 
     def load(
         self, address: str, width: int, space: str = "GLOBAL", alignment: int = VECTOR
@@ -197,12 +201,12 @@ def moved(
     start: Sequence[str], indices: Sequence[str], strides: Sequence[Sequence[str]]
 ) -> list[str]:
     """Each column's value at some indices."""
-    columns = list(start)
+    operands = list(start)
     for index, row in zip(indices, strides, strict=True):
-        for column, stride in enumerate(row):
+        for operand, stride in enumerate(row):
             if stride != "0" and index != "0":
-                columns[column] += f" + (offset)({index}) * {stride}"
-    return columns
+                operands[operand] += f" + (offset)({index}) * {stride}"
+    return operands
 
 
 def joined(elements: Sequence[Words], size: int) -> Words:

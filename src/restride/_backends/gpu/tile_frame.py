@@ -6,9 +6,9 @@ from math import prod
 
 from restride._support.integers import ceil_div
 
+from .device_move import VECTOR
 from .source import Odometer, Source, moved
 from .tile_layout import TileLayout
-from .work import VECTOR
 
 
 class TileFrame:
@@ -20,7 +20,7 @@ class TileFrame:
 
     def __init__(self, source: Source, layout: TileLayout) -> None:
         self.source, self.layout = source, layout
-        loops, extents = source.work.move.loops, layout.extents
+        loops, extents = source.device_move.move.loops, layout.extents
         self.strides = [source.strides(loop) for loop in loops]
         source.line(f"SHARED uint4 vectors[{ceil_div(layout.shared_bytes, VECTOR)}];")
         source.line("LOCAL u8 *tile = (LOCAL u8 *)vectors;")
@@ -51,7 +51,7 @@ class TileFrame:
             indices.append(f"({number}) / {weight}" + f" % {extent}" * (at != axes[0]))
         return indices
 
-    def columns(self, start: Sequence[str], number: str, axes: Sequence[int]) -> list[str]:
+    def operands(self, start: Sequence[str], number: str, axes: Sequence[int]) -> list[str]:
         return moved(start, self.indices(number, axes), [self.strides[at] for at in axes])
 
     def shared_offset(self, start: str, number: str, axes: Sequence[int]) -> str:

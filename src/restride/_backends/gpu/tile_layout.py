@@ -14,7 +14,7 @@ from restride._backends.blocking import source_order
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, round_up
 
-from .work import ARRAY, VECTOR, Work, alignment_of
+from .device_move import ARRAY, VECTOR, DeviceMove, alignment_of
 
 # Rows that are not aligned to a vector are *shifted*: read and written in aligned vectors that
 # start wherever the alignment falls. That took odd_f32 from 0.74 of a copy to 0.92.
@@ -34,14 +34,17 @@ class Side(NamedTuple):
 
 
 def _side(
-    work: Work,
+    device_move: DeviceMove,
     extents: Sequence[int],
     steps: Sequence[int],
     side: int,
     order: list[int],
     start: int,
 ) -> Side:
-    loops, size = work.move.loops, work.move.itemsize if side == DST else work.move.src_itemsize
+    loops, size = (
+        device_move.move.loops,
+        device_move.move.itemsize if side == DST else device_move.move.src_itemsize,
+    )
     axes = [at for at in order if extents[at] > 1]
     run: list[int] = []
     run_bytes = size
@@ -52,21 +55,21 @@ def _side(
     for (whole, strides), extent, step in zip(loops, extents, steps, strict=True):
         if extent < whole:
             jumps += (step * strides[side], (whole - extent) * strides[side])
-    width = alignment_of(work.alignments[side], start, run_bytes, *jumps)
+    width = alignment_of(device_move.alignments[side], start, run_bytes, *jumps)
     shifted = width < VECTOR and run_bytes >= _MIN_SHIFTED_RUN
     row_count = prod(extents[at] for at in axes)
     return Side(axes[::-1], run, row_count, run_bytes, VECTOR if shifted else width, shifted)
 
 
 class TileLayout:
-    def __init__(self, work: Work, steps: Sequence[int]) -> None:
-        move = work.move
+    def __init__(self, device_move: DeviceMove, steps: Sequence[int]) -> None:
+        move = device_move.move
         loops: Sequence[Loop] = move.loops
         self.dst_size, self.src_size = move.itemsize, move.src_itemsize
         # Tiles start `steps` apart, which is less than their extent where they overlap.
         self.extents, self.steps = extents, steps = list(steps), list(steps)
         by_dst = list(reversed(range(len(loops))))
-        self.dst = _side(work, extents, steps, DST, by_dst, move.origin[DST])
+        self.dst = _side(device_move, extents, steps, DST, by_dst, move.origin[DST])
         if self.dst.shifted and extents[outer := self.dst.run[0]] < loops[outer].extent:
             overlap = ceil_div(SECTOR, loops[outer].strides[DST])
             extents[outer] = min(extents[outer] + overlap, loops[outer].extent)
@@ -79,11 +82,13 @@ class TileLayout:
         by_src = [at for at in source_order(loops) if _moves_source(loops[at])]
         reversed_run = [
             at
-            for at in _side(work, extents, steps, SRC, by_src, 0).run
+            for at in _side(device_move, extents, steps, SRC, by_src, 0).run
             if loops[at].strides[SRC] < 0
         ]
         self.src_shift = sum((extents[at] - 1) * loops[at].strides[SRC] for at in reversed_run)
-        self.src = src = _side(work, extents, steps, SRC, by_src, move.origin[SRC] + self.src_shift)
+        self.src = src = _side(
+            device_move, extents, steps, SRC, by_src, move.origin[SRC] + self.src_shift
+        )
 
         self.pitch = round_up(src.run_bytes, src.width)
         self.strides = [0] * len(loops)

@@ -3,9 +3,9 @@
 from restride._ir.move import SRC
 from restride._support.integers import ceil_div
 
+from .device_move import VECTOR
 from .source import TYPES, words_of
 from .tile_frame import TileFrame
-from .work import VECTOR
 
 # More loads in flight than this would cost a thread too many registers.
 MAX_LOADS = 16
@@ -29,7 +29,7 @@ def load_tile(frame: TileFrame) -> None:
         _load(frame, layout.src.width, MAX_LOADS)
         return
     # Aligned vectors reach past a row. A tile at either end of the view is loaded without them.
-    move, corner = source.work.move, frame.corner[SRC]
+    move, corner = source.device_move.move, frame.corner[SRC]
     loops = [loop._replace(extent=n) for loop, n in zip(move.loops, layout.extents, strict=True)]
     margins = zip(move.reach(SRC), move._replace(loops=tuple(loops)).reach(SRC), strict=True)
     low, high = (move.origin[SRC] + whole - tile for whole, tile in margins)
@@ -59,7 +59,7 @@ def _load(frame: TileFrame, width: int, most_in_flight: int, shifted: bool = Fal
         with frame.each(per_batch, in_flight, first) as (turn, item):
             if batches * per_batch > chunks:  # Loading the last chunk again needs no branch.
                 item = source.let("u32", f"{item} < {chunks} ? {item} : {chunks - 1}")
-            at = frame.columns(frame.corner, f"{item} / {per_row}", side.rows)
+            at = frame.operands(frame.corner, f"{item} / {per_row}", side.rows)
             at[SRC] += f" + (offset)({item} % {per_row} * {width}) + {layout.src_shift}"
             address = source.let("GLOBAL const u8 *", source.address(SRC, at))
             if shifted:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from restride._ir.move import DST
 from restride._support.integers import ceil_div
 
+from .device_move import VECTOR
 from .elements import converted
 from .source import Words, joined
 from .tile_frame import TileFrame
 from .tile_layout import SECTOR
-from .work import VECTOR
 
 STORE_UNROLL = 8
 # Elements that are each located by division. More took longer to compile and gained nothing.
@@ -24,7 +24,7 @@ SEGMENT_BYTES = 128
 
 
 class _Row(NamedTuple):
-    columns: list[str]
+    operands: list[str]
     address: str
     start: str  # In shared memory.
     head: str  # The elements before the first whole sector, if the row is shifted.
@@ -56,11 +56,11 @@ class TileStore:
 
     def _row(self, number: str) -> _Row:
         frame, source, side = self._frame, self._source, self._layout.dst
-        columns = frame.columns(frame.corner, number, side.rows)
-        address = source.let("GLOBAL u8 *", source.address(DST, columns))
+        operands = frame.operands(frame.corner, number, side.rows)
+        address = source.let("GLOBAL u8 *", source.address(DST, operands))
         start = source.let("u32", frame.shared_offset(str(self._layout.start), number, side.rows))
         head = f"(-(u32)(size_t){address} & {SECTOR - 1}) / {self._size}" if side.shifted else "0"
-        return _Row(columns, address, start, source.let("u32", head))
+        return _Row(operands, address, start, source.let("u32", head))
 
     def _place(self, item: str) -> tuple[str, str]:
         """The row of a chunk, and its first element if the row had no head."""
@@ -94,9 +94,9 @@ class TileStore:
     def _elements(self, row: _Row, first: str, spots: Sequence[str]) -> list[Words]:
         source, elements = self._source, []
         for at, spot in enumerate(spots):
-            columns = self._frame.columns(row.columns, f"{first} + {at}", self._layout.dst.run)
+            operands = self._frame.operands(row.operands, f"{first} + {at}", self._layout.dst.run)
             loaded = source.load(spot, self._layout.src_size, "LOCAL")
-            elements.append(converted(source, loaded, columns))
+            elements.append(converted(source, loaded, operands))
         return elements
 
     def _write(self, row: _Row, first: str, spots: Sequence[str]) -> None:
@@ -129,7 +129,7 @@ class TileStore:
             and (dst.rows, dst.run) == (src.run, src.rows)
             and self._length >= (self._sectors + 1) * self._per_sector
             and not (spare or rows_per_turn % self._per_sector or dst.row_count % rows_per_turn)
-            and not self._source.work.spans_arrays(DST)
+            and not self._source.device_move.spans_arrays(DST)
         )
 
     def _store_shifted_matrix(self) -> None:

@@ -1,16 +1,16 @@
 """The kernel that turns a tile in shared memory. `tile_layout.py` has the vocabulary."""
 
-from .dialect import Target
-from .source import Kernel, Source
+from .device_move import DeviceMove
+from .dialect import Limits
+from .source import Launch, Source
 from .tile_frame import TileFrame
 from .tile_layout import TileLayout
 from .tile_load import load_tile
 from .tile_store import TileStore
-from .work import Work
 
 
-def tiled_kernel(work: Work, layout: TileLayout, target: Target) -> Kernel:
-    source = Source(work, target)
+def tiled_launch(device_move: DeviceMove, layout: TileLayout, limits: Limits) -> Launch:
+    source = Source(device_move, limits)
     frame = TileFrame(source, layout)
     load_tile(frame)
     source.line("BARRIER;")

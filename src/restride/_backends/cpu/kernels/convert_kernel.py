@@ -11,9 +11,9 @@ from restride._backends.number import Number
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC
 
-from .nest import Nest
+from .frame import LoopFrame
+from .passes import LINE
 from .row_kernel import copy_bytes
-from .steps import LINE
 from .vector_machine import VectorMachine
 
 # Up to this many terms of a sum are unrolled, so that their loads overlap.
@@ -32,7 +32,7 @@ class ConvertKernel(NamedTuple):
     conversion: Conversion
     lanes: int  # At most the run's length. To stream, they must fill a line.
     accesses: tuple[Access, ...]
-    has_terms: bool
+    has_sum: bool
     unrolled_terms: int  # All of them, or none if they are too many.
     stream: bool
     prefetch: bool
@@ -42,13 +42,13 @@ class ConvertKernel(NamedTuple):
         notes = ", streaming stores" * self.stream + ", prefetch" * self.prefetch
         return f"{self.conversion.describe()}, {self.lanes} at a time{notes}"
 
-    def emit(self, target: Processor) -> str:
-        nest = Nest(self.unresolved)
-        b, length, size = nest.b, nest.constant(0), self.conversion.dst.itemsize
-        operands = _Operands(self, nest, target)
-        with nest.places() as places:
-            addresses = [nest.real(at, place) for at, place in enumerate(places)]
-            coming = [nest.real(at, places[at] + nest.ahead[at]) for at in (DST, SRC)]
+    def emit(self, cpu: Processor) -> str:
+        frame = LoopFrame(self.unresolved)
+        b, length, size = frame.b, frame.constant(0), self.conversion.dst.itemsize
+        operands = _Operands(self, frame, cpu)
+        with frame.places() as places:
+            addresses = [frame.real(at, place) for at, place in enumerate(places)]
+            coming = [frame.real(at, places[at] + frame.ahead[at]) for at in (DST, SRC)]
             compute = operands.reader(addresses, coming[SRC])
             if self.stream:
                 b.prefetch(coming[DST], write=True)
@@ -84,20 +84,20 @@ class ConvertKernel(NamedTuple):
 
 
 class _Operands:
-    def __init__(self, kernel: ConvertKernel, nest: Nest, target: Processor) -> None:
-        self._kernel, self._nest, self._b = kernel, nest, nest.b
-        self._machine = VectorMachine(nest.b, kernel.lanes, target)
-        conversion = kernel.conversion
+    def __init__(self, microkernel: ConvertKernel, frame: LoopFrame, cpu: Processor) -> None:
+        self._microkernel, self._frame, self._b = microkernel, frame, frame.b
+        self._machine = VectorMachine(frame.b, microkernel.lanes, cpu)
+        conversion = microkernel.conversion
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
-        self._strides = [nest.constant(1 + at) for at in range(len(self._sizes))]
+        self._strides = [frame.constant(1 + at) for at in range(len(self._sizes))]
         self._first_term = len(self._sizes) + 2
         self._offsets = [
-            nest.constant(self._first_term + at) for at in range(kernel.unrolled_terms)
+            frame.constant(self._first_term + at) for at in range(microkernel.unrolled_terms)
         ]
 
     def _load(self, at: int, start: Value, index: Value) -> Number:
-        b, lanes, kind = self._b, self._kernel.lanes, f"i{8 * self._sizes[at]}"
-        access = self._kernel.accesses[at]
+        b, lanes, kind = self._b, self._microkernel.lanes, f"i{8 * self._sizes[at]}"
+        access = self._microkernel.accesses[at]
         if access is Access.CONTIGUOUS:
             value = b.load(vector(lanes, kind), start + index * self._sizes[at])
         elif access is Access.UNIFORM:
@@ -110,39 +110,41 @@ class _Operands:
         return Number(self._machine, kind, value)
 
     def store(self, value: Value, start: Value, index: Value) -> None:
-        if self._kernel.accesses[DST] is Access.CONTIGUOUS:
+        if self._microkernel.accesses[DST] is Access.CONTIGUOUS:
             self._b.store(value, start + index * self._sizes[DST])
             return
         address = start + index * self._strides[DST]
-        for lane in range(self._kernel.lanes):
+        for lane in range(self._microkernel.lanes):
             self._b.store(self._b.extract(value, lane), address)
             address += self._strides[DST]
 
     def reader(self, addresses: list[Value], coming: Value) -> Callable[[Value], Value]:
         """Gives the function from an index in the run to the vector to store there."""
-        kernel, b = self._kernel, self._b
+        microkernel, b = self._microkernel, self._b
         inputs = range(SRC, len(addresses))
         fixed = {
             at: self._load(at, addresses[at], b.word(0))
             for at in inputs
-            if kernel.accesses[at] is Access.UNIFORM
+            if microkernel.accesses[at] is Access.UNIFORM
         }
 
         def compute(index: Value) -> Value:
-            if kernel.prefetch:
+            if microkernel.prefetch:
                 for start in self._offsets or [b.word(0)]:
-                    for line in range(0, kernel.lanes * self._sizes[SRC], LINE):
+                    for line in range(0, microkernel.lanes * self._sizes[SRC], LINE):
                         b.prefetch(coming + start + index * self._sizes[SRC] + line)
-            if kernel.has_terms:
+            if microkernel.has_sum:
                 return self._sum(addresses[SRC], index)
             values = [fixed.get(at) or self._load(at, addresses[at], index) for at in inputs]
-            result: Value = convert(kernel.conversion, values[0], values[PARAMETERS - SRC :]).value
+            result: Value = convert(
+                microkernel.conversion, values[0], values[PARAMETERS - SRC :]
+            ).value
             return result
 
         return compute
 
     def _sum(self, src: Value, index: Value) -> Value:
-        b, dtype, kind = self._b, self._kernel.conversion.dst, f"i{8 * self._sizes[DST]}"
+        b, dtype, kind = self._b, self._microkernel.conversion.dst, f"i{8 * self._sizes[DST]}"
         total = b.variable(self._machine.constant(kind, 0))
 
         def add(offset: Value) -> None:
@@ -152,6 +154,6 @@ class _Operands:
         for offset in self._offsets:
             add(offset)
         if not self._offsets:
-            with b.loop(self._nest.constant(self._first_term - 1)) as term:
-                add(self._nest.constant(term + self._first_term))
+            with b.loop(self._frame.constant(self._first_term - 1)) as term:
+                add(self._frame.constant(term + self._first_term))
         return total.get()

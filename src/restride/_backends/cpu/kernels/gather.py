@@ -8,12 +8,12 @@ from .tile import LANE
 Byte = tuple[tuple[int, ...], int]  # A row of the source, and an offset in it.
 
 
-class WindowPlan(NamedTuple):
-    windows: list[list[Byte]]  # For each register to load, where each of its lanes starts.
+class GatherPlan(NamedTuple):
+    loads: list[list[Byte]]  # For each register to load, where each of its lanes starts.
     picks: list[tuple[int, int]]  # For each byte of the vector, a register and a byte in it.
 
 
-def plan_windows(wanted: Sequence[Byte], row_start: int, row_end: int) -> WindowPlan:
+def plan_gather(wanted: Sequence[Byte], row_start: int, row_end: int) -> GatherPlan:
     lanes = [wanted[start : start + LANE] for start in range(0, len(wanted), LANE)]
     # The same window in all lanes is one load, and so are windows that follow each other.
     shared = [_cover(wanted, row_end)] * len(lanes)
@@ -26,7 +26,7 @@ def plan_windows(wanted: Sequence[Byte], row_start: int, row_end: int) -> Window
     can_follow = all(at >= row_start for _, at in first)
     choices = [shared, following, apart] if can_follow else [shared, apart]
     covers = min(choices, key=lambda covers: max(map(len, covers)))
-    windows = [
+    loads = [
         [cover[min(n, len(cover) - 1)] for cover in covers] for n in range(max(map(len, covers)))
     ]
     picks = [
@@ -38,13 +38,13 @@ def plan_windows(wanted: Sequence[Byte], row_start: int, row_end: int) -> Window
         for number, (lane, cover) in enumerate(zip(lanes, covers, strict=True))
         for row, at in lane
     ]
-    return WindowPlan(windows, picks)
+    return GatherPlan(loads, picks)
 
 
 def _cover(wanted: Sequence[Byte], row_end: int) -> list[Byte]:
     """The fewest windows that hold these bytes and end inside the row."""
-    windows: list[Byte] = []
+    loads: list[Byte] = []
     for row, at in sorted(wanted):
-        if not windows or windows[-1][0] != row or at >= windows[-1][1] + LANE:
-            windows.append((row, min(at, row_end - LANE)))
-    return windows
+        if not loads or loads[-1][0] != row or at >= loads[-1][1] + LANE:
+            loads.append((row, min(at, row_end - LANE)))
+    return loads

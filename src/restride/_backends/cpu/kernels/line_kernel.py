@@ -6,7 +6,7 @@ from restride._backends.cpu.llvm.builder import Value
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 
-from .nest import Nest
+from .frame import LoopFrame
 from .shuffle import Locate, TileEmitter
 from .tile import Tile
 
@@ -20,19 +20,19 @@ class LineKernel(NamedTuple):
     def describe(self) -> str:
         return f"{self.tile.describe()}, streaming stores, prefetch"
 
-    def emit(self, target: Processor) -> str:
-        nest = Nest(self.unresolved)
-        b = nest.b
-        body = TileEmitter(b, self.tile, target, b.stream)
+    def emit(self, cpu: Processor) -> str:
+        frame = LoopFrame(self.unresolved)
+        b = frame.b
+        body = TileEmitter(b, self.tile, cpu, b.stream)
 
         def in_source(start: Value) -> Locate:
-            return lambda row: nest.real(SRC, start + nest.constant(1 + row[1]))
+            return lambda row: frame.real(SRC, start + frame.constant(1 + row[1]))
 
-        pitch = nest.constant(0)
-        with nest.rows(), nest.turns() as distances:
-            dst, src = (nest.starts[side] + distances[side] for side in (DST, SRC))
-            with b.when(nest.enters_line()):
-                coming = in_source(src + nest.prefetch_distance())
+        pitch = frame.constant(0)
+        with frame.rows(), frame.turns() as distances:
+            dst, src = (frame.starts[side] + distances[side] for side in (DST, SRC))
+            with b.when(frame.enters_line()):
+                coming = in_source(src + frame.prefetch_distance())
                 for row in body.rows(SRC):
                     b.prefetch(coming(row))
             body.emit(lambda row: dst + pitch * row[0], in_source(src))

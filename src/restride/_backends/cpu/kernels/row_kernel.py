@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from restride._backends.cpu.llvm.builder import Builder, Operand, Value, vector
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, vector
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 
-from .nest import Nest
-from .steps import LINE
+from .frame import LoopFrame
+from .passes import LINE
 
 
 class RowKernel(NamedTuple):
@@ -26,15 +26,15 @@ class RowKernel(NamedTuple):
             + ", prefetch" * self.prefetch
         )
 
-    def emit(self, target: Processor) -> str:
-        nest = Nest(self.unresolved)
-        b, length = nest.b, nest.constant(0)
+    def emit(self, cpu: Processor) -> str:
+        frame = LoopFrame(self.unresolved)
+        b, length = frame.b, frame.constant(0)
         kind = vector(self.width, "i8")
-        with nest.places() as addresses:
-            dst, src = (nest.real(side, addresses[side]) for side in (DST, SRC))
-            coming = [nest.real(at, addresses[at] + nest.ahead[at]) for at in (DST, SRC)]
+        with frame.places() as addresses:
+            dst, src = (frame.real(side, addresses[side]) for side in (DST, SRC))
+            coming = [frame.real(at, addresses[at] + frame.ahead[at]) for at in (DST, SRC)]
 
-            def read(offset: Operand) -> Value:
+            def read(offset: ValueLike) -> Value:
                 if self.prefetch:
                     b.prefetch(coming[SRC] + offset)
                 return b.load(kind, src + offset)

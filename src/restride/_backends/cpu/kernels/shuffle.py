@@ -24,7 +24,7 @@ from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 from restride._support.integers import ceil_power_of_two, floor_power_of_two
 
-from .gather import plan_windows
+from .gather import plan_gather
 from .tile import LANE, Bit, Tile
 
 Row = tuple[int, ...]  # The index on each axis whose stride comes at run time, and else 0.
@@ -57,10 +57,10 @@ def _subsets(bits: Sequence[int]) -> list[int]:
 
 
 class TileEmitter:
-    def __init__(self, b: Builder, tile: Tile, target: Processor, store: Store) -> None:
+    def __init__(self, b: Builder, tile: Tile, cpu: Processor, store: Store) -> None:
         self._b, self._tile, self._write = b, tile, store
-        self._gather_windows = self._gather if target.is_x86 else self._look_up
-        self._slot = ceil_power_of_two(tile.itemsize)
+        self._gather_loaded = self._gather if cpu.is_x86 else self._look_up
+        self._position_bytes = ceil_power_of_two(tile.itemsize)
         bits = [
             Bit(number, 1 << digit)
             for number, axis in enumerate(tile.axes)
@@ -70,7 +70,7 @@ class TileEmitter:
         self._all_bits = list(masks.values())
         self._own = [[masks[bit] for bit in side] for side in tile.lane_bits]
         self._lanes = _subsets([masks[bit] for bit in tile.wide_bits])
-        room = (LANE // self._slot).bit_length() - 1
+        room = (LANE // self._position_bytes).bit_length() - 1
         self._borrowed = [
             [bit for bit in other if bit not in own][: room - len(own)]
             for own, other in (self._own, self._own[::-1])
@@ -112,18 +112,18 @@ class TileEmitter:
             src_row, offset = self._places[SRC][element]
             sources.setdefault(row, []).extend((src_row, offset + byte) for byte in range(size))
         plans = [
-            (row, offset, plan_windows(wanted[offset : offset + width], start, end))
+            (row, offset, plan_gather(wanted[offset : offset + width], start, end))
             for row, wanted in sources.items()
             for offset in [*range(0, length - width, width), length - width]
         ]
-        if max(len(plan.windows) for _, _, plan in plans) > _MAX_WINDOWS:
+        if max(len(plan.loads) for _, _, plan in plans) > _MAX_WINDOWS:
             return False
-        for row, offset, (windows, picks) in plans:
+        for row, offset, (loads, picks) in plans:
             raw = [
-                self._load_lanes([[_Access(*window, LANE, 0)] for window in lanes], locate_src)
-                for lanes in windows
+                self._load_lanes([[_Access(*load, LANE, 0)] for load in lanes], locate_src)
+                for lanes in loads
             ]
-            self._write(self._gather_windows(raw, picks), locate_dst(row) + offset)
+            self._write(self._gather_loaded(raw, picks), locate_dst(row) + offset)
         return True
 
     def _emit_zipped(self, locate_dst: Locate, locate_src: Locate) -> None:
@@ -136,9 +136,9 @@ class TileEmitter:
             for first in _subsets(outside)
             if first in self._places[SRC]
         }
-        for position, bit in enumerate(stored):
+        for level, bit in enumerate(stored):
             if bit not in loaded:
-                registers = self._zip(registers, bit, position, leaving.pop())
+                registers = self._zip(registers, bit, level, leaving.pop())
         self._store(registers, locate_dst)
 
     def _load(self, first: int, layout: list[int], locate: Locate) -> Value:
@@ -153,10 +153,10 @@ class TileEmitter:
         ]
         picks: list[tuple[int, int] | None] = [None] * (LANE * len(self._lanes))
         for number, (lane, (_, found)) in enumerate(zip(self._lanes, plans, strict=True)):
-            for slot, element in enumerate(_subsets(layout)):
+            for position, element in enumerate(_subsets(layout)):
                 for byte, place in enumerate(found.get(first | lane | element, ())):
                     source = place // LANE, number * LANE + place % LANE
-                    picks[number * LANE + slot * self._slot + byte] = source
+                    picks[number * LANE + position * self._position_bytes + byte] = source
         return self._gather(raw, picks)
 
     def _plan_loads(self, first: int) -> tuple[list[_Access], dict[int, list[int]]]:
@@ -236,9 +236,9 @@ class TileEmitter:
         return self._b.intrinsic(_LANE_TYPE, name, *sources, indices)
 
     def _zip(
-        self, registers: dict[int, Value], bit: int, position: int, leaving: int
+        self, registers: dict[int, Value], bit: int, level: int, leaving: int
     ) -> dict[int, Value]:
-        b, width, run = self._b, LANE * len(self._lanes), self._slot << position
+        b, width, run = self._b, LANE * len(self._lanes), self._position_bytes << level
         low_halves = [
             lane + start + byte + second
             for lane in range(0, width, LANE)
@@ -285,11 +285,15 @@ class TileEmitter:
                 if leader not in places:
                     continue
                 row, offset = places[leader]
-                place = lane_number * LANE + number * len(own) * self._slot
-                slots = [slot for slot, element in enumerate(own) if leader | element in places]
-                length = len(slots) * size
+                place = lane_number * LANE + number * len(own) * self._position_bytes
+                positions = [
+                    position for position, element in enumerate(own) if leader | element in places
+                ]
+                length = len(positions) * size
                 picks[place : place + length] = [
-                    (0, place + slot * self._slot + byte) for slot in slots for byte in range(size)
+                    (0, place + position * self._position_bytes + byte)
+                    for position in positions
+                    for byte in range(size)
                 ]
                 if offset + ceil_power_of_two(length) <= row_end:
                     length = ceil_power_of_two(length)

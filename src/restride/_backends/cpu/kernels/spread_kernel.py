@@ -9,8 +9,8 @@ from restride._backends.cpu.llvm.builder import vector
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 
-from .nest import Nest
-from .steps import LINE
+from .frame import LoopFrame
+from .passes import LINE
 from .tile import LANE
 
 ELEMENTS = 64  # At each turn. They fill whole vectors of any width.
@@ -25,30 +25,30 @@ class SpreadKernel(NamedTuple):
     def describe(self) -> str:
         return f"spread of {self.itemsize}-byte elements {self.pitch} bytes apart"
 
-    def emit(self, target: Processor) -> str:
-        nest, width = Nest(self.unresolved), target.isa.vector_bytes
-        b, length = nest.b, ELEMENTS * self.itemsize
+    def emit(self, cpu: Processor) -> str:
+        frame, width = LoopFrame(self.unresolved), cpu.isa.vector_bytes
+        b, length = frame.b, ELEMENTS * self.itemsize
         sources = [
             element * self.itemsize + byte if byte < self.itemsize else None
             for element in range(ELEMENTS)
             for byte in range(self.pitch)
         ]
-        with nest.places() as places:
-            dst, src = (nest.real(side, places[side]) for side in (DST, SRC))
+        with frame.places() as places:
+            dst, src = (frame.real(side, places[side]) for side in (DST, SRC))
             if self.prefetch:
-                coming = nest.real(SRC, places[SRC] + nest.ahead[SRC])
+                coming = frame.real(SRC, places[SRC] + frame.ahead[SRC])
                 for line in range(0, length, LINE):
                     b.prefetch(coming + line)
             for start in range(0, len(sources), width):
-                windows, picks = [], []
+                loads, picks = [], []
                 for lane in range(0, width, LANE):
                     wanted = sources[start + lane :][:LANE]
                     first = min(at for at in (*wanted, length - LANE) if at is not None)
-                    windows.append(b.load(vector(LANE, "i8"), src + first))
+                    loads.append(b.load(vector(LANE, "i8"), src + first))
                     picks += [
                         width + lane + byte if at is None else lane + at - first
                         for byte, at in enumerate(wanted)
                     ]
                 old = b.load(vector(width, "i8"), dst + start)
-                b.store(b.shuffle(b.concatenate(windows), old, picks), dst + start)
+                b.store(b.shuffle(b.concatenate(loads), old, picks), dst + start)
         return b.finish()

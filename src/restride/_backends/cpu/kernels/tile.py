@@ -15,7 +15,7 @@ from typing import NamedTuple
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, ceil_power_of_two
 
-from .steps import LINE
+from .passes import LINE
 
 LANE = 16
 # A tile of whole lines has at least this many, to spread the cost of a turn.
@@ -132,18 +132,18 @@ def line_tile(itemsize: int, src_stride: int, vector_bytes: int) -> Tile:
 def _chain(loops: Sequence[Loop], order: list[int], side: int, itemsize: int) -> _Chain:
     """Takes loops while they fit a lane. A load may span gaps; a store may not."""
     chain = _Chain({}, [])
-    slots, span = LANE // ceil_power_of_two(itemsize), itemsize
+    free_positions, span = LANE // ceil_power_of_two(itemsize), itemsize
     for at in order:
         extent, stride = loops[at].extent, loops[at].strides[side]
         if abs(stride) > LANE or (side == DST and stride != span):
             break
         chain.strides[at] = stride
         taken = 1
-        while taken < extent and slots > 1:
+        while taken < extent and free_positions > 1:
             if span + (min(2 * taken, extent) - 1) * abs(stride) > LANE:
                 break
             chain.bits.append(Bit(at, taken))
-            taken, slots = 2 * taken, slots // 2
+            taken, free_positions = 2 * taken, free_positions // 2
         if taken < extent:
             break
         span += (extent - 1) * abs(stride)

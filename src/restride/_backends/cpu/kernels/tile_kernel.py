@@ -7,9 +7,9 @@ from restride._backends.cpu.llvm.builder import Value
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 
-from .nest import Nest
+from .frame import LoopFrame
+from .passes import LINE
 from .shuffle import Locate, Row, TileEmitter, row_span
-from .steps import LINE
 from .tile import Tile
 
 
@@ -24,11 +24,11 @@ class TileKernel(NamedTuple):
     def describe(self) -> str:
         return self.tile.describe() + ", prefetch" * self.prefetch
 
-    def emit(self, target: Processor) -> str:
-        nest = Nest(self.unresolved)
-        b, body = nest.b, TileEmitter(nest.b, self.tile, target, nest.b.store)
+    def emit(self, cpu: Processor) -> str:
+        frame = LoopFrame(self.unresolved)
+        b, body = frame.b, TileEmitter(frame.b, self.tile, cpu, frame.b.store)
         jumps = {
-            (side, at, 1 << digit): nest.constant(2 * at + side) * (1 << digit)
+            (side, at, 1 << digit): frame.constant(2 * at + side) * (1 << digit)
             for side in (DST, SRC)
             for at, axis in enumerate(self.tile.axes)
             for digit in range((axis.extent - 1).bit_length())
@@ -46,7 +46,7 @@ class TileKernel(NamedTuple):
                     known[row] = address(parent) + jumps[side, at, weight]
                 return known[row]
 
-            return lambda row: nest.real(side, address(row))
+            return lambda row: frame.real(side, address(row))
 
         def row_locator(side: int, start: Value) -> Callable[[Value], Locate]:
             """Finds the tile's rows at any distance from `start` along the inner sweep."""
@@ -62,20 +62,20 @@ class TileKernel(NamedTuple):
                     b.prefetch(locate(row) + offset)
 
         low, high = row_span(self.tile, SRC)
-        with nest.rows():
-            dst, src = (row_locator(side, nest.starts[side]) for side in (DST, SRC))
-            coming = row_locator(SRC, nest.starts[SRC] + nest.ahead[SRC])
-            with nest.turns() as distances:
+        with frame.rows():
+            dst, src = (row_locator(side, frame.starts[side]) for side in (DST, SRC))
+            coming = row_locator(SRC, frame.starts[SRC] + frame.ahead[SRC])
+            with frame.turns() as distances:
                 if self.prefetch:
-                    with b.when(nest.enters_line()):
+                    with b.when(frame.enters_line()):
                         here = distances[SRC]
                         later = (
                             coming(here)
                             if self.unresolved[SRC]
-                            else src(here + nest.prefetch_distance())
+                            else src(here + frame.prefetch_distance())
                         )
                         prefetch(later, range(low, high, LINE))
                 body.emit(dst(distances[DST]), src(distances[SRC]))
             if self.prefetch:
-                prefetch(coming(nest.last_distances()[SRC]), range(high - 1, high))
+                prefetch(coming(frame.last_distances()[SRC]), range(high - 1, high))
         return b.finish()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from restride._backends.cpu.llvm.builder import vector
 from restride._backends.cpu.llvm.processor import Processor
 
-from .nest import Nest
+from .frame import LoopFrame
 from .row_kernel import copy_bytes
 
 
@@ -28,13 +28,13 @@ class UnravelKernel(NamedTuple):
     def describe(self) -> str:
         return "two odometers, " + ("runs of bytes" if self.contiguous else "single elements")
 
-    def emit(self, target: Processor) -> str:
-        nest = Nest(self.unresolved)
-        b = nest.b
+    def emit(self, cpu: Processor) -> str:
+        frame = LoopFrame(self.unresolved)
+        b = frame.b
         length, dst_stride, itemsize, digits, extent, stride, rows, row_stride = map(
-            nest.constant, range(_Constant.DIGITS + 4)
+            frame.constant, range(_Constant.DIGITS + 4)
         )
-        with nest.places() as (dst, count, origin):
+        with frame.places() as (dst, count, origin):
             done, finished = b.variable(0), b.label()
             with b.repeat():
                 # Divide once, then walk the two innermost digits until the second one carries.
@@ -43,8 +43,8 @@ class UnravelKernel(NamedTuple):
                 column = b.variable(at % extent)
                 rest, plane = b.variable(at // extent // rows), b.variable(origin)
                 with b.loop(digits * 2 + _Constant.DIGITS, _Constant.DIGITS + 4, 2) as digit:
-                    radix = nest.constant(digit)
-                    plane.set(plane.get() + rest.get() % radix * nest.constant(digit + 1))
+                    radix = frame.constant(digit)
+                    plane.set(plane.get() + rest.get() % radix * frame.constant(digit + 1))
                     rest.set(rest.get() // radix)
                 with b.loop(rows, first_row) as row:
                     take = b.minimum(extent - column.get(), length - done.get())

@@ -7,8 +7,8 @@ from restride._backends.cpu.llvm.processor import Processor
 
 
 class VectorMachine:
-    def __init__(self, b: Builder, lanes: int, target: Processor) -> None:
-        self._b, self._lanes, self._target = b, lanes, target
+    def __init__(self, b: Builder, lanes: int, cpu: Processor) -> None:
+        self._b, self._lanes, self._cpu = b, lanes, cpu
 
     def _type(self, kind: str) -> str:
         return vector(self._lanes, kind)
@@ -32,7 +32,7 @@ class VectorMachine:
         return value.cast(opcode, self._type(new_kind))
 
     def instruction(self, name: str, kind: str, value: Value) -> Value | None:
-        isa, lanes = self._target.isa, self._lanes
+        isa, lanes = self._cpu.isa, self._lanes
         if name == "swap bytes":
             return self._b.intrinsic(value.type, f"llvm.bswap.v{lanes}{kind}", value)
         if name == "rint" and isa.rounds:

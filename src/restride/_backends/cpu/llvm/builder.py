@@ -37,60 +37,60 @@ class Value:
     def is_float(self) -> bool:
         return "float" in self.type or "double" in self.type
 
-    def like(self, other: "Operand") -> "Value":
+    def like(self, other: "ValueLike") -> "Value":
         return other if isinstance(other, Value) else self.builder.constant(other, self.type)
 
-    def apply(self, opcode: str, other: "Operand") -> "Value":
+    def apply(self, opcode: str, other: "ValueLike") -> "Value":
         return self.builder.emit(self.type, f"{opcode} {self}, {self.like(other).name}")
 
-    def compare(self, predicate: str, other: "Operand") -> "Value":
+    def compare(self, predicate: str, other: "ValueLike") -> "Value":
         kind = vector(lanes_of(self.type)[0], "i1") if self.type[0] == "<" else "i1"
         opcode = "fcmp" if self.is_float else "icmp"
         return self.builder.emit(kind, f"{opcode} {predicate} {self}, {self.like(other).name}")
 
-    def __add__(self, other: "Operand") -> "Value":
+    def __add__(self, other: "ValueLike") -> "Value":
         return self.apply("fadd" if self.is_float else "add", other)
 
-    def __sub__(self, other: "Operand") -> "Value":
+    def __sub__(self, other: "ValueLike") -> "Value":
         return self.apply("fsub" if self.is_float else "sub", other)
 
-    def __mul__(self, other: "Operand") -> "Value":
+    def __mul__(self, other: "ValueLike") -> "Value":
         return self.apply("fmul" if self.is_float else "mul", other)
 
-    def __floordiv__(self, other: "Operand") -> "Value":
+    def __floordiv__(self, other: "ValueLike") -> "Value":
         return self.apply("udiv", other)
 
-    def __mod__(self, other: "Operand") -> "Value":
+    def __mod__(self, other: "ValueLike") -> "Value":
         return self.apply("urem", other)
 
-    def __and__(self, other: "Operand") -> "Value":
+    def __and__(self, other: "ValueLike") -> "Value":
         return self.apply("and", other)
 
-    def __or__(self, other: "Operand") -> "Value":
+    def __or__(self, other: "ValueLike") -> "Value":
         return self.apply("or", other)
 
-    def __lshift__(self, other: "Operand") -> "Value":
+    def __lshift__(self, other: "ValueLike") -> "Value":
         return self.apply("shl", other)
 
-    def __rshift__(self, other: "Operand") -> "Value":
+    def __rshift__(self, other: "ValueLike") -> "Value":
         return self.apply("lshr", other)
 
     def __neg__(self) -> "Value":
         return self.like(0) - self
 
-    def __lt__(self, other: "Operand") -> "Value":
+    def __lt__(self, other: "ValueLike") -> "Value":
         return self.compare("olt" if self.is_float else "slt", other)
 
-    def __ge__(self, other: "Operand") -> "Value":
+    def __ge__(self, other: "ValueLike") -> "Value":
         return self.compare("oge" if self.is_float else "sge", other)
 
-    def __gt__(self, other: "Operand") -> "Value":
+    def __gt__(self, other: "ValueLike") -> "Value":
         return self.compare("ogt" if self.is_float else "sgt", other)
 
-    def equals(self, other: "Operand") -> "Value":
+    def equals(self, other: "ValueLike") -> "Value":
         return self.compare("eq", other)
 
-    def differs(self, other: "Operand") -> "Value":
+    def differs(self, other: "ValueLike") -> "Value":
         return self.compare("ne", other)
 
     def cast(self, opcode: str, kind: str) -> "Value":
@@ -100,7 +100,7 @@ class Value:
         return self.cast("bitcast", kind)
 
 
-Operand = Value | int
+ValueLike = Value | int
 
 
 class Variable:
@@ -128,7 +128,7 @@ class Builder:
         self._declarations: dict[str, None] = {}
         self._names = 0
 
-    def finish(self, result: Operand = 0) -> str:
+    def finish(self, result: ValueLike = 0) -> str:
         return "\n".join(
             [
                 f"define i64 @{ENTRY}({', '.join(map(str, self.arguments))}) nounwind {{",
@@ -162,16 +162,16 @@ class Builder:
     def undefined(self, kind: str) -> Value:
         return Value(self, kind, "undef")
 
-    def word(self, number: Operand) -> Value:
+    def word(self, number: ValueLike) -> Value:
         return number if isinstance(number, Value) else self.constant(number)
 
-    def select(self, condition: Value, chosen: Value, otherwise: Operand) -> Value:
+    def select(self, condition: Value, chosen: Value, otherwise: ValueLike) -> Value:
         return self.emit(chosen.type, f"select {condition}, {chosen}, {chosen.like(otherwise)}")
 
-    def minimum(self, first: Value, second: Operand) -> Value:
+    def minimum(self, first: Value, second: ValueLike) -> Value:
         return self.select(first < second, first, second)
 
-    def maximum(self, first: Value, second: Operand) -> Value:
+    def maximum(self, first: Value, second: ValueLike) -> Value:
         return self.select(first > second, first, second)
 
     # Memory
@@ -181,7 +181,7 @@ class Builder:
         self._reserved.append(f"{name} = alloca {kind}")
         return Value(self, "ptr", name)
 
-    def variable(self, initial: Operand) -> Variable:
+    def variable(self, initial: ValueLike) -> Variable:
         return Variable(self, self.word(initial))
 
     def buffer(self, words: int) -> Value:
@@ -208,11 +208,11 @@ class Builder:
         options = [self.constant(option, "i32") for option in (int(write), 3, 1)]
         self.intrinsic("void", "llvm.prefetch.p0", self.pointer(address), *options)
 
-    def field(self, record: Value, index: Operand) -> Value:
+    def field(self, record: Value, index: ValueLike) -> Value:
         """Word number `index` at `record`."""
         return self.load(WORD, record + index * WORD_BYTES)
 
-    def set_field(self, record: Value, index: Operand, value: Operand) -> None:
+    def set_field(self, record: Value, index: ValueLike, value: ValueLike) -> None:
         self.store(self.word(value), record + index * WORD_BYTES)
 
     # Atomic words
@@ -220,10 +220,10 @@ class Builder:
     def atomic_load(self, address: Value) -> Value:
         return self.emit(WORD, f"load atomic i64, {self.pointer(address)} seq_cst, align 8")
 
-    def atomic(self, operation: str, address: Value, operand: Operand) -> Value:
+    def atomic(self, operation: str, address: Value, amount: ValueLike) -> Value:
         """Applies `add` or `xchg`, and gives the old value."""
         place = self.pointer(address)
-        return self.emit(WORD, f"atomicrmw {operation} {place}, {self.word(operand)} seq_cst")
+        return self.emit(WORD, f"atomicrmw {operation} {place}, {self.word(amount)} seq_cst")
 
     def compare_and_swap(self, address: Value, old: int, new: int) -> Value:
         place = self.pointer(address)
@@ -266,7 +266,7 @@ class Builder:
         self._declarations[f"declare {kind} @{name}({signature})"] = None
         return self._call(kind, f"@{name}", arguments)
 
-    def call(self, address: Value, *arguments: Operand) -> Value:
+    def call(self, address: Value, *arguments: ValueLike) -> Value:
         """Calls native code whose arguments all fit integer registers."""
         return self._call(WORD, self.pointer(address).name, [self.word(a) for a in arguments])
 
@@ -308,7 +308,7 @@ class Builder:
         self.line(f"br label %{top}\n{end}:")
 
     @contextmanager
-    def loop(self, stop: Operand, start: Operand = 0, step: Operand = 1) -> Iterator[Value]:
+    def loop(self, stop: ValueLike, start: ValueLike = 0, step: ValueLike = 1) -> Iterator[Value]:
         counter = self.variable(start)
         with self.when(self.word(start) < stop), self.repeat() as end:
             index = counter.get()

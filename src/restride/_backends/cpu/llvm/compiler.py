@@ -78,41 +78,41 @@ def function_for(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function
         return function
 
 
-def compile_object(ir: str, target: Processor) -> bytes:
-    with BUILD_LOCK, llvm.create_context() as context, _optimized(ir, target, context) as module:
-        code: bytes = _machine(target).emit_object(module)
+def compile_object(ir: str, cpu: Processor) -> bytes:
+    with BUILD_LOCK, llvm.create_context() as context, _optimized(ir, cpu, context) as module:
+        code: bytes = _machine(cpu).emit_object(module)
         _require_no_helpers(code)
         return code
 
 
-def assembly(ir: str, target: Processor) -> str:
-    with BUILD_LOCK, llvm.create_context() as context, _optimized(ir, target, context) as module:
-        return str(_machine(target).emit_assembly(module))
+def assembly(ir: str, cpu: Processor) -> str:
+    with BUILD_LOCK, llvm.create_context() as context, _optimized(ir, cpu, context) as module:
+        return str(_machine(cpu).emit_assembly(module))
 
 
-def _optimized(ir: str, target: Processor, context: Any) -> Any:
+def _optimized(ir: str, cpu: Processor, context: Any) -> Any:
     module = llvm.parse_assembly(ir, context)
-    module.triple = target.triple
-    module.data_layout = str(_machine(target).target_data)
+    module.triple = cpu.triple
+    module.data_layout = str(_machine(cpu).target_data)
     module.verify()
     # The emitters write what they mean. The full pipeline would merge shuffles into worse ones.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     options = llvm.create_pipeline_tuning_options()
-    passes.run(module, llvm.create_pass_builder(_machine(target), options))
+    passes.run(module, llvm.create_pass_builder(_machine(cpu), options))
     return module
 
 
-def _new_machine(target: Processor) -> Any:
-    if target.triple == llvm.get_process_triple():
+def _new_machine(cpu: Processor) -> Any:
+    if cpu.triple == llvm.get_process_triple():
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.model, features=target.features, opt=2, jit=True
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu=cpu.model, features=cpu.features, opt=2, jit=True
     )
 
 

@@ -11,8 +11,8 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
-from restride._backends.cpu.kernels import nest
-from restride._backends.cpu.kernels.steps import SCRATCH, Kernel, Task
+from restride._backends.cpu.kernels import frame
+from restride._backends.cpu.kernels.passes import SCRATCH, BlockedNest, Microkernel
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
 from restride._backends.cpu.llvm.compiler import Callee, Function, function_for
 from restride._backends.cpu.llvm.processor import Processor
@@ -22,8 +22,8 @@ from restride._support.errors import mismatch
 
 from . import pool
 
-_MAX_SWEEPS = 64  # Each has two blocks or more, and a size has 63 bits.
-_MAX_OPERANDS = 8
+_MAX_LOOPS = 64  # Each has two blocks or more, and a size has 63 bits.
+_MAX_CURSORS = 8
 
 
 class _Job(IntEnum):
@@ -33,42 +33,44 @@ class _Job(IntEnum):
     starts with its own share, and then helps with the others.
     """
 
-    SHARES, CHUNK, BLOCKS, TASKS, SLOT_SHIFT, CONSTANTS, ARRAYS = range(7)
+    SHARES, CHUNK, BLOCKS, NESTS, BUFFER_SHIFT, CONSTANTS, ARRAYS = range(7)
 
 
-class _Task(IntEnum):
-    WORDS, BLOCKS, SWEEP_COUNT, STEP_COUNT, SWEEPS = range(5)
+class _Nest(IntEnum):
+    WORDS, BLOCKS, LOOP_COUNT, PASS_COUNT, LOOPS = range(5)
 
 
-class _Sweep(IntEnum):
+class _TiledLoop(IntEnum):
     VISITS, STEP, LAST, WORDS = range(4)
 
 
-class _Step(IntEnum):
-    WORDS, KERNEL, ONCE, OPERAND_COUNT, OPERANDS = range(5)
+class _Pass(IntEnum):
+    WORDS, MICROKERNEL, ONCE, CURSOR_COUNT, CURSORS = range(5)
 
 
-class _Operand(IntEnum):
+class _Cursor(IntEnum):
     UNRESOLVED, ORIGIN, STRIDES = range(3)
 
 
-class Code(NamedTuple):
+class PackedSchedule(NamedTuple):
     """A packed schedule, and all that its words point to."""
 
-    tasks: Sequence[Task]
+    nests: Sequence[BlockedNest]
     blocks: int
     words: "array[int]"
     constants: "array[int]"
-    functions: dict[Kernel, Function]
+    functions: dict[Microkernel, Function]
 
 
 class Job:
     """Runs code on a number of threads. Each `run` has its own copy of the words."""
 
-    def __init__(self, code: Code, shift: int, threads: int, shares: int, chunk: int) -> None:
-        self._code, self._threads, self._driver = code, threads, _driver()
-        tasks, constants = code.words.buffer_info()[0], code.constants.buffer_info()[0]
-        fields = shares, chunk, code.blocks, tasks, shift, constants  # As in `_Job`.
+    def __init__(
+        self, packed: PackedSchedule, shift: int, threads: int, shares: int, chunk: int
+    ) -> None:
+        self._packed, self._threads, self._driver = packed, threads, _driver()
+        nests, constants = packed.words.buffer_info()[0], packed.constants.buffer_info()[0]
+        fields = shares, chunk, packed.blocks, nests, shift, constants  # As in `_Job`.
         self._words = array("q", (0,) * shares + fields)
         self._start = shares * WORD_BYTES
 
@@ -79,37 +81,39 @@ class Job:
         pool.run(self._driver, words.buffer_info()[0] + self._start, self._threads)
 
 
-def slot_shift(array_count: int) -> int:
+def buffer_shift(array_count: int) -> int:
     """A native address has 64 bits: the slot gets those that it needs, the offset the rest."""
     return 61 - array_count.bit_length()
 
 
-def pack(tasks: Sequence[Task], shift: int, address_of: Callable[[Kernel], int]) -> "array[int]":
+def pack(
+    nests: Sequence[BlockedNest], shift: int, address_of: Callable[[Microkernel], int]
+) -> "array[int]":
     words: list[int] = []
-    for task in tasks:
-        task_start = len(words)
-        words += (0, task.blocks, len(task.sweeps), len(task.steps))
-        for sweep in reversed(task.sweeps):
-            words += (sweep.visits, sweep.step, sweep.last)
-        for step in task.steps:
-            step_start = len(words)
-            words += (0, address_of(step.kernel), step.once, len(step.operands))
-            for unresolved, operand in zip(step.kernel.unresolved, step.operands, strict=True):
-                words += (unresolved, operand.origin, *reversed(operand.strides))
-            words += nest.pack(step)
-            words[step_start] = len(words) - step_start
-        words[task_start] = len(words) - task_start
+    for nest in nests:
+        nest_start = len(words)
+        words += (0, nest.blocks, len(nest.tiled_loops), len(nest.passes))
+        for tiled in reversed(nest.tiled_loops):
+            words += (tiled.visits, tiled.step, tiled.last)
+        for pass_ in nest.passes:
+            pass_start = len(words)
+            words += (0, address_of(pass_.microkernel), pass_.once, len(pass_.cursors))
+            for unresolved, cursor in zip(pass_.microkernel.unresolved, pass_.cursors, strict=True):
+                words += (unresolved, cursor.origin, *reversed(cursor.strides))
+            words += frame.pack(pass_)
+            words[pass_start] = len(words) - pass_start
+        words[nest_start] = len(words) - nest_start
     return _narrowed(words, shift)
 
 
-def repack(words: "array[int]", task: Task, shift: int) -> "array[int]":
+def repack(words: "array[int]", nest: BlockedNest, shift: int) -> "array[int]":
     """The words of a lone stretchable task, after `stretch.py` has changed it."""
-    (sweep,), (step,) = task
+    (tiled,), (pass_,) = nest
     words = words[:]
-    words[_Task.BLOCKS] = words[_Task.SWEEPS + _Sweep.VISITS] = sweep.visits
-    words[_Task.SWEEPS + _Sweep.LAST] = sweep.last
-    table = len(words) - len(step.operands)  # It has one row, and the constants come before it.
-    words[table - len(step.constants) : table] = _narrowed(step.constants, shift)
+    words[_Nest.BLOCKS] = words[_Nest.LOOPS + _TiledLoop.VISITS] = tiled.visits
+    words[_Nest.LOOPS + _TiledLoop.LAST] = tiled.last
+    table = len(words) - len(pass_.cursors)  # It has one row, and the constants come before it.
+    words[table - len(pass_.constants) : table] = _narrowed(pass_.constants, shift)
     return words
 
 
@@ -119,8 +123,8 @@ def _narrowed(words: Sequence[int], shift: int) -> "array[int]":
 
 
 def _narrow(address: int, shift: int) -> int:
-    slot, offset = split_address(address)
-    return (slot << shift) + offset
+    buffer, offset = split_address(address)
+    return (buffer << shift) + offset
 
 
 def require_addressable(offset: int, shift: int) -> None:
@@ -132,7 +136,7 @@ def _after(record: Value, words: Value | int) -> Value:
     return record + words * WORD_BYTES
 
 
-def _emit(_: None, target: Processor) -> str:
+def _emit(_: None, cpu: Processor) -> str:
     b = Builder(2)
     job, scratch = b.arguments
     chunk, blocks = b.field(job, _Job.CHUNK), b.field(job, _Job.BLOCKS)
@@ -141,67 +145,67 @@ def _emit(_: None, target: Processor) -> str:
     with b.loop(shares) as turn:
         share = (pool.thread_index(b, scratch) + turn) % shares
         start, stop = blocks * share // shares, blocks * (share + 1) // shares
-        task, task_start = b.variable(b.field(job, _Job.TASKS)), b.variable(0)
+        nest, nest_start = b.variable(b.field(job, _Job.NESTS)), b.variable(0)
         with b.repeat() as all_claimed:
             first = start + b.atomic("add", _after(counters, share), chunk)
             b.jump_if(first >= stop, all_claimed)
             with b.loop(b.minimum(first + chunk, stop), first) as block:
                 with b.repeat() as found:
-                    task_end = task_start.get() + b.field(task.get(), _Task.BLOCKS)
-                    b.jump_if(block < task_end, found)
-                    task.set(_after(task.get(), b.field(task.get(), _Task.WORDS)))
-                    task_start.set(task_end)
-                number = block - task_start.get()
+                    nest_end = nest_start.get() + b.field(nest.get(), _Nest.BLOCKS)
+                    b.jump_if(block < nest_end, found)
+                    nest.set(_after(nest.get(), b.field(nest.get(), _Nest.WORDS)))
+                    nest_start.set(nest_end)
+                number = block - nest_start.get()
                 is_first = number.equals(0) | block.equals(first)
-                _emit_block(b, job, scratch, task.get(), number, is_first)
-    if target.is_x86:  # Streaming stores are not ordered with the others.
+                _emit_block(b, job, scratch, nest.get(), number, is_first)
+    if cpu.is_x86:  # Streaming stores are not ordered with the others.
         b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()
 
 
 def _emit_block(
-    b: Builder, job: Value, scratch: Value, task: Value, block: Value, is_first: Value
+    b: Builder, job: Value, scratch: Value, nest: Value, block: Value, is_first: Value
 ) -> None:
     """`positions` and `addresses` each have two halves: for this block and for the next."""
-    positions, addresses = b.buffer(2 * _MAX_SWEEPS), b.buffer(2 * _MAX_OPERANDS)
-    sweep_count, sweeps = b.field(task, _Task.SWEEP_COUNT), _after(task, _Task.SWEEPS)
+    positions, addresses = b.buffer(2 * _MAX_LOOPS), b.buffer(2 * _MAX_CURSORS)
+    loop_count, tiled_loops = b.field(nest, _Nest.LOOP_COUNT), _after(nest, _Nest.LOOPS)
     with b.loop(2) as half:
         rest = b.variable(block + half)
-        with b.loop(sweep_count) as at:
-            sweep = _after(sweeps, at * _Sweep.WORDS)
-            visits, step, last = (b.field(sweep, field) for field in range(_Sweep.WORDS))
+        with b.loop(loop_count) as at:
+            tiled = _after(tiled_loops, at * _TiledLoop.WORDS)
+            visits, step, last = (b.field(tiled, field) for field in range(_TiledLoop.WORDS))
             b.set_field(
-                positions, half * _MAX_SWEEPS + at, b.minimum(rest.get() % visits * step, last)
+                positions, half * _MAX_LOOPS + at, b.minimum(rest.get() % visits * step, last)
             )
             rest.set(rest.get() // visits)
 
-    arrays, shift = _after(job, _Job.ARRAYS), b.field(job, _Job.SLOT_SHIFT)
-    next_step = b.variable(_after(sweeps, sweep_count * _Sweep.WORDS))
-    with b.loop(b.field(task, _Task.STEP_COUNT)):
-        step = next_step.get()
-        operand_count, operand_words = (
-            b.field(step, _Step.OPERAND_COUNT),
-            sweep_count + _Operand.STRIDES,
+    arrays, shift = _after(job, _Job.ARRAYS), b.field(job, _Job.BUFFER_SHIFT)
+    next_pass = b.variable(_after(tiled_loops, loop_count * _TiledLoop.WORDS))
+    with b.loop(b.field(nest, _Nest.PASS_COUNT)):
+        pass_ = next_pass.get()
+        cursor_count, cursor_words = (
+            b.field(pass_, _Pass.CURSOR_COUNT),
+            loop_count + _Cursor.STRIDES,
         )
-        operands = _after(step, _Step.OPERANDS)
-        with b.loop(operand_count * 2) as index:
+        cursors = _after(pass_, _Pass.CURSORS)
+        with b.loop(cursor_count * 2) as index:
             half, number = index & 1, index >> 1
-            operand = _after(operands, number * operand_words)
-            address = b.variable(b.field(operand, _Operand.ORIGIN))
-            with b.loop(sweep_count) as at:
-                position = b.field(positions, half * _MAX_SWEEPS + at)
-                address.set(address.get() + position * b.field(operand, at + _Operand.STRIDES))
-            with b.when(b.field(operand, _Operand.UNRESOLVED).equals(0)):
-                slot = nest.slot_of(b, shift, address.get())
-                in_scratch = slot.equals(split_address(SCRATCH)[0])
-                base = b.select(in_scratch, scratch, b.field(arrays, slot))
-                address.set(base + (address.get() - (slot << shift)))
-            b.set_field(addresses, half * _MAX_OPERANDS + number, address.get())
-        loops = _after(operands, operand_count * operand_words)
-        with b.when(is_first | b.field(step, _Step.ONCE).equals(0)):
-            coming = _after(addresses, _MAX_OPERANDS)
-            b.call(b.field(step, _Step.KERNEL), loops, addresses, coming, arrays)
-        next_step.set(_after(step, b.field(step, _Step.WORDS)))
+            cursor = _after(cursors, number * cursor_words)
+            address = b.variable(b.field(cursor, _Cursor.ORIGIN))
+            with b.loop(loop_count) as at:
+                position = b.field(positions, half * _MAX_LOOPS + at)
+                address.set(address.get() + position * b.field(cursor, at + _Cursor.STRIDES))
+            with b.when(b.field(cursor, _Cursor.UNRESOLVED).equals(0)):
+                buffer = frame.buffer_of(b, shift, address.get())
+                in_scratch = buffer.equals(split_address(SCRATCH)[0])
+                base = b.select(in_scratch, scratch, b.field(arrays, buffer))
+                address.set(base + (address.get() - (buffer << shift)))
+            b.set_field(addresses, half * _MAX_CURSORS + number, address.get())
+        frame_words = _after(cursors, cursor_count * cursor_words)
+        with b.when(is_first | b.field(pass_, _Pass.ONCE).equals(0)):
+            coming = _after(addresses, _MAX_CURSORS)
+            b.call(b.field(pass_, _Pass.MICROKERNEL), frame_words, addresses, coming, arrays)
+        next_pass.set(_after(pass_, b.field(pass_, _Pass.WORDS)))
 
 
 @cache

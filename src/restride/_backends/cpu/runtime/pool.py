@@ -27,7 +27,7 @@ _SPINS = 4000
 
 
 class _Pool(IntEnum):
-    BUSY, ACQUIRE, RELEASE, WORK, JOB, WORKERS = range(6)
+    BUSY, ACQUIRE, RELEASE, BODY, JOB, WORKERS = range(6)
 
 
 class _Worker(IntEnum):
@@ -43,50 +43,50 @@ def thread_index(b: Builder, scratch: Value) -> Value:
     return b.field(scratch, -1)
 
 
-def _spin_while(b: Builder, target: Processor, worker: Value, state: _State) -> None:
+def _spin_while(b: Builder, cpu: Processor, worker: Value, state: _State) -> None:
     changed = b.label()
     with b.loop(_SPINS):
         b.jump_if(b.atomic_load(worker).differs(state), changed)
-        if target.is_x86:
+        if cpu.is_x86:
             b.intrinsic("void", "llvm.x86.sse2.pause")
         else:
             b.intrinsic("void", "llvm.aarch64.isb", b.constant(15, "i32"))
     b.place(changed)
 
 
-def _emit_worker(_: None, target: Processor) -> str:
+def _emit_worker(_: None, cpu: Processor) -> str:
     b = Builder(1)
     (worker,) = b.arguments
     pool = b.field(worker, _Worker.POOL)
     with b.repeat():
-        _spin_while(b, target, worker, _State.SPINNING)
+        _spin_while(b, cpu, worker, _State.SPINNING)
         with b.when(b.compare_and_swap(worker, _State.SPINNING, _State.SLEEPING)):
             b.call(b.field(pool, _Pool.ACQUIRE), b.field(worker, _Worker.WAKE_LOCK), 1)
         with b.when(b.compare_and_swap(worker, _State.OFFERED, _State.WORKING)):
             scratch = b.field(worker, _Worker.SCRATCH)
-            b.call(b.field(pool, _Pool.WORK), b.field(pool, _Pool.JOB), scratch)
+            b.call(b.field(pool, _Pool.BODY), b.field(pool, _Pool.JOB), scratch)
             b.atomic("xchg", worker, _State.SPINNING)
             b.call(b.field(pool, _Pool.RELEASE), b.field(worker, _Worker.DONE_LOCK))
     return b.finish()
 
 
-def _emit_dispatch(_: None, target: Processor) -> str:
+def _emit_dispatch(_: None, cpu: Processor) -> str:
     b = Builder(5)
-    pool, helpers, work, job, scratch = b.arguments
+    pool, helpers, body, job, scratch = b.arguments
     has_pool = b.compare_and_swap(pool, 0, 1)
     helpers = b.select(has_pool, helpers, 0)
     with b.when(has_pool):
-        b.set_field(pool, _Pool.WORK, work)
+        b.set_field(pool, _Pool.BODY, body)
         b.set_field(pool, _Pool.JOB, job)
     with b.loop(helpers) as index:
         worker = b.field(pool, index + _Pool.WORKERS)
         with b.when(b.atomic("xchg", worker, _State.OFFERED).equals(_State.SLEEPING)):
             b.call(b.field(pool, _Pool.RELEASE), b.field(worker, _Worker.WAKE_LOCK))
-    b.call(work, job, scratch)
+    b.call(body, job, scratch)
     with b.loop(helpers) as index:
         worker = b.field(pool, index + _Pool.WORKERS)
         with b.when(b.compare_and_swap(worker, _State.OFFERED, _State.SPINNING).equals(0)):
-            _spin_while(b, target, worker, _State.WORKING)
+            _spin_while(b, cpu, worker, _State.WORKING)
             b.call(b.field(pool, _Pool.ACQUIRE), b.field(worker, _Worker.DONE_LOCK), 1)
     with b.when(has_pool):
         b.atomic("xchg", pool, 0)
@@ -163,18 +163,18 @@ _workers: _Workers | None = None
 _scratch = _Scratch()
 
 
-def run(work: Callee, job: int, threads: int) -> None:
+def run(body: Callee, job: int, threads: int) -> None:
     """Calls `work` on up to `threads` threads, and waits for them."""
     global _workers
     if threads == 1:
-        work.call(job, _scratch.address)
+        body.call(job, _scratch.address)
         return
     if _workers is None or _workers.count < threads - 1:
         with BUILD_LOCK:
             _workers = _workers or _Workers()
             _workers.grow(threads - 1)
     helpers = min(threads - 1, _workers.count)
-    _workers.dispatch.call(_workers.address, helpers, work.function.address, job, _scratch.address)
+    _workers.dispatch.call(_workers.address, helpers, body.function.address, job, _scratch.address)
 
 
 def _forget_workers() -> None:

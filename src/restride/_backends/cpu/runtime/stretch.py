@@ -7,37 +7,39 @@ the long loop's extent and the strides that are not compiled in are replaced.
 
 from collections.abc import Callable, Hashable, Sequence
 
-from restride._backends.cpu.kernels.steps import Sweep, Task
+from restride._backends.cpu.kernels.passes import BlockedNest, TiledLoop
 from restride._backends.cpu.kernels.tile import LANE
 from restride._backends.cpu.kernels.tile_kernel import TileKernel
 from restride._backends.cpu.schedule.routes import fits_cache
 from restride._ir.move import Move
 from restride._ir.view import BUFFER
 
-from .driver import Code, repack
+from .driver import PackedSchedule, repack
 
 # The block is not evened out again, so its overlap at the edge must be a small part.
 _MIN_BLOCKS = 4
 _MAX_FAMILIES = 256
 
-FAMILIES: dict[Hashable, Code] = {}
+FAMILIES: dict[Hashable, PackedSchedule] = {}
 
 
-def reuse_or(generate: Callable[[], Code], moves: Sequence[Move], shift: int) -> Code:
+def reuse_or(
+    generate: Callable[[], PackedSchedule], moves: Sequence[Move], shift: int
+) -> PackedSchedule:
     """A relative's code, stretched, or else new code. The caller holds the build lock."""
     family = _family(moves[0]) if len(moves) == 1 else None
     if family is None:
         return generate()
     if relative := FAMILIES.get((family, shift)):
-        task = _stretched(relative.tasks[0], moves[0])
-        words = repack(relative.words, task, shift)
-        return Code([task], task.blocks, words, relative.constants, relative.functions)
-    code = generate()
-    if len(code.tasks) == 1 and _is_stretchable(moves[0], code.tasks[0]):
+        nest = _stretched(relative.nests[0], moves[0])
+        words = repack(relative.words, nest, shift)
+        return PackedSchedule([nest], nest.blocks, words, relative.constants, relative.functions)
+    packed = generate()
+    if len(packed.nests) == 1 and _is_stretchable(moves[0], packed.nests[0]):
         if len(FAMILIES) >= _MAX_FAMILIES:
             FAMILIES.clear()
-        FAMILIES[family, shift] = code
-    return code
+        FAMILIES[family, shift] = packed
+    return packed
 
 
 def _family(move: Move) -> Hashable | None:
@@ -53,23 +55,23 @@ def _family(move: Move) -> Hashable | None:
     return tuple(traits)
 
 
-def _is_stretchable(move: Move, task: Task) -> bool:
+def _is_stretchable(move: Move, nest: BlockedNest) -> bool:
     """Whether the task's only repeats are along the move's only long loop."""
     long_loops = [loop for loop in move.loops if loop.extent > LANE]
-    step = task.steps[0]
+    pass_ = nest.passes[0]
     return (
-        len(task.steps) == len(task.sweeps) == len(long_loops) == 1
-        and task.blocks >= _MIN_BLOCKS
-        and isinstance(step.kernel, TileKernel)
-        and len(step.kernel.tile.axes) == len(move.loops)
-        and [loop.strides for loop in step.loops] == [long_loops[0].strides]
-        and task.sweeps[0].extent == long_loops[0].extent
+        len(nest.passes) == len(nest.tiled_loops) == len(long_loops) == 1
+        and nest.blocks >= _MIN_BLOCKS
+        and isinstance(pass_.microkernel, TileKernel)
+        and len(pass_.microkernel.tile.axes) == len(move.loops)
+        and [loop.strides for loop in pass_.loops] == [long_loops[0].strides]
+        and nest.tiled_loops[0].extent == long_loops[0].extent
     )
 
 
-def _stretched(task: Task, move: Move) -> Task:
+def _stretched(nest: BlockedNest, move: Move) -> BlockedNest:
     """A stretchable task, for another move of its family."""
     length = max([loop.extent for loop in move.loops])
     strides = tuple([stride for loop in reversed(move.loops) for stride in loop.strides])
-    step = task.steps[0]._replace(constants=strides)
-    return Task((Sweep(length, task.sweeps[0].step),), (step,))
+    pass_ = nest.passes[0]._replace(constants=strides)
+    return BlockedNest((TiledLoop(length, nest.tiled_loops[0].step),), (pass_,))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
-from restride._backends.cpu.kernels.steps import Operand, Sweep
+from restride._backends.cpu.kernels.passes import Cursor, TiledLoop
 from restride._ir.move import DST, Loop, Move
 from restride._ir.simplify import simplify
 from restride._ir.view import BUFFER
@@ -16,18 +16,18 @@ class Block(NamedTuple):
     move: Move
     travel: tuple[tuple[int, ...], ...]
 
-    def operands(self) -> tuple[Operand, ...]:
-        return tuple(map(Operand, self.move.origin, self.travel))
+    def cursors(self) -> tuple[Cursor, ...]:
+        return tuple(map(Cursor, self.move.origin, self.travel))
 
-    def rerouted(self, column: int, origin: int, strides: Sequence[int]) -> "Block":
+    def rerouted(self, operand: int, origin: int, strides: Sequence[int]) -> "Block":
         """The block with one column at a fixed place, such as the scratch buffer."""
 
         def put(values: tuple[int, ...], value: int) -> tuple[int, ...]:
-            return (*values[:column], value, *values[column + 1 :])
+            return (*values[:operand], value, *values[operand + 1 :])
 
         move, travel = self.move, list(self.travel)
         loops = [Loop(n, put(old, new)) for (n, old), new in zip(move.loops, strides, strict=True)]
-        travel[column] = (0,) * len(travel[column])
+        travel[operand] = (0,) * len(travel[operand])
         move = move._replace(loops=tuple(loops), origin=put(move.origin, origin))
         return Block(move, tuple(travel))
 
@@ -38,7 +38,7 @@ class Block(NamedTuple):
         loops = tuple(loop for loop in self.move.loops if loop.extent > 1)
         return Block(self.move._replace(loops=loops), self.travel)
 
-    def columns(self, *kept: int) -> "Block":
+    def only_operands(self, *kept: int) -> "Block":
         def pick(values: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple([values[at] for at in kept])
 
@@ -46,16 +46,16 @@ class Block(NamedTuple):
         return Block(Move(loops, pick(self.move.origin), self.move.itemsize), pick(self.travel))
 
 
-def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[Sweep, ...], Block]:
+def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[TiledLoop, ...], Block]:
     """The sweeps from block to block, and the first block."""
     loops, by_src = move.loops, source_order(move.loops)
     extents = choose_block(loops, by_src, itemsize, goal)
     inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
     # Blocks follow the source: loads wait for memory, and streaming stores do not (TTC-57: +14%).
     outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
-    sweeps = tuple([Sweep(loops[at].extent, extents[at]) for at in outer])
+    tiled_loops = tuple([TiledLoop(loops[at].extent, extents[at]) for at in outer])
     travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
-    return sweeps, Block(move._replace(loops=tuple(inner)), travel or ((),) * len(move.origin))
+    return tiled_loops, Block(move._replace(loops=tuple(inner)), travel or ((),) * len(move.origin))
 
 
 def dst_run(move: Move) -> tuple[int, int]:
@@ -71,6 +71,6 @@ def dst_run(move: Move) -> tuple[int, int]:
 def spans_arrays(move: Move) -> tuple[bool, ...]:
     spans = [False] * len(move.origin)
     for _, strides in move.loops:
-        for column, stride in enumerate(strides):
-            spans[column] |= abs(stride) >= BUFFER
+        for operand, stride in enumerate(strides):
+            spans[operand] |= abs(stride) >= BUFFER
     return tuple(spans)

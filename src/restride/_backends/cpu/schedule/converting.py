@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu.kernels.convert_kernel import MAX_UNROLLED_TERMS, Access, ConvertKernel
-from restride._backends.cpu.kernels.nest import listed_one_by_one
-from restride._backends.cpu.kernels.steps import LINE, Route, Step
+from restride._backends.cpu.kernels.frame import listed_one_by_one
+from restride._backends.cpu.kernels.passes import LINE, Pass, Route
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Loop, Move
 from restride._ir.simplify import fuse
 from restride._support.integers import floor_power_of_two
 
 from .block import Block, dst_run, spans_arrays
-from .copying import copy_step, unravel_step
+from .copying import copy_pass, unravel_pass
 from .scratch import Scratch
 
 # Inputs are staged until the output's runs are this long, as each run has two ragged ends.
@@ -25,35 +25,35 @@ _RUN_BYTES = 1024
 _STRIDED_LANES = 8
 
 
-def converting_steps(
+def converting_passes(
     block: Block,
     conversion: Conversion,
     scratch: Scratch,
     route: Route,
-) -> Iterator[Step]:
+) -> Iterator[Pass]:
     src_staged = False
     if not block.move.reduce_loops:
         run_loops = _run_loops(block.move)
-        for column, dtype in enumerate([conversion.src, *conversion.parameters], SRC):
-            unravel = block.move.unravel if column == SRC else None
-            if not unravel and _is_linear(block.move.loops[-run_loops:], column, dtype.itemsize):
+        for operand, dtype in enumerate([conversion.src, *conversion.parameters], SRC):
+            unravel = block.move.unravel if operand == SRC else None
+            if not unravel and _is_linear(block.move.loops[-run_loops:], operand, dtype.itemsize):
                 continue
-            staging = _staging(block, column, dtype.itemsize, run_loops)
+            staging = _staging(block, operand, dtype.itemsize, run_loops)
             origin, strides = scratch.take(staging.move, dst_run(block.move)[1])
             staging = staging.rerouted(DST, origin, strides)
             if unravel:
-                yield unravel_step(staging.without_unit_loops(), unravel)
+                yield unravel_pass(staging.without_unit_loops(), unravel)
             else:
-                prefetch = route.prefetch and column == SRC
-                step = copy_step(staging, route._replace(prefetch=prefetch, stream=False))
-                yield step._replace(once=not any(staging.travel[SRC]))
+                prefetch = route.prefetch and operand == SRC
+                pass_ = copy_pass(staging, route._replace(prefetch=prefetch, stream=False))
+                yield pass_._replace(once=not any(staging.travel[SRC]))
             used = [
                 stride * (loop.extent > 1)
                 for stride, loop in zip(strides, staging.move.loops, strict=True)
             ]
-            block = block.rerouted(column, origin, used)
-            src_staged |= column == SRC
-    yield _convert_step(block, conversion, route.prefetch and not src_staged, route.stream)
+            block = block.rerouted(operand, origin, used)
+            src_staged |= operand == SRC
+    yield _convert_pass(block, conversion, route.prefetch and not src_staged, route.stream)
 
 
 def _run_loops(move: Move) -> int:
@@ -64,20 +64,20 @@ def _run_loops(move: Move) -> int:
     return count
 
 
-def _is_linear(loops: Sequence[Loop], column: int, itemsize: int) -> bool:
-    fused = fuse(Loop(extent, (strides[column],)) for extent, strides in loops)
+def _is_linear(loops: Sequence[Loop], operand: int, itemsize: int) -> bool:
+    fused = fuse(Loop(extent, (strides[operand],)) for extent, strides in loops)
     return not fused or (len(fused) == 1 and fused[0].strides[0] in (0, itemsize))
 
 
-def _staging(block: Block, column: int, itemsize: int, run_loops: int) -> Block:
+def _staging(block: Block, operand: int, itemsize: int, run_loops: int) -> Block:
     """The copy of one input. Outside the run, a loop that does not move it has one turn."""
     move, outside = block.move, len(block.move.loops) - run_loops
     loops = [
-        Loop(extent if strides[column] or at >= outside else 1, (strides[DST], strides[column]))
+        Loop(extent if strides[operand] or at >= outside else 1, (strides[DST], strides[operand]))
         for at, (extent, strides) in enumerate(move.loops)
     ]
-    copy = Move(tuple(loops), (move.origin[DST], move.origin[column]), itemsize)
-    return Block(copy, (block.travel[DST], block.travel[column]))
+    copy = Move(tuple(loops), (move.origin[DST], move.origin[operand]), itemsize)
+    return Block(copy, (block.travel[DST], block.travel[operand]))
 
 
 def _choose_run(move: Move, loops: Sequence[Loop]) -> int | None:
@@ -91,7 +91,7 @@ def _choose_run(move: Move, loops: Sequence[Loop]) -> int | None:
     return next((at for at in by_src if loops[at].extent >= 4), by_src[0])
 
 
-def _convert_step(block: Block, conversion: Conversion, prefetch: bool, stream: bool) -> Step:
+def _convert_pass(block: Block, conversion: Conversion, prefetch: bool, stream: bool) -> Pass:
     move, loops = block.move, list(fuse(block.move.loops))
     sizes = [dtype.itemsize for dtype in (conversion.dst, conversion.src, *conversion.parameters)]
     position = _choose_run(move, loops)
@@ -109,10 +109,10 @@ def _convert_step(block: Block, conversion: Conversion, prefetch: bool, stream: 
     if stream or prefetch:
         loops = listed_one_by_one(loops, len(sizes))
     offsets = [0] if move.reduce_loops else []
-    for extent, term_strides in move.reduce_loops:
-        offsets = [at + turn * term_strides[SRC] for at in offsets for turn in range(extent)]
+    for extent, reduce_strides in move.reduce_loops:
+        offsets = [at + turn * reduce_strides[SRC] for at in offsets for turn in range(extent)]
     unrolled = len(offsets) if len(offsets) <= MAX_UNROLLED_TERMS else 0
-    kernel = ConvertKernel(
+    microkernel = ConvertKernel(
         conversion,
         lanes,
         accesses,
@@ -124,4 +124,6 @@ def _convert_step(block: Block, conversion: Conversion, prefetch: bool, stream: 
     )
     constants = (length, *strides, len(offsets), *offsets)
     body_bytes = length * max(sizes[DST], sizes[SRC] * len(offsets or [0]))
-    return Step(kernel, block.operands(), tuple(loops), (1,) * len(loops), constants, body_bytes)
+    return Pass(
+        microkernel, block.cursors(), tuple(loops), (1,) * len(loops), constants, body_bytes
+    )

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from restride._backends.blocking import source_order
+from restride._backends.cpu.kernels.frame import listed_one_by_one
 from restride._backends.cpu.kernels.line_kernel import LineKernel
-from restride._backends.cpu.kernels.nest import listed_one_by_one
+from restride._backends.cpu.kernels.passes import LINE, Cursor, Pass, Route
 from restride._backends.cpu.kernels.row_kernel import RowKernel
 from restride._backends.cpu.kernels.spread_kernel import ELEMENTS, SpreadKernel
-from restride._backends.cpu.kernels.steps import LINE, Operand, Route, Step
 from restride._backends.cpu.kernels.tile import LANE, choose_tile, line_tile
 from restride._backends.cpu.kernels.tile_kernel import TileKernel
 from restride._backends.cpu.kernels.unravel_kernel import UnravelKernel
@@ -21,11 +21,11 @@ from .block import Block, spans_arrays
 _ALIGNED_ROW = 4 * LINE
 
 
-def copy_step(block: Block, route: Route) -> Step:
+def copy_pass(block: Block, route: Route) -> Pass:
     """Copies a block in the order of its source. Only rows can stream."""
     block, prefetch = block.simplified(), route.prefetch
     if block.move.itemsize > LANE:
-        return _row_step(block, prefetch, route.stream)
+        return _row_pass(block, prefetch, route.stream)
     loops = block.move.loops
     by_src = source_order(loops)
     # From memory, few rows at once are read fastest; in the cache, whole lines are written fastest.
@@ -35,9 +35,9 @@ def copy_step(block: Block, route: Route) -> Step:
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
     order = [at for at in reversed(by_src) if covered.get(at) != loops[at].extent]
     turns_span_arrays = bool(order) and loops[order[-1]].spans_arrays
-    return Step(
+    return Pass(
         TileKernel(tile, prefetch, spans_arrays(block.move), turns_span_arrays),
-        block.operands(),
+        block.cursors(),
         tuple([loops[at] for at in order]),
         tuple([covered.get(at, 1) for at in order]),
         tuple([stride for at in positions for stride in loops[at].strides]),
@@ -45,19 +45,21 @@ def copy_step(block: Block, route: Route) -> Step:
     )
 
 
-def line_step(block: Block, rows: Sequence[int], route: Route) -> Step:
+def line_pass(block: Block, rows: Sequence[int], route: Route) -> Pass:
     """Streams a block of `Lines`, in the order of its source."""
     move = block.move
     loops = [move.loops[at] for at in reversed(source_order(move.loops))]
     pitch, src_stride = loops[-1].strides
     tile = line_tile(move.itemsize, src_stride, route.vector_bytes)
     unresolved = spans_arrays(move)[SRC] or max(map(abs, rows)) >= BUFFER // 2
-    steps = (*[1] * (len(loops) - 1), tile.axes[0].extent)
-    kernel = LineKernel(tile, (False, unresolved))
-    return Step(kernel, block.operands(), tuple(loops), steps, (pitch, *rows), tile.nbytes)
+    tile_extents = (*[1] * (len(loops) - 1), tile.axes[0].extent)
+    microkernel = LineKernel(tile, (False, unresolved))
+    return Pass(
+        microkernel, block.cursors(), tuple(loops), tile_extents, (pitch, *rows), tile.nbytes
+    )
 
 
-def _row_step(block: Block, prefetch: bool, stream: bool) -> Step:
+def _row_pass(block: Block, prefetch: bool, stream: bool) -> Pass:
     length, loops = block.move.itemsize, list(block.move.loops)
     if not stream:
         loops = [loops[at] for at in reversed(source_order(loops))]
@@ -66,11 +68,11 @@ def _row_step(block: Block, prefetch: bool, stream: bool) -> Step:
     width = min(floor_power_of_two(length), LINE)
     stream = stream and width == LINE
     aligned = stream or length >= _ALIGNED_ROW
-    kernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
-    return Step(kernel, block.operands(), tuple(loops), (1,) * len(loops), (length,), length)
+    microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
+    return Pass(microkernel, block.cursors(), tuple(loops), (1,) * len(loops), (length,), length)
 
 
-def spread_step(block: Block, prefetch: bool) -> Step | None:
+def spread_pass(block: Block, prefetch: bool) -> Pass | None:
     """A faster copy into scratch, for dense elements that go there at a small pitch."""
     move = block.move
     if move.conversion or move.unravel or not move.loops:
@@ -78,12 +80,14 @@ def spread_step(block: Block, prefetch: bool) -> Step | None:
     extent, (pitch, stride) = move.loops[-1]
     if extent < ELEMENTS or not stride == move.itemsize < pitch <= LANE:
         return None
-    kernel = SpreadKernel(move.itemsize, pitch, prefetch, spans_arrays(move))
-    steps = (*[1] * (len(move.loops) - 1), ELEMENTS)
-    return Step(kernel, block.operands(), move.loops, steps, (), ELEMENTS * move.itemsize)
+    microkernel = SpreadKernel(move.itemsize, pitch, prefetch, spans_arrays(move))
+    tile_extents = (*[1] * (len(move.loops) - 1), ELEMENTS)
+    return Pass(
+        microkernel, block.cursors(), move.loops, tile_extents, (), ELEMENTS * move.itemsize
+    )
 
 
-def unravel_step(block: Block, unravel: Unravel) -> Step:
+def unravel_pass(block: Block, unravel: Unravel) -> Pass:
     move = block.move
     loops, origin, size = list(move.loops), move.origin, move.itemsize
     along = next((loop for loop in loops if abs(loop.strides[SRC]) == 1), None)
@@ -96,10 +100,10 @@ def unravel_step(block: Block, unravel: Unravel) -> Step:
     digits = [*reversed(unravel.digits), Digit(1, 0), Digit(1, 0)][: max(len(unravel.digits), 2)]
     contiguous = along.strides[DST] == size == digits[0].stride
     known = size if size in (1, 2, 4, 8, 16) and not contiguous else None
-    source = Operand(unravel.origin, (0,) * len(block.travel[DST]))
-    return Step(
+    source = Cursor(unravel.origin, (0,) * len(block.travel[DST]))
+    return Pass(
         UnravelKernel(contiguous, known),
-        (*map(Operand, origin, block.travel), source),
+        (*map(Cursor, origin, block.travel), source),
         tuple(Loop(extent, (*strides, 0)) for extent, strides in loops),
         (1,) * len(loops),
         (along.extent, along.strides[DST], size, len(digits), *(n for d in digits for n in d)),

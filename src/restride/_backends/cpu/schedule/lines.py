@@ -13,7 +13,7 @@ from math import prod
 from typing import NamedTuple
 
 from restride._backends.blocking import source_order
-from restride._backends.cpu.kernels.steps import LINE
+from restride._backends.cpu.kernels.passes import LINE
 from restride._backends.cpu.kernels.tile import LANE, MIN_LINES
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC, Move
@@ -55,7 +55,7 @@ def as_lines(move: Move, seam: int = 0, jump: int = 0) -> Lines:
     return Lines(move._replace(loops=tuple(loop for loop in loops if loop.extent > 1)), tuple(rows))
 
 
-def suits_lines(move: Move, target: Processor) -> bool:
+def suits_lines(move: Move, cpu: Processor) -> bool:
     """Whether a simplified move turns its source into rows of whole lines, all aligned alike."""
     size = move.itemsize
     if LANE % size or len(move.loops) < 2 or not move.is_plain:
@@ -71,18 +71,18 @@ def suits_lines(move: Move, target: Processor) -> bool:
         and across is not inner
         and abs(across.strides[SRC]) == size
         and across.extent > max(MIN_LINES, LANE // size)
-        and (streams_from_registers(move, target) or inner.extent * size >= _MIN_STAGED_ROW)
+        and (streams_from_registers(move, cpu) or inner.extent * size >= _MIN_STAGED_ROW)
     )
 
 
-def streams_from_registers(move: Move, target: Processor) -> bool:
+def streams_from_registers(move: Move, cpu: Processor) -> bool:
     """Whether whole lines are best written one of each row at a time, with no scratch buffer.
 
     On Zen 3 that gained 30 to 60% on matrices of 2- to 16-byte elements, and nothing on 1-byte
     ones. On an Intel Xeon it gained at every size and pitch.
     """
     pitch = move.loops[source_order(move.loops)[0]].strides[DST]
-    return target.is_intel or (move.itemsize > 1 and pitch % _CROWDED_PITCH != 0)
+    return cpu.is_intel or (move.itemsize > 1 and pitch % _CROWDED_PITCH != 0)
 
 
 def split_into_lines(move: Move, address: int) -> Parts | None:

@@ -5,7 +5,7 @@ NumPy's buffers start 16 bytes into a line. Peeling gained 20% on cached_f32.
 
 from math import gcd
 
-from restride._backends.cpu.kernels.steps import LINE
+from restride._backends.cpu.kernels.passes import LINE
 from restride._backends.cpu.kernels.tile import LANE
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify

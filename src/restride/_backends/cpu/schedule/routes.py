@@ -9,17 +9,17 @@ the cache. Where `lines.py` allows it, tiles stream straight from registers. Els
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from restride._backends.cpu.kernels.steps import CONSTANTS, Route, Task
+from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, Route
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.bounds import resolve_limits
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify
 
 from .lines import as_lines, split_into_lines, streams_from_registers, suits_lines
+from .nests import aligned_nest, line_nest, move_nest
 from .peel import peel, peelable_loop
-from .segment_task import segment_task
+from .segment_nest import segment_nest
 from .segments import Segments, group
-from .tasks import aligned_task, line_task, move_task
 
 # From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
 # streaming lost 30% on outputs of 8 MiB (bgr_to_rgb), and won 30% at 10 and 70% at 14 (the sweep).
@@ -27,7 +27,7 @@ STREAM_BYTES = 10 << 20
 
 
 class Schedule(NamedTuple):
-    tasks: list[Task]
+    nests: list[BlockedNest]
     constants: bytes  # What fills read.
 
 
@@ -44,43 +44,45 @@ def _streams(moves: Sequence[Move]) -> bool:
     return not fits_cache(min(traffic(moves), 2 * sum([move.nbytes for move in moves])))
 
 
-def depends_on_alignment(moves: Sequence[Move], target: Processor) -> bool:
+def depends_on_alignment(moves: Sequence[Move], cpu: Processor) -> bool:
     """Whether a schedule is right for only one offset of the output in its cache line."""
     if len(moves) != 1:
         return False
-    return suits_lines(moves[0], target) if _streams(moves) else peelable_loop(moves[0]) is not None
+    return suits_lines(moves[0], cpu) if _streams(moves) else peelable_loop(moves[0]) is not None
 
 
-def schedule(moves: Sequence[Move], target: Processor, offset: int) -> Schedule:
+def schedule(moves: Sequence[Move], cpu: Processor, offset: int) -> Schedule:
     """A lone move must be simplified."""
     route = Route(
-        target.isa.vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves)
+        cpu.isa.vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves)
     )
     if len(moves) == 1:
         if not route.stream:
             moves = peel(moves[0], offset)
-        elif tasks := _in_whole_lines(moves[0], target, route, offset):
-            return Schedule(tasks, b"")
+        elif nests := _in_whole_lines(moves[0], cpu, route, offset):
+            return Schedule(nests, b"")
     constants = bytearray()
     boxes = [_with_constant(box, constants) for move in moves for box in resolve_limits(move)]
-    tasks = [
-        segment_task(item, route) if isinstance(item, Segments) else move_task(item, route)
+    nests = [
+        segment_nest(item, route) if isinstance(item, Segments) else move_nest(item, route)
         for item in group(boxes)
     ]
-    return Schedule(tasks, bytes(constants))
+    return Schedule(nests, bytes(constants))
 
 
-def _in_whole_lines(move: Move, target: Processor, route: Route, offset: int) -> list[Task] | None:
-    parts = split_into_lines(move, offset) if suits_lines(move, target) else None
+def _in_whole_lines(
+    move: Move, cpu: Processor, route: Route, offset: int
+) -> list[BlockedNest] | None:
+    parts = split_into_lines(move, offset) if suits_lines(move, cpu) else None
     if parts is None:
         return None
-    tasks = []
-    if not streams_from_registers(move, target):
-        tasks.append(aligned_task(simplify(parts.middle), route))
+    nests = []
+    if not streams_from_registers(move, cpu):
+        nests.append(aligned_nest(simplify(parts.middle), route))
     elif parts.middle.nbytes:
-        tasks.append(line_task(as_lines(parts.middle), route))
-    tasks += [line_task(seam, route) for seam in parts.seams]
-    return tasks + [move_task(simplify(end), route._replace(stream=False)) for end in parts.ends]
+        nests.append(line_nest(as_lines(parts.middle), route))
+    nests += [line_nest(seam, route) for seam in parts.seams]
+    return nests + [move_nest(simplify(end), route._replace(stream=False)) for end in parts.ends]
 
 
 def _with_constant(move: Move, constants: bytearray) -> Move:

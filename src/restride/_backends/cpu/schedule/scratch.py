@@ -1,6 +1,6 @@
 """A thread's scratch buffer, as a schedule plans it."""
 
-from restride._backends.cpu.kernels.steps import LINE, SCRATCH
+from restride._backends.cpu.kernels.passes import LINE, SCRATCH
 from restride._backends.cpu.runtime.pool import SCRATCH_BYTES
 from restride._ir.move import Move
 from restride._support.integers import ceil_div, round_up

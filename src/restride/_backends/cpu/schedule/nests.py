@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from restride._backends.blocking import BlockGoal
-from restride._backends.cpu.kernels.steps import LINE, Route, Step, Task
+from restride._backends.cpu.kernels.passes import LINE, BlockedNest, Pass, Route
 from restride._backends.cpu.kernels.tile import LANE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 
 from .block import Block, cut, dst_run
-from .converting import converting_steps
-from .copying import copy_step, line_step, unravel_step
+from .converting import converting_passes
+from .copying import copy_pass, line_pass, unravel_pass
 from .lines import Lines
 from .scratch import Scratch
 
@@ -32,63 +32,63 @@ STREAMED_LINES = BlockGoal(dst_run=4 * LINE, src_run=4096, least=64 << 10, most=
 SEVERAL_STEPS_BYTES = 12 << 10
 
 
-def move_task(move: Move, route: Route) -> Task:
+def move_nest(move: Move, route: Route) -> BlockedNest:
     route = route._replace(stream=route.stream and dst_run(move)[0] >= MIN_STREAMED_RUN)
     goal = STAGED if route.stream or (route.prefetch and move.conversion) else DIRECT
     if move.unravel:
         goal = goal._replace(dst_run=DIRECT.least, src_run=1)
     if move.conversion:
-        sweeps, block = cut(move, *_for_conversion(move, move.conversion, goal))
+        tiled_loops, block = cut(move, *_for_conversion(move, move.conversion, goal))
     elif move.unravel:
-        sweeps, block = cut(move, move.itemsize, goal)
+        tiled_loops, block = cut(move, move.itemsize, goal)
     else:
-        return _copy_task(move, route, goal)
-    return Task(sweeps, tuple(block_steps(block, Scratch(), route)))
+        return _copy_nest(move, route, goal)
+    return BlockedNest(tiled_loops, tuple(block_passes(block, Scratch(), route)))
 
 
-def aligned_task(move: Move, route: Route) -> Task:
+def aligned_nest(move: Move, route: Route) -> BlockedNest:
     """Stages a move whose rows are whole lines."""
-    return _copy_task(move, route, STAGED_LINES)
+    return _copy_nest(move, route, STAGED_LINES)
 
 
-def line_task(lines: Lines, route: Route) -> Task:
+def line_nest(lines: Lines, route: Route) -> BlockedNest:
     size = lines.move.itemsize
     count = LINE // size  # The move has only the first of these in each line.
     dst_run, src_run, least, most, _ = STREAMED_LINES
     goal = BlockGoal(dst_run // count, src_run, least // count, most // count)
-    sweeps, block = cut(lines.move, size, goal)
-    return Task(sweeps, (line_step(block, lines.rows, route),))
+    tiled_loops, block = cut(lines.move, size, goal)
+    return BlockedNest(tiled_loops, (line_pass(block, lines.rows, route),))
 
 
-def block_steps(block: Block, scratch: Scratch, route: Route) -> Iterator[Step]:
+def block_passes(block: Block, scratch: Scratch, route: Route) -> Iterator[Pass]:
     """The steps that write a block to where its move says."""
     if block.move.conversion:
-        yield from converting_steps(block, block.move.conversion, scratch, route)
+        yield from converting_passes(block, block.move.conversion, scratch, route)
     elif block.move.unravel:
-        yield unravel_step(block, block.move.unravel)
+        yield unravel_pass(block, block.move.unravel)
     else:
-        yield copy_step(block, route)
+        yield copy_pass(block, route)
 
 
-def _copy_task(move: Move, route: Route, goal: BlockGoal) -> Task:
+def _copy_nest(move: Move, route: Route, goal: BlockGoal) -> BlockedNest:
     is_staged = route.stream and move.itemsize < min(dst_run(move)[0], MIN_UNSTAGED_RUN)
     if move.itemsize > LANE:  # A block may hold a part of a wide element.
         move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
-    sweeps, block = cut(move, move.itemsize, goal)
+    tiled_loops, block = cut(move, move.itemsize, goal)
     if not is_staged:
-        return Task(sweeps, (copy_step(block, route),))
+        return BlockedNest(tiled_loops, (copy_pass(block, route),))
     place = Scratch().take(block.move, dst_run(block.move)[1])
-    stage = copy_step(block.rerouted(DST, *place), route._replace(stream=False))
-    flush = copy_step(block.rerouted(SRC, *place), route._replace(prefetch=False))
-    return Task(sweeps, (stage, flush))
+    stage = copy_pass(block.rerouted(DST, *place), route._replace(stream=False))
+    flush = copy_pass(block.rerouted(SRC, *place), route._replace(prefetch=False))
+    return BlockedNest(tiled_loops, (stage, flush))
 
 
 def _for_conversion(move: Move, conversion: Conversion, goal: BlockGoal) -> tuple[int, BlockGoal]:
     """The bytes that an element may need in the scratch buffer, and the goal in such bytes."""
     varying = [
         dtype.itemsize
-        for column, dtype in enumerate(conversion.parameters, PARAMETERS)
-        if any(loop.strides[column] for loop in move.loops)
+        for operand, dtype in enumerate(conversion.parameters, PARAMETERS)
+        if any(loop.strides[operand] for loop in move.loops)
     ]
     size = max(move.itemsize, conversion.src.itemsize + sum(varying))
     return size, goal._replace(

@@ -18,24 +18,24 @@ ARRAY, EXTRA = 2, 4
 Alignments = tuple[int, ...]
 
 
-class Work(NamedTuple):
+class DeviceMove(NamedTuple):
     """`move` has the columns above, and elements whose size is a power of two."""
 
     move: Move
-    slots: tuple[int, ...]  # The call's slot for each array of the launch. Parameters come last.
+    buffers: tuple[int, ...]  # The call's slot for each array of the launch. Parameters come last.
     alignments: Alignments
     digits: tuple[Digit, ...]  # If any, they turn the last column into a further source offset.
 
     def spans_arrays(self, side: int) -> bool:
         return any(loop.strides[ARRAY + side] for loop in self.move.loops)
 
-    def alignment_in(self, column: int) -> int:
+    def alignment_in(self, operand: int) -> int:
         """The alignment of every element in a column of offsets."""
         move = self.move
-        strides = [loop.strides[column] for loop in move.loops + move.reduce_loops]
-        strides += [digit.stride for digit in self.digits if column == SRC]
-        own = self.alignments[column if column < ARRAY else column - EXTRA + PARAMETERS]
-        return alignment_of(own, move.origin[column], *strides)
+        strides = [loop.strides[operand] for loop in move.loops + move.reduce_loops]
+        strides += [digit.stride for digit in self.digits if operand == SRC]
+        own = self.alignments[operand if operand < ARRAY else operand - EXTRA + PARAMETERS]
+        return alignment_of(own, move.origin[operand], *strides)
 
 
 def alignment_of(*numbers: int) -> int:
@@ -55,39 +55,45 @@ def split_by_arrays(move: Move, most: int) -> Iterator[Move]:
     yield simplify(move)
 
 
-def prepare(move: Move, alignments: Alignments) -> Iterator[Work]:
+def prepare(move: Move, alignments: Alignments) -> Iterator[DeviceMove]:
     digits = move.unravel.digits if move.unravel else ()
     if move.unravel:
         loops = tuple(Loop(extent, (dst, 0, count)) for extent, (dst, count) in move.loops)
         origin = (move.origin[DST], move.unravel.origin, move.origin[SRC])
         move = move._replace(loops=loops, origin=origin, unravel=None)
-    work = Work(*_with_array_columns(move), alignments, digits)
+    device_move = DeviceMove(*_with_array_operands(move), alignments, digits)
     if move.conversion:
-        yield work
+        yield device_move
     else:
-        unit = gcd(move.itemsize, work.alignment_in(DST), work.alignment_in(SRC))
-        yield from (work._replace(move=part) for part in _in_units(work.move, unit))
+        unit = gcd(move.itemsize, device_move.alignment_in(DST), device_move.alignment_in(SRC))
+        yield from (device_move._replace(move=part) for part in _in_units(device_move.move, unit))
 
 
-def _with_array_columns(move: Move) -> tuple[Move, tuple[int, ...]]:
-    def split(columns: Sequence[int], shifts: Sequence[int] = (0, 0)) -> tuple[int, ...]:
-        (dst_slot, dst), (src_slot, src), *others = map(split_address, columns)
-        return dst, src, dst_slot + shifts[DST], src_slot + shifts[SRC], *(at for _, at in others)
+def _with_array_operands(move: Move) -> tuple[Move, tuple[int, ...]]:
+    def split(operands: Sequence[int], shifts: Sequence[int] = (0, 0)) -> tuple[int, ...]:
+        (dst_buffer, dst), (src_buffer, src), *others = map(split_address, operands)
+        return (
+            dst,
+            src,
+            dst_buffer + shifts[DST],
+            src_buffer + shifts[SRC],
+            *(at for _, at in others),
+        )
 
-    slots: list[int] = []
+    buffers: list[int] = []
     shifts = [0, 0]
     for side in (DST,) if move.is_fill else (DST, SRC):
         low, high = (split_address(address)[0] for address in move.reach(side))
-        shifts[side] = len(slots) - low
-        slots += range(low, high + 1)
+        shifts[side] = len(buffers) - low
+        buffers += range(low, high + 1)
     parameters = len(move.conversion.parameters) if move.conversion else 0
-    slots += (split_address(address)[0] for address in move.origin[PARAMETERS:][:parameters])
-    loops, terms = (
+    buffers += (split_address(address)[0] for address in move.origin[PARAMETERS:][:parameters])
+    loops, reduce_loops = (
         tuple(Loop(n, split(s)) for n, s in nest) for nest in (move.loops, move.reduce_loops)
     )
-    return move._replace(loops=loops, reduce_loops=terms, origin=split(move.origin, shifts)), tuple(
-        slots
-    )
+    return move._replace(
+        loops=loops, reduce_loops=reduce_loops, origin=split(move.origin, shifts)
+    ), tuple(buffers)
 
 
 def _in_units(move: Move, unit: int) -> Iterator[Move]:

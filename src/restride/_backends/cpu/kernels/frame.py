@@ -11,11 +11,11 @@ from enum import IntEnum
 from math import prod
 from typing import Any, NamedTuple
 
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Operand, Value
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
 from restride._ir.move import SRC, Loop
 from restride._support.integers import ceil_div, floor_power_of_two
 
-from .steps import LINE, Step, Sweep
+from .passes import LINE, Pass, TiledLoop
 
 # How far ahead to prefetch. On TTC-57 it gains 25%, and 1 KiB and 16 KiB were both 3% slower.
 LEAD_BYTES = 4096
@@ -41,7 +41,7 @@ class _Header(NamedTuple):
 class ArrayWords(IntEnum):
     """Words around the address of a call's first array, which kernels get as `arrays`."""
 
-    SLOT_SHIFT, CONSTANTS, FIRST = range(-2, 1)
+    BUFFER_SHIFT, CONSTANTS, FIRST = range(-2, 1)
 
 
 def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
@@ -51,49 +51,49 @@ def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
     return [*loops, Loop(1, (0,) * operand_count)]
 
 
-def pack(step: Step) -> list[int]:
+def pack(pass_: Pass) -> list[int]:
     """The words that `Nest` reads."""
-    count = len(step.operands)
-    *outer, (inner, loop) = list(zip(step.sweeps(), step.loops, strict=True)) or [
-        (Sweep(1, 1), Loop(1, (0,) * count))
+    count = len(pass_.cursors)
+    *outer, (inner, loop) = list(zip(pass_.tiled_loops(), pass_.loops, strict=True)) or [
+        (TiledLoop(1, 1), Loop(1, (0,) * count))
     ]
     table = [[0] for _ in range(count)]
-    for sweep, (_, strides) in outer:
-        turns = [*range(0, sweep.last, sweep.step), sweep.last]
+    for tiled, (_, strides) in outer:
+        turns = [*range(0, tiled.last, tiled.step), tiled.last]
         table = [
-            [offset + turn * stride for offset in column for turn in turns]
-            for column, stride in zip(table, strides, strict=True)
+            [offset + turn * stride for offset in offsets for turn in turns]
+            for offsets, stride in zip(table, strides, strict=True)
         ]
     rows, advance = len(table[0]), abs(inner.step * loop.strides[SRC]) or 1
-    rows_ahead = min(ceil_div(LEAD_BYTES, step.body_bytes * inner.visits), rows)
-    turns_ahead = max(ceil_div(LEAD_BYTES, step.body_bytes), ceil_div(_MIN_LEAD_IN_ROW, advance))
+    rows_ahead = min(ceil_div(LEAD_BYTES, pass_.body_bytes * inner.visits), rows)
+    turns_ahead = max(ceil_div(LEAD_BYTES, pass_.body_bytes), ceil_div(_MIN_LEAD_IN_ROW, advance))
     header = _Header(
         rows=rows,
         rows_ahead=rows_ahead,
-        table=len(_Header._fields) + count + len(step.constants),
+        table=len(_Header._fields) + count + len(pass_.constants),
         turns=inner.visits,
         step=inner.step,
         last=inner.last,
         prefetch_mask=floor_power_of_two(max(LINE // advance, 1)) - 1,
         skip=min(turns_ahead * inner.step, inner.extent) if rows_ahead == 1 else inner.extent,
     )
-    words = [*header, *loop.strides, *step.constants]
-    for column in table:
-        words += column
+    words = [*header, *loop.strides, *pass_.constants]
+    for offsets in table:
+        words += offsets
     return words
 
 
 def resolve(b: Builder, arrays: Value, shift: Value, address: Value) -> Value:
     """The real address of one that is given as a slot and an offset."""
-    slot = slot_of(b, shift, address)
-    return b.field(arrays, slot) + (address - (slot << shift))
+    buffer = buffer_of(b, shift, address)
+    return b.field(arrays, buffer) + (address - (buffer << shift))
 
 
-def slot_of(b: Builder, shift: Value, address: Value) -> Value:
+def buffer_of(b: Builder, shift: Value, address: Value) -> Value:
     return (address + (b.word(1) << (shift - 1))).apply("ashr", shift)
 
 
-class Nest:
+class LoopFrame:
     """A kernel's frame. `places`, or `rows` and `turns`, enclose its body."""
 
     starts: list[Value]  # Within `rows`, each operand's address at the start of the row,
@@ -106,11 +106,11 @@ class Nest:
         self._words, self._here, self._next, self._arrays = b.arguments
         self._unresolved = unresolved
         self._operands = range(len(unresolved))
-        self._shift = b.field(self._arrays, ArrayWords.SLOT_SHIFT)
+        self._shift = b.field(self._arrays, ArrayWords.BUFFER_SHIFT)
         self._header = _Header(*(b.field(self._words, at) for at in range(len(_Header._fields))))
         self._strides = [b.field(self._words, len(_Header._fields) + at) for at in self._operands]
 
-    def constant(self, index: Operand) -> Value:
+    def constant(self, index: ValueLike) -> Value:
         return self.b.field(self._words, index + (len(_Header._fields) + len(self._operands)))
 
     def real(self, operand: int, address: Value) -> Value:
@@ -123,10 +123,10 @@ class Nest:
     def rows(self) -> Iterator[None]:
         b, rows = self.b, self._header.rows
         table = self._words + self._header.table * WORD_BYTES
-        columns = [table + rows * (operand * WORD_BYTES) for operand in self._operands]
+        tables = [table + rows * (operand * WORD_BYTES) for operand in self._operands]
 
         def starts(block: Value, row: Value) -> list[Value]:
-            return [b.field(block, at) + b.field(columns[at], row) for at in self._operands]
+            return [b.field(block, at) + b.field(tables[at], row) for at in self._operands]
 
         with b.loop(rows) as row:
             self.starts = starts(self._here, row)

@@ -27,7 +27,7 @@ class Route(NamedTuple):
     stream: bool  # The output goes to memory, past the cache.
 
 
-class Sweep(NamedTuple):
+class TiledLoop(NamedTuple):
     """Covers `extent` turns of a loop, `step` at a time.
 
     The last visit is moved back to end at the edge. It writes some elements a second time, with
@@ -46,14 +46,14 @@ class Sweep(NamedTuple):
         return self.extent - self.step
 
 
-class Operand(NamedTuple):
+class Cursor(NamedTuple):
     """Where a step's operand is in the first block, and its stride on each sweep of the task."""
 
     origin: int
     strides: tuple[int, ...]
 
 
-class Kernel(Protocol):
+class Microkernel(Protocol):
     """A hashable description of the code, and nothing else."""
 
     @property
@@ -61,30 +61,33 @@ class Kernel(Protocol):
         """For each operand, whether the kernel wants it as it is and not as a real address."""
         ...
 
-    def emit(self, target: Processor) -> str: ...
+    def emit(self, cpu: Processor) -> str: ...
 
     def describe(self) -> str: ...
 
 
-class Step(NamedTuple):
+class Pass(NamedTuple):
     """`loops` has the body's repeats, outermost first, and `steps` the turns that it covers."""
 
-    kernel: Kernel
-    operands: tuple[Operand, ...]
+    microkernel: Microkernel
+    cursors: tuple[Cursor, ...]
     loops: tuple[Loop, ...]
-    steps: tuple[int, ...]
+    tile_extents: tuple[int, ...]
     constants: tuple[int, ...]
     body_bytes: int
     once: bool = False  # It gives the same in every block, so it runs in the first of a series.
 
-    def sweeps(self) -> list[Sweep]:
-        return [Sweep(loop.extent, step) for loop, step in zip(self.loops, self.steps, strict=True)]
+    def tiled_loops(self) -> list[TiledLoop]:
+        return [
+            TiledLoop(loop.extent, step)
+            for loop, step in zip(self.loops, self.tile_extents, strict=True)
+        ]
 
 
-class Task(NamedTuple):
-    sweeps: tuple[Sweep, ...]
-    steps: tuple[Step, ...]
+class BlockedNest(NamedTuple):
+    tiled_loops: tuple[TiledLoop, ...]
+    passes: tuple[Pass, ...]
 
     @property
     def blocks(self) -> int:
-        return prod([sweep.visits for sweep in self.sweeps])
+        return prod([tiled.visits for tiled in self.tiled_loops])
