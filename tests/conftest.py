@@ -2,10 +2,8 @@ import pytest
 from hypothesis import settings
 
 import restride as rs
-from restride._backends.cpu.runtime import executable as program
+from restride._backends.cpu import tuning
 from restride._backends.cpu.runtime import stretch
-from restride._backends.cpu.schedule import peel
-from restride._backends.cpu.schedule import routes as schedule
 from restride._dispatch import recipe
 from restride._dispatch.recipe_cache import RECIPES
 
@@ -37,10 +35,10 @@ def device(request, monkeypatch):
     """Each way that a call can run. Thresholds are moved so that small arrays reach it."""
     if request.param != "cpu-numpy":
         monkeypatch.setattr(recipe, "SMALL_BYTES", 0)
-        monkeypatch.setattr(program, "BYTES_PER_THREAD", 4096)
-        monkeypatch.setattr(peel, "MIN_BYTES", 0)
+        monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
+        monkeypatch.setattr(tuning, "MIN_PEELED_BYTES", 0)
     if request.param == "cpu-streaming":
-        monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
+        monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
     if request.param == "opencl" and hasattr(request.function, "hypothesis"):
         # Each example is a new kernel, and PoCL takes half a second to build one.
         fewer = settings(max_examples=max(settings().max_examples // 6, 10))

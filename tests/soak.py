@@ -24,10 +24,8 @@ import einops
 import numpy as np
 
 import restride as rs
+from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.runtime import executable as program
-from restride._backends.cpu.schedule import peel
-from restride._backends.cpu.schedule import routes as schedule
 from restride._dispatch import recipe, recipe_cache
 from tests.support import references
 from tests.support.arrays import ELEMENTS, EXTENTS, assert_same, raw
@@ -353,17 +351,17 @@ def resident_mib():
 
 def soak(operations, seed):
     # Small arrays reach generated code and the pool, and the bounded caches fill in the warm-up.
-    recipe.SMALL_BYTES, peel.MIN_BYTES, program.BYTES_PER_THREAD = 0, 0, 4096
+    recipe.SMALL_BYTES, tuning.MIN_PEELED_BYTES, tuning.BYTES_PER_THREAD = 0, 0, 4096
     compiler._FUNCTIONS_PER_ENGINE, recipe_cache._MAX_MOVES = 128, 128
-    stream_bytes, counts, sizes = schedule.STREAM_BYTES, Counter(), []
+    stream_bytes, counts, sizes = tuning.STREAM_BYTES, Counter(), []
     for layout, done in enumerate(range(0, operations, RUNS_PER_LAYOUT)):
         rng, operation = random.Random(f"{seed} {layout}"), OPERATIONS[layout % len(OPERATIONS)]
-        schedule.STREAM_BYTES = rng.choice([0, stream_bytes])
+        tuning.STREAM_BYTES = rng.choice([0, stream_bytes])
         runs = min(RUNS_PER_LAYOUT, operations - done)
         try:
             run_layout(rng, operation, runs)
         except Exception as error:
-            error.add_note(f"seed {seed}, layout {layout}, streaming from {schedule.STREAM_BYTES}")
+            error.add_note(f"seed {seed}, layout {layout}, streaming from {tuning.STREAM_BYTES}")
             raise
         counts[operation.__name__] += runs
         if counts.total() * REPORTS >= (len(sizes) + 1) * operations:

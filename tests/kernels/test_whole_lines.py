@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import restride as rs
+from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.processor import Processor
-from restride._backends.cpu.schedule import lines
-from restride._backends.cpu.schedule import routes as schedule
 from tests.conftest import forget_recipes
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced
@@ -17,8 +16,8 @@ from tests.support.fenced import fenced
 @pytest.fixture(autouse=True, params=["intel", "other"])
 def small_arrays_stream(request, monkeypatch):
     monkeypatch.setattr(Processor, "is_intel", request.param == "intel")
-    monkeypatch.setattr(schedule, "STREAM_BYTES", 0)
-    monkeypatch.setattr(lines, "_MIN_RUN_ACROSS_SOURCE", 0)
+    monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
+    monkeypatch.setattr(tuning, "MIN_JOINED_RUN_ACROSS_SOURCE", 0)
     forget_recipes()
     yield
     forget_recipes()

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import restride as rs
+from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
 from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.builder import ENTRY
@@ -130,7 +131,7 @@ def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
     def record(moves, *_):
         has_steps = any(move.conversion and move.conversion.scalar_ops for move in moves)
         for stream_bytes in (1 << 40, 0) if has_steps else (1 << 40,):
-            monkeypatch.setattr(schedule, "STREAM_BYTES", stream_bytes)
+            monkeypatch.setattr(tuning, "STREAM_BYTES", stream_bytes)
             kernels.update(kernels_for(moves, target))
         raise Scheduled
 

@@ -1,11 +1,8 @@
 """Conversions as C expressions. An integer of under 32 bits is a `u32` whose high bits are zero."""
 
-from typing import TYPE_CHECKING
-
 from restride._support.errors import ValidationError
 
-if TYPE_CHECKING:
-    from .source import Source
+from .source import Source
 
 _TYPES = {"i64": "u64", "float": "float", "double": "double"}
 _OPERATORS = {
@@ -31,7 +28,7 @@ def _signed(kind: str, value: str) -> str:
 
 
 class ScalarMachine:
-    def __init__(self, source: "Source") -> None:
+    def __init__(self, source: Source) -> None:
         self._source, self._limits = source, source.limits
 
     def _let(self, kind: str, expression: str) -> str:

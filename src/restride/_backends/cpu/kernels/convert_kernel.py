@@ -7,17 +7,14 @@ from typing import NamedTuple
 from restride._backends.convert import add_term, convert
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LINE
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import LoopFrame
-from .passes import LINE
 from .row_kernel import copy_bytes
 from .vector_machine import VectorMachine
-
-# Up to this many terms of a sum are unrolled, so that their loads overlap.
-MAX_UNROLLED_TERMS = 16
 
 
 class Access(Enum):

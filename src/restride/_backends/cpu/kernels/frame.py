@@ -11,18 +11,13 @@ from enum import IntEnum
 from math import prod
 from typing import Any, NamedTuple
 
+from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
+from restride._backends.cpu.sizes import LINE
 from restride._ir.move import SRC, Loop
 from restride._support.integers import ceil_div, floor_power_of_two
 
-from .passes import LINE, Pass, TiledLoop
-
-# How far ahead to prefetch. On TTC-57 it gains 25%, and 1 KiB and 16 KiB were both 3% slower.
-LEAD_BYTES = 4096
-# Within a row of the source: 128 bytes lost 10% on float32 matrices, and 1,024 lost 4%.
-_MIN_LEAD_IN_ROW = 256
-# A streaming kernel looks ahead by rows of its table, which may have this many.
-_LISTED_ROWS = 1024
+from .passes import Pass, TiledLoop
 
 
 class _Header(NamedTuple):
@@ -46,7 +41,7 @@ class ArrayWords(IntEnum):
 
 def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
     """The loops with an inner sweep of one turn, so that all are in the table, if they fit."""
-    if prod([loop.extent for loop in loops]) > _LISTED_ROWS:
+    if prod([loop.extent for loop in loops]) > tuning.MAX_LISTED_ROWS:
         return loops
     return [*loops, Loop(1, (0,) * operand_count)]
 
@@ -65,8 +60,11 @@ def pack(pass_: Pass) -> list[int]:
             for offsets, stride in zip(table, strides, strict=True)
         ]
     rows, advance = len(table[0]), abs(inner.step * loop.strides[SRC]) or 1
-    rows_ahead = min(ceil_div(LEAD_BYTES, pass_.body_bytes * inner.visits), rows)
-    turns_ahead = max(ceil_div(LEAD_BYTES, pass_.body_bytes), ceil_div(_MIN_LEAD_IN_ROW, advance))
+    rows_ahead = min(ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes * inner.visits), rows)
+    turns_ahead = max(
+        ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes),
+        ceil_div(tuning.MIN_PREFETCH_IN_ROW, advance),
+    )
     header = _Header(
         rows=rows,
         rows_ahead=rows_ahead,

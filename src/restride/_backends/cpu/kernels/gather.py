@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .tile import LANE
+from restride._backends.cpu.sizes import LANE
 
 Byte = tuple[tuple[int, ...], int]  # A row of the source, and an offset in it.
 

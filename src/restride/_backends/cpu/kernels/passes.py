@@ -13,7 +13,6 @@ from restride._ir.move import Loop
 from restride._ir.view import BUFFER
 from restride._support.integers import ceil_div
 
-LINE = 64
 # Two more arrays, in slots below those of the call.
 CONSTANTS = -BUFFER
 SCRATCH = -2 * BUFFER

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, vector
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LINE
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
-from .passes import LINE
 
 
 class RowKernel(NamedTuple):

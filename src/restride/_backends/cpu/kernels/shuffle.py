@@ -19,21 +19,21 @@ with three channels, it is instead gathered whole from *windows*: lanes loaded a
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LANE
 from restride._ir.move import DST, SRC
 from restride._support.integers import ceil_power_of_two, floor_power_of_two
 
 from .gather import plan_gather
-from .tile import LANE, Bit, Tile
+from .tile import Bit, Tile
 
 Row = tuple[int, ...]  # The index on each axis whose stride comes at run time, and else 0.
 Locate = Callable[[Row], Value]
 Store = Callable[[Value, Value], None]
 
 _LANE_TYPE = vector(LANE, "i8")
-# Each window costs a load and a shuffle. With three, a gather beat the zips (bgr_to_rgb).
-_MAX_WINDOWS = 3
 
 
 class _Access(NamedTuple):
@@ -116,7 +116,7 @@ class TileEmitter:
             for row, wanted in sources.items()
             for offset in [*range(0, length - width, width), length - width]
         ]
-        if max(len(plan.loads) for _, _, plan in plans) > _MAX_WINDOWS:
+        if max(len(plan.loads) for _, _, plan in plans) > tuning.MAX_GATHER_LOADS:
             return False
         for row, offset, (loads, picks) in plans:
             raw = [

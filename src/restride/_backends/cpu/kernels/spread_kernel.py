@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from restride._backends.cpu.llvm.builder import vector
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
-from .passes import LINE
-from .tile import LANE
 
 ELEMENTS = 64  # At each turn. They fill whole vectors of any width.
 

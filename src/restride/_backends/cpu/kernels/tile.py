@@ -12,20 +12,10 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
+from restride._backends.cpu import tuning
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, ceil_power_of_two
-
-from .passes import LINE
-
-LANE = 16
-# A tile of whole lines has at least this many, to spread the cost of a turn.
-MIN_LINES = 4
-# A tile with fewer registers is repeated, or the loop costs as much as the body (bgr_to_rgb).
-_MIN_REGISTERS = 8
-# A larger tile overlaps more at a ragged edge. It must not add more work than this.
-_MAX_ADDED_OVERLAP = 1.15
-# Loops of this extent and more all get the same tile.
-_LONG_LOOP = 1024
 
 
 class Bit(NamedTuple):
@@ -71,7 +61,7 @@ def choose_tile(
     """
     far = LANE + 1
     essentials = [
-        (min(extent, _LONG_LOOP), (min(dst, far), src if abs(src) < far else far))
+        (min(extent, tuning.LONG_LOOP), (min(dst, far), src if abs(src) < far else far))
         for extent, (dst, src) in loops
     ]
     return _choose(tuple(essentials), tuple(by_src), itemsize, vector_bytes, whole_lines)
@@ -103,9 +93,9 @@ def _choose(
     while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, widening)):
         wide.append(bit)
     registers = max(ceil_power_of_two(itemsize) << len(lane_bits), LANE) // LANE
-    if whole_lines and registers < _MIN_REGISTERS and _grow(loops, extents, unfinished):
+    if whole_lines and registers < tuning.MIN_TILE_REGISTERS and _grow(loops, extents, unfinished):
         registers *= 2
-    while registers < _MIN_REGISTERS and _grow(loops, extents, by_src):
+    while registers < tuning.MIN_TILE_REGISTERS and _grow(loops, extents, by_src):
         registers *= 2
 
     positions = [at for at in by_dst if extents[at] > 1]
@@ -121,7 +111,7 @@ def _choose(
 def line_tile(itemsize: int, src_stride: int, vector_bytes: int) -> Tile:
     """A line of the destination by a lane of the source, or by `MIN_LINES` if that is more."""
     per_lane = LANE // itemsize
-    across = Axis(max(per_lane, MIN_LINES), (None, src_stride))
+    across = Axis(max(per_lane, tuning.MIN_TILE_LINES), (None, src_stride))
     along = Axis(LINE // itemsize, (itemsize, None))
     lane = [1 << digit for digit in range(per_lane.bit_length() - 1)]
     wide = [per_lane << digit for digit in range((vector_bytes // LANE).bit_length() - 1)]
@@ -155,7 +145,7 @@ def _grow(loops: Sequence[Loop], extents: list[int], order: list[int]) -> Bit | 
     for at in order:
         whole, step = loops[at].extent, extents[at]
         covered, then_covered = ceil_div(whole, step), 2 * ceil_div(whole, 2 * step)
-        if 2 * step <= whole and then_covered <= covered * _MAX_ADDED_OVERLAP:
+        if 2 * step <= whole and then_covered <= covered * tuning.MAX_ADDED_OVERLAP:
             extents[at] *= 2
             return Bit(at, step)
     return None

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from restride._backends.cpu.llvm.builder import Value
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LINE
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
-from .passes import LINE
 from .shuffle import Locate, Row, TileEmitter, row_span
 from .tile import Tile
 

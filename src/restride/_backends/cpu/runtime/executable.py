@@ -3,7 +3,8 @@
 from array import array
 from collections.abc import Sequence
 
-from restride._backends.cpu.kernels.passes import LINE, Microkernel
+from restride._backends.cpu import tuning
+from restride._backends.cpu.kernels.passes import Microkernel
 from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.processor import Processor, host
 from restride._backends.cpu.schedule.routes import (
@@ -12,6 +13,7 @@ from restride._backends.cpu.schedule.routes import (
     schedule,
     traffic,
 )
+from restride._backends.cpu.sizes import LINE
 from restride._ir.move import Move, describe
 from restride._ir.operands import Arrays, Executable
 from restride._ir.simplify import simplify
@@ -20,12 +22,6 @@ from restride._support.lock import BUILD_LOCK
 from . import driver, stretch
 from .driver import Job, PackedSchedule
 from .thread_count import get_num_threads
-
-# Less than this per thread, and waking a worker takes longer than the work.
-BYTES_PER_THREAD = 192 << 10
-# More chunks even the threads out; fewer keep each on its own pages. An odd number starts
-# the threads at different places in a new output, so that they share its page faults.
-CHUNKS_PER_THREAD = 13
 
 
 def _emit(typed_microkernel: tuple[type, Microkernel], cpu: Processor) -> str:
@@ -53,7 +49,9 @@ class CpuExecutable(Executable):
         self._moves = moves = [simplify(moves[0])] if len(moves) == 1 else moves
         self._packed = stretch.reuse_or(lambda: _generate(moves, shift, 0), moves, shift)
         self._traffic = traffic(moves)
-        self._useful_threads = max(1, min(self._packed.blocks, self._traffic // BYTES_PER_THREAD))
+        self._useful_threads = max(
+            1, min(self._packed.blocks, self._traffic // tuning.BYTES_PER_THREAD)
+        )
         self._jobs: dict[tuple[int, int], Job] = {}
 
     def _job(self, offset: int, threads: int) -> Job:
@@ -63,7 +61,7 @@ class CpuExecutable(Executable):
             packed = _generate(self._moves, self._shift, offset) if is_own else self._packed
             # Cores may not share a cache, so each should meet the same cached data every time.
             shares = threads if fits_cache(self._traffic) else 1
-            chunk = packed.blocks // (threads * CHUNKS_PER_THREAD if threads > 1 else 1) or 1
+            chunk = packed.blocks // (threads * tuning.CHUNKS_PER_THREAD if threads > 1 else 1) or 1
             job = self._jobs[offset, threads] = Job(packed, self._shift, threads, shares, chunk)
         return job
 

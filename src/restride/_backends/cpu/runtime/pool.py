@@ -13,17 +13,14 @@ import os
 import threading
 from enum import IntEnum
 
+from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
 from restride._backends.cpu.llvm.compiler import Callee, function_for
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import SCRATCH_BYTES
 from restride._support.lock import BUILD_LOCK
 
 from .thread_count import MAX_THREADS
-
-SCRATCH_BYTES = 640 << 10
-# A pause takes 10 to 50 ns. Waking a sleeping thread takes about 50 us, so spinning for about
-# that long serves calls that come back to back, and idle workers still sleep.
-_SPINS = 4000
 
 
 class _Pool(IntEnum):
@@ -45,7 +42,7 @@ def thread_index(b: Builder, scratch: Value) -> Value:
 
 def _spin_while(b: Builder, cpu: Processor, worker: Value, state: _State) -> None:
     changed = b.label()
-    with b.loop(_SPINS):
+    with b.loop(tuning.SPINS):
         b.jump_if(b.atomic_load(worker).differs(state), changed)
         if cpu.is_x86:
             b.intrinsic("void", "llvm.x86.sse2.pause")

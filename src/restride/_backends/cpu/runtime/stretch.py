@@ -7,17 +7,16 @@ the long loop's extent and the strides that are not compiled in are replaced.
 
 from collections.abc import Callable, Hashable, Sequence
 
+from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import BlockedNest, TiledLoop
-from restride._backends.cpu.kernels.tile import LANE
 from restride._backends.cpu.kernels.tile_kernel import TileKernel
 from restride._backends.cpu.schedule.routes import fits_cache
+from restride._backends.cpu.sizes import LANE
 from restride._ir.move import Move
 from restride._ir.view import BUFFER
 
 from .driver import PackedSchedule, repack
 
-# The block is not evened out again, so its overlap at the edge must be a small part.
-_MIN_BLOCKS = 4
 _MAX_FAMILIES = 256
 
 FAMILIES: dict[Hashable, PackedSchedule] = {}
@@ -61,7 +60,7 @@ def _is_stretchable(move: Move, nest: BlockedNest) -> bool:
     pass_ = nest.passes[0]
     return (
         len(nest.passes) == len(nest.tiled_loops) == len(long_loops) == 1
-        and nest.blocks >= _MIN_BLOCKS
+        and nest.blocks >= tuning.MIN_STRETCHED_BLOCKS
         and isinstance(pass_.microkernel, TileKernel)
         and len(pass_.microkernel.tile.axes) == len(move.loops)
         and [loop.strides for loop in pass_.loops] == [long_loops[0].strides]

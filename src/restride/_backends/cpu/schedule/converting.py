@@ -7,9 +7,11 @@ is neither is first turned by the tile kernel into the scratch buffer, at its ow
 from collections.abc import Iterator, Sequence
 
 from restride._backends.blocking import source_order
-from restride._backends.cpu.kernels.convert_kernel import MAX_UNROLLED_TERMS, Access, ConvertKernel
+from restride._backends.cpu import tuning
+from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
 from restride._backends.cpu.kernels.frame import listed_one_by_one
-from restride._backends.cpu.kernels.passes import LINE, Pass, Route
+from restride._backends.cpu.kernels.passes import Pass, Route
+from restride._backends.cpu.sizes import LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Loop, Move
 from restride._ir.simplify import fuse
@@ -18,11 +20,6 @@ from restride._support.integers import floor_power_of_two
 from .block import Block, dst_run, spans_arrays
 from .copying import copy_pass, unravel_pass
 from .scratch import Scratch
-
-# Inputs are staged until the output's runs are this long, as each run has two ragged ends.
-_RUN_BYTES = 1024
-# Strided elements are moved one by one, and more lanes would only be more code.
-_STRIDED_LANES = 8
 
 
 def converting_passes(
@@ -59,7 +56,7 @@ def converting_passes(
 def _run_loops(move: Move) -> int:
     """How many of the innermost loops the kernel should run through as one."""
     count, most = 1, dst_run(move)[1]
-    while count < most and move.loops[-count - 1].strides[DST] < _RUN_BYTES:
+    while count < most and move.loops[-count - 1].strides[DST] < tuning.CONVERTED_RUN:
         count += 1
     return count
 
@@ -102,7 +99,7 @@ def _convert_pass(block: Block, conversion: Conversion, prefetch: bool, stream: 
     )
     per_line = LINE // move.itemsize
     lanes = min(
-        floor_power_of_two(length), _STRIDED_LANES if Access.STRIDED in accesses else per_line
+        floor_power_of_two(length), tuning.STRIDED_LANES if Access.STRIDED in accesses else per_line
     )
     stream = stream and accesses[DST] is Access.CONTIGUOUS and lanes == per_line
     prefetch = prefetch and accesses[SRC] is Access.CONTIGUOUS
@@ -111,7 +108,7 @@ def _convert_pass(block: Block, conversion: Conversion, prefetch: bool, stream: 
     offsets = [0] if move.reduce_loops else []
     for extent, reduce_strides in move.reduce_loops:
         offsets = [at + turn * reduce_strides[SRC] for at in offsets for turn in range(extent)]
-    unrolled = len(offsets) if len(offsets) <= MAX_UNROLLED_TERMS else 0
+    unrolled = len(offsets) if len(offsets) <= tuning.MAX_UNROLLED_TERMS else 0
     microkernel = ConvertKernel(
         conversion,
         lanes,

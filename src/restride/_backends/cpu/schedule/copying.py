@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 
 from restride._backends.blocking import source_order
+from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.frame import listed_one_by_one
 from restride._backends.cpu.kernels.line_kernel import LineKernel
-from restride._backends.cpu.kernels.passes import LINE, Cursor, Pass, Route
+from restride._backends.cpu.kernels.passes import Cursor, Pass, Route
 from restride._backends.cpu.kernels.row_kernel import RowKernel
 from restride._backends.cpu.kernels.spread_kernel import ELEMENTS, SpreadKernel
-from restride._backends.cpu.kernels.tile import LANE, choose_tile, line_tile
+from restride._backends.cpu.kernels.tile import choose_tile, line_tile
 from restride._backends.cpu.kernels.tile_kernel import TileKernel
 from restride._backends.cpu.kernels.unravel_kernel import UnravelKernel
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC, Digit, Loop, Unravel, advance
 from restride._ir.view import BUFFER
 from restride._support.integers import floor_power_of_two
 
 from .block import Block, spans_arrays
-
-# Aligning a row's stores costs one more, and saves splitting all the others.
-_ALIGNED_ROW = 4 * LINE
 
 
 def copy_pass(block: Block, route: Route) -> Pass:
@@ -67,7 +66,7 @@ def _row_pass(block: Block, prefetch: bool, stream: bool) -> Pass:
         loops = listed_one_by_one(loops, 2)
     width = min(floor_power_of_two(length), LINE)
     stream = stream and width == LINE
-    aligned = stream or length >= _ALIGNED_ROW
+    aligned = stream or length >= tuning.MIN_ALIGNED_ROW
     microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
     return Pass(microkernel, block.cursors(), tuple(loops), (1,) * len(loops), (length,), length)
 

@@ -13,24 +13,11 @@ from math import prod
 from typing import NamedTuple
 
 from restride._backends.blocking import source_order
-from restride._backends.cpu.kernels.passes import LINE
-from restride._backends.cpu.kernels.tile import LANE, MIN_LINES
+from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC, Move
 from restride._ir.view import BUFFER
-
-# A run's two ends cannot stream and have a pass of their own. Seams join rows until the ends are a
-# 64th of a run. At more than an eighth, the move is left whole.
-_JOINED_RUN = 64 * 2 * LINE
-_MIN_RUN = 8 * 2 * LINE
-# An end that is one element wide in the source reads a line for each. With runs of 9 KiB that lost
-# 20%, and with 36 KiB lines won 10% (batches of square float32 matrices).
-_MIN_RUN_ACROSS_SOURCE = 24 << 10
-
-# Lines this far apart queue for one part of the memory system: on Zen 3 each took 9 ns and not 3.
-_CROWDED_PITCH = 512
-# Such rows are staged. Short ones are left whole: splitting 192-byte rows lost 35% on TTC-57.
-_MIN_STAGED_ROW = 1024
 
 
 class Lines(NamedTuple):
@@ -70,8 +57,8 @@ def suits_lines(move: Move, cpu: Processor) -> bool:
         and move.reach(DST)[1] < BUFFER // 2
         and across is not inner
         and abs(across.strides[SRC]) == size
-        and across.extent > max(MIN_LINES, LANE // size)
-        and (streams_from_registers(move, cpu) or inner.extent * size >= _MIN_STAGED_ROW)
+        and across.extent > max(tuning.MIN_TILE_LINES, LANE // size)
+        and (streams_from_registers(move, cpu) or inner.extent * size >= tuning.MIN_STAGED_ROW)
     )
 
 
@@ -82,7 +69,7 @@ def streams_from_registers(move: Move, cpu: Processor) -> bool:
     ones. On an Intel Xeon it gained at every size and pitch.
     """
     pitch = move.loops[source_order(move.loops)[0]].strides[DST]
-    return cpu.is_intel or (move.itemsize > 1 and pitch % _CROWDED_PITCH != 0)
+    return cpu.is_intel or (move.itemsize > 1 and pitch % tuning.CROWDED_PITCH != 0)
 
 
 def split_into_lines(move: Move, address: int) -> Parts | None:
@@ -97,7 +84,11 @@ def split_into_lines(move: Move, address: int) -> Parts | None:
         return Parts(move, [], [])
     joined = _joined_loops(move)
     run = prod([move.loops[at].extent for at in joined]) * extent * move.itemsize
-    if run < (_MIN_RUN_ACROSS_SOURCE if source_order(move.loops)[0] in joined else _MIN_RUN):
+    if run < (
+        tuning.MIN_JOINED_RUN_ACROSS_SOURCE
+        if source_order(move.loops)[0] in joined
+        else tuning.MIN_JOINED_RUN
+    ):
         return None
     first, last = move.narrow(inner, 0, per_line), move.narrow(inner, extent - per_line, extent)
     for at in joined:
@@ -113,7 +104,7 @@ def _joined_loops(move: Move) -> list[int]:
     run = move.loops[inner].extent * move.itemsize
     # Past the source's own innermost loop, a seam would have nothing to make a tile with.
     for at in reversed(range(source_order(move.loops)[0], inner)):
-        if move.loops[at].strides[DST] != run or run >= _JOINED_RUN:
+        if move.loops[at].strides[DST] != run or run >= tuning.JOINED_RUN:
             break
         joined.append(at)
         run *= move.loops[at].extent

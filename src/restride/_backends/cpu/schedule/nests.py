@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from restride._backends.blocking import BlockGoal
-from restride._backends.cpu.kernels.passes import LINE, BlockedNest, Pass, Route
-from restride._backends.cpu.kernels.tile import LANE
+from restride._backends.cpu import tuning
+from restride._backends.cpu.kernels.passes import BlockedNest, Pass, Route
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 
@@ -14,29 +15,16 @@ from .copying import copy_pass, line_pass, unravel_pass
 from .lines import Lines
 from .scratch import Scratch
 
-# A run of four lines shares two with its neighbours, and those cannot stream.
-MIN_STREAMED_RUN = 4 * LINE
-# A run that is as long as a staged one, on both sides, streams with no scratch buffer.
-MIN_UNSTAGED_RUN = 1024
-# In the cache (cached_f32, col2im_u8), runs from 128 to 512 bytes were level.
-DIRECT = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
-# On TTC-57, runs of 512 bytes lost 5% and those of 256 lost 15%; longer ones gained nothing.
-# Interleaving planes gained 10% from blocks of 6 KiB, whose loads overlap the last one's stores.
-STAGED = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
-# With no lines to share, short runs cost nothing to write, and longer ones are faster to read. That
-# gained 15% on square_f32, weights_f16 and volume_f_to_c.
-STAGED_LINES = BlockGoal(dst_run=256, src_run=2048, least=128 << 10, most=256 << 10, granule=LINE)
-# On TTC-57, runs of 512 bytes in the source lost 15%, and one line or sixteen of each row 3%.
-STREAMED_LINES = BlockGoal(dst_run=4 * LINE, src_run=4096, least=64 << 10, most=512 << 10)
-# A block of several steps has more to spread their cost over. On preprocess, 6 KiB lost 6%.
-SEVERAL_STEPS_BYTES = 12 << 10
-
 
 def move_nest(move: Move, route: Route) -> BlockedNest:
-    route = route._replace(stream=route.stream and dst_run(move)[0] >= MIN_STREAMED_RUN)
-    goal = STAGED if route.stream or (route.prefetch and move.conversion) else DIRECT
+    route = route._replace(stream=route.stream and dst_run(move)[0] >= tuning.MIN_STREAMED_RUN)
+    goal = (
+        tuning.STAGED_BLOCK
+        if route.stream or (route.prefetch and move.conversion)
+        else tuning.DIRECT_BLOCK
+    )
     if move.unravel:
-        goal = goal._replace(dst_run=DIRECT.least, src_run=1)
+        goal = goal._replace(dst_run=tuning.DIRECT_BLOCK.least, src_run=1)
     if move.conversion:
         tiled_loops, block = cut(move, *_for_conversion(move, move.conversion, goal))
     elif move.unravel:
@@ -48,13 +36,13 @@ def move_nest(move: Move, route: Route) -> BlockedNest:
 
 def aligned_nest(move: Move, route: Route) -> BlockedNest:
     """Stages a move whose rows are whole lines."""
-    return _copy_nest(move, route, STAGED_LINES)
+    return _copy_nest(move, route, tuning.STAGED_LINES_BLOCK)
 
 
 def line_nest(lines: Lines, route: Route) -> BlockedNest:
     size = lines.move.itemsize
     count = LINE // size  # The move has only the first of these in each line.
-    dst_run, src_run, least, most, _ = STREAMED_LINES
+    dst_run, src_run, least, most, _ = tuning.STREAMED_LINES_BLOCK
     goal = BlockGoal(dst_run // count, src_run, least // count, most // count)
     tiled_loops, block = cut(lines.move, size, goal)
     return BlockedNest(tiled_loops, (line_pass(block, lines.rows, route),))
@@ -71,7 +59,7 @@ def block_passes(block: Block, scratch: Scratch, route: Route) -> Iterator[Pass]
 
 
 def _copy_nest(move: Move, route: Route, goal: BlockGoal) -> BlockedNest:
-    is_staged = route.stream and move.itemsize < min(dst_run(move)[0], MIN_UNSTAGED_RUN)
+    is_staged = route.stream and move.itemsize < min(dst_run(move)[0], tuning.MIN_UNSTAGED_RUN)
     if move.itemsize > LANE:  # A block may hold a part of a wide element.
         move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
     tiled_loops, block = cut(move, move.itemsize, goal)
@@ -94,6 +82,6 @@ def _for_conversion(move: Move, conversion: Conversion, goal: BlockGoal) -> tupl
     return size, goal._replace(
         dst_run=goal.dst_run * size // move.itemsize,
         src_run=goal.src_run * size // conversion.src.itemsize,
-        least=max(goal.least, SEVERAL_STEPS_BYTES * (1 + len(varying))),
+        least=max(goal.least, tuning.MULTI_PASS_BYTES * (1 + len(varying))),
         granule=goal.granule * size // min(move.itemsize, conversion.src.itemsize),
     )

@@ -5,26 +5,22 @@ NumPy's buffers start 16 bytes into a line. Peeling gained 20% on cached_f32.
 
 from math import gcd
 
-from restride._backends.cpu.kernels.passes import LINE
-from restride._backends.cpu.kernels.tile import LANE
+from restride._backends.cpu import tuning
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify
-
-# On a smaller move or a shorter row, the two extra passes cost more than the alignment gains.
-MIN_BYTES = 1 << 20
-_MIN_ROW_BYTES = 2048
 
 
 def peelable_loop(move: Move) -> int | None:
     """The position of the loop along the output's rows, if all rows are aligned alike."""
-    if move.nbytes < MIN_BYTES or move.itemsize > LANE or not move.is_plain:
+    if move.nbytes < tuning.MIN_PEELED_BYTES or move.itemsize > LANE or not move.is_plain:
         return None
     run = move.itemsize
     for at, (extent, strides) in reversed(list(enumerate(move.loops))):
         if strides[DST] != run or run >= LINE:
             return None
         run *= extent
-        if run >= _MIN_ROW_BYTES:
+        if run >= tuning.MIN_PEELED_ROW:
             alike = all(loop.strides[DST] % LINE == 0 for loop in move.loops[:at])
             return at if alike else None
     return None

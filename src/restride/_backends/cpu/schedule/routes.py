@@ -9,6 +9,7 @@ the cache. Where `lines.py` allows it, tiles stream straight from registers. Els
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, Route
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.bounds import resolve_limits
@@ -20,10 +21,6 @@ from .nests import aligned_nest, line_nest, move_nest
 from .peel import peel, peelable_loop
 from .segment_nest import segment_nest
 from .segments import Segments, group
-
-# From this size an input and its output no longer fit a last-level cache. On a 32 MiB one,
-# streaming lost 30% on outputs of 8 MiB (bgr_to_rgb), and won 30% at 10 and 70% at 14 (the sweep).
-STREAM_BYTES = 10 << 20
 
 
 class Schedule(NamedTuple):
@@ -37,7 +34,7 @@ def traffic(moves: Sequence[Move]) -> int:
 
 
 def fits_cache(nbytes: int) -> bool:
-    return nbytes < STREAM_BYTES
+    return nbytes < tuning.STREAM_BYTES
 
 
 def _streams(moves: Sequence[Move]) -> bool:

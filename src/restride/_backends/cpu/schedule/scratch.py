@@ -1,12 +1,11 @@
 """A thread's scratch buffer, as a schedule plans it."""
 
-from restride._backends.cpu.kernels.passes import LINE, SCRATCH
-from restride._backends.cpu.runtime.pool import SCRATCH_BYTES
+from restride._backends.cpu import tuning
+from restride._backends.cpu.kernels.passes import SCRATCH
+from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES
 from restride._ir.move import Move
 from restride._support.integers import ceil_div, round_up
 
-# Shorter runs lie close enough together not to meet in the cache's sets.
-_PADDED_RUN = 256
 # A block's staged inputs may have this much, so that they fit with their padding and a slab.
 MAX_STAGED_BYTES = SCRATCH_BYTES // 4
 
@@ -33,7 +32,7 @@ class Scratch:
         """The origin and strides of a block there: dense runs, an odd number of lines apart."""
         strides, size = [], move.itemsize
         for depth, loop in enumerate(reversed(move.loops)):
-            if depth == run_loops and size >= _PADDED_RUN:
+            if depth == run_loops and size >= tuning.MIN_PADDED_RUN:
                 size = (ceil_div(size, LINE) | 1) * LINE
             strides.append(size)
             size *= loop.extent

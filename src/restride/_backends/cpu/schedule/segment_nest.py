@@ -1,13 +1,14 @@
 """Makes one task of the moves that `segments.py` has found to share slabs."""
 
 from restride._backends.blocking import BlockGoal
+from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import BlockedNest, Route
-from restride._backends.cpu.kernels.tile import LANE
+from restride._backends.cpu.sizes import LANE
 from restride._ir.move import DST, SRC, Move
 
 from .block import Block, cut, dst_run
 from .copying import copy_pass, spread_pass
-from .nests import SEVERAL_STEPS_BYTES, block_passes
+from .nests import block_passes
 from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
 from .segments import Segments
 
@@ -15,7 +16,7 @@ from .segments import Segments
 def segment_nest(segments: Segments, route: Route) -> BlockedNest:
     slab, moves = segments.slab_bytes, segments.moves
     most_slabs = MAX_STAGED_BYTES // max(1, *map(staged_bytes, moves))
-    most = min(2 * SEVERAL_STEPS_BYTES, most_slabs * slab)
+    most = min(2 * tuning.MULTI_PASS_BYTES, most_slabs * slab)
     goal = BlockGoal(dst_run=most // 2, src_run=1, least=most // 4, most=most)
     origins = (segments.origin, *(at for move in moves for at in move.origin))
     tiled_loops, whole = cut(Move(segments.outer, origins, slab), slab, goal)

@@ -9,16 +9,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from restride._backends.cpu import tuning
 from restride._ir.move import DST, Loop, Move
 from restride._ir.simplify import fuse, simplify
 
 from .block import dst_run
 from .scratch import MAX_STAGED_BYTES, staged_bytes
-
-MAX_SLAB_BYTES = 64 << 10
-# Moves whose runs are all this long share too few lines to matter.
-_LONG_RUN = 2048
-_MAX_PITCHES = 12
 
 
 class Segments(NamedTuple):
@@ -34,10 +30,10 @@ def group(moves: Sequence[Move]) -> Iterator[Segments | Move]:
     """Each move once: as a segment, or alone and simplified."""
     simple = [simplify(move) for move in moves]
     left = dict(enumerate(moves))
-    if len(moves) > 1 and any(dst_run(move)[0] < _LONG_RUN for move in simple):
+    if len(moves) > 1 and any(dst_run(move)[0] < tuning.LONG_SEGMENT_RUN for move in simple):
         strides = {s[DST] for move in moves for extent, s in move.loops if extent > 1}
-        for pitch in sorted((s for s in strides if 0 < s <= MAX_SLAB_BYTES), reverse=True)[
-            :_MAX_PITCHES
+        for pitch in sorted((s for s in strides if 0 < s <= tuning.MAX_SLAB_BYTES), reverse=True)[
+            : tuning.MAX_SLAB_PITCHES
         ]:
             yield from _take_complete(left, pitch)
     yield from (simple[at] for at in left)

@@ -1,0 +1,125 @@
+"""The CPU back end's tuning constants, each with its reason.
+
+They choose among ways to write the same bytes, so they affect speed and not results. They were
+fitted on an AMD Zen 3 with a 32 MiB last-level cache. Sizes are in bytes unless they say otherwise.
+
+Read them as `tuning.NAME` at the point of use, so that a test can patch them in one place. Tiles,
+schedules and machine code that are already cached keep the old values. This module must not import
+llvmlite, so that code which only estimates a move's cost does not have to load it.
+"""
+
+from restride._backends.blocking import BlockGoal
+
+from .sizes import LINE
+
+# Threads
+
+# With less work than this for each thread, waking a worker takes longer than the work it does.
+BYTES_PER_THREAD = 192 << 10
+# More chunks balance the threads better, and fewer keep each thread on its own pages. An odd count
+# starts the threads at different places in a new output, so that they share its page faults.
+CHUNKS_PER_THREAD = 13
+# How many pauses, of 10 to 50 ns each, a waiting thread spins before it sleeps. Waking it takes
+# about 50 us, so spinning about that long serves back-to-back calls and still lets idle ones sleep.
+SPINS = 4000
+
+# Routes
+
+# From this size on, an input and its output no longer fit in the last-level cache together, and
+# the output is streamed. Streaming a smaller output is slower than leaving it in the cache.
+STREAM_BYTES = 10 << 20
+# The lines that a run shares with its neighbours cannot be streamed. There are two of them, so a
+# shorter run than this has too little left to stream and is written directly.
+MIN_STREAMED_RUN = 4 * LINE
+# A run that is this long on both sides is streamed without the scratch buffer, because staging
+# would not make it any longer.
+MIN_UNSTAGED_RUN = 1024
+
+# Blocks
+
+# For the direct route. Within the cache, the length of a run matters little.
+DIRECT_BLOCK = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
+# For the staged route. Shorter runs waste memory bandwidth, and longer ones gain nothing. Blocks
+# may be small, because the loads of a small block overlap the stores of the one before it.
+STAGED_BLOCK = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
+# For staged rows that are whole lines. They share no lines, so short output runs cost nothing,
+# which leaves room for longer source runs, which are faster to read.
+STAGED_LINES_BLOCK = BlockGoal(
+    dst_run=256, src_run=2048, least=128 << 10, most=256 << 10, granule=LINE
+)
+# For lines that are streamed from registers. It is fastest to read a few long source rows at once.
+STREAMED_LINES_BLOCK = BlockGoal(dst_run=4 * LINE, src_run=4096, least=64 << 10, most=512 << 10)
+# A block that takes several passes needs about this size to spread the cost of their calls.
+MULTI_PASS_BYTES = 12 << 10
+# In the scratch buffer, runs of at least this length are put an odd number of lines apart, so that
+# they do not compete for the same cache sets. Shorter runs lie too close together to compete.
+MIN_PADDED_RUN = 256
+# A stretched schedule keeps its block size, so its last block may repeat much of the one before.
+# With at least this many blocks, that is a small part of the work.
+MIN_STRETCHED_BLOCKS = 4
+
+# Whole lines (`schedule/lines.py`)
+
+# The two ends of a run cannot be streamed. Rows are joined until the ends are 1/64 of the bytes.
+JOINED_RUN = 64 * 2 * LINE
+# If the ends would still be more than 1/8 of the bytes, the move is not split into lines.
+MIN_JOINED_RUN = 8 * 2 * LINE
+# Joining rows along the source's innermost loop leaves ends that read a whole source line for each
+# element. Those are so slow that the run must be much longer to pay for them.
+MIN_JOINED_RUN_ACROSS_SOURCE = 24 << 10
+# On Zen 3, lines that are a multiple of this apart queue for the same part of the memory system,
+# and take three times as long to write one at a time. Such rows are staged.
+CROWDED_PITCH = 512
+# Staged rows that are shorter than this lose more from being split into lines than they gain.
+MIN_STAGED_ROW = 1024
+
+# Peeling (`schedule/peel.py`)
+
+# On a smaller move or a shorter row, visiting the two ends separately costs more than aligning the
+# rest gains.
+MIN_PEELED_BYTES = 1 << 20
+MIN_PEELED_ROW = 2048
+
+# Segments (`schedule/segments.py`)
+
+# A block holds whole slabs, so a slab must be small enough for the cache and the scratch buffer.
+MAX_SLAB_BYTES = 64 << 10
+# Moves whose runs are all this long share too few lines to be worth grouping.
+LONG_SEGMENT_RUN = 2048
+# At most this many strides are tried as the size of a slab, which bounds the time to schedule.
+MAX_SLAB_PITCHES = 12
+
+# Prefetching (`kernels/frame.py`)
+
+# How many bytes of work ahead a microkernel prefetches. Speed changes little from 1 to 16 KiB.
+PREFETCH_BYTES = 4096
+# The least distance ahead within one source row. Nearer lines do not arrive in time.
+MIN_PREFETCH_IN_ROW = 256
+# The row and convert microkernels look ahead only by rows of their offset table. All their loops
+# are listed in the table if that takes at most this many rows.
+MAX_LISTED_ROWS = 1024
+
+# Tiles (`kernels/tile.py` and `kernels/shuffle.py`)
+
+# A tile is enlarged until it fills this many registers, or the loop would cost as much as its body.
+MIN_TILE_REGISTERS = 8
+# For the same reason, a tile of whole lines has at least this many lines.
+MIN_TILE_LINES = 4
+# A larger tile repeats more work at a ragged edge. Doubling it may multiply the work by this much.
+MAX_ADDED_OVERLAP = 1.15
+# All loops of at least this extent get the same tile, so the choice can be cached across sizes.
+LONG_LOOP = 1024
+# A gather costs a load and a shuffle for each place that it reads. Up to this many, it beats zips.
+MAX_GATHER_LOADS = 3
+
+# Rows and conversions
+
+# Aligning a row's stores takes one extra store, and saves all the others from straddling two lines.
+# That pays from this length on.
+MIN_ALIGNED_ROW = 4 * LINE
+# Every converted run has two ragged ends, so inputs are staged until runs are this long.
+CONVERTED_RUN = 1024
+# Strided elements are loaded one by one, so converting more of them at once would only add code.
+STRIDED_LANES = 8
+# A sum of up to this many terms is unrolled, so that their loads overlap.
+MAX_UNROLLED_TERMS = 16
