@@ -1,1 +1,1 @@
-"""Turns moves into programs, one package a kind of device."""
+"""Turns moves into executables. Each kind of device has its own package."""

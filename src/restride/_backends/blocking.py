@@ -1,4 +1,10 @@
-"""Chooses a block: a box of the loops with long runs in memory on both sides, that fits a cache."""
+"""Chooses the size of a block, for the CPU and the GPU.
+
+A *block* is a box of a move's loops that is small enough for a cache or for shared memory. A *run*
+is a stretch of it that is contiguous on one side. Memory is fastest in long runs, so the block
+grows along the destination's innermost loops and then along the source's, until both runs reach
+their goals. If it is then too large, the longer goal is reduced and the search starts again.
+"""
 
 from collections.abc import Sequence
 from math import gcd, inf, prod
@@ -13,9 +19,10 @@ _MANY_BLOCKS = 24
 
 
 class BlockGoal(NamedTuple):
-    """All in bytes. Runs are shortened to keep under `most`, and extended to reach `least`.
+    """The run lengths and the block size to aim for, all in bytes.
 
-    Where they can be, runs are multiples of `granule`.
+    Runs are shortened to keep the block under `most`, and extended to bring it up to `least`. Where
+    possible, they are multiples of `granule`.
     """
 
     dst_run: int
@@ -26,7 +33,7 @@ class BlockGoal(NamedTuple):
 
 
 def source_order(loops: Sequence[Loop]) -> list[int]:
-    """Positions by rising source stride. A broadcast loop reads nothing new, so it comes last."""
+    """Returns loop numbers by rising source stride. Broadcast loops read nothing, and come last."""
     strides = [abs(loop.strides[SRC]) or inf for loop in loops]
     return sorted(range(len(loops) - 1, -1, -1), key=strides.__getitem__)
 
@@ -34,7 +41,7 @@ def source_order(loops: Sequence[Loop]) -> list[int]:
 def choose_block(
     loops: Sequence[Loop], by_src: list[int], itemsize: int, goal: BlockGoal
 ) -> list[int]:
-    """The block's extent on each of the simplified loops."""
+    """Returns the block's extent on each of the simplified loops."""
     by_dst = list(reversed(range(len(loops))))
     dst_run, src_run, least, most, granule = goal
     while True:
@@ -74,9 +81,9 @@ def _extend(
 
 
 def _even_share(whole: int, wanted: int, coarse: int, fine: int) -> int:
-    """An extent near `wanted` whose last, overlapping block repeats the least work.
+    """Returns an extent near `wanted` whose last, overlapping block repeats the least work.
 
-    It is a multiple of `coarse`, or of `fine` where that saves much.
+    It is a multiple of `coarse`, or of `fine` if that repeats much less.
     """
     if 2 * whole <= 3 * wanted:
         return whole
@@ -86,7 +93,7 @@ def _even_share(whole: int, wanted: int, coarse: int, fine: int) -> int:
         return wanted - wanted % coarse
 
     def cost(extent: int) -> float:
-        """The work done, and a little more for missing the goal or the granule, to break ties."""
+        """Returns the relative work, with small penalties for missing the goal or the granule."""
         covered = ceil_div(whole, extent) * extent / whole
         uneven = extent % coarse != 0 and extent < whole
         return covered + 0.05 * abs(extent - wanted) / wanted + 0.06 * uneven

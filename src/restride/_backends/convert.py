@@ -33,7 +33,7 @@ def convert(conversion: Conversion, bits: Number, parameters: Sequence[Number] =
 
 
 def add_term(dtype: DType, total: Number, term: Number) -> Number:
-    """The bits of a sum, rounded to the dtype."""
+    """Emits the bits of `total + term`, rounded to the dtype."""
     result = _value(total, dtype).apply(
         "or" if dtype.kind == "b" else "add" if dtype.kind in "iu" else "fadd", _value(term, dtype)
     )
@@ -51,7 +51,7 @@ def _in_memory_order(bits: Number, dtype: DType) -> Number:
 
 
 def _value(bits: Number, dtype: DType) -> Number:
-    """An integer of the dtype's width, or the float or double that holds the number exactly."""
+    """Decodes bits as an integer of the dtype's width, or a float or double of the same value."""
     bits = _in_memory_order(bits, dtype)
     if dtype.kind == "b":
         return bits.unless(bits.test("ne", 0), 1)
@@ -69,7 +69,7 @@ def _as_float(value: Number, dtype: DType, kind: str) -> Number:
 
 
 def _bits(value: Number, src: DType, dst: DType, quantizes: bool) -> Number:
-    """`src` gives the sign of a value that is an integer."""
+    """Encodes a value as the bits of `dst`. For an integer value, `src` says if it is signed."""
     width = 8 * dst.itemsize
     if dst.kind == "b":
         return value.test("une" if value.is_float else "ne", 0).resized(8)
@@ -83,7 +83,8 @@ def _bits(value: Number, src: DType, dst: DType, quantizes: bool) -> Number:
         return _as_float(value, src, _FLOATS[dst.name]).viewed(f"i{width}")
     if value.kind == "double":
         value = narrow_floats.double_to_odd_float(value)
-    elif value.kind in ("i32", "i64") and dst.name == "bfloat16":  # The others overflow first.
+    # The other narrow floats overflow before an integer is large enough to be rounded twice.
+    elif value.kind in ("i32", "i64") and dst.name == "bfloat16":
         value = narrow_floats.integer_to_odd_float(value, src.kind == "i")
     value = _as_float(value, src, "float")
     if quantizes:
@@ -96,9 +97,9 @@ def _bits(value: Number, src: DType, dst: DType, quantizes: bool) -> Number:
 
 
 def _saturated(value: Number, dtype: DType) -> Number:
-    """Truncates towards zero. NaN gives the lowest integer."""
+    """Truncates a float towards zero and clamps it to the dtype. NaN gives the lowest integer."""
     limits, width = np.iinfo(dtype), 8 * dtype.itemsize
-    # The greatest integer in range that this kind of float holds.
+    # Find the greatest integer of the dtype that this kind of float holds exactly.
     spare = max(limits.max.bit_length() - (24 if value.kind == "float" else 53), 0)
     highest = limits.max >> spare << spare
     inside = value.like(limits.min).unless(value.test("ogt", limits.min), value)
@@ -113,7 +114,7 @@ def _saturated(value: Number, dtype: DType) -> Number:
 def _rint(value: Number) -> Number:
     if done := value.by_instruction("rint", "float"):
         return done
-    # From 2^23 up a float is whole, and below it adding 2^23 rounds.
+    # Every float from 2^23 up is a whole number, so adding 2^23 rounds a smaller one.
     bits = value.viewed("i32")
     size = (bits & 0x7FFF_FFFF).viewed("float")
     whole = (size + 2.0**23 - 2.0**23).viewed("i32") | bits & 1 << 31

@@ -1,6 +1,6 @@
-"""Float32 to and from the narrower floats, in integer arithmetic where no instruction does it.
+"""Converts between float32 and narrower floats, with integer arithmetic if no instruction does.
 
-Left to itself, LLVM would call helpers for these that the process does not have.
+LLVM's own conversions would call helper functions that are not linked into the process.
 """
 
 from restride._ir.conversion import NARROW_FLOATS
@@ -33,7 +33,7 @@ def widen(bits: Number, name: str) -> Number:
 
 
 def narrow(value: Number, name: str) -> Number:
-    """Rounds to nearest, ties to even. Too large a value is infinite, or NaN if nothing is."""
+    """Rounds to nearest, ties to even. Overflow gives infinity, or NaN if the format has none."""
     exponent_bits, fraction_bits, _, has_infinity = NARROW_FLOATS[name]
     width, bias = exponent_bits + fraction_bits, (1 << exponent_bits - 1) - 1
     if done := value.by_instruction(f"to {name}", f"i{width + 1}"):
@@ -50,7 +50,7 @@ def narrow(value: Number, name: str) -> Number:
     if name == "bfloat16":
         return rounded(bits, 0).unless(value.test("uno", value), nan).resized(16)
     magnitude = bits & _MAGNITUDE
-    # Adding a float whose last place is the smallest subnormal makes the processor round.
+    # Add a float whose last bit is worth the smallest subnormal, so that the hardware rounds.
     anchor = _BIAS - bias + dropped + 1 << _FRACTION_BITS
     subnormal = (magnitude.viewed("float") + bits.like(anchor).viewed("float")).viewed(
         "i32"
@@ -65,7 +65,7 @@ def narrow(value: Number, name: str) -> Number:
 
 
 def double_to_odd_float(value: Number) -> Number:
-    """Rounds so that rounding once more, to a narrower float, is as if done from the double."""
+    """Rounds a double to odd, so that rounding again to a narrower float is correctly rounded."""
     nearest = value.cast("fptrunc", "float")
     back, bits = nearest.cast("fpext", "double"), nearest.viewed("i32")
     sizes = [(number.viewed("i64") & (1 << 63) - 1).viewed("double") for number in (back, value)]
@@ -74,7 +74,7 @@ def double_to_odd_float(value: Number) -> Number:
 
 
 def integer_to_odd_float(value: Number, signed: bool) -> Number:
-    """The same for an integer: low bits that a float32 cannot hold become one sticky bit."""
+    """Rounds an integer to odd: low bits that a float32 cannot hold become one sticky bit."""
     size = value.unless(value.test("slt", 0), value.like(0) - value) if signed else value
     kept = value
     for dropped in range(12, int(value.kind[1:]) - 12, 12):

@@ -1,14 +1,15 @@
-"""Arithmetic that is written once and emitted for any device.
+"""Arithmetic that is written once and can be emitted for any device.
 
-Kinds, opcodes and predicates have LLVM's names: `i8` to `i64`, `float` and `double`. Integers have
-no sign; operations do.
+A `Number` wraps a value of some `Machine`, and its operators ask that machine to emit code.
+Opcodes, predicates and *kinds* (types) have LLVM's names; the kinds are `i8` to `i64`, `float` and
+`double`. As in LLVM, an integer has no sign, and each operation says how to interpret it.
 """
 
 from typing import Any, Protocol
 
 
 class Machine(Protocol):
-    """Emits one operation on values that only it understands."""
+    """Emits single operations for one device. Its values are opaque to everything else."""
 
     def constant(self, kind: str, number: float) -> Any: ...
 
@@ -21,7 +22,7 @@ class Machine(Protocol):
     def cast(self, opcode: str, kind: str, value: Any, new_kind: str) -> Any: ...
 
     def instruction(self, name: str, kind: str, value: Any) -> Any | None:
-        """The result of a shortcut that only some devices have, or None if this one lacks it."""
+        """Emits an operation that only some devices have, or returns None if this one lacks it."""
         ...
 
 
@@ -47,7 +48,7 @@ class Number:
         return Number(self.machine, "i1", value)
 
     def unless(self, condition: "Number", other: "Number | float") -> "Number":
-        """`other` where the condition holds, and else this."""
+        """Selects `other` where the condition holds, and this number elsewhere."""
         value = self.machine.select(self.kind, condition.value, self.like(other).value, self.value)
         return Number(self.machine, self.kind, value)
 

@@ -1,1 +1,1 @@
-"""Matrix products and convolution, on panels that our own moves pack."""
+"""Matrix products and convolution, on panels that the library's own moves pack."""

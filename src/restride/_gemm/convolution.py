@@ -1,10 +1,11 @@
-"""Convolution as a product: pixels are rows, and output channels are columns.
+"""Convolution as a matrix product, in which pixels are rows and output channels are columns.
 
-For a block of the output, the input under it is padded, its patches are interleaved straight into
-panels, and the product is written in place (NHWC) or laid out as an image (NCHW). A patch is in
-the order (ky, kx, c) in both layouts, so one packing of the filters serves both.
+The output is computed a block at a time. The input that a block needs is padded, its patches are
+interleaved straight into panels, and the product is either written in place (NHWC) or copied into
+the image's layout (NCHW). A patch has the order (ky, kx, c) in both layouts, so the same packed
+filters serve both.
 
-Working all that out takes as long as a small layer, so it is done once, on views.
+Planning these stages takes as long as running a small layer, so it is done on views and cached.
 """
 
 from collections.abc import Iterator, Sequence
@@ -27,14 +28,15 @@ from restride._support.integers import ceil_div, round_up
 from .multiply import multiply_stage, panel_height, panel_width
 from .packing import WORKSPACE, Stage, move, move_stage, spans
 
-# A block's patches stay in the last-level cache between packing and use. 1 MiB lost a quarter.
+# A block's patches should stay in the last-level cache from packing until use. Much smaller blocks
+# are slower.
 BLOCK_BYTES = 8 << 20
-# The buffers' slots, after those of the four arrays.
+# The buffer numbers of the three temporary arrays, which follow the call's four arrays.
 _PATCHES, _PADDED, _RESULT = range(4, 7)
 
 
 def pack_filters(weight: NDArray, groups: int) -> NDArray:
-    """OIHW weights as `(groups, panels, depth * width)`."""
+    """Packs OIHW weights into an array of shape `(groups, panels, depth * width)`."""
     outputs, channels, *kernel = weight.shape
     width, outputs = panel_width(), outputs // groups
     shape = groups, ceil_div(outputs, width), *kernel, channels * width
@@ -45,7 +47,7 @@ def pack_filters(weight: NDArray, groups: int) -> NDArray:
 
 
 def convolve(views: tuple[View, ...], addresses: Sequence[int], geometry: Geometry) -> None:
-    """The arrays are `x`, the packed filters, the bias and the result. Images are seen as NHWC."""
+    """Convolves. `views` are `x`, the packed filters, the bias and the result, with NHWC images."""
     stages, nbytes = _plan(views, geometry, get_num_threads())
     buffers = [WORKSPACE.buffer(number, nbytes) for number in range(3)]
     bases = [*addresses, *map(address_of, buffers)]
@@ -55,7 +57,7 @@ def convolve(views: tuple[View, ...], addresses: Sequence[int], geometry: Geomet
 
 @lru_cache(maxsize=128)
 def _plan(views: tuple[View, ...], geometry: Geometry, threads: int) -> tuple[list[Stage], int]:
-    """The stages of every block, and the bytes that each buffer needs."""
+    """Returns the stages of all blocks, and the bytes that each temporary array needs."""
     x, filters, bias, out = (view.in_buffer(buffer) for buffer, view in enumerate(views))
     slides, height = geometry.over(x.shape[1:3]), panel_height(out.shape[2])
     parts, nbytes = _blocks(x, slides, out, height)
@@ -76,7 +78,7 @@ def _reach(slide: Slide, positions: int) -> int:
 def _blocks(
     x: View, slides: Sequence[Slide], out: View, height: int
 ) -> tuple[list[list[slice]], int]:
-    """Halves the block, outermost axis first, until each buffer fits."""
+    """Halves the block, outermost axis first, until each temporary array fits in `BLOCK_BYTES`."""
     channels, extents = x.shape[3], list(out.shape[:3])
 
     def nbytes(images: int, rows: int, columns: int) -> int:
@@ -98,7 +100,7 @@ def _buffer(buffer: int, shape: Shape) -> View:
 
 
 def _padded(x: View, slides: Sequence[Slide], block: Sequence[slice]) -> tuple[View, list[Stage]]:
-    """The input under a block of the output with its zeros, and the stage that makes it, if any."""
+    """Returns the zero-padded input that a block needs, and the stage that makes it, if any."""
     widths, sides = [], []
     for axis, (slide, span) in enumerate(zip(slides, block, strict=True), 1):
         start, length = (
@@ -129,7 +131,7 @@ def _block_stages(
     height: int,
     threads: int,
 ) -> Iterator[Stage]:
-    """A band of the product is one row of one image, and a matrix is one group."""
+    """Yields one block's stages. Each group is a matrix, and each image row is a band of it."""
     (count, rows, columns, outputs), groups = out.shape, filters.shape[0]
     kernel, panels = tuple(slide.kernel for slide in slides), ceil_div(columns, height)
     patches = x.split(3, (groups, x.shape[3] // groups))

@@ -1,8 +1,9 @@
-"""The native loops around the microkernel.
+"""Emits the native loops around the product's microkernel.
 
-A thread claims an *item*: some panels of A by some panels of B. It goes through their depth a
-slice at a time, so that the slice of A stays in the second-level cache while each panel of B meets
-all of it. A's rows come in *bands*, each packed apart, as an image's rows are.
+A thread claims an *item*, which is the product of some panels of A and some panels of B. It works
+through their depth one slice at a time, so that the slice of A stays in the second-level cache
+while each panel of B is multiplied by it. The rows of A come in *bands*, such as the rows of an
+image, and each band is packed separately.
 """
 
 from typing import Any, NamedTuple
@@ -15,13 +16,13 @@ from .microkernel import FLOAT
 
 
 class Job(NamedTuple):
-    """Numbers in Python, and values in the code that reads them. Strides are in bytes."""
+    """The words of one run: integers in Python, and IR values in `emit`. Strides are in bytes."""
 
     next_item: Any
     items: Any
     row_items: Any
     column_items: Any
-    item_height: Any  # In panels, as the next.
+    item_height: Any  # The height and the width of an item are counted in panels.
     item_width: Any
     panels: Any
     band_panels: Any
@@ -30,7 +31,7 @@ class Job(NamedTuple):
     depth: Any
     slice_depth: Any
     microkernel: Any
-    last_microkernel: Any  # For the last panel of each band.
+    last_microkernel: Any  # For the last panel of each band, which may have fewer rows.
     a: Any
     a_by_matrix: Any
     b: Any
@@ -108,7 +109,7 @@ def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
 
 
 def _located(index: tuple[Value, ...], start: Value, *strides: Value) -> list[Value]:
-    """An element's address, and the strides of its row and column."""
+    """Emits an element's address, and returns it with the row stride and the column stride."""
     for position, stride in zip(index, strides, strict=True):
         start += position * stride
     return [start, *strides[2:]]

@@ -15,7 +15,7 @@ from restride._support.integers import ceil_div
 from .multiply import multiply_stage, panel_height, panel_width
 from .packing import BUFFER_BYTES, WORKSPACE, move, spans
 
-# A deeper product is summed in parts, so that a block still has many rows.
+# A deeper product is summed in parts, so that a block still has room for many rows.
 _MAX_DEPTH = 1 << 14
 
 
@@ -24,8 +24,11 @@ def pack_columns(b: NDArray) -> NDArray:
 
 
 def matmul(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray) -> None:
-    """All have the same batch axes, at least one. `b` is matrices, or their panels."""
-    # The longest batch axis runs in native code.
+    """Computes `out = a @ b + bias`, where `b` holds panels if `is_packed`.
+
+    All the arrays must have the same batch axes, and at least one.
+    """
+    # Native code loops over the longest batch axis, and Python over the others.
     batch = out.shape[:-2]
     longest = batch.index(max(batch))
     others: list[Any] = [
@@ -44,7 +47,8 @@ def matmul(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray)
 def _blocks(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray) -> None:
     (matrices, rows, columns), depth = out.shape, a.shape[-1]
     height, width = panel_height(rows), panel_width()
-    lines = BUFFER_BYTES // (4 * depth or 1)  # Rows of A, or columns of B, in a buffer.
+    # How many rows of A, or columns of B, fit in a buffer.
+    lines = BUFFER_BYTES // (4 * depth or 1)
     row_spans = spans(rows, lines, height)
     column_spans = [slice(0, columns)] if is_packed else spans(columns, lines, width)
     largest = max(rows + height, 0 if is_packed else columns + width)
@@ -67,7 +71,7 @@ def _blocks(a: NDArray, b: NDArray, is_packed: bool, bias: NDArray, out: NDArray
 def _packed(
     op: Interleave | Transpose1xW, x: NDArray, buffer: int, count: int, panel: int, depth: int
 ) -> NDArray:
-    """A matrix that is broadcast over the batch is packed once."""
+    """Packs matrices into a workspace buffer. One that is broadcast is packed only once."""
     distinct = x if x.strides[0] else x[:1]
     panels = move(
         op, distinct, WORKSPACE.take(buffer, (len(distinct), ceil_div(count, panel), depth * panel))

@@ -1,8 +1,8 @@
-"""The innermost product: a few rows by two vectors of the result, held in registers.
+"""The product's microkernel, which holds a few rows by two vectors of the result in registers.
 
-At each step `k` it reads one column of a panel of A, as `interleave_4x4` lays it out, and one row
-of a panel of B, as `transpose_1xw` does. It computes only the rows that exist and stores only the
-columns that do, so the zeros that pad a panel never reach a result.
+For each `k` it reads one column of a panel of A, laid out as by `interleave_4x4`, and one row of a
+panel of B, laid out as by `transpose_1xw`. It computes only the rows that exist and stores only the
+columns that exist, so the zeros that pad a panel never reach a result.
 """
 
 from typing import NamedTuple
@@ -21,17 +21,17 @@ def panel_width(isa: InstructionSet) -> int:
 
 
 def most_rows(isa: InstructionSet) -> int:
-    """Four registers are left for the operands."""
+    """Returns how many rows of sums fit in the registers, leaving four for A and B."""
     return min((isa.registers - 4) // _VECTORS, _MAX_ROWS)
 
 
 class ProductMicrokernel(NamedTuple):
     rows: int
-    height: int  # Of A's panel.
+    height: int  # The height of A's panel, which is at least `rows`.
 
 
 class Matrix(NamedTuple):
-    """An address, and strides in bytes."""
+    """A matrix's address and its strides in bytes."""
 
     start: Value
     by_row: Value
@@ -39,7 +39,7 @@ class Matrix(NamedTuple):
 
 
 def emit(spec: ProductMicrokernel, cpu: Processor) -> str:
-    """`result = A @ B + addend`. It prefetches from `coming` on, `pace` bytes for each `k`."""
+    """Emits `result = A @ B + addend`. It prefetches from `coming`, `pace` bytes for each `k`."""
     b = Builder(12)
     depth, left, right, columns, coming, pace = b.arguments[:6]
     result, addend = Matrix(*b.arguments[6:9]), Matrix(*b.arguments[9:])

@@ -1,4 +1,4 @@
-"""Plans a product of packed operands: cuts it into the items that `items.py` runs on the pool."""
+"""Plans a product of packed matrices, by cutting it into the items that `items.py` runs."""
 
 from array import array
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ from . import items, microkernel
 from .microkernel import ProductMicrokernel
 from .packing import Stage
 
-# A slice of A then has 108 KiB. On squares of 1024 to 2048, 384 by 96 was 5 to 10% slower.
+# With these sizes, an item's slice of A takes 108 KiB and stays in the second-level cache.
 DEPTH = 576
 ITEM_ROWS = 48
 ITEM_COLUMNS = 512
 _ITEMS_PER_THREAD = 8
-# Multiply-adds that take as long as waking a worker.
+# This many multiply-adds take about as long as waking a worker.
 _WORK_PER_THREAD = 1 << 20
 
 
@@ -31,7 +31,7 @@ def panel_width() -> int:
 
 
 def panel_height(rows: int) -> int:
-    """The height that cuts so many rows into the fewest panels, evenly."""
+    """Returns the height that cuts `rows` into the fewest panels, as evenly as possible."""
     with BUILD_LOCK:
         return even_share(rows, microkernel.most_rows(host().isa))
 
@@ -45,11 +45,11 @@ def _code(rows: int, height: int) -> tuple[Callee, Function, Function]:
 
 
 def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads: int) -> Stage:
-    """`out = A @ B + bias` for each of some matrices.
+    """Returns a stage that computes `out = A @ B + bias` for each of a batch of matrices.
 
-    `out` and `bias` are `(matrices, bands, rows, columns)`, with any strides. `a` is `(matrices,
-    bands, panels, depth * height)` and `b` is `(matrices, panels, depth * width)`, each dense but
-    for its first axis.
+    `out` and `bias` have the shape `(matrices, bands, rows, columns)`, with any strides. `a` is
+    `(matrices, bands, panels, depth * height)` and `b` is `(matrices, panels, depth * width)`.
+    Those two must be dense except on their first axis.
     """
     matrices, bands, rows, columns = out.shape
     band_panels, depth, width = a.shape[2], a.shape[3] // height, panel_width()

@@ -1,4 +1,4 @@
-"""Resolves a move's limits into boxes that need no test, as a processor with wide vectors wants."""
+"""Splits a move with `limits` into boxes that need no bounds test, and so can be vectorized."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from .move import Loop, Move, advance
 
 
 def resolve_limits(move: Move) -> Iterator[Move]:
-    """Moves without limits that together do what this one does."""
+    """Yields moves without limits that together write the same values as this one."""
     if not move.limits:
         yield move
         return
@@ -40,14 +40,18 @@ def _without_operand(move: Move, operand: int) -> Move:
 
 
 def _bounded_sums(move: Move, operand: int, limit: int) -> Iterator[tuple[bool, Move]]:
-    """Boxes of outputs that have the same terms in range. One term loop falls along the column."""
+    """Splits a sum into boxes of outputs that have the same terms in range.
+
+    Each box has its reduce loop narrowed to those terms, and comes after a flag that says whether
+    there are any. At most one reduce loop may change the operand, and its stride must be negative.
+    """
     at = next((at for at, loop in enumerate(move.reduce_loops) if loop.strides[operand]), None)
     if at is None:
         yield from partition(move, operand, 0, limit)
         return
     reduce_loop = move.reduce_loops[at]
     step = -reduce_loop.strides[operand]
-    # Term j is in range where j * step <= column < limit + j * step.
+    # Term j is in range where j * step <= operand < limit + j * step.
     edges = sorted({j * step + end for j in range(reduce_loop.extent) for end in (0, limit)})
     least, greatest = move.reach(operand)
     for low, high in zip([min(least, 0), *edges], [*edges, greatest + 1], strict=True):

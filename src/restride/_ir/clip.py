@@ -1,4 +1,7 @@
-"""Cuts moves along a column or to a window. This comes before `simplify`, which merges axes."""
+"""Cuts moves to a range of one operand, or to a window of the output.
+
+Clip before calling `simplify`. That merges axes, and a range of one axis is many boxes once merged.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -10,13 +13,16 @@ _FEW_CUTS = 64
 
 
 def partition(move: Move, operand: int, low: int, high: int) -> Iterator[tuple[bool, Move]]:
-    """Splits a move into boxes, each with whether `low <= column < high` holds all over it."""
+    """Splits a move into boxes that are wholly inside or outside `low <= operand < high`.
+
+    It yields each box after a flag that is true for those inside.
+    """
     least, greatest = move.reach(operand)
     inside = low <= least and greatest < high
     if inside or greatest < low or least >= high:
         yield inside, move
         return
-    # The outermost loop is cut first, so that boxes share their rows, unless that makes very many.
+    # Prefer to cut the outermost loop, which keeps rows whole, unless that makes very many boxes.
     moving = [at for at, loop in enumerate(move.loops) if loop.extent > 1 and loop.strides[operand]]
     moving.sort(key=lambda at: -abs(move.loops[at].strides[DST]))
     cuts = {at: _cuts(move, at, operand, low, high) for at in moving}
@@ -27,7 +33,10 @@ def partition(move: Move, operand: int, low: int, high: int) -> Iterator[tuple[b
 
 
 def _cuts(move: Move, position: int, operand: int, low: int, high: int) -> list[range]:
-    """Turns that straddle a limit are taken one by one; those between need no cut on this loop."""
+    """Returns the indices at which to cut one loop, as a range for each of the two bounds.
+
+    An iteration that straddles a bound becomes a box of its own. The others stay together.
+    """
     extent, strides = move.loops[position]
     stride = strides[operand]
     least, greatest = move.narrow(position, 0, 1).reach(operand)
@@ -35,22 +44,23 @@ def _cuts(move: Move, position: int, operand: int, low: int, high: int) -> list[
         stride, least, greatest, low, high = -stride, -greatest, -least, 1 - high, 1 - low
 
     def first_turn(value: int, limit: int) -> int:
-        """The first turn at which `value` has risen to `limit`."""
+        """Returns the first index at which `value` has risen to `limit`."""
         return min(max(-((value - limit) // stride), 0), extent)
 
     return [range(first_turn(greatest, end), first_turn(least, end) + 1) for end in (low, high)]
 
 
 def clip(moves: Sequence[Move], operand: int, low: int, high: int) -> list[Move]:
-    """The parts of the moves where `low <= column < high`."""
+    """Returns the parts of the moves where `low <= operand < high`."""
     boxes = (box for move in moves if move.nbytes for box in partition(move, operand, low, high))
     return [box for inside, box in boxes if inside]
 
 
 def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) -> list[Move]:
-    """Keeps what moves lowered for a *dense* output write inside `window`, and aims it at `dst`.
+    """Keeps the parts of the moves that write inside `window`, and redirects them to `dst`.
 
-    In a dense output an offset names its coordinates, so each move gets them as extra columns.
+    The moves must have been lowered for a dense output of `dst`'s shape. There an offset determines
+    its coordinates, so each move can be given them as extra operands and be clipped on those.
     """
     weights = dense_strides(dst.shape, dst.dtype.itemsize)
     rank = len(weights)
@@ -78,6 +88,7 @@ def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) ->
 
 
 def without_last_columns(move: Move, count: int) -> Move:
+    """Drops the last `count` operands of a move."""
     kept = len(move.origin) - count
     loops = tuple(Loop(extent, strides[:kept]) for extent, strides in move.loops)
     reduce_loops = tuple(Loop(extent, strides[:kept]) for extent, strides in move.reduce_loops)

@@ -1,8 +1,12 @@
-"""The one description of work: a move is a box of loops that copies between strided operands.
+"""The move: a nest of loops that copies elements between strided operands.
 
-Every loop has one stride per *column*. Column `DST` and column `SRC` are addresses in the sense
-of `view.py`. From `PARAMETERS` on come the addresses of a conversion's parameters, and last the
-coordinates that `limits` bound. The moves of one program write disjoint parts of the output.
+Every operation is lowered to moves, and every back end runs only moves. An *operand* is a number
+that changes linearly with the loop indices: it starts at its entry in `origin`, and each loop has
+one stride for it. Operands `DST` and `SRC` are addresses, in the sense of `view.py`. From
+`PARAMETERS` on come the addresses of a conversion's parameters, and last any coordinates that
+`limits` bounds.
+
+The moves of one call write disjoint parts of the output, so they can run in any order.
 """
 
 from math import prod
@@ -23,7 +27,7 @@ class Loop(NamedTuple):
         return max(map(abs, self.strides)) >= BUFFER
 
     def scaled(self, extent: int, step: int) -> "Loop":
-        """`extent` turns, each of `step` turns of this loop."""
+        """Returns a loop of `extent` iterations that each advance by `step` of this loop's."""
         return Loop(extent, tuple([stride * step for stride in self.strides]))
 
 
@@ -33,21 +37,24 @@ class Digit(NamedTuple):
 
 
 class Unravel(NamedTuple):
-    """A second odometer: turns a count of elements into an address. Outermost digit first."""
+    """Turns a count of elements into an address, by splitting it into digits, outermost first."""
 
     origin: int
     digits: tuple[Digit, ...]
 
 
 class Move(NamedTuple):
-    """Copies `itemsize` bytes at each point of `loops`, which run outermost first.
+    """Copies `itemsize` bytes at each point of `loops`, which are listed outermost first.
 
-    With `fill`, the source is those bytes and column `SRC` is zero. With `unravel`, column `SRC`
-    counts elements in C order, and `unravel` says where they are.
+    The optional fields change where the value comes from:
 
-    With `limits`, a source counts only where each of the last columns is from 0 up to its limit;
-    elsewhere the value is `fill`. With `terms`, each element is the sum, in the order of those
-    further loops, of the sources that count.
+    - `fill`: the value is these bytes, and operand `SRC` is zero.
+    - `unravel`: operand `SRC` counts elements in C order, and `unravel` gives their addresses.
+    - `conversion`: the source is converted, and `itemsize` is the size of the result.
+    - `limits`: the last operands are coordinates, one for each limit. The source is read only where
+      `0 <= coordinate < limit` holds for all of them. Elsewhere the value is `fill`.
+    - `reduce_loops`: the value is the sum of the source over these further loops, in their order,
+      leaving out any terms beyond the limits.
     """
 
     loops: tuple[Loop, ...]
@@ -61,7 +68,7 @@ class Move(NamedTuple):
 
     @staticmethod
     def between(dst: View, src: View, *others: View) -> "Move":
-        """`dst[...] = src`, for views of one shape. `others` give further columns."""
+        """Returns `dst[...] = src` for views of one shape. `others` become further operands."""
         _, strides, _, origin = zip(dst, src, *others, strict=True)
         loops = tuple(map(Loop, dst.shape, zip(*strides, strict=True)))
         conversion = None if src.dtype == dst.dtype else Conversion(src.dtype, dst.dtype)
@@ -69,7 +76,7 @@ class Move(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it only copies."""
+        """Whether the move only copies bytes between strided addresses."""
         return self.fill is None and not (
             self.unravel or self.conversion or self.limits or self.reduce_loops
         )
@@ -84,13 +91,13 @@ class Move(NamedTuple):
 
     @staticmethod
     def filling(dst: View, value: bytes) -> "Move":
-        """`dst[...] = value`."""
+        """Returns `dst[...] = value`."""
         constant = View(dst.shape, (0,) * len(dst.shape), dst.dtype)
         return Move.between(dst, constant)._replace(fill=value)
 
     @property
     def nbytes(self) -> int:
-        """The bytes written."""
+        """The number of bytes written."""
         return prod([loop.extent for loop in self.loops]) * self.itemsize
 
     @property
@@ -99,7 +106,7 @@ class Move(NamedTuple):
         return self.nbytes // self.itemsize * self.src_itemsize * terms
 
     def reach(self, operand: int) -> tuple[int, int]:
-        """The least and the greatest value that a column takes."""
+        """Returns the least and the greatest value that an operand takes over `loops`."""
         low = high = self.origin[operand]
         for extent, strides in self.loops:
             travel = (extent - 1) * strides[operand]
@@ -107,14 +114,14 @@ class Move(NamedTuple):
         return low, high
 
     def narrow(self, position: int, start: int, stop: int) -> "Move":
-        """Keeps turns `start` to `stop` of one loop."""
+        """Keeps only the indices from `start` up to `stop` of loop number `position`."""
         loop = self.loops[position]
         loops = list(self.loops)
         loops[position] = Loop(stop - start, loop.strides)
         return self._replace(loops=tuple(loops), origin=advance(self.origin, loop, start))
 
     def source_buffers(self) -> range:
-        """The arrays that this move may read."""
+        """Returns the numbers of the arrays that this move may read."""
         if self.is_fill:
             return range(0)
         low, high = (self.unravel.origin,) * 2 if self.unravel else self.reach(SRC)
@@ -126,7 +133,7 @@ def advance(origin: tuple[int, ...], loop: Loop, turns: int) -> tuple[int, ...]:
 
 
 def describe(move: Move) -> str:
-    """One line for `explain`: each loop as `extent(dst stride, src stride)`."""
+    """Returns one line for `explain`, with each loop as `extent(dst stride, src stride)`."""
 
     def stride_text(stride: int) -> str:
         buffers, offset = split_address(stride)

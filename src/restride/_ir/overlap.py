@@ -1,4 +1,4 @@
-"""Decides whether views share bytes. It never reads them, so addresses may be a device's."""
+"""Decides whether views share bytes. It never reads memory, so it works for any device."""
 
 from types import SimpleNamespace
 
@@ -7,12 +7,12 @@ from numpy.exceptions import TooHardError
 
 from .view import DType, NDArray, View
 
-# The exact question is NP-complete. Past this much search the answer is "they may".
+# The exact question is NP-complete. After this much search, the views are assumed to overlap.
 _MAX_WORK = 100_000
 
 
 def as_numpy(view: View, address: int, owner: object = None) -> NDArray:
-    """An array of raw elements over memory that `owner`, or else the caller, keeps alive."""
+    """Returns an array of raw elements at `address`. `owner` or the caller must keep it alive."""
     interface = {
         "version": 3,
         "shape": view.shape,
@@ -24,7 +24,7 @@ def as_numpy(view: View, address: int, owner: object = None) -> NDArray:
 
 
 def share_bytes(first: View, second: View, distance: int) -> bool:
-    """Whether two views meet if the second's origin is `distance` bytes after the first's."""
+    """Whether two views may overlap if the second starts `distance` bytes after the first."""
     anywhere = 1 << 62
     arrays = as_numpy(first, anywhere), as_numpy(second, anywhere + distance)
     try:
@@ -36,7 +36,8 @@ def share_bytes(first: View, second: View, distance: int) -> bool:
 def overlaps_itself(view: View) -> bool:
     if view.nbytes == 0 or _is_nested(view):
         return False
-    # Two elements that collide differ first on some axis. Shift both so that one is at index 0.
+    # Two elements that collide have a first axis on which their indices differ. Both can be shifted
+    # along it until one is at index 0, so it is enough to compare index 0 with the rest.
     while view.shape:
         head, rest = view.select(0, 0), view.narrow(0, 1, view.shape[0] - 1)
         if share_bytes(head, rest, view.strides[0]):
@@ -46,6 +47,7 @@ def overlaps_itself(view: View) -> bool:
 
 
 def _is_nested(view: View) -> bool:
+    """Whether each stride steps over all the bytes that the smaller strides cover."""
     covered = view.dtype.itemsize
     for stride, extent in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
         if extent > 1:
@@ -56,7 +58,7 @@ def _is_nested(view: View) -> bool:
 
 
 def has_gaps(dtype: DType) -> bool:
-    """Whether a record has bytes that belong to no field, and so perhaps to another view."""
+    """Whether a structured dtype has bytes outside its fields, which another view may own."""
     if dtype.fields is None:
         return dtype.subdtype is not None and has_gaps(dtype.base)
     covered = 0

@@ -1,8 +1,11 @@
 """Rewrites a move in its normal form, which writes the same bytes with the fewest loops.
 
-In normal form no loop has extent 1, destination strides are positive and fall from the outermost
-loop inwards, no two neighbours could be one loop, and a run that is contiguous on both sides is
-one wide element.
+In normal form:
+
+- No loop has extent 1.
+- Destination strides are positive, and decrease from the outermost loop inwards.
+- No two adjacent loops could be fused into one.
+- A run that is contiguous on both sides, and is not converted, is a single wide element.
 """
 
 from collections.abc import Iterable
@@ -30,7 +33,7 @@ def simplify(move: Move) -> Move:
 
 
 def fuse(loops: Iterable[Loop]) -> tuple[Loop, ...]:
-    """Joins each loop to its inner neighbour where it continues it in every column."""
+    """Merges adjacent loops wherever the outer one continues the inner one for every operand."""
     fused: list[Loop] = []
     for loop in loops:
         extent, strides = loop
@@ -42,7 +45,7 @@ def fuse(loops: Iterable[Loop]) -> tuple[Loop, ...]:
 
 
 def _without_idle_limits(move: Move) -> Move:
-    """Drops sums of one term, and the limits if no coordinate passes one."""
+    """Drops reduce loops of extent 1, and drops the limits if every coordinate stays in range."""
     move = move._replace(
         reduce_loops=tuple([loop for loop in move.reduce_loops if loop.extent > 1])
     )
@@ -62,7 +65,11 @@ def _widen(move: Move) -> Move:
 
 
 def _factorize(move: Move, unravel: Unravel) -> Move:
-    """Removes the second odometer if the loops can be cut so that none carries between digits."""
+    """Replaces an unravel with plain strides, if the loops can be split to fit its digits.
+
+    That works when no loop carries from one digit into the next. Digits are taken innermost first.
+    A loop that would overflow a digit is split in two, and its outer part is left for the next one.
+    """
     wheels = fuse(Loop(extent, (stride,)) for extent, stride in unravel.digits if extent != 1)
     digits = tuple(Digit(extent, stride) for extent, (stride,) in wheels)
     kept = move._replace(unravel=Unravel(unravel.origin, digits))

@@ -1,8 +1,8 @@
-"""Strided views without memory, and the algebra that operations use on them.
+"""Strided views that own no memory, and the methods that operations use to rearrange them.
 
-All arrays of a call share one imaginary address space, in which array number `i` (its *slot*)
-has its first element at `i * BUFFER`. A list of like arrays is thus one view whose leading
-stride is `BUFFER`, and no later step needs a second way to describe it.
+All arrays of a call share one imaginary address space. Each has a *buffer* number, and the first
+element of buffer `i` is at address `i * BUFFER`. A list of arrays with the same layout is thus a
+single view whose leading stride is `BUFFER`, and later code needs no special case for lists.
 """
 
 from collections.abc import Sequence
@@ -15,13 +15,13 @@ Shape = tuple[int, ...]
 DType = np.dtype[Any]
 NDArray = np.ndarray[Any, Any]
 
-Room = tuple[int, int]  # The offset of the first element in an allocation, and its bytes.
+Room = tuple[int, int]  # The first element's offset in an allocation, and the allocation's size.
 
 BUFFER = 1 << 80
 
 
 def split_address(address: int) -> tuple[int, int]:
-    """The slot and the signed byte offset in an address or a stride."""
+    """Splits an address or a stride into a buffer number and a signed byte offset."""
     buffer = (address + BUFFER // 2) // BUFFER
     return buffer, address - buffer * BUFFER
 
@@ -35,7 +35,7 @@ def dense_strides(shape: Shape, itemsize: int) -> Shape:
 
 
 class View(NamedTuple):
-    """Strides are bytes; `origin` is the address of the element at index zero."""
+    """The layout of an array. Strides are in bytes, and `origin` is the address at index zero."""
 
     shape: Shape
     strides: Shape
@@ -48,11 +48,11 @@ class View(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        """The bytes of the elements, gaps aside."""
+        """The total size of the elements, not counting gaps between them."""
         return prod(self.shape) * self.dtype.itemsize
 
     def span(self) -> tuple[int, int]:
-        """The first byte and one past the last, counted from the origin."""
+        """Returns the offsets from the origin of the first byte and of the byte after the last."""
         if 0 in self.shape:
             return 0, 0
         low, high = 0, self.dtype.itemsize
@@ -64,12 +64,12 @@ class View(NamedTuple):
         return low, high
 
     def room(self) -> Room:
-        """The smallest allocation that holds this view."""
+        """Returns the smallest allocation that holds this view."""
         low, high = self.span()
         return -low, high - low
 
     def has_strides(self, strides: Shape) -> bool:
-        """Whether `strides` reach the same bytes. Those of unit and empty axes mean nothing."""
+        """Whether `strides` give the same layout, ignoring axes of extent 1 and empty views."""
         return 0 in self.shape or all(
             extent == 1 or own == other
             for extent, own, other in zip(self.shape, self.strides, strides, strict=True)
@@ -79,7 +79,7 @@ class View(NamedTuple):
         return View(self.shape, self.strides, self.dtype, self.origin + buffer * BUFFER)
 
     def listed(self, count: int) -> "View":
-        """`count` such arrays in consecutive slots, as one view with a new leading axis."""
+        """Returns a view of `count` such arrays in consecutive buffers, on a new leading axis."""
         return View((count, *self.shape), (BUFFER, *self.strides), self.dtype, self.origin)
 
     @property
@@ -91,7 +91,7 @@ class View(NamedTuple):
         return self.shape[0] if self.is_list else 1
 
     def member(self) -> "View":
-        """The layout of each array that this view stands for."""
+        """Returns the layout of each array in a list, or the view itself if it is not a list."""
         return View(self.shape[1:], self.strides[1:], self.dtype) if self.is_list else self
 
     def permute(self, axes: Sequence[int]) -> "View":
@@ -110,7 +110,7 @@ class View(NamedTuple):
         return self.permute(axes)
 
     def replace_axis(self, axis: int, extents: Shape, strides: Shape, shift: int = 0) -> "View":
-        """Puts any number of axes in the place of one, and moves the origin by `shift` bytes."""
+        """Replaces one axis with any number of axes, and moves the origin by `shift` bytes."""
         axis %= len(self.shape)
         return View(
             self.shape[:axis] + extents + self.shape[axis + 1 :],
@@ -131,7 +131,7 @@ class View(NamedTuple):
         return self.replace_axis(axis, extents, dense_strides(extents, self.strides[axis]))
 
     def refine(self, shape: Shape) -> "View":
-        """Reshapes a view that is not empty by splitting axes, and adding or dropping unit ones."""
+        """Reshapes a non-empty view, only by splitting axes and adding or dropping unit axes."""
         axes = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
         strides, left, stride = [], 1, 0
         for extent in shape:
@@ -149,5 +149,5 @@ class View(NamedTuple):
 
 
 def array_count(sources: Sequence[View]) -> int:
-    """The slots up to the end of the last source."""
+    """Returns the number of buffers up to and including those of the last source."""
     return split_address(sources[-1].origin)[0] + sources[-1].array_count

@@ -1,4 +1,4 @@
-"""A box of coordinates."""
+"""The public `Window`, a box of coordinates that selects a part of an output."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ def _is_side(side: object) -> bool:
 
 
 def _coordinates(ranges: tuple[range, ...]) -> Iterator[tuple[int, ...]]:
-    # itertools.product would first store every range whole.
+    # `itertools.product` would first copy every range into memory.
     if not ranges:
         yield ()
         return

@@ -1,4 +1,4 @@
-"""Compiles with NVRTC and launches on the caller's stream."""
+"""The `Executable` for CUDA, which compiles with NVRTC and launches on the caller's stream."""
 
 from array import array
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ def compile_source(text: str, architecture: str) -> bytes:
     return code
 
 
-@cache  # Never unloaded: a captured graph may launch a kernel long after its plan has gone.
+@cache  # Modules are never unloaded, because a captured graph may outlive the plan that made it.
 def _load(text: str, architecture: str) -> tuple[Any, Any]:
     module = cuda.core.ObjectCode.from_cubin(compile_source(text, architecture))
     kernel = module.get_kernel(KERNEL_NAME)
@@ -84,7 +84,10 @@ def _load(text: str, architecture: str) -> tuple[Any, Any]:
 
 
 def _launch(function: Any, groups: int, threads: int, stream: Any, words: "array[int]") -> None:
-    """The driver takes a list of pointers to arguments. Word 0 becomes that; the rest is ours."""
+    """Launches a function whose argument is `words[1:]`.
+
+    The driver wants a list of pointers to the arguments, so word 0 is overwritten to be that list.
+    """
     start = words.buffer_info()[0]
     words[0] = start + words.itemsize
     _checked(driver.cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, start, 0))
@@ -123,7 +126,8 @@ class CudaExecutable(Executable):
                 return self.run(*operands)
             finally:
                 driver.cuCtxPopCurrent()
-        # A library without streams (JAX) could free an input or read the result at any time.
+        # A library that exposes no stream, such as JAX, could free an input or read the result at
+        # any time. The call must then wait for the device to finish.
         handle = operands[1].library.stream(operands[1])
         must_wait = handle is None
         stream = _stream(operands[0].library.stream(operands[0]) or 0 if handle is None else handle)
@@ -146,7 +150,7 @@ class CudaExecutable(Executable):
         return None
 
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
-        """Values from the host travel as a kernel's argument, since a copy cannot be captured."""
+        """Uploads a host parameter in launch arguments, since a graph cannot capture a copy."""
         if parameter.device != "cpu":
             return parameter
         with BUILD_LOCK:

@@ -1,4 +1,9 @@
-"""A move as one launch sees it: few arrays, byte offsets in them, and elements that it can load."""
+"""Restates a move in the terms of one launch.
+
+A device cannot use the imaginary addresses of `_ir/view.py`, can take only so many arrays in a
+launch, and loads only aligned powers of two. So a move is split by arrays, each address becomes an
+array number and a byte offset, and each element is cut into units that can be loaded.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import gcd
@@ -10,27 +15,29 @@ from restride._ir.simplify import simplify
 from restride._ir.view import BUFFER, split_address
 
 VECTOR = 16
-# `DST` and `SRC` hold byte offsets. The array of side `s` is in column `ARRAY + s`. From `EXTRA` on
-# come the parameters' offsets, and last the coordinates of limits or the count of an unravel.
+# The operands of a `DeviceMove`. `DST` and `SRC` are byte offsets, and operand `ARRAY + side` is
+# the array number for that side. From `EXTRA` on come the parameters' offsets, and last the
+# coordinates that `Move.limits` bounds or the element count of an unravel.
 ARRAY, EXTRA = 2, 4
 
-# Of the addresses of the outputs, the inputs, and each parameter.
+# The alignment of the outputs' addresses, of the inputs', and of each parameter's.
 Alignments = tuple[int, ...]
 
 
 class DeviceMove(NamedTuple):
-    """`move` has the columns above, and elements whose size is a power of two."""
+    """A move that has the operands described above, and elements whose size is a power of two."""
 
     move: Move
-    buffers: tuple[int, ...]  # The call's slot for each array of the launch. Parameters come last.
+    # The call's buffer number for each array of the launch. Parameters come last.
+    buffers: tuple[int, ...]
     alignments: Alignments
-    digits: tuple[Digit, ...]  # If any, they turn the last column into a further source offset.
+    digits: tuple[Digit, ...]  # For an unravel, these turn the last operand into a source offset.
 
     def spans_arrays(self, side: int) -> bool:
         return any(loop.strides[ARRAY + side] for loop in self.move.loops)
 
     def alignment_in(self, operand: int) -> int:
-        """The alignment of every element in a column of offsets."""
+        """Returns the alignment that all elements of an operand share."""
         move = self.move
         strides = [loop.strides[operand] for loop in move.loops + move.reduce_loops]
         strides += [digit.stride for digit in self.digits if operand == SRC]
@@ -43,7 +50,7 @@ def alignment_of(*numbers: int) -> int:
 
 
 def split_by_arrays(move: Move, most: int) -> Iterator[Move]:
-    """Simplified parts of a move that each use at most so many arrays on each side."""
+    """Yields simplified parts of a move that each use at most `most` arrays on each side."""
     for side in (DST, SRC):
         low, high = (split_address(address)[0] for address in move.reach(side))
         if high - low >= most:
@@ -97,7 +104,10 @@ def _with_array_operands(move: Move) -> tuple[Move, tuple[int, ...]]:
 
 
 def _in_units(move: Move, unit: int) -> Iterator[Move]:
-    """Cuts the element into units, which a further loop walks."""
+    """Cuts each element into parts of `unit` bytes, with a new innermost loop over them.
+
+    A fill whose parts differ becomes one move for each part instead.
+    """
     count, fill = move.itemsize // unit, move.fill
     strides = (unit, 0 if move.is_fill else unit, *[0] * (len(move.origin) - ARRAY))
     if fill is not None and fill != fill[:unit] * (len(fill) // unit):

@@ -1,4 +1,4 @@
-"""What CUDA C++ and OpenCL C 1.2 spell differently, and what a device allows."""
+"""The differences between CUDA C++ and OpenCL C 1.2, and the limits of a device."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -7,21 +7,28 @@ KERNEL_NAME = "restride_move"
 
 
 class Dialect(NamedTuple):
-    """`signature` opens a kernel on so many arrays and threads, and defines `ARRAY(i)`."""
+    """The text that differs between languages.
+
+    `signature(arrays, threads)` returns the head of the GPU function, and defines `ARRAY(i)` as the
+    address of array `i`.
+    """
 
     name: str
     prelude: str
     signature: Callable[[int, int], str]
-    doubles: str  # What a kernel that computes with them needs first.
-    instructions: Mapping[str, str]  # Bodies of functions of `x`, by the names in `convert.py`.
+    doubles: str  # The text that must come before any float64 arithmetic.
+    # The bodies of functions of `x`, by their names in `Machine.instruction`.
+    instructions: Mapping[str, str]
 
 
 class Limits(NamedTuple):
+    """What a device allows in one launch. It is unrelated to the coordinates in `Move.limits`."""
+
     dialect: Dialect
     threads: int
     shared_bytes: int
-    arrays: int  # In one launch, on each side.
-    values: int  # Run-time numbers in one launch. Further ones are compiled in.
+    arrays: int  # The most arrays on each side of a move.
+    values: int  # The most numbers that can be passed at run time. Any more are compiled in.
     abilities: frozenset[str] = frozenset({"doubles", "exact division"})
 
 
@@ -34,7 +41,7 @@ def _cuda_signature(arrays: int, threads: int) -> str:
 
 
 def _opencl_signature(arrays: int, threads: int) -> str:
-    # OpenCL 1.2 cannot keep a buffer's address in memory, so each is an argument of its own.
+    # OpenCL 1.2 cannot store a buffer's address in memory, so each buffer is a separate argument.
     choices = "".join(f"(i) == {at} ? b{at} + a.at[{at}] : " for at in range(1, arrays))
     buffers = "".join(f", __global u8 *b{at}" for at in range(arrays))
     return (

@@ -1,6 +1,7 @@
-"""The kernel with no shared memory: a thread gathers a *chunk* of the output and stores it whole.
+"""The direct launch, in which each thread gathers *chunks* of the output and stores them whole.
 
-It is the fastest where both sides run the same way, and it can do any move.
+A chunk is up to 16 contiguous bytes. This launch uses no shared memory. It can do any move, and it
+is the fastest when the source and the destination have the same innermost loop.
 """
 
 from collections.abc import Sequence
@@ -17,16 +18,17 @@ from .dialect import Limits
 from .elements import converted, summed
 from .source import Launch, Odometer, Source, Words, joined, moved, separated
 
-# Loads in flight for each thread. A sum has enough of them in one chunk.
+# A thread loads this many chunks before it stores any, to keep several loads in flight. A sum has
+# enough loads in a single chunk.
 CHUNKS_PER_THREAD = 4
-# Elements with limits are loaded one by one. These counts were best for unfold_3x3 and fold_3x3.
+# Elements with coordinate limits are tested and loaded one by one, so their chunks are shorter.
 MAX_TESTED_ELEMENTS = 8
 MAX_SUMMED_ELEMENTS = 4
 _MAX_UNROLLED_TERMS = 32
 
 
 def contiguous_width(device_move: DeviceMove, side: int) -> int:
-    """The widest aligned access that the innermost loop allows on one side."""
+    """Returns the widest aligned access, in bytes, that the innermost loop allows on one side."""
     move = device_move.move
     size = move.itemsize if side == DST else move.src_itemsize
     if not move.loops or move.loops[-1].strides[side] != size:
@@ -62,7 +64,7 @@ def direct_launch(device_move: DeviceMove, limits: Limits) -> Launch:
     pending = []
     for turn in range(turns):
         number = source.let(kind, f"{first} + {turn * source.threads}")
-        # A thread past the end reads the last chunk, so that no load waits for a branch.
+        # A thread past the end reads the last chunk again, so that no load waits for a branch.
         inside = source.let(kind, f"{number} < {total} ? {number} : {total} - 1")
         operands = source.named(moved(origin, odometer.indices(inside), strides))
         pending.append((number, operands, reader.read(operands)))
@@ -77,7 +79,7 @@ def direct_launch(device_move: DeviceMove, limits: Limits) -> Launch:
 
 
 class _Reader:
-    """Reads the elements of one chunk, and later converts them."""
+    """Emits the loads of one chunk, and separately the conversion of its elements."""
 
     def __init__(self, source: Source, inner: Loop, count: int) -> None:
         self._source, self._count = source, count
@@ -133,7 +135,7 @@ class _Reader:
         return words
 
     def _sum(self, operands: list[str]) -> Words:
-        """A term that is out of range adds +0, which changes no sum that began at +0."""
+        """Emits the sums. An out-of-range term adds +0, which cannot change a sum begun at +0."""
         source, reduce_loops = self._source, self._move.reduce_loops
         totals = [
             [source.let("u32", "0") for _ in range(ceil_div(self._size, 4))]

@@ -1,4 +1,4 @@
-"""Converts one element, for both kernels."""
+"""Emits the conversion or the sum of one element, for both direct and tiled launches."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def _words(number: Number) -> Words:
 
 
 def converted(source: Source, words: Words, operands: Sequence[str]) -> Words:
-    """What is stored for an element that was loaded. `columns` say where its parameters are."""
+    """Emits the conversion of a loaded element. `operands` holds the offsets of its parameters."""
     device_move = source.device_move
     conversion = device_move.move.conversion
     if conversion is None:

@@ -1,4 +1,4 @@
-"""What the CUDA and the OpenCL program share."""
+"""The parts of launching that the CUDA and OpenCL executables share."""
 
 from array import array
 from collections.abc import Sequence
@@ -16,12 +16,16 @@ from .source import Launch
 
 Handle = TypeVar("Handle")
 
-# Some OpenCL devices count work items in 32 bits. A larger grid takes several launches.
+# Some OpenCL devices count work items in 32 bits, so a larger grid is launched in parts.
 MAX_GROUPS = 1 << 22
 
 
 class CompiledLaunch(NamedTuple, Generic[Handle]):
-    """`numbers` is the kernel's argument from the first group's number on."""
+    """A `Launch`, or a part of its grid, with its text compiled to a device's handle.
+
+    `numbers` is the function's argument without the arrays: the first group's number, then
+    `values`.
+    """
 
     code: Handle
     buffers: tuple[int, ...]
@@ -44,11 +48,11 @@ def compiled_launches(launch: Launch, code: Handle) -> list[CompiledLaunch[Handl
 
 
 def alignments_of(operands: Sequence[Arrays]) -> Alignments:
-    """Code depends on how the arrays are aligned, which a layout does not say."""
+    """Returns each operand's alignment. The code depends on it, and a layout does not record it."""
     return tuple([gcd(VECTOR, *given.addresses) for given in operands])
 
 
-ALIGNED = (VECTOR, VECTOR)  # A plan's arrays as their libraries allocate them.
+ALIGNED = (VECTOR, VECTOR)  # Libraries allocate arrays with at least this alignment.
 
 
 def explain(moves: Sequence[Move], limits: Limits, device: str, source: bool) -> str:

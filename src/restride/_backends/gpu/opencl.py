@@ -1,4 +1,4 @@
-"""Builds and launches on the first input's queue, within OpenCL 1.2 and the device's limits."""
+"""The `Executable` for OpenCL 1.2, which builds and launches on the first input's queue."""
 
 import threading
 import warnings
@@ -22,19 +22,20 @@ from .schedule import schedule
 
 _MAX_THREADS = 256
 _MAX_SHARED_BYTES = 47 << 10
-# A kernel finds an array by comparing its number with each buffer's, so there are few.
+# The code finds an array by comparing its number with each buffer's in turn, so keep them few.
 _MAX_ARRAYS = 16
 _MAX_KEPT_PARAMETER = 64 << 10
-_MAX_VARIANTS = 32  # Each keeps its context alive.
+_MAX_VARIANTS = 32  # Each cached variant keeps its context alive.
 
-# A kernel object holds its arguments from when they are set until it is enqueued.
+# An OpenCL kernel object stores its arguments, so setting them and enqueuing it must be atomic.
 _launching = threading.Lock()
 
 
 def limits_for(device: Any) -> Limits:
     most_threads = min(_MAX_THREADS, device.max_work_group_size, device.max_work_item_sizes[0])
     words = device.max_parameter_size // 8
-    arrays = max(1, min(_MAX_ARRAYS, words // 8))  # Each takes two words, on either side.
+    # An array takes two words, and there are two sides.
+    arrays = max(1, min(_MAX_ARRAYS, words // 8))
     abilities = {
         "doubles": "cl_khr_fp64" in device.extensions,
         "exact division": device.single_fp_config
@@ -63,7 +64,7 @@ def _build(context: Any, device: Any, text: str, options: str) -> Any:
 
 
 def _uploaded(parameter: Arrays, queue: Any) -> Arrays:
-    """A parameter from the host becomes a buffer, which copies it without waiting for the queue."""
+    """Copies a host parameter into a new buffer, which does not have to wait for the queue."""
     if parameter.device != "cpu":
         return parameter
     values = parameter.items[0].tobytes()
@@ -78,7 +79,7 @@ def _upload(context: Any, values: bytes) -> Any:
     )
 
 
-# On NVIDIA's driver a new buffer for each call made a preprocessing call three times slower.
+# Creating a buffer can take longer than the move itself, so small parameters are cached by value.
 _upload_once = lru_cache(maxsize=64)(_upload)
 
 
@@ -88,7 +89,7 @@ class OpenClExecutable(Executable):
         self._variants: dict[tuple[Any, Alignments], list[CompiledLaunch[Any]]] = {}
 
     def prepare(self) -> None:
-        """Nothing can be built before the arrays have named their context."""
+        """Does nothing, because code is built for a context, and only the arrays can supply one."""
 
     def _compile(
         self, context: Any, alignments: Alignments, limits: Limits
@@ -96,7 +97,7 @@ class OpenClExecutable(Executable):
         device, compiled = self._device, []
         for launch in schedule(self._moves, alignments, limits):
             code = _build(context, device, launch.text, _build_options(limits))
-            # A kernel with many registers may allow fewer threads than its device does.
+            # Code that uses many registers may allow fewer threads than the device does.
             allowed = code.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
             if allowed < limits.threads:
                 return self._compile(
@@ -124,7 +125,7 @@ class OpenClExecutable(Executable):
                     compiled = self._variants[key] = self._compile(*key, limits_for(self._device))
             events = [event for item in present for event in item.events]
             for code, buffers, groups, threads, numbers in compiled:
-                # An array that a window leaves out is not read, so any buffer can stand for it.
+                # An array outside the output's window is never read, so any buffer can replace it.
                 used = [
                     present[0] if arrays[buffer] is None else arrays[buffer] for buffer in buffers
                 ]
@@ -143,7 +144,8 @@ class OpenClExecutable(Executable):
             raise DeviceError(f"the OpenCL device has failed: {error}") from error
         queue.flush()  # Another queue may wait for the event only once it has been submitted.
         for result in operands[0].items:
-            # The event follows all that the array had; `add_event` would make the host wait.
+            # The new event follows all the array's earlier events, so it can replace them.
+            # `add_event` could make the host wait.
             result.events[:] = events
 
     def explain(self, assembly: bool) -> str:

@@ -1,4 +1,7 @@
-"""Conversions as C expressions. An integer of under 32 bits is a `u32` whose high bits are zero."""
+"""The `number.Machine` for GPUs, which emits conversions as C expressions.
+
+An integer of fewer than 32 bits is held in a `u32` whose high bits are zero.
+"""
 
 from restride._support.errors import ValidationError
 

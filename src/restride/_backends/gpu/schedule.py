@@ -1,4 +1,4 @@
-"""Chooses the kernels for a program's moves."""
+"""Chooses a direct or a tiled launch for each move, and the size of the tile."""
 
 from collections.abc import Sequence
 
@@ -12,16 +12,16 @@ from .source import Launch
 from .tile_layout import TileLayout
 from .tiled import tiled_launch
 
-# On an H100, tiles of 32 KiB were level with these, and longer destination runs lost on reverse_6d.
+# The sizes in this file were fitted on an H100. Larger tiles gain nothing there, and longer
+# destination runs slow down moves of high rank.
 TILE = BlockGoal(dst_run=128, src_run=256, least=8 << 10, most=16 << 10, granule=128)
-# Shifted rows overlap and have slow ends, which longer rows make up for. That took the sweep from
-# 0.87 of a copy to 0.88, and its worst case from 0.41 to 0.53. Tiles of 32 KiB were level.
+# Tiles with shifted rows overlap each other and have slow ends. Longer rows reduce both costs.
 LONG_TILES = [
     TILE._replace(dst_run=dst, src_run=src, least=16 << 10, most=24 << 10)
     for dst, src in [(512, 256), (1024, 128)]
 ]
-_FAIR_COST = 1.3  # At 1.5, a turned photograph fell from 0.95 to 0.70.
-# A shorter run in the source wastes the memory's bursts unless a tile collects its neighbours.
+_FAIR_COST = 1.3  # The long tiles are tried when the estimate of `_cost` is above this.
+# A shorter source run wastes part of each memory burst, unless a tile also reads its neighbours.
 MIN_DIRECT_RUN = 64
 MIN_DIRECT_WIDTH = 4
 
@@ -46,7 +46,10 @@ def _launch_for(device_move: DeviceMove, limits: Limits) -> Launch:
 
 
 def _cost(device_move: DeviceMove, layout: TileLayout) -> float:
-    """The time of a shifted tile, with a copy's as 1. The weights fit the sweep on an H100."""
+    """Estimates the time of a shifted tile, relative to a plain copy.
+
+    The three penalties are for the overlap, the ends of the output's rows, and short source runs.
+    """
     outer = layout.dst.run[0]
     extent, strides = device_move.move.loops[outer]
     overlap = layout.extents[outer] / layout.steps[outer] - 1
@@ -78,7 +81,7 @@ def _suits_direct(device_move: DeviceMove) -> bool:
 
 def _layout(device_move: DeviceMove, goal: BlockGoal, limits: Limits) -> TileLayout:
     move, loops = device_move.move, device_move.move.loops
-    # The goal counts the source's bytes, which are what shared memory holds.
+    # The goal counts bytes of the source, because shared memory holds unconverted elements.
     ratio = max(move.src_itemsize // move.itemsize, 1)
     goal = goal._replace(dst_run=goal.dst_run * ratio, most=goal.most * min(ratio, 2))
     most = min(goal.most, limits.shared_bytes)

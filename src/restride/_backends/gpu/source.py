@@ -1,7 +1,8 @@
-"""Writes one kernel's text, and collects the numbers that it takes at run time.
+"""Writes the source text of one launch, and collects the numbers that it takes at run time.
 
-Data is held as 32-bit *words*; an element of 1 or 2 bytes is the low part of one. No type but
-integers is needed to move anything, so halves and doubles need no OpenCL extension.
+Data is held in 32-bit *words*, and an element of 1 or 2 bytes is the low part of a word. Moving
+data thus needs only integer types, so float16 and float64 need no OpenCL extension. Throughout the
+emitters, `operands` is a list of C expressions: the current value of each operand of the move.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,12 +18,16 @@ Words = list[str]
 
 TYPES = {1: "u8", 2: "u16", 4: "u32", 8: "uint2", 16: "uint4"}
 _INT_LIMIT = 1 << 31
-# Extents and strides up to this are compiled in. Larger ones are not, so sizes share code.
+# Extents and strides up to this are compiled in. Larger ones are arguments, so sizes share code.
 _SMALL = 16
 
 
 class Launch(NamedTuple):
-    """Its argument is each array's place, the number of the first group, and `values`."""
+    """The text of one GPU function, and the grid and numbers to run it with.
+
+    The function's argument is a struct of the location of each array in `buffers`, the number of
+    the first group, and `values`.
+    """
 
     text: str
     values: tuple[int, ...]
@@ -45,7 +50,7 @@ class Source:
         extremes = [end for operand in range(len(move.origin)) for end in move.reach(operand)]
         extremes += move.limits
         span = sum(abs(digit.stride) * digit.extent for digit in device_move.digits)
-        # A sum of some of an offset's terms may be twice as far out as the offset itself.
+        # A partial sum within an offset may be twice as large as the offset itself.
         self.wide = 2 * (max(map(abs, extremes)) + span + VECTOR) >= _INT_LIMIT
 
     def finish(self, groups: int, summary: str) -> Launch:
@@ -112,20 +117,21 @@ class Source:
     # Numbers
 
     def value(self, number: int, kind: str = "offset") -> str:
-        """A number that is passed at run time."""
+        """Returns an expression for a number that is passed at run time, if there is room."""
         if len(self._values) >= self.limits.values:
             return f"({kind}){number}"
         self._values.append(number)
         return f"({kind})a.v[{len(self._values) - 1}]"
 
     def number(self, number: int, kind: str = "offset") -> str:
+        """Returns a literal for a small number, and a run-time value for a large one."""
         return str(number) if abs(number) <= _SMALL else self.value(number, kind)
 
     def counter_type(self, count: int) -> str:
         return "u32" if count < _INT_LIMIT else "u64"
 
     def origin(self) -> list[str]:
-        """Each column's first value. Which array a move starts with is compiled in."""
+        """Returns each operand's first value. The numbers of the first arrays are compiled in."""
         origin = self.device_move.move.origin
         fixed = (ARRAY + DST, ARRAY + SRC)
         return [str(at) if n in fixed else self.value(at) for n, at in enumerate(origin)]
@@ -166,7 +172,7 @@ class Source:
 
 
 class Odometer:
-    """Turns a number into an index on each of some extents, outermost first."""
+    """Emits the division of a number into an index on each of some extents, outermost first."""
 
     def __init__(self, source: Source, extents: Sequence[int], kind: str) -> None:
         self._source, self._kind = source, kind
@@ -174,12 +180,12 @@ class Odometer:
         self._rank = len(extents)
 
     def _divisor(self, extent: int) -> tuple[str, str]:
-        """The extent, and a template for the quotient."""
+        """Returns an expression for the extent, and a template that divides by it."""
         source = self._source
         name = source.number(extent, self._kind)
         if extent <= _SMALL or self._kind == "u64":
             return name, f"{{0}} / {name}"
-        # Granlund and Montgomery's multiplication, exact for numbers under 2^31.
+        # Divide by multiplying, after Granlund and Montgomery. It is exact for numbers under 2^31.
         shift = (extent - 1).bit_length()
         magic = source.value((((1 << shift) - extent) << 32) // extent + 1, "u32")
         return name, f"(MUL_HIGH({{0}}, {magic}) + {{0}}) >> {source.value(shift, 'u32')}"
@@ -200,7 +206,7 @@ def words_of(name: str, width: int) -> Words:
 def moved(
     start: Sequence[str], indices: Sequence[str], strides: Sequence[Sequence[str]]
 ) -> list[str]:
-    """Each column's value at some indices."""
+    """Returns an expression for each operand's value at some indices from `start`."""
     operands = list(start)
     for index, row in zip(indices, strides, strict=True):
         for operand, stride in enumerate(row):
@@ -210,7 +216,7 @@ def moved(
 
 
 def joined(elements: Sequence[Words], size: int) -> Words:
-    """The words of elements that lie side by side."""
+    """Packs consecutive elements of `size` bytes into words."""
     if size >= 4:
         return [word for element in elements for word in element]
     per_word = 4 // size
@@ -223,7 +229,7 @@ def joined(elements: Sequence[Words], size: int) -> Words:
 
 
 def separated(words: Words, size: int, count: int) -> list[Words]:
-    """The elements in some words."""
+    """Unpacks `count` elements of `size` bytes from words."""
     if size >= 4:
         return [words[at * size // 4 :][: size // 4] for at in range(count)]
     mask = (1 << 8 * size) - 1

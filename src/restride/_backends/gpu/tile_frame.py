@@ -1,4 +1,4 @@
-"""What the two halves of the tile kernel share: the group's tile, and arithmetic within it."""
+"""The code that a tiled launch's loads and stores share: finding the tile, and indexing in it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,10 +12,10 @@ from .tile_layout import TileLayout
 
 
 class TileFrame:
-    """Declares the shared memory, `tile`, and finds `corner`: each column at the tile's start.
+    """Declares the shared memory, `tile`, and finds `corner`, each operand's value at its start.
 
-    Groups follow the destination, so that the parts of a shared line meet in the cache. A ragged
-    edge is a whole tile, moved back to end there.
+    Groups are numbered in the destination's order, so that tiles which share a cache line write it
+    at about the same time. At a ragged edge, a whole tile is moved back to end at the edge.
     """
 
     def __init__(self, source: Source, layout: TileLayout) -> None:
@@ -31,7 +31,7 @@ class TileFrame:
         kind = source.counter_type(self.groups)
         group = source.let(kind, f"({kind})a.first + GROUP")
         positions = []
-        # By loop, the conditions for the tile to be the first and the last along it.
+        # For each loop number, the C conditions for this tile being the first and the last on it.
         self.ends: dict[int, tuple[str, str]] = {}
         for at, visit in zip(swept, Odometer(source, visits, kind).indices(group), strict=True):
             start = source.let("offset", f"(offset){visit} * {layout.steps[at]}")
@@ -43,7 +43,7 @@ class TileFrame:
         )
 
     def indices(self, number: str, axes: Sequence[int]) -> list[str]:
-        """A number's index on each of some axes of the tile."""
+        """Returns expressions that split a number into an index on each of some tile axes."""
         indices, weight = [], prod(self.layout.extents[at] for at in axes)
         for at in axes:
             extent = self.layout.extents[at]
@@ -55,7 +55,11 @@ class TileFrame:
         return moved(start, self.indices(number, axes), [self.strides[at] for at in axes])
 
     def shared_offset(self, start: str, number: str, axes: Sequence[int]) -> str:
-        """One quotient an axis, and no remainders: each adds what its axis jumps by."""
+        """Returns the shared-memory offset of item `number`, counting along `axes` from `start`.
+
+        It needs one quotient per axis and no remainders, because each axis adds only the difference
+        between its stride and the distance that the axis inside it has covered.
+        """
         layout, weight, travelled = self.layout, 1, 0
         count = prod(layout.extents[at] for at in axes)
         for at in reversed(axes):
@@ -74,19 +78,19 @@ class TileFrame:
 
     @contextmanager
     def each(self, count: int, unroll: int, first: str = "0") -> Iterator[tuple[str, str]]:
-        """Shares `count` items among the threads. Gives the turn and the item's number."""
+        """Emits a loop that shares `count` items among threads. Yields the turn and the item."""
         source = self.source
         with source.loop(ceil_div(count, source.threads), unroll) as turn:
             yield turn, source.let("u32", f"{first} + {turn} * {source.threads} + thread")
 
     def within(self, item: str, count: int, granule: int = 0) -> AbstractContextManager[None]:
-        """Skips the items past `count`, if the last `granule` of them has any."""
+        """Emits a guard against items past `count`, unless `count` is a multiple of `granule`."""
         ragged = count % (granule or self.source.threads)
         return self.source.block(f"if ({item} < {count})" if ragged else "")
 
 
 def _quotient(number: str, divisor: int, limit: int) -> str:
-    """For numbers under `limit`. The compiler knows no limit, and so divides in more steps."""
+    """Divides a number under `limit` by a constant, more cheaply than a compiler can without it."""
     shift = (limit * divisor).bit_length()
     factor = ceil_div(1 << shift, divisor)
     if divisor.bit_count() == 1 or factor * limit >= 1 << 32:

@@ -1,7 +1,12 @@
-"""Where a tile's elements are: in memory on each side, and in shared memory between them.
+"""Lays out a GPU tile in the source, in the destination, and in shared memory between them.
 
-On each side the tile's innermost axes that are contiguous make a *run*, and the other axes count
-its *rows*. A run is cut into *chunks*, one access each. Shared memory holds the source's rows.
+A group loads a tile along the source into shared memory, and then stores it along the destination,
+so both sides are accessed contiguously. On each side, the tile's innermost contiguous axes make a
+*run*, and its other axes count *rows*. A run is cut into *chunks* of one load or store each. Shared
+memory holds the source's rows, one after another.
+
+Rows that are not aligned to a vector are *shifted*: they are still read and written in aligned
+vectors, which begin wherever the alignment falls within the row.
 """
 
 from collections.abc import Sequence
@@ -16,14 +21,13 @@ from restride._support.integers import ceil_div, round_up
 
 from .device_move import ARRAY, VECTOR, DeviceMove, alignment_of
 
-# Rows that are not aligned to a vector are *shifted*: read and written in aligned vectors that
-# start wherever the alignment falls. That took odd_f32 from 0.74 of a copy to 0.92.
+# Shorter misaligned runs are not shifted, and use narrower loads and stores instead.
 _MIN_SHIFTED_RUN = 64
-SECTOR = 32  # The least that a GPU's memory writes without reading first.
+SECTOR = 32  # The smallest unit that a GPU's memory can write without reading it first.
 
 
 class Side(NamedTuple):
-    """Positions of loops, outermost first."""
+    """The tile's shape on one side. `rows` and `run` are loop numbers, outermost first."""
 
     rows: list[int]
     run: list[int]
@@ -66,7 +70,7 @@ class TileLayout:
         move = device_move.move
         loops: Sequence[Loop] = move.loops
         self.dst_size, self.src_size = move.itemsize, move.src_itemsize
-        # Tiles start `steps` apart, which is less than their extent where they overlap.
+        # Tiles start `steps` indices apart. Where they overlap, that is less than their extent.
         self.extents, self.steps = extents, steps = list(steps), list(steps)
         by_dst = list(reversed(range(len(loops))))
         self.dst = _side(device_move, extents, steps, DST, by_dst, move.origin[DST])
@@ -78,7 +82,7 @@ class TileLayout:
             run_bytes = extents[outer] * loops[outer].strides[DST]
             self.dst = self.dst._replace(run_bytes=run_bytes)
 
-        # An axis that is broadcast is loaded once. One that is reversed is loaded from its end.
+        # A broadcast axis is loaded only once, and a reversed axis is loaded from its far end.
         by_src = [at for at in source_order(loops) if _moves_source(loops[at])]
         reversed_run = [
             at
@@ -100,7 +104,8 @@ class TileLayout:
         self.start = -self.src_shift
 
         # Neighbouring threads gather neighbouring chunks. If those lie an even number of vectors
-        # apart, they meet in few banks; one unused vector between them makes the number odd.
+        # apart in shared memory, the threads compete for a few banks. An unused vector (the skew)
+        # after every `period` bytes makes the number odd.
         run = self._offsets(self.dst.run)
         per_chunk = self.dst.width // self.dst_size
         apart = abs(int(run[per_chunk])) if per_chunk < len(run) else 0
@@ -115,11 +120,11 @@ class TileLayout:
         return offsets
 
     def skewed(self, offsets: Any) -> Any:
-        """Where offsets, a number or an array of them, are once the unused vectors are in."""
+        """Adjusts an offset, or an array of offsets, for the unused vectors in shared memory."""
         return offsets + offsets // self.period * self.skew if self.period else offsets
 
     def chunk_pattern(self) -> list[int] | None:
-        """Each element's distance from its chunk's first, if that is the same in all chunks."""
+        """Returns each element's offset from the first of its chunk, or None if chunks differ."""
         if self.dst.shifted:
             return None
         places = self.skewed(self.start + self._offsets(self.dst.rows + self.dst.run))

@@ -1,4 +1,7 @@
-"""Loads a tile into shared memory, all of a thread's loads before its first store."""
+"""Emits the loads of a tile into shared memory.
+
+A thread issues a batch of loads before it stores any of them, so that their latencies overlap.
+"""
 
 from restride._ir.move import SRC
 from restride._support.integers import ceil_div
@@ -28,7 +31,8 @@ def load_tile(frame: TileFrame) -> None:
     if not layout.src.shifted:
         _load(frame, layout.src.width, MAX_LOADS)
         return
-    # Aligned vectors reach past a row. A tile at either end of the view is loaded without them.
+    # Aligned vectors reach past the ends of a row. To stay inside the view, a tile at either end of
+    # it is loaded one element at a time.
     move, corner = source.device_move.move, frame.corner[SRC]
     loops = [loop._replace(extent=n) for loop, n in zip(move.loops, layout.extents, strict=True)]
     margins = zip(move.reach(SRC), move._replace(loops=tuple(loops)).reach(SRC), strict=True)

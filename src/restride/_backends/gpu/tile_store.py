@@ -1,7 +1,8 @@
-"""Gathers chunks of the destination from shared memory, element by element, and stores them whole.
+"""Emits the stores of a tile: it gathers each chunk from shared memory and stores it whole.
 
-A shifted row is written in whole aligned sectors, since the memory reads a sector before it writes
-a part of one. Tiles overlap by a sector, so only the ends of the view's own rows are left over.
+A shifted row is written in whole aligned sectors, because the memory must read a sector before it
+can write a part of it. Neighbouring tiles overlap by a sector, so partial sectors remain only at
+the ends of the view's own rows.
 """
 
 from collections.abc import Sequence
@@ -17,17 +18,17 @@ from .tile_frame import TileFrame
 from .tile_layout import SECTOR
 
 STORE_UNROLL = 8
-# Elements that are each located by division. More took longer to compile and gained nothing.
+# The most elements to unroll when each is located by a division. More only slow the compiler.
 UNROLLED_ELEMENTS = 16
-# So many bytes of one row are written by neighbouring threads: all banks, and one whole line.
+# Neighbouring threads write this many bytes of one row, which is all banks and one cache line.
 SEGMENT_BYTES = 128
 
 
 class _Row(NamedTuple):
     operands: list[str]
     address: str
-    start: str  # In shared memory.
-    head: str  # The elements before the first whole sector, if the row is shifted.
+    start: str  # The row's offset in shared memory.
+    head: str  # The number of elements before the first whole sector, if the row is shifted.
 
 
 class TileStore:
@@ -63,7 +64,7 @@ class TileStore:
         return _Row(operands, address, start, source.let("u32", head))
 
     def _place(self, item: str) -> tuple[str, str]:
-        """The row of a chunk, and its first element if the row had no head."""
+        """Returns a chunk's row, and its first element's index, counted after the row's head."""
         source, side, lanes = self._source, self._layout.dst, self._lanes
         row = source.let("u32", f"{item} / {lanes} % {side.row_count}")
         chunk = f"{item} / {lanes * side.row_count} * {lanes} + {item} % {lanes}"
@@ -72,14 +73,15 @@ class TileStore:
             and self._size == self._layout.src_size < 4
             and side.row_count % self._per_chunk == 0
         ):
-            # A warp's rows start at different heights, so they must not share a bank.
+            # The rows in a warp have different heads, so give them different words of shared
+            # memory, or they would compete for a bank.
             per_word = 4 // self._size
             spread = f"{row} % 4 * {per_word} + {row} / 4 % {per_word}"
             row = source.let("u32", f"{row} / {self._per_chunk} * {self._per_chunk} + {spread}")
         return row, source.let("u32", f"({chunk}) * {self._per_chunk}")
 
     def _spots(self, row: _Row, first: str, count: int) -> list[str]:
-        """Where some consecutive elements of a row are in shared memory."""
+        """Returns the shared-memory addresses of `count` consecutive elements of a row."""
         frame, run = self._frame, self._layout.dst.run
 
         def spot(element: int) -> str:
@@ -104,7 +106,7 @@ class TileStore:
         self._source.store(f"{row.address} + ({first}) * {size}", words, size * len(spots))
 
     def _body(self, row: _Row) -> str:
-        """The elements of a shifted row that this tile writes as whole sectors."""
+        """Returns how many elements of a shifted row this tile writes as whole sectors."""
         whole = f"({self._length} - {row.head}) / {self._per_sector}"
         return f"({whole} < {self._sectors} ? {whole} : {self._sectors}) * {self._per_sector}"
 
@@ -120,7 +122,7 @@ class TileStore:
                 self._write(row, first, self._spots(row, first, self._per_chunk))
 
     def _is_shifted_matrix(self) -> bool:
-        """Whether each thread's rows have one head, and its chunks lie at fixed distances."""
+        """Whether all of a thread's rows have the same head, and its chunks are evenly spaced."""
         src, dst = self._layout.src, self._layout.dst
         rows_per_turn, spare = divmod(self._source.threads, self._lanes)
         return (
@@ -133,7 +135,7 @@ class TileStore:
         )
 
     def _store_shifted_matrix(self) -> None:
-        """Finds a thread's elements once, not for each chunk: 1-byte ones are bound by that."""
+        """Locates a thread's elements once for all chunks, as indexing limits 1-byte elements."""
         source, layout = self._source, self._layout
         (across,), (along,) = layout.dst.rows, layout.dst.run
         rows_per_turn, per_segment = source.threads // self._lanes, self._lanes * self._per_chunk
@@ -154,7 +156,7 @@ class TileStore:
             self._write(row, f"{first} + {segment} * {per_segment}", further)
 
     def _store_ends(self) -> None:
-        """Writes what lies before and after a row's whole sectors, in aligned vectors' parts."""
+        """Writes the elements before and after a row's whole sectors, as parts of vectors."""
         frame, source, side = self._frame, self._source, self._layout.dst
         is_first, is_last = frame.ends.get(side.run[0], ("1", "1"))
         count, before = self._per_chunk, SECTOR // VECTOR
@@ -174,7 +176,7 @@ class TileStore:
                 self._write_part(row, first)
 
     def _write_part(self, row: _Row, first: str) -> None:
-        """Writes the elements of a chunk that lie inside the row, in the widest pieces."""
+        """Writes those elements of a chunk that lie inside the row, with the widest stores."""
         source, size, length = self._source, self._size, self._length
         elements = []
         for at in range(self._per_chunk):

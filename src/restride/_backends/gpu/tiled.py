@@ -1,4 +1,4 @@
-"""The kernel that turns a tile in shared memory. `tile_layout.py` has the vocabulary."""
+"""The tiled launch, which transposes in shared memory. `tile_layout.py` explains the method."""
 
 from .device_move import DeviceMove
 from .dialect import Limits

@@ -1,1 +1,1 @@
-"""The microkernels, which are the only code that is compiled for a kind of move."""
+"""The microkernels: small compiled loops that take their extents and large strides as data."""

@@ -1,4 +1,4 @@
-"""The kernel that converts or sums: a run of elements at each turn, a vector at a time."""
+"""The convert microkernel, which converts or sums a run of elements, one vector at a time."""
 
 from collections.abc import Callable
 from enum import Enum
@@ -24,13 +24,17 @@ class Access(Enum):
 
 
 class ConvertKernel(NamedTuple):
-    """Its constants: the run's length, each operand's stride, the terms' count and offsets."""
+    """Converts one run on each turn of its loops.
+
+    Its run-time constants are the length of the run, each operand's stride along it, the number of
+    terms in the sum, and the source offset of each term.
+    """
 
     conversion: Conversion
-    lanes: int  # At most the run's length. To stream, they must fill a line.
+    lanes: int  # Elements per vector, at most the run's length. To stream, they must fill a line.
     accesses: tuple[Access, ...]
     has_sum: bool
-    unrolled_terms: int  # All of them, or none if they are too many.
+    unrolled_terms: int  # The number of terms in the sum, or 0 if there are too many to unroll.
     stream: bool
     prefetch: bool
     unresolved: tuple[bool, ...]
@@ -60,15 +64,16 @@ class ConvertKernel(NamedTuple):
     def _stream(
         self, b: Builder, dst: Value, length: Value, compute: Callable[[Value], Value]
     ) -> None:
-        """Streams the run's whole lines. The parts at its ends go through a small buffer."""
+        """Streams the run's whole lines, and copies its ragged ends by way of the stack."""
         size, spare = self.conversion.dst.itemsize, b.buffer(LINE // WORD_BYTES)
-        # No element of an output that is not aligned to its size starts a line.
+        # If the output is not aligned to its element size, no element starts a line, and the whole
+        # run counts as the head.
         is_aligned = (dst & (size - 1)).equals(0)
         head = b.select(is_aligned, (-dst & (LINE - 1)) // size, length)
         stop = length - ((length - head) & (self.lanes - 1))
         with b.loop(stop, head, self.lanes) as index:
             b.stream(compute(index).viewed(vector(LINE, "i8")), dst + index * size)
-        with b.loop(2) as end:  # One copy of the conversion serves both ends.
+        with b.loop(2) as end:  # A loop over the two ends emits the conversion only once.
             low, high = (
                 b.select(end.equals(0), b.word(0), stop),
                 b.select(end.equals(0), head, length),
@@ -81,6 +86,8 @@ class ConvertKernel(NamedTuple):
 
 
 class _Operands:
+    """Emits the loads and stores of a convert microkernel, as each operand's `Access` needs."""
+
     def __init__(self, microkernel: ConvertKernel, frame: LoopFrame, cpu: Processor) -> None:
         self._microkernel, self._frame, self._b = microkernel, frame, frame.b
         self._machine = VectorMachine(frame.b, microkernel.lanes, cpu)
@@ -116,7 +123,10 @@ class _Operands:
             address += self._strides[DST]
 
     def reader(self, addresses: list[Value], coming: Value) -> Callable[[Value], Value]:
-        """Gives the function from an index in the run to the vector to store there."""
+        """Returns a function that emits the output vector for an index in the run.
+
+        `coming` is the source address of the run to prefetch.
+        """
         microkernel, b = self._microkernel, self._b
         inputs = range(SRC, len(addresses))
         fixed = {

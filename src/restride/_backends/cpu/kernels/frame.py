@@ -1,8 +1,11 @@
-"""The loops around every kernel's body, as data (`pack`) and as the code that reads it (`Nest`).
+"""The loops around every microkernel's body.
 
-A kernel has two loops, whatever the rank. The inner one is a sweep. The outer one walks a table
-of *rows*, the offsets of all other loops worked out beforehand. A table also tells a kernel what
-it will touch a few rows on, in this block or the next, so that it can prefetch it.
+A microkernel has exactly two loops, whatever the rank of the move. The inner one is a `TiledLoop`,
+and each of its iterations is a *turn*. The outer one walks the *rows* of a table, which lists each
+operand's offset for every combination of the remaining loops. The table also tells a microkernel
+what it will touch a few rows later, in this block or the next, so that it can prefetch that.
+
+`pack` writes a pass's loops as 64-bit words, and `LoopFrame` emits the code that reads them.
 """
 
 from collections.abc import Iterator
@@ -21,33 +24,36 @@ from .passes import Pass, TiledLoop
 
 
 class _Header(NamedTuple):
-    """Numbers in `pack`, and values in `Nest`. The inner strides, constants and table follow."""
+    """The first words of a packed pass. They are integers in `pack` and IR values in `LoopFrame`.
+
+    After them come the inner loop's strides, the microkernel's constants, and the table.
+    """
 
     rows: Any
-    rows_ahead: Any  # The prefetched row is this many rows on.
-    table: Any  # The word where it starts.
-    turns: Any  # This and the next two are the inner sweep.
+    rows_ahead: Any  # How many rows ahead to prefetch.
+    table: Any  # The index of the table's first word.
+    turns: Any  # `turns`, `step` and `last` describe the inner loop.
     step: Any
     last: Any
-    prefetch_mask: Any  # A turn with none of these bits enters a new line of the source.
-    skip: Any  # The prefetched place is this far on in the sweep, or else in the prefetched row.
+    prefetch_mask: Any  # Turns whose number has none of these bits set reach a new source line.
+    skip: Any  # How far along the inner loop to prefetch. Past its end, that is in the coming row.
 
 
 class ArrayWords(IntEnum):
-    """Words around the address of a call's first array, which kernels get as `arrays`."""
+    """Word indices relative to `arrays`, a microkernel's pointer to the call's array addresses."""
 
     BUFFER_SHIFT, CONSTANTS, FIRST = range(-2, 1)
 
 
 def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
-    """The loops with an inner sweep of one turn, so that all are in the table, if they fit."""
+    """Adds an inner loop of one turn, so that the table lists all the loops, if they fit in it."""
     if prod([loop.extent for loop in loops]) > tuning.MAX_LISTED_ROWS:
         return loops
     return [*loops, Loop(1, (0,) * operand_count)]
 
 
 def pack(pass_: Pass) -> list[int]:
-    """The words that `Nest` reads."""
+    """Returns the words that describe a pass's loops and constants to `LoopFrame`."""
     count = len(pass_.cursors)
     *outer, (inner, loop) = list(zip(pass_.tiled_loops(), pass_.loops, strict=True)) or [
         (TiledLoop(1, 1), Loop(1, (0,) * count))
@@ -82,20 +88,25 @@ def pack(pass_: Pass) -> list[int]:
 
 
 def resolve(b: Builder, arrays: Value, shift: Value, address: Value) -> Value:
-    """The real address of one that is given as a slot and an offset."""
+    """Emits the real address for one that holds a buffer number above bit `shift` and an offset."""
     buffer = buffer_of(b, shift, address)
     return b.field(arrays, buffer) + (address - (buffer << shift))
 
 
 def buffer_of(b: Builder, shift: Value, address: Value) -> Value:
+    """Emits the buffer number of an address. It rounds to nearest, since offsets are signed."""
     return (address + (b.word(1) << (shift - 1))).apply("ashr", shift)
 
 
 class LoopFrame:
-    """A kernel's frame. `places`, or `rows` and `turns`, enclose its body."""
+    """Emits a microkernel's two loops. The body goes inside `places`, or `rows` and `turns`.
 
-    starts: list[Value]  # Within `rows`, each operand's address at the start of the row,
-    ahead: list[Value]  # and its distance from there to the prefetched row.
+    A microkernel takes four pointers: to the words from `pack`, to its operands' addresses in this
+    block, to those in the next block, and to the addresses of the call's arrays.
+    """
+
+    starts: list[Value]  # Inside `rows`: each operand's address at the start of the row.
+    ahead: list[Value]  # Inside `rows`: each operand's distance to the row to prefetch.
     _turn: Value
     _position: Value
 
@@ -112,13 +123,14 @@ class LoopFrame:
         return self.b.field(self._words, index + (len(_Header._fields) + len(self._operands)))
 
     def real(self, operand: int, address: Value) -> Value:
-        """Looks an address up if the operand's loops run over several arrays."""
+        """Returns the real address, looking up its buffer if the operand spans several arrays."""
         if self._unresolved[operand]:
             return resolve(self.b, self._arrays, self._shift, address)
         return address
 
     @contextmanager
     def rows(self) -> Iterator[None]:
+        """Emits the outer loop, and sets `starts` and `ahead` for its body."""
         b, rows = self.b, self._header.rows
         table = self._words + self._header.table * WORD_BYTES
         tables = [table + rows * (operand * WORD_BYTES) for operand in self._operands]
@@ -138,7 +150,7 @@ class LoopFrame:
 
     @contextmanager
     def turns(self) -> Iterator[list[Value]]:
-        """Gives each operand's distance from its start at each visit of the inner sweep."""
+        """Emits the inner loop, and yields each operand's distance from the start of the row."""
         b, position = self.b, self.b.variable(0)
         with b.loop(self._header.turns) as self._turn:
             self._position = here = position.get()
@@ -146,11 +158,11 @@ class LoopFrame:
             yield self._distances(here)
 
     def enters_line(self) -> Value:
-        """Whether this turn is one of those that lie a cache line of the source apart."""
+        """Whether this turn should prefetch, which is true about once per line of the source."""
         return self._turn.apply("and", self._header.prefetch_mask).equals(0)
 
     def prefetch_distance(self) -> Value:
-        """From this turn to the one that it prefetches, in the source."""
+        """Emits the distance in the source from this turn to the one that it prefetches."""
         skip, extent = self._header.skip, self._header.last + self._header.step
         stride = self._strides[SRC]
         within = self._position + skip < extent
@@ -164,6 +176,6 @@ class LoopFrame:
 
     @contextmanager
     def places(self) -> Iterator[list[Value]]:
-        """Both loops at once. Gives each operand's address."""
+        """Emits both loops, and yields each operand's address."""
         with self.rows(), self.turns() as distances:
             yield [start + d for start, d in zip(self.starts, distances, strict=True)]

@@ -1,21 +1,24 @@
-"""Finds the 16-byte windows on a tile's source from which one vector can be gathered."""
+"""Plans a gather: the few 16-byte loads from a tile's source that hold one vector of its output."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from restride._backends.cpu.sizes import LANE
 
-Byte = tuple[tuple[int, ...], int]  # A row of the source, and an offset in it.
+Byte = tuple[tuple[int, ...], int]  # A row of the tile's source, and a byte offset in that row.
 
 
 class GatherPlan(NamedTuple):
-    loads: list[list[Byte]]  # For each register to load, where each of its lanes starts.
-    picks: list[tuple[int, int]]  # For each byte of the vector, a register and a byte in it.
+    loads: list[list[Byte]]  # For each register to load, the place where each of its lanes starts.
+    picks: list[tuple[int, int]]  # For each byte of the output, its register and its byte there.
 
 
 def plan_gather(wanted: Sequence[Byte], row_start: int, row_end: int) -> GatherPlan:
+    """Chooses loads that cover the `wanted` bytes and stay between `row_start` and `row_end`."""
     lanes = [wanted[start : start + LANE] for start in range(0, len(wanted), LANE)]
-    # The same window in all lanes is one load, and so are windows that follow each other.
+    # There are three ways to fill a register: every lane gets the same 16 bytes, the lanes get
+    # consecutive bytes, or each lane is loaded separately. The first two take a single instruction,
+    # so they win when they need no more registers than the third.
     shared = [_cover(wanted, row_end)] * len(lanes)
     first = _cover(
         [(row, at - n * LANE) for n, lane in enumerate(lanes) for row, at in lane],
@@ -42,7 +45,7 @@ def plan_gather(wanted: Sequence[Byte], row_start: int, row_end: int) -> GatherP
 
 
 def _cover(wanted: Sequence[Byte], row_end: int) -> list[Byte]:
-    """The fewest windows that hold these bytes and end inside the row."""
+    """Returns the starts of the fewest 16-byte loads that cover these bytes and end in the row."""
     loads: list[Byte] = []
     for row, at in sorted(wanted):
         if not loads or loads[-1][0] != row or at >= loads[-1][1] + LANE:

@@ -1,4 +1,7 @@
-"""The kernel that streams tiles of whole lines from registers. `lines.py` says when it can."""
+"""The line microkernel, which streams tiles of whole cache lines straight from registers.
+
+`schedule/lines.py` decides which moves can use it.
+"""
 
 from typing import NamedTuple
 
@@ -12,7 +15,11 @@ from .tile import Tile
 
 
 class LineKernel(NamedTuple):
-    """Its constants are the stride between lines, and the offset of each row of the source."""
+    """Transposes and streams one tile on each turn of its loops.
+
+    Its run-time constants are the stride between the tile's lines in the output, and then the
+    offset of each of its rows in the source.
+    """
 
     tile: Tile
     unresolved: tuple[bool, ...]

@@ -1,8 +1,11 @@
-"""What a schedule is made of.
+"""The parts that a CPU schedule is made of.
 
-A *task* visits equal *blocks* of one part of the output. For each block it runs its *steps* in
-order. A step is one call of a compiled *kernel*, which repeats a small body (a tile, or a row of
-bytes) over the block. Only the kernel is compiled; all extents and strides are data.
+A `BlockedNest` is a loop nest that cuts one part of the output into equal *blocks*, which threads
+claim. For each block it runs its passes in order. A `Pass` is one call of a `Microkernel`, which
+repeats a small body, such as a tile or a run of bytes, over the block. A `Cursor` tells the pass
+where one of its operands is in each block.
+
+Only microkernels are compiled. Everything else here is data that they read at run time.
 """
 
 from math import prod
@@ -13,24 +16,26 @@ from restride._ir.move import Loop
 from restride._ir.view import BUFFER
 from restride._support.integers import ceil_div
 
-# Two more arrays, in slots below those of the call.
+# The addresses of two extra buffers, numbered below the call's own arrays. One holds the values of
+# fills, and the other is the running thread's scratch buffer.
 CONSTANTS = -BUFFER
 SCRATCH = -2 * BUFFER
 
 
 class Route(NamedTuple):
-    """How a step's bytes travel."""
+    """How a pass should access memory."""
 
     vector_bytes: int
-    prefetch: bool  # The source comes from memory.
-    stream: bool  # The output goes to memory, past the cache.
+    prefetch: bool  # The source is not expected to be in the cache.
+    stream: bool  # Stores bypass the cache.
 
 
 class TiledLoop(NamedTuple):
-    """Covers `extent` turns of a loop, `step` at a time.
+    """A loop over `extent` indices that handles `step` of them on each visit.
 
-    The last visit is moved back to end at the edge. It writes some elements a second time, with
-    the same values, so every visit is whole and nothing outside the box is touched.
+    If `step` does not divide `extent`, the last visit is moved back to end at the edge. It then
+    writes some elements a second time, with the same values. So every visit is whole, and none
+    touches memory outside the move.
     """
 
     extent: int
@@ -46,18 +51,22 @@ class TiledLoop(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """Where a step's operand is in the first block, and its stride on each sweep of the task."""
+    """An operand's address in the first block, and its stride along each loop of the nest."""
 
     origin: int
     strides: tuple[int, ...]
 
 
 class Microkernel(Protocol):
-    """A hashable description of the code, and nothing else."""
+    """A hashable description of one compiled function. It holds only what is compiled in."""
 
     @property
     def unresolved(self) -> tuple[bool, ...]:
-        """For each operand, whether the kernel wants it as it is and not as a real address."""
+        """For each operand, whether the microkernel looks up its real addresses itself.
+
+        It must do so when its loops cross from one array to another. Otherwise the driver looks the
+        address up, once for each block.
+        """
         ...
 
     def emit(self, cpu: Processor) -> str: ...
@@ -66,7 +75,12 @@ class Microkernel(Protocol):
 
 
 class Pass(NamedTuple):
-    """`loops` has the body's repeats, outermost first, and `steps` the turns that it covers."""
+    """One call of a microkernel on a block.
+
+    `loops` repeat the body, outermost first, and `tile_extents` says how many indices of each loop
+    one body covers. `constants` are further numbers, whose meaning each microkernel defines.
+    `body_bytes` is the data that one body handles, and sets the prefetch distance.
+    """
 
     microkernel: Microkernel
     cursors: tuple[Cursor, ...]
@@ -74,7 +88,7 @@ class Pass(NamedTuple):
     tile_extents: tuple[int, ...]
     constants: tuple[int, ...]
     body_bytes: int
-    once: bool = False  # It gives the same in every block, so it runs in the first of a series.
+    once: bool = False  # The pass is loop-invariant, so it runs once per claimed chunk of blocks.
 
     def tiled_loops(self) -> list[TiledLoop]:
         return [
@@ -84,6 +98,8 @@ class Pass(NamedTuple):
 
 
 class BlockedNest(NamedTuple):
+    """The loops from block to block, outermost first, and the passes that write each block."""
+
     tiled_loops: tuple[TiledLoop, ...]
     passes: tuple[Pass, ...]
 

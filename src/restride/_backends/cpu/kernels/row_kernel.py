@@ -1,4 +1,4 @@
-"""The kernel for wide elements: a contiguous run of bytes at each turn."""
+"""The row microkernel, which copies runs of bytes that are contiguous on both sides."""
 
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from .frame import LoopFrame
 
 
 class RowKernel(NamedTuple):
-    """Its constant is the run's length, which is at least `width`."""
+    """Copies one run on each turn. Its run-time constant is the length, at least `width` bytes."""
 
     width: int
-    aligned: bool  # Stores start at a line, after a first one that does not.
+    aligned: bool  # After one unaligned store, the others start at cache lines.
     stream: bool  # Whole lines bypass the cache.
     prefetch: bool
     unresolved: tuple[bool, ...]
@@ -43,8 +43,8 @@ class RowKernel(NamedTuple):
                 b.prefetch(coming[SRC] + (length - 1))
             head = -dst & (LINE - 1)
             if self.stream:
-                # A line that is shared with a neighbour must be read, and a store that waits
-                # for it holds up those behind it.
+                # A line that is shared with a neighbouring run must be read before it is written,
+                # and a store that waits for that holds up the stores behind it.
                 tail = (dst + length) & (LINE - 1)
                 with b.when((head | tail).differs(0)):
                     b.prefetch(coming[DST], write=True)
@@ -64,7 +64,7 @@ class RowKernel(NamedTuple):
 
 
 def copy_short(b: Builder, dst: Value, src: Value, length: Value) -> None:
-    """Copies fewer than 64 bytes, as two moves that overlap."""
+    """Emits a copy of fewer than 64 bytes, as two loads and stores that may overlap."""
     done = b.label()
     b.jump_if(length.equals(0), done)
     for width in (32, 16, 8, 4, 2, 1):
@@ -77,6 +77,7 @@ def copy_short(b: Builder, dst: Value, src: Value, length: Value) -> None:
 
 
 def copy_bytes(b: Builder, dst: Value, src: Value, length: Value) -> None:
+    """Emits a copy of any number of bytes."""
     kind, last = vector(LINE, "i8"), length - LINE
     with b.when(last < 0):
         copy_short(b, dst, src, length)

@@ -1,19 +1,23 @@
-"""Emits the loads, shuffles and stores of one tile. `tile.py` has the vocabulary.
+"""Emits the loads, shuffles and stores that move one tile. `tile.py` defines lanes and bits.
 
-An element is a set of bits, written as a mask. Some bits say where in a lane it sits, and the
-rest which register. Moving a tile turns the source's lane bits into the destination's:
+An element of the tile is named by the bits that are set in its indices, written as a mask. Some of
+the bits give its position in a lane, and the others say which register holds it. After a load, the
+position is made of the source's lane bits; before a store, it must be made of the destination's.
+Three stages exchange them:
 
-1. Load each lane, and shuffle it so that the bits that must leave are the highest.
-2. For each bit that must enter, zip pairs of registers. A zip inserts one register bit into the
-   lane and pushes the lane's highest bit out. This is `punpck` on x86 and `zip` on Arm.
-3. Squeeze out unused slots and store.
+1. Load each lane, and shuffle it so that the bits that must leave the position are the highest.
+2. For each bit that must enter the position, zip pairs of registers. A zip inserts one register bit
+   into the position and pushes its highest bit out. It is `punpck` on x86 and `zip` on Arm.
+3. Squeeze out the unused positions, and store.
 
-A side with too few bits to fill a lane borrows the other's, and loads or stores in *pieces*.
-A *row* is a part of the tile whose offsets are all compiled in. A load may cover more than its
-piece, and a store may too if a later store overwrites the excess, but neither leaves its row.
+A side that has too few bits to fill a lane borrows some from the other side. It then loads or
+stores each lane in several *pieces*. A *row* is a part of the tile within which all offsets are
+compiled in. A load may cover more than its piece, and so may a store if a later store overwrites
+the excess, but neither goes outside its row.
 
-Pieces with unused slots take many stores. Where a vector of the output comes from few places, as
-with three channels, it is instead gathered whole from *windows*: lanes loaded at any offset.
+Pieces with unused positions take many stores. So when each vector of the output comes from only a
+few places in the source, as with three channels, it is *gathered* instead: a few 16-byte loads at
+any offset are shuffled into one whole vector. `gather.py` chooses those loads.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,7 +33,8 @@ from restride._support.integers import ceil_power_of_two, floor_power_of_two
 from .gather import plan_gather
 from .tile import Bit, Tile
 
-Row = tuple[int, ...]  # The index on each axis whose stride comes at run time, and else 0.
+# A row of a tile, as an index on each axis. It is 0 on axes whose stride is compiled in.
+Row = tuple[int, ...]
 Locate = Callable[[Row], Value]
 Store = Callable[[Value, Value], None]
 
@@ -37,19 +42,22 @@ _LANE_TYPE = vector(LANE, "i8")
 
 
 class _Access(NamedTuple):
+    """One load or store of `width` bytes, at `offset` in a row."""
+
     row: Row
     offset: int
     width: int
-    place: int  # The byte of a register, or of a series of lanes, where it goes or comes from.
+    place: int  # Where the bytes start in a register, or in a series of lanes.
 
 
 def row_span(tile: Tile, side: int) -> tuple[int, int]:
+    """Returns the offsets of a row's first byte and of the byte after its last."""
     travels = [(axis.extent - 1) * (axis.strides[side] or 0) for axis in tile.axes]
     return sum(min(t, 0) for t in travels), sum(max(t, 0) for t in travels) + tile.itemsize
 
 
 def _subsets(bits: Sequence[int]) -> list[int]:
-    """Every mask of these bits, counting with the first as the lowest."""
+    """Returns every combination of these bits, in counting order with the first bit lowest."""
     masks = [0]
     for bit in bits:
         masks += [mask | bit for mask in masks]
@@ -81,7 +89,7 @@ class TileEmitter:
         return list(dict.fromkeys(row for row, _ in self._places[side].values()))
 
     def _locate_elements(self, bits: list[Bit], side: int) -> dict[int, tuple[Row, int]]:
-        """The row and offset of every element. Padding has none."""
+        """Maps each element's mask to its row and offset on one side. Padding is left out."""
         axes = self._tile.axes
         found = {0: ((0,) * len(axes), (0,) * len(axes), 0)}
         for number, (at, weight) in enumerate(bits):
@@ -99,7 +107,7 @@ class TileEmitter:
             self._emit_zipped(locate_dst, locate_src)
 
     def _emit_gathered(self, locate_dst: Locate, locate_src: Locate) -> bool:
-        """Builds each vector of the output from a few windows on the source, if that is better."""
+        """Emits the tile as gathers if that is better than zips, and returns whether it did."""
         size, width = self._tile.itemsize, LANE * len(self._lanes)
         start, end = row_span(self._tile, SRC)
         length = row_span(self._tile, DST)[1]
@@ -142,7 +150,7 @@ class TileEmitter:
         self._store(registers, locate_dst)
 
     def _load(self, first: int, layout: list[int], locate: Locate) -> Value:
-        """The register that starts with element `first`, its slots in the order of `layout`."""
+        """Loads the register that starts with element `first`. `layout` has its position bits."""
         plans = [self._plan_loads(first | lane) for lane in self._lanes]
         lane_count = plans[0][0][-1].place // LANE + 1
         raw = [
@@ -160,7 +168,7 @@ class TileEmitter:
         return self._gather(raw, picks)
 
     def _plan_loads(self, first: int) -> tuple[list[_Access], dict[int, list[int]]]:
-        """The loads for one lane, and the place of each byte of each element in what they give."""
+        """Returns one lane's loads, and where each element's bytes land in the loaded data."""
         places, size = self._places[SRC], self._tile.itemsize
         row_start, row_end = row_span(self._tile, SRC)
         loads: list[_Access] = []
@@ -211,7 +219,7 @@ class TileEmitter:
         return b.concatenate(values)
 
     def _gather(self, sources: list[Value], picks: Sequence[tuple[int, int] | None]) -> Value:
-        """A register whose byte `i` is byte `picks[i][1]` of source `picks[i][0]`."""
+        """Emits a register whose byte `i` is byte `picks[i][1]` of source `picks[i][0]`."""
         width = len(picks)
         value = sources[0]
         held = [pick[1] if pick and pick[0] == 0 else None for pick in picks]
@@ -227,7 +235,7 @@ class TileEmitter:
         return self._b.shuffle(value, None, held)
 
     def _look_up(self, sources: list[Value], picks: Sequence[tuple[int, int] | None]) -> Value:
-        """`_gather` as one NEON `tbl`. From shuffles, LLVM moves 4-byte elements one by one."""
+        """Emits `_gather` as one NEON `tbl`. Given shuffles, LLVM moves 4-byte elements singly."""
         if len(sources) == 1:
             return self._gather(sources, picks)
         places = ", ".join(f"i8 {pick[0] * LANE + pick[1] if pick else 0}" for pick in picks)
@@ -238,6 +246,7 @@ class TileEmitter:
     def _zip(
         self, registers: dict[int, Value], bit: int, level: int, leaving: int
     ) -> dict[int, Value]:
+        """Zips the registers that differ in `bit`. It enters at `level`, and `leaving` goes out."""
         b, width, run = self._b, LANE * len(self._lanes), self._position_bytes << level
         low_halves = [
             lane + start + byte + second
@@ -249,7 +258,8 @@ class TileEmitter:
         zipped = {}
         for first, value in registers.items():
             if not first & bit:
-                # A missing partner is padding. Undefined lanes would let LLVM pick a worse shuffle.
+                # If the partner is padding, zip the register with itself. An undefined partner
+                # would let LLVM choose a slower shuffle.
                 partner = registers.get(first | bit, value)
                 zipped[first] = b.shuffle(value, partner, low_halves)
                 if first | leaving in self._places[DST]:
@@ -273,7 +283,7 @@ class TileEmitter:
             self._write(part, locate(row) + offset)
 
     def _plan_stores(self, first: int) -> tuple[list[_Access], list[tuple[int, int] | None]]:
-        """The stores of one register, and the shuffle that puts each piece's bytes together."""
+        """Returns one register's stores, and the shuffle that makes each piece contiguous."""
         places, size = self._places[DST], self._tile.itemsize
         row_end = row_span(self._tile, DST)[1]
         own = _subsets(self._own[DST])
@@ -305,7 +315,7 @@ class TileEmitter:
 
 
 def _merge_lanes(stores: list[_Access]) -> list[_Access]:
-    """Makes one store of neighbouring lanes that are neighbours in memory too."""
+    """Merges the stores of lanes that are adjacent both in the register and in memory."""
     merged: list[_Access] = []
     for store in stores:
         while merged and store.width >= LANE and store.place // store.width % 2:

@@ -1,6 +1,7 @@
-"""The kernel that spreads dense elements over a wider pitch, as RGB into RGBA.
+"""The spread microkernel, which copies dense elements to a wider pitch, as from RGB to RGBA.
 
-It rewrites the bytes between them with what they were, so it is only for the scratch buffer.
+It reads the bytes between the elements and writes them back unchanged. That is safe only in memory
+that no other thread writes, so its destination must be the scratch buffer.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
 
-ELEMENTS = 64  # At each turn. They fill whole vectors of any width.
+ELEMENTS = 64  # Elements per turn. This many fill whole vectors of any width.
 
 
 class SpreadKernel(NamedTuple):

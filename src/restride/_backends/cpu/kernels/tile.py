@@ -1,10 +1,13 @@
-"""Chooses the tile that a kernel moves through vector registers at each turn.
+"""Chooses the tile: the box of elements that a microkernel moves through registers on each turn.
 
-Shuffles are cheap only within a 16-byte *lane*. An element takes a power-of-two *slot* in a lane,
-so the slot's number is a few bits. Each *bit* is one binary digit of one loop's index. The tile
-takes bits from the source's innermost loops until a lane is full, and likewise from the
-destination's. So short axes share a lane, and one like 3 is padded to 4 with unused slots.
-A wider register holds several lanes that do the same, told apart by the *wide* bits.
+Shuffles are cheap only within a 16-byte *lane* of a register. Each element takes one *position* in
+a lane, and positions have a power-of-two size, so a position's number is a few bits. Each such
+*bit* is one binary digit of one loop's index.
+
+The tile takes bits from the source's innermost loops until a lane is full, and does the same for
+the destination. Several short axes can therefore share a lane, and an axis of extent 3 is padded to
+4 with unused positions. A wider register holds several lanes that are all shuffled alike, and the
+*wide* bits say which lane an element is in. `shuffle.py` emits the code for a tile.
 """
 
 from collections.abc import Sequence
@@ -19,12 +22,14 @@ from restride._support.integers import ceil_div, ceil_power_of_two
 
 
 class Bit(NamedTuple):
+    """The binary digit with this `weight` in the index of one axis."""
+
     axis: int
     weight: int
 
 
 class Axis(NamedTuple):
-    """`strides` has, per side, a stride that is compiled in, or None for one given at run time."""
+    """One axis of a tile. Each side's stride is compiled in, or is None if it comes at run time."""
 
     extent: int
     strides: tuple[int | None, int | None]
@@ -33,7 +38,7 @@ class Axis(NamedTuple):
 class Tile(NamedTuple):
     itemsize: int
     axes: tuple[Axis, ...]
-    lane_bits: tuple[tuple[Bit, ...], tuple[Bit, ...]]  # Per side, lowest first.
+    lane_bits: tuple[tuple[Bit, ...], tuple[Bit, ...]]  # For each side, the lowest bit first.
     wide_bits: tuple[Bit, ...]
 
     @property
@@ -46,7 +51,7 @@ class Tile(NamedTuple):
 
 
 class _Chain(NamedTuple):
-    """The innermost loops of one side: their strides by position, and the lane's bits."""
+    """One side's innermost loops: their strides by loop number, and the bits that fill a lane."""
 
     strides: dict[int, int]
     bits: list[Bit]
@@ -55,10 +60,11 @@ class _Chain(NamedTuple):
 def choose_tile(
     loops: Sequence[Loop], by_src: list[int], itemsize: int, vector_bytes: int, whole_lines: bool
 ) -> tuple[Tile, list[int]]:
-    """A tile for simplified loops, and the position of the loop behind each of its axes.
+    """Returns a tile for simplified loops, and the number of the loop behind each of its axes.
 
     `whole_lines` asks for longer runs in the destination, at the price of more source rows.
     """
+    # Drop the details that cannot affect the choice, so that more moves hit the cache.
     far = LANE + 1
     essentials = [
         (min(extent, tuning.LONG_LOOP), (min(dst, far), src if abs(src) < far else far))
@@ -88,7 +94,8 @@ def _choose(
 
     wide: list[Bit] = []
     unfinished = [at for at in by_dst if extents[at] < loops[at].extent][:1]
-    # Reading 8 or 16 rows at once, and not twice as many, gained 10% on 1- and 2-byte matrices.
+    # Small elements already read 8 or 16 source rows at once, and twice as many are slower. So they
+    # widen the tile along the source.
     widening = by_src if itemsize <= 2 and not whole_lines else unfinished + by_src
     while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, widening)):
         wide.append(bit)
@@ -109,7 +116,10 @@ def _choose(
 
 
 def line_tile(itemsize: int, src_stride: int, vector_bytes: int) -> Tile:
-    """A line of the destination by a lane of the source, or by `MIN_LINES` if that is more."""
+    """Returns a tile of whole output lines, one for each element in a lane of the source.
+
+    It has at least `tuning.MIN_TILE_LINES` lines.
+    """
     per_lane = LANE // itemsize
     across = Axis(max(per_lane, tuning.MIN_TILE_LINES), (None, src_stride))
     along = Axis(LINE // itemsize, (itemsize, None))
@@ -120,7 +130,7 @@ def line_tile(itemsize: int, src_stride: int, vector_bytes: int) -> Tile:
 
 
 def _chain(loops: Sequence[Loop], order: list[int], side: int, itemsize: int) -> _Chain:
-    """Takes loops while they fit a lane. A load may span gaps; a store may not."""
+    """Takes loops in `order` while they fit in a lane. A load may span gaps; a store may not."""
     chain = _Chain({}, [])
     free_positions, span = LANE // ceil_power_of_two(itemsize), itemsize
     for at in order:
@@ -141,7 +151,7 @@ def _chain(loops: Sequence[Loop], order: list[int], side: int, itemsize: int) ->
 
 
 def _grow(loops: Sequence[Loop], extents: list[int], order: list[int]) -> Bit | None:
-    """Doubles the tile along the first loop with room, and gives the new bit."""
+    """Doubles the tile along the first loop that has room, and returns the new bit, if any."""
     for at in order:
         whole, step = loops[at].extent, extents[at]
         covered, then_covered = ceil_div(whole, step), 2 * ceil_div(whole, 2 * step)

@@ -1,4 +1,4 @@
-"""The kernel for elements of up to 16 bytes: one tile at each turn."""
+"""The tile microkernel, which rearranges elements of up to 16 bytes with vector shuffles."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from .tile import Tile
 
 
 class TileKernel(NamedTuple):
-    """Its constants are the two strides of each axis of the tile."""
+    """Moves one tile on each turn. Its run-time constants are both strides of each tile axis."""
 
     tile: Tile
     prefetch: bool
@@ -35,7 +35,8 @@ class TileKernel(NamedTuple):
         }
 
         def locator(side: int, start: Value) -> Locate:
-            # Each row is one jump from another, so few offsets are live and none is spilled.
+            # Each row's address is one addition away from another row's. That keeps few offsets
+            # live, so none is spilled to the stack.
             known = {(0,) * len(self.tile.axes): start}
 
             def address(row: Row) -> Value:
@@ -49,9 +50,10 @@ class TileKernel(NamedTuple):
             return lambda row: frame.real(side, address(row))
 
         def row_locator(side: int, start: Value) -> Callable[[Value], Locate]:
-            """Finds the tile's rows at any distance from `start` along the inner sweep."""
+            """Returns a function that locates the rows at a distance along the inner loop."""
             if self.unresolved[side] and not self.turns_span_arrays:
-                locate = locator(side, start)  # Looks the arrays up once, outside the sweep.
+                # This looks the arrays up once, outside the inner loop.
+                locate = locator(side, start)
                 found = {row: locate(row) for row in body.rows(side)}
                 return lambda distance: lambda row: found[row] + distance
             return lambda distance: locator(side, start + distance)

@@ -1,4 +1,9 @@
-"""The kernel for a reshape between views that share no factors: it has two odometers."""
+"""The unravel microkernel, for a reshape between views whose extents share no factors.
+
+No single loop nest describes both sides of such a move. The loops follow the destination and count
+elements, and the microkernel splits each count into the source's digits, as `np.unravel_index`
+does.
+"""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -15,13 +20,13 @@ class _Constant(IntEnum):
 
 
 class UnravelKernel(NamedTuple):
-    """Its operands are the destination, the count of elements, and the source's origin.
+    """Copies `LENGTH` consecutive elements on each turn.
 
-    Each turn copies `LENGTH` consecutive elements. `DIGITS` is at least two (extent, stride)
-    pairs, innermost first.
+    Its operands are the destination, the count of elements, and the source's origin. From `DIGITS`
+    on, its run-time constants are at least two (extent, stride) pairs, innermost first.
     """
 
-    contiguous: bool  # On both sides, along the innermost digit.
+    contiguous: bool  # Both sides are contiguous along the innermost digit.
     known_itemsize: int | None
     unresolved: tuple[bool, ...] = (False, True, False)
 

@@ -1,4 +1,4 @@
-"""Conversions as LLVM vector arithmetic."""
+"""The `number.Machine` for the CPU, which emits conversions as LLVM vector arithmetic."""
 
 import struct
 

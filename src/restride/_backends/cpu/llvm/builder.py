@@ -1,7 +1,7 @@
-"""Writes LLVM IR so that an emitter reads like the kernel that it writes.
+"""Writes LLVM IR through Python operators and `with` blocks, so emitters read like their output.
 
-It writes text and not `llvmlite.ir` objects: the text is the disk cache's key, so it is built in
-every process, and must cost much less than compiling. Addresses are plain `i64` values.
+It writes text rather than `llvmlite.ir` objects. The text is the disk cache's key, so every process
+must build it, and that has to cost much less than compiling. Addresses are plain `i64` values.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,13 @@ def vector(count: int, element: str) -> str:
 
 
 def lanes_of(kind: str) -> tuple[int, str]:
-    """The lane count and the element of a vector type."""
+    """Returns the element count and the element type of a vector type."""
     count, element = kind[1:-1].split(" x ")
     return int(count), element
 
 
 class Value:
-    """An SSA value. Operators act on signed integers, or on floats, lane by lane."""
+    """An SSA value. Operators work element by element; `//`, `%` and `>>` are unsigned."""
 
     __slots__ = ("builder", "name", "type")
 
@@ -100,6 +100,7 @@ class Value:
         return self.cast("bitcast", kind)
 
 
+# An integer stands for a constant of whichever type is needed.
 ValueLike = Value | int
 
 
@@ -119,7 +120,7 @@ class Variable:
 
 
 class Builder:
-    """One function that takes `i64` arguments and returns an `i64`."""
+    """Builds one function that takes `i64` arguments and returns an `i64`."""
 
     def __init__(self, argument_count: int) -> None:
         self.arguments = [Value(self, WORD, f"%a{index}") for index in range(argument_count)]
@@ -185,7 +186,7 @@ class Builder:
         return Variable(self, self.word(initial))
 
     def buffer(self, words: int) -> Value:
-        """The address of memory on the stack."""
+        """Reserves this many words on the stack, and returns their address."""
         return self.reserve(f"[{words} x i64]").cast("ptrtoint", WORD)
 
     def pointer(self, address: Value) -> Value:
@@ -198,7 +199,10 @@ class Builder:
         self.line(f"store {value}, {self.pointer(address)}, align 1")
 
     def stream(self, value: Value, address: Value) -> None:
-        """Stores a vector, aligned to its size, past the cache. Write all of a line, or none."""
+        """Stores a vector past the cache. It must be aligned to its size.
+
+        Stream either all of a cache line or none of it, because partial lines are slow.
+        """
         count, element = lanes_of(value.type)
         size = count * int(element[1:]) // 8
         words = value.viewed(vector(size // WORD_BYTES, WORD))
@@ -209,7 +213,7 @@ class Builder:
         self.intrinsic("void", "llvm.prefetch.p0", self.pointer(address), *options)
 
     def field(self, record: Value, index: ValueLike) -> Value:
-        """Word number `index` at `record`."""
+        """Loads word number `index` of the record at address `record`."""
         return self.load(WORD, record + index * WORD_BYTES)
 
     def set_field(self, record: Value, index: ValueLike, value: ValueLike) -> None:
@@ -221,7 +225,7 @@ class Builder:
         return self.emit(WORD, f"load atomic i64, {self.pointer(address)} seq_cst, align 8")
 
     def atomic(self, operation: str, address: Value, amount: ValueLike) -> Value:
-        """Applies `add` or `xchg`, and gives the old value."""
+        """Applies `add` or `xchg` atomically, and returns the old value."""
         place = self.pointer(address)
         return self.emit(WORD, f"atomicrmw {operation} {place}, {self.word(amount)} seq_cst")
 
@@ -233,7 +237,7 @@ class Builder:
     # Vectors
 
     def shuffle(self, first: Value, second: Value | None, picks: Sequence[int | None]) -> Value:
-        """Lane `i` is lane `picks[i]` of `first` followed by `second`; None means any value."""
+        """Element `i` is element `picks[i]` of `first` followed by `second`. None means any."""
         mask = ", ".join("i32 undef" if pick is None else f"i32 {pick}" for pick in picks)
         other = second or self.undefined(first.type)
         return self.emit(
@@ -252,7 +256,7 @@ class Builder:
         return self.shuffle(single, None, [0] * count)
 
     def concatenate(self, parts: Sequence[Value]) -> Value:
-        """Joins a power-of-two number of like vectors."""
+        """Joins vectors of one type. Their number must be a power of two."""
         if len(parts) == 1:
             return parts[0]
         half = len(parts) // 2
@@ -301,7 +305,7 @@ class Builder:
 
     @contextmanager
     def repeat(self) -> Iterator[str]:
-        """Loops until the body jumps to the label that this gives."""
+        """Loops until the body jumps to the label that this yields."""
         top, end = self.label(), self.label()
         self.place(top)
         yield end

@@ -17,21 +17,21 @@ from .processor import Processor, host
 
 Spec = TypeVar("Spec")
 
-# A loaded function keeps about 13 KiB. An engine cannot unload one, so when this many are
-# loaded we start a new engine; the old one goes when the last plan that uses it does.
+# A loaded function takes about 13 KiB, and an engine cannot unload one. So a new engine is started
+# after this many, and the old one is freed with the last plan that uses it.
 _FUNCTIONS_PER_ENGINE = 1024
 _SYMBOL_PREFIX = "restride_"
 
 
 class Function(NamedTuple):
-    """Machine code at `address`, valid for as long as this value is held."""
+    """Machine code at `address`, which stays valid for as long as this object is held."""
 
     address: int
     engine: Any
 
 
 class Callee:
-    """A function that Python can call, with `call`. It releases the GIL unless told otherwise."""
+    """Lets Python call a function, through `call`. It releases the GIL unless `keep_gil` is set."""
 
     def __init__(self, function: Function, argument_count: int, keep_gil: bool = False) -> None:
         prototype = ctypes.PYFUNCTYPE if keep_gil else ctypes.CFUNCTYPE
@@ -45,7 +45,7 @@ class _Engine:
         self._by_symbol: dict[str, Function] = {}
         context = llvm.create_context()
         empty = llvm.parse_assembly("", context)
-        # The engine takes ownership of its machine, so it gets one of its own.
+        # The engine takes ownership of its LLVM machine, so it cannot share the cached one.
         self._native = llvm.create_mcjit_compiler(empty, _new_machine(host()))
 
     def load(self, ir: str) -> Function:
@@ -67,7 +67,7 @@ _engine: _Engine | None = None
 
 
 def function_for(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function:
-    """The function whose IR is `emit(spec, processor)` for this machine. `spec` is hashable."""
+    """Returns the function whose IR is `emit(spec, host())`, cached by `emit` and `spec`."""
     global _engine
     with BUILD_LOCK:
         function = _engine.by_spec.get((emit, spec)) if _engine else None
@@ -95,7 +95,8 @@ def _optimized(ir: str, cpu: Processor, context: Any) -> Any:
     module.triple = cpu.triple
     module.data_layout = str(_machine(cpu).target_data)
     module.verify()
-    # The emitters write what they mean. The full pipeline would merge shuffles into worse ones.
+    # The emitters already choose their instructions, so only clean-up is needed. LLVM's full
+    # pipeline would merge their shuffles into slower ones.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
@@ -120,7 +121,10 @@ _machine = cache(_new_machine)
 
 
 def _require_no_helpers(code: bytes) -> None:
-    """LLVM calls a C library for what a processor lacks, and a missing one crashes the process."""
+    """Refuses code that calls a helper library, since a missing helper would crash the process.
+
+    LLVM emits such calls for operations that the processor has no instruction for.
+    """
     # The object must outlive the iteration over its sections.
     with llvm.ObjectFileRef.from_data(code) as unit:
         tables = [part.data() for part in unit.sections() if part.name() == b".strtab"]

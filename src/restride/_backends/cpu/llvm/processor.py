@@ -1,4 +1,4 @@
-"""What the code generator knows of a processor: one row of data per instruction set."""
+"""Describes a processor to the code generator, with one row of data per instruction set."""
 
 import os
 from functools import cache
@@ -12,10 +12,10 @@ from restride._support.errors import DeviceError
 class InstructionSet(NamedTuple):
     name: str
     architecture: str
-    features: tuple[str, ...]  # All that the generated code may rely on.
+    features: tuple[str, ...]  # The generated code may rely on these features and no others.
     vector_bytes: int
     registers: int
-    rounds: bool = True  # Whether it can round a float to a whole float.
+    rounds: bool = True  # Whether one instruction rounds a float to a whole number.
     converts_halves: bool = True
 
 
@@ -50,7 +50,7 @@ class Processor(NamedTuple):
 
     @staticmethod
     def generic(isa: InstructionSet, triple: str = "") -> "Processor":
-        """The least processor that has `isa`."""
+        """Returns the most basic processor that has `isa`."""
         model = "x86-64" if isa.architecture == "x86_64" else "generic"
         features = ",".join(f"+{feature}" for feature in isa.features)
         return Processor(isa, triple or f"{isa.architecture}-unknown-linux-gnu", model, features)
@@ -58,7 +58,7 @@ class Processor(NamedTuple):
 
 @cache
 def host() -> Processor:
-    """This machine, or the lower instruction set that `RESTRIDE_ISA` names."""
+    """Returns this machine's processor, or a generic one if `RESTRIDE_ISA` names a lower set."""
     triple = llvm.get_process_triple()
     architecture = triple.split("-")[0].replace("arm64", "aarch64")
     try:

@@ -1,8 +1,13 @@
-"""A schedule as words in memory (`pack`), and the one native function that runs any of them.
+"""Packs a schedule into 64-bit words, and emits the *driver*, which runs any packed schedule.
 
-Each thread claims chunks of block numbers. For a block it finds the task, turns the number into a
-position on each sweep, and calls each step's kernel with its operands' addresses in this block
-and the next. Records follow each other, and each gives its own length in words.
+Blocks are numbered through all the nests, and each thread claims chunks of those numbers. For each
+block, the driver finds its nest and turns its number into a position on each of the nest's loops.
+It then calls each pass's microkernel with the operands' addresses in this block and in the next
+one, which the microkernel may prefetch.
+
+The words are a series of records, whose fields the enums below name. A nest's record contains its
+loops and then its passes. A pass's record contains its cursors and then the words of `frame.pack`.
+Both begin with their own length, so the driver can skip to the next.
 """
 
 from array import array
@@ -22,15 +27,16 @@ from restride._support.errors import mismatch
 
 from . import pool
 
-_MAX_LOOPS = 64  # Each has two blocks or more, and a size has 63 bits.
+_MAX_LOOPS = 64  # Each loop at least doubles the number of blocks, which fits in 63 bits.
 _MAX_CURSORS = 8
 
 
 class _Job(IntEnum):
-    """One run. The arrays' addresses follow, and `nest.ArrayWords` counts back from them.
+    """The words of one run. From `ARRAYS` on, they are the addresses of the call's arrays.
 
-    The blocks are cut into `SHARES`, each with a counter before the job's first word. A thread
-    starts with its own share, and then helps with the others.
+    Microkernels read the two words before those through `frame.ArrayWords`. The blocks are divided
+    into `SHARES` ranges, whose counters lie just before the first word. A thread starts with its
+    own share, and then helps with the others.
     """
 
     SHARES, CHUNK, BLOCKS, NESTS, BUFFER_SHIFT, CONSTANTS, ARRAYS = range(7)
@@ -53,7 +59,7 @@ class _Cursor(IntEnum):
 
 
 class PackedSchedule(NamedTuple):
-    """A packed schedule, and all that its words point to."""
+    """A schedule in the form that the driver reads. It keeps alive all that its words point to."""
 
     nests: Sequence[BlockedNest]
     blocks: int
@@ -63,7 +69,10 @@ class PackedSchedule(NamedTuple):
 
 
 class Job:
-    """Runs code on a number of threads. Each `run` has its own copy of the words."""
+    """The words of one run: a packed schedule, and how threads share its blocks.
+
+    `run` copies the words before it adds the addresses, so several threads can use one job at once.
+    """
 
     def __init__(
         self, packed: PackedSchedule, shift: int, threads: int, shares: int, chunk: int
@@ -82,7 +91,7 @@ class Job:
 
 
 def buffer_shift(array_count: int) -> int:
-    """A native address has 64 bits: the slot gets those that it needs, the offset the rest."""
+    """Returns how many bits of a packed address hold the offset. The buffer number is above."""
     return 61 - array_count.bit_length()
 
 
@@ -107,17 +116,19 @@ def pack(
 
 
 def repack(words: "array[int]", nest: BlockedNest, shift: int) -> "array[int]":
-    """The words of a lone stretchable task, after `stretch.py` has changed it."""
+    """Returns `words` updated for a nest that `stretch.py` has given a new length and strides."""
     (tiled,), (pass_,) = nest
     words = words[:]
     words[_Nest.BLOCKS] = words[_Nest.LOOPS + _TiledLoop.VISITS] = tiled.visits
     words[_Nest.LOOPS + _TiledLoop.LAST] = tiled.last
-    table = len(words) - len(pass_.cursors)  # It has one row, and the constants come before it.
+    # The offset table ends the record and has one row. The constants come just before it.
+    table = len(words) - len(pass_.cursors)
     words[table - len(pass_.constants) : table] = _narrowed(pass_.constants, shift)
     return words
 
 
 def _narrowed(words: Sequence[int], shift: int) -> "array[int]":
+    """Converts to 64-bit words, moving any buffer number down from `BUFFER` to bit `shift`."""
     limit = 1 << 63
     return array("q", [word if -limit < word < limit else _narrow(word, shift) for word in words])
 
@@ -158,7 +169,7 @@ def _emit(_: None, cpu: Processor) -> str:
                 number = block - nest_start.get()
                 is_first = number.equals(0) | block.equals(first)
                 _emit_block(b, job, scratch, nest.get(), number, is_first)
-    if cpu.is_x86:  # Streaming stores are not ordered with the others.
+    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
         b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()
 
@@ -166,7 +177,7 @@ def _emit(_: None, cpu: Processor) -> str:
 def _emit_block(
     b: Builder, job: Value, scratch: Value, nest: Value, block: Value, is_first: Value
 ) -> None:
-    """`positions` and `addresses` each have two halves: for this block and for the next."""
+    """Emits one block's passes. `positions` and `addresses` hold this block's, then the next's."""
     positions, addresses = b.buffer(2 * _MAX_LOOPS), b.buffer(2 * _MAX_CURSORS)
     loop_count, tiled_loops = b.field(nest, _Nest.LOOP_COUNT), _after(nest, _Nest.LOOPS)
     with b.loop(2) as half:

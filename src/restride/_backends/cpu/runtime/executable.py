@@ -1,4 +1,4 @@
-"""Moves, scheduled and compiled for this machine's processor."""
+"""The CPU's `Executable`, which schedules moves, compiles their microkernels and runs them."""
 
 from array import array
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ from .thread_count import get_num_threads
 
 
 def _emit(typed_microkernel: tuple[type, Microkernel], cpu: Processor) -> str:
+    """Emits a microkernel. Its type is in the key because named tuples compare as plain tuples."""
     return typed_microkernel[1].emit(cpu)
 
 
@@ -45,7 +46,7 @@ class CpuExecutable(Executable):
     def __init__(self, moves: Sequence[Move], array_count: int, widest_span: int) -> None:
         self._shift = shift = driver.buffer_shift(array_count)
         driver.require_addressable(widest_span, shift)
-        # Several moves stay as they are: their outer loops show which share lines.
+        # Several moves are left unsimplified, since their outer loops show which ones share lines.
         self._moves = moves = [simplify(moves[0])] if len(moves) == 1 else moves
         self._packed = stretch.reuse_or(lambda: _generate(moves, shift, 0), moves, shift)
         self._traffic = traffic(moves)
@@ -55,11 +56,12 @@ class CpuExecutable(Executable):
         self._jobs: dict[tuple[int, int], Job] = {}
 
     def _job(self, offset: int, threads: int) -> Job:
-        """For an output at `offset` in its cache line."""
+        """Builds and caches the job for an output that starts at `offset` in its cache line."""
         with BUILD_LOCK:
             is_own = offset and depends_on_alignment(self._moves, host())
             packed = _generate(self._moves, self._shift, offset) if is_own else self._packed
-            # Cores may not share a cache, so each should meet the same cached data every time.
+            # Cores may have separate caches. A fixed share gives each thread the same data on every
+            # call, so that it finds the data in its own cache.
             shares = threads if fits_cache(self._traffic) else 1
             chunk = packed.blocks // (threads * tuning.CHUNKS_PER_THREAD if threads > 1 else 1) or 1
             job = self._jobs[offset, threads] = Job(packed, self._shift, threads, shares, chunk)

@@ -1,11 +1,12 @@
 """A pool of native threads that never take the GIL.
 
-`run` offers `work(job, scratch)` to the workers and calls it too. `work` claims chunks of the job
-until none is left, so a worker that wakes late costs nothing: the caller takes its offer back.
-The caller stays in native code until every worker has left the job, so neither an exception nor
-Ctrl-C can free a buffer under them. While one call has the pool, others run alone.
+`run` offers the call `body(job, scratch)` to the workers, and makes that call itself too. `body`
+claims chunks of the job until none is left. A worker that wakes late therefore costs nothing: the
+caller does the chunks and withdraws the offer.
 
-Threads and locks are CPython's own, which exist on every platform.
+The caller stays in native code until every worker has left the job, so neither an exception nor
+Ctrl-C can free memory that they are using. While one call holds the pool, any other runs on its own
+thread alone. The threads and locks are CPython's, which exist on every platform.
 """
 
 import ctypes
@@ -36,7 +37,7 @@ class _State(IntEnum):
 
 
 def thread_index(b: Builder, scratch: Value) -> Value:
-    """0 for a caller, and from 1 up for the workers. It is the word before the scratch buffer."""
+    """Emits the thread's number, which is stored just before its scratch buffer. Callers are 0."""
     return b.field(scratch, -1)
 
 
@@ -91,7 +92,7 @@ def _emit_dispatch(_: None, cpu: Processor) -> str:
 
 
 def python_address(name: str) -> int:
-    """The address of a function of CPython's C API."""
+    """Returns the address of a function in CPython's C API."""
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
@@ -101,7 +102,7 @@ def _call_python(name: str, *arguments: int) -> int:
 
 
 def _immortal_words(count: int) -> "ctypes.Array[ctypes.c_int64]":
-    """Zeroed memory that is never freed, as workers may read it while Python shuts down."""
+    """Allocates zeroed words that are never freed, as workers may read them during shutdown."""
     address = _call_python("PyMem_RawCalloc", count, WORD_BYTES)
     if not address:
         raise MemoryError("no memory for a worker thread")
@@ -143,7 +144,7 @@ class _Workers:
             worker[_Worker.SCRATCH] = _line_aligned(address + 64)
             worker[(worker[_Worker.SCRATCH] - address) // WORD_BYTES - 1] = self.count + 1
             started = _call_python("PyThread_start_new_thread", self._main.address, address)
-            if started in (-1, 0xFFFFFFFF):  # The system allows no more; work with what we have.
+            if started in (-1, 0xFFFFFFFF):  # The system refused a thread, so use those we have.
                 self.limit = self.count
             else:
                 self._words[_Pool.WORKERS + self.count] = address
@@ -161,7 +162,7 @@ _scratch = _Scratch()
 
 
 def run(body: Callee, job: int, threads: int) -> None:
-    """Calls `work` on up to `threads` threads, and waits for them."""
+    """Calls `body(job, scratch)` on up to `threads` threads, and waits for all of them."""
     global _workers
     if threads == 1:
         body.call(job, _scratch.address)

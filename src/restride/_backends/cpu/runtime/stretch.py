@@ -1,8 +1,9 @@
 """Reuses a schedule for a move that differs only in its length.
 
-A data loader meets thousands of image sizes, and scheduling one takes longer than moving it.
-Such a move has one long loop, and short ones that fit inside a tile. Its schedule stays right when
-the long loop's extent and the strides that are not compiled in are replaced.
+A data loader meets thousands of image sizes, and scheduling an image takes longer than moving it.
+Such a move has one long loop, and short loops that fit inside a tile. Moves that differ only in the
+long loop's extent, and in strides that are not compiled in, form a *family*. A schedule for one of
+them is *stretched* to fit another by replacing those numbers.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -25,7 +26,7 @@ FAMILIES: dict[Hashable, PackedSchedule] = {}
 def reuse_or(
     generate: Callable[[], PackedSchedule], moves: Sequence[Move], shift: int
 ) -> PackedSchedule:
-    """A relative's code, stretched, or else new code. The caller holds the build lock."""
+    """Stretches a cached schedule or calls `generate`. The caller must hold the build lock."""
     family = _family(moves[0]) if len(moves) == 1 else None
     if family is None:
         return generate()
@@ -42,7 +43,7 @@ def reuse_or(
 
 
 def _family(move: Move) -> Hashable | None:
-    """Equal for moves that could share a stretchable task. None for one that cannot have any."""
+    """Returns a key that is equal for moves that could share a nest, or None if none could."""
     if not fits_cache(move.nbytes) or not move.is_plain:
         return None
     traits: list[Hashable] = [move.itemsize, move.origin]
@@ -55,7 +56,7 @@ def _family(move: Move) -> Hashable | None:
 
 
 def _is_stretchable(move: Move, nest: BlockedNest) -> bool:
-    """Whether the task's only repeats are along the move's only long loop."""
+    """Whether the nest and its only pass loop over nothing but the move's only long loop."""
     long_loops = [loop for loop in move.loops if loop.extent > LANE]
     pass_ = nest.passes[0]
     return (
@@ -69,7 +70,7 @@ def _is_stretchable(move: Move, nest: BlockedNest) -> bool:
 
 
 def _stretched(nest: BlockedNest, move: Move) -> BlockedNest:
-    """A stretchable task, for another move of its family."""
+    """Returns a stretchable nest, adapted to another move of its family."""
     length = max([loop.extent for loop in move.loops])
     strides = tuple([stride for loop in reversed(move.loops) for stride in loop.strides])
     pass_ = nest.passes[0]._replace(constants=strides)

@@ -11,7 +11,7 @@ from restride._ir.view import BUFFER
 
 
 class Block(NamedTuple):
-    """The first block of a task, and for each column its strides from block to block."""
+    """The first block of a nest, and in `travel` each operand's strides along the nest's loops."""
 
     move: Move
     travel: tuple[tuple[int, ...], ...]
@@ -20,7 +20,7 @@ class Block(NamedTuple):
         return tuple(map(Cursor, self.move.origin, self.travel))
 
     def rerouted(self, operand: int, origin: int, strides: Sequence[int]) -> "Block":
-        """The block with one column at a fixed place, such as the scratch buffer."""
+        """Returns the block with one operand at a fixed address, such as in the scratch buffer."""
 
         def put(values: tuple[int, ...], value: int) -> tuple[int, ...]:
             return (*values[:operand], value, *values[operand + 1 :])
@@ -39,6 +39,8 @@ class Block(NamedTuple):
         return Block(self.move._replace(loops=loops), self.travel)
 
     def only_operands(self, *kept: int) -> "Block":
+        """Returns a plain copy between the operands with these numbers."""
+
         def pick(values: tuple[Any, ...]) -> tuple[Any, ...]:
             return tuple([values[at] for at in kept])
 
@@ -47,11 +49,11 @@ class Block(NamedTuple):
 
 
 def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[TiledLoop, ...], Block]:
-    """The sweeps from block to block, and the first block."""
+    """Returns the loops from block to block, and the first block."""
     loops, by_src = move.loops, source_order(move.loops)
     extents = choose_block(loops, by_src, itemsize, goal)
     inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
-    # Blocks follow the source: loads wait for memory, and streaming stores do not (TTC-57: +14%).
+    # Blocks follow the source's order, because loads wait for memory and streaming stores do not.
     outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
     tiled_loops = tuple([TiledLoop(loops[at].extent, extents[at]) for at in outer])
     travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
@@ -59,7 +61,7 @@ def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[TiledLoop, ..
 
 
 def dst_run(move: Move) -> tuple[int, int]:
-    """The bytes that a simplified move writes in a row, and how many loops make them up."""
+    """Returns the length of a simplified move's output runs, and how many loops make up a run."""
     run, count = move.itemsize, 0
     for extent, strides in reversed(move.loops):
         if strides[DST] != run:
@@ -69,6 +71,7 @@ def dst_run(move: Move) -> tuple[int, int]:
 
 
 def spans_arrays(move: Move) -> tuple[bool, ...]:
+    """Returns, for each operand, whether any loop takes it from one array to another."""
     spans = [False] * len(move.origin)
     for _, strides in move.loops:
         for operand, stride in enumerate(strides):

@@ -1,7 +1,8 @@
-"""The steps of a block that converts or sums.
+"""Builds the passes for a block that converts or sums.
 
-The converting kernel wants each input contiguous or uniform along the output's run. An input that
-is neither is first turned by the tile kernel into the scratch buffer, at its own element size.
+The convert microkernel is fast when each input is contiguous or constant along the output's run. An
+input that is neither is first copied, unconverted, into the scratch buffer in the output's order.
+So the code that shuffles and the code that does arithmetic need not know of each other.
 """
 
 from collections.abc import Iterator, Sequence
@@ -54,7 +55,7 @@ def converting_passes(
 
 
 def _run_loops(move: Move) -> int:
-    """How many of the innermost loops the kernel should run through as one."""
+    """Returns how many of the innermost loops the microkernel should treat as a single run."""
     count, most = 1, dst_run(move)[1]
     while count < most and move.loops[-count - 1].strides[DST] < tuning.CONVERTED_RUN:
         count += 1
@@ -62,12 +63,13 @@ def _run_loops(move: Move) -> int:
 
 
 def _is_linear(loops: Sequence[Loop], operand: int, itemsize: int) -> bool:
+    """Whether an operand is contiguous or constant over all of these loops."""
     fused = fuse(Loop(extent, (strides[operand],)) for extent, strides in loops)
     return not fused or (len(fused) == 1 and fused[0].strides[0] in (0, itemsize))
 
 
 def _staging(block: Block, operand: int, itemsize: int, run_loops: int) -> Block:
-    """The copy of one input. Outside the run, a loop that does not move it has one turn."""
+    """Returns the copy that stages one input. It is broadcast along the run, but no further."""
     move, outside = block.move, len(block.move.loops) - run_loops
     loops = [
         Loop(extent if strides[operand] or at >= outside else 1, (strides[DST], strides[operand]))
@@ -78,12 +80,13 @@ def _staging(block: Block, operand: int, itemsize: int, run_loops: int) -> Block
 
 
 def _choose_run(move: Move, loops: Sequence[Loop]) -> int | None:
+    """Returns the number of the loop to vectorize, or None if every loop spans arrays."""
     within = [at for at, loop in enumerate(loops) if not loop.spans_arrays]
     if not within:
         return None
     if not move.reduce_loops:
         return within[-1]
-    # A sum reads several times what it writes, so it runs along its source.
+    # A sum reads several times as much as it writes, so it runs along its source.
     by_src = [at for at in source_order(loops) if at in within]
     return next((at for at in by_src if loops[at].extent >= 4), by_src[0])
 

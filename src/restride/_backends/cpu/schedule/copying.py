@@ -1,4 +1,4 @@
-"""The steps that copy a block: each picks a kernel, and gives it its loops and constants."""
+"""Builds the passes that copy a block, by choosing a microkernel and its loops and constants."""
 
 from collections.abc import Sequence
 
@@ -21,13 +21,14 @@ from .block import Block, spans_arrays
 
 
 def copy_pass(block: Block, route: Route) -> Pass:
-    """Copies a block in the order of its source. Only rows can stream."""
+    """Returns a pass that copies a block. Only elements wider than a lane can be streamed."""
     block, prefetch = block.simplified(), route.prefetch
     if block.move.itemsize > LANE:
         return _row_pass(block, prefetch, route.stream)
     loops = block.move.loops
     by_src = source_order(loops)
-    # From memory, few rows at once are read fastest; in the cache, whole lines are written fastest.
+    # A source in memory is read fastest a few rows at a time. If the source is in the cache, it
+    # matters more to write whole lines.
     tile, positions = choose_tile(
         loops, by_src, block.move.itemsize, route.vector_bytes, not prefetch
     )
@@ -45,7 +46,7 @@ def copy_pass(block: Block, route: Route) -> Pass:
 
 
 def line_pass(block: Block, rows: Sequence[int], route: Route) -> Pass:
-    """Streams a block of `Lines`, in the order of its source."""
+    """Returns a pass that streams a block of `Lines`, in the order of its source."""
     move = block.move
     loops = [move.loops[at] for at in reversed(source_order(move.loops))]
     pitch, src_stride = loops[-1].strides
@@ -72,7 +73,10 @@ def _row_pass(block: Block, prefetch: bool, stream: bool) -> Pass:
 
 
 def spread_pass(block: Block, prefetch: bool) -> Pass | None:
-    """A faster copy into scratch, for dense elements that go there at a small pitch."""
+    """Returns a faster pass for dense elements that go to the scratch buffer at a small pitch.
+
+    It returns None for any other block.
+    """
     move = block.move
     if move.conversion or move.unravel or not move.loops:
         return None
@@ -87,6 +91,7 @@ def spread_pass(block: Block, prefetch: bool) -> Pass | None:
 
 
 def unravel_pass(block: Block, unravel: Unravel) -> Pass:
+    """Returns a pass that copies a block whose source is a count of elements."""
     move = block.move
     loops, origin, size = list(move.loops), move.origin, move.itemsize
     along = next((loop for loop in loops if abs(loop.strides[SRC]) == 1), None)

@@ -1,8 +1,12 @@
-"""Cuts a move into parts that write whole cache lines, so that its tiles can stream from registers.
+"""Splits a move into parts that write whole cache lines, so that tiles can stream from registers.
 
-That takes rows of the output that all start at one place in a line. Unless that is its start, a
-row's last elements share a line with the next row's first. Such a line is a *seam*: a tile like
-any other, but for one jump between its rows in the source. The *ends* have no such neighbour.
+This needs output rows that all start at the same offset in a cache line. If that offset is not
+zero, the last elements of each row share a line with the first elements of the next. Such a line is
+a *seam*. It is moved as an ordinary tile, except that its source rows jump once, where the new
+output row begins.
+
+Rows that are joined by seams make a run. The partial lines at the start and finish of a run have no
+neighbour to complete them. These *ends* are written with ordinary stores.
 
     rows    |aaaaaaaaaaaaaaaaaaa|bbbbbbbbbbbbbbbbbbb|
     lines  | end  | middle  |  seam   | middle  |  end    |
@@ -21,7 +25,11 @@ from restride._ir.view import BUFFER
 
 
 class Lines(NamedTuple):
-    """A move of the first element of each line, and how far from it each is in the source."""
+    """Whole lines of the output.
+
+    `move` visits only the first element of each line. `rows` gives the source offset of every
+    element of a line from that first one.
+    """
 
     move: Move
     rows: tuple[int, ...]
@@ -34,7 +42,7 @@ class Parts(NamedTuple):
 
 
 def as_lines(move: Move, seam: int = 0, jump: int = 0) -> Lines:
-    """From element `seam` of a line on, the source lies `jump` bytes further."""
+    """Regroups a move by lines. From element `seam` of a line, the source is `jump` bytes on."""
     *outer, inner = move.loops
     count = LINE // move.itemsize
     loops = (*outer, inner.scaled(inner.extent // count, count))
@@ -43,7 +51,7 @@ def as_lines(move: Move, seam: int = 0, jump: int = 0) -> Lines:
 
 
 def suits_lines(move: Move, cpu: Processor) -> bool:
-    """Whether a simplified move turns its source into rows of whole lines, all aligned alike."""
+    """Whether a simplified move transposes its source into rows of whole lines, aligned alike."""
     size = move.itemsize
     if LANE % size or len(move.loops) < 2 or not move.is_plain:
         return False
@@ -52,7 +60,7 @@ def suits_lines(move: Move, cpu: Processor) -> bool:
     return (
         inner.strides[DST] == size
         and inner.extent * size % LINE == 0
-        # Several output arrays have their own alignments.
+        # The output must be one array, because each array has its own alignment.
         and all(loop.strides[DST] % LINE == 0 for loop in outer)
         and move.reach(DST)[1] < BUFFER // 2
         and across is not inner
@@ -63,17 +71,17 @@ def suits_lines(move: Move, cpu: Processor) -> bool:
 
 
 def streams_from_registers(move: Move, cpu: Processor) -> bool:
-    """Whether whole lines are best written one of each row at a time, with no scratch buffer.
+    """Whether to stream lines straight from registers, one line of each row at a time.
 
-    On Zen 3 that gained 30 to 60% on matrices of 2- to 16-byte elements, and nothing on 1-byte
-    ones. On an Intel Xeon it gained at every size and pitch.
+    On Intel processors that is always faster than staging. On Zen 3 it is faster except for 1-byte
+    elements and for rows that are a multiple of `tuning.CROWDED_PITCH` apart.
     """
     pitch = move.loops[source_order(move.loops)[0]].strides[DST]
     return cpu.is_intel or (move.itemsize > 1 and pitch % tuning.CROWDED_PITCH != 0)
 
 
 def split_into_lines(move: Move, address: int) -> Parts | None:
-    """The parts of a move that suits lines, for an output at `address`, if they are worth it."""
+    """Splits a move that suits lines, for an output at `address`. Returns None if it cannot pay."""
     inner, per_line = len(move.loops) - 1, LINE // move.itemsize
     extent = move.loops[inner].extent
     # Each row spills this many elements into the line where the next one starts.
@@ -99,10 +107,10 @@ def split_into_lines(move: Move, address: int) -> Parts | None:
 
 
 def _joined_loops(move: Move) -> list[int]:
-    """The loops, innermost first, whose rows follow each other in the output and get seams."""
+    """Returns the loops, innermost first, whose rows are adjacent in the output and get seams."""
     inner, joined = len(move.loops) - 1, []
     run = move.loops[inner].extent * move.itemsize
-    # Past the source's own innermost loop, a seam would have nothing to make a tile with.
+    # Stop at the source's innermost loop. Beyond it, a seam would have no axis to transpose with.
     for at in reversed(range(source_order(move.loops)[0], inner)):
         if move.loops[at].strides[DST] != run or run >= tuning.JOINED_RUN:
             break
@@ -112,7 +120,7 @@ def _joined_loops(move: Move) -> list[int]:
 
 
 def _seams(move: Move, joined: list[int], spill: int) -> Iterator[Lines]:
-    """For each joined loop, the lines in which it steps and the loops inside it start again."""
+    """Yields each joined loop's seams: the lines where it advances and the loops inside restart."""
     inner = len(move.loops) - 1
     extent, strides = move.loops[inner]
     last_lines = move.narrow(inner, extent - spill, extent - spill + LINE // move.itemsize)

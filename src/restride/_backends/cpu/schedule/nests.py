@@ -1,4 +1,4 @@
-"""Makes the task for one move: chooses the size of its blocks, and the steps for each."""
+"""Builds the nest for one move, by choosing the size of its blocks and the passes over each."""
 
 from collections.abc import Iterator
 
@@ -35,13 +35,13 @@ def move_nest(move: Move, route: Route) -> BlockedNest:
 
 
 def aligned_nest(move: Move, route: Route) -> BlockedNest:
-    """Stages a move whose rows are whole lines."""
+    """Returns a nest that stages a move whose rows are whole lines."""
     return _copy_nest(move, route, tuning.STAGED_LINES_BLOCK)
 
 
 def line_nest(lines: Lines, route: Route) -> BlockedNest:
     size = lines.move.itemsize
-    count = LINE // size  # The move has only the first of these in each line.
+    count = LINE // size  # Elements per line. The move visits only the first of them.
     dst_run, src_run, least, most, _ = tuning.STREAMED_LINES_BLOCK
     goal = BlockGoal(dst_run // count, src_run, least // count, most // count)
     tiled_loops, block = cut(lines.move, size, goal)
@@ -49,7 +49,7 @@ def line_nest(lines: Lines, route: Route) -> BlockedNest:
 
 
 def block_passes(block: Block, scratch: Scratch, route: Route) -> Iterator[Pass]:
-    """The steps that write a block to where its move says."""
+    """Yields the passes that write a block to its move's destination."""
     if block.move.conversion:
         yield from converting_passes(block, block.move.conversion, scratch, route)
     elif block.move.unravel:
@@ -60,7 +60,8 @@ def block_passes(block: Block, scratch: Scratch, route: Route) -> Iterator[Pass]
 
 def _copy_nest(move: Move, route: Route, goal: BlockGoal) -> BlockedNest:
     is_staged = route.stream and move.itemsize < min(dst_run(move)[0], tuning.MIN_UNSTAGED_RUN)
-    if move.itemsize > LANE:  # A block may hold a part of a wide element.
+    # Treat a wide element as a loop of bytes, so that a block can hold part of it.
+    if move.itemsize > LANE:
         move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
     tiled_loops, block = cut(move, move.itemsize, goal)
     if not is_staged:
@@ -72,7 +73,7 @@ def _copy_nest(move: Move, route: Route, goal: BlockGoal) -> BlockedNest:
 
 
 def _for_conversion(move: Move, conversion: Conversion, goal: BlockGoal) -> tuple[int, BlockGoal]:
-    """The bytes that an element may need in the scratch buffer, and the goal in such bytes."""
+    """Returns the scratch bytes that one element may need, and the goal rescaled to that size."""
     varying = [
         dtype.itemsize
         for operand, dtype in enumerate(conversion.parameters, PARAMETERS)

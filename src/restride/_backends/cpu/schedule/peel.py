@@ -1,6 +1,7 @@
-"""Cuts the ends off a cached move's rows, so that the rest is written in whole cache lines.
+"""Cuts the ends off the rows of a cached move, so that the rest is written in whole cache lines.
 
-NumPy's buffers start 16 bytes into a line. Peeling gained 20% on cached_f32.
+Large NumPy arrays typically start 16 bytes into a line. Without peeling, many of a tile's vector
+stores would then straddle two lines.
 """
 
 from math import gcd
@@ -12,7 +13,10 @@ from restride._ir.simplify import simplify
 
 
 def peelable_loop(move: Move) -> int | None:
-    """The position of the loop along the output's rows, if all rows are aligned alike."""
+    """Returns the number of the loop along the output's rows, or None if peeling cannot pay.
+
+    All rows must start at the same offset in a cache line.
+    """
     if move.nbytes < tuning.MIN_PEELED_BYTES or move.itemsize > LANE or not move.is_plain:
         return None
     run = move.itemsize
@@ -27,7 +31,7 @@ def peelable_loop(move: Move) -> int | None:
 
 
 def peel(move: Move, address: int) -> list[Move]:
-    """The move in parts, for an output at `address`. Each end is a whole tile."""
+    """Splits a move, for an output at `address`. The ends overlap the middle to be whole tiles."""
     at = peelable_loop(move)
     if at is None:
         return [move]

@@ -1,9 +1,13 @@
-"""Decides which way each move's bytes travel, and so which tasks it becomes.
+"""Builds a schedule: chooses the route for each move's bytes, and so the nests that it becomes.
 
-An output that fits the cache is written *directly*, from registers. A larger one is bound by
-memory, where an ordinary store first reads its line, so it *streams*: whole aligned lines bypass
-the cache. Where `lines.py` allows it, tiles stream straight from registers. Elsewhere each block is
-*staged*: tiles write it to a scratch buffer in the cache, and a *flush* streams that out.
+There are three routes:
+
+- *Direct.* An output that fits in the cache is written from registers with ordinary stores.
+- *Lines.* A larger output is limited by memory, where an ordinary store must first read its cache
+  line. So it is *streamed*: whole aligned lines are written past the cache. Where `lines.py` allows
+  it, tiles stream straight from registers.
+- *Staged.* For other large outputs, tiles write each block to the thread's scratch buffer, which
+  stays in the cache. A second pass, the *flush*, streams it out.
 """
 
 from collections.abc import Sequence
@@ -24,12 +28,14 @@ from .segments import Segments, group
 
 
 class Schedule(NamedTuple):
+    """Everything that is decided about some moves before any code is compiled."""
+
     nests: list[BlockedNest]
-    constants: bytes  # What fills read.
+    constants: bytes  # The values that fills copy from.
 
 
 def traffic(moves: Sequence[Move]) -> int:
-    """Half of the bytes that are read and written, which for a plain move is its size."""
+    """Returns the mean of the bytes read and the bytes written. For a copy, that is its size."""
     return sum([move.nbytes + move.nbytes_read for move in moves]) // 2
 
 
@@ -42,14 +48,14 @@ def _streams(moves: Sequence[Move]) -> bool:
 
 
 def depends_on_alignment(moves: Sequence[Move], cpu: Processor) -> bool:
-    """Whether a schedule is right for only one offset of the output in its cache line."""
+    """Whether the schedule depends on the offset of the output within its cache line."""
     if len(moves) != 1:
         return False
     return suits_lines(moves[0], cpu) if _streams(moves) else peelable_loop(moves[0]) is not None
 
 
 def schedule(moves: Sequence[Move], cpu: Processor, offset: int) -> Schedule:
-    """A lone move must be simplified."""
+    """Schedules moves for an output at `offset` in its line. A single move must be simplified."""
     route = Route(
         cpu.isa.vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves)
     )
@@ -83,7 +89,7 @@ def _in_whole_lines(
 
 
 def _with_constant(move: Move, constants: bytearray) -> Move:
-    """Turns a fill into a copy from the constants, to which it adds its value."""
+    """Turns a fill into a copy from `constants`, and adds its value to them if it is new."""
     if move.fill is None:
         return move
     if move.fill not in constants:

@@ -1,4 +1,4 @@
-"""A thread's scratch buffer, as a schedule plans it."""
+"""Lays out blocks in a thread's scratch buffer. The pool owns the memory itself."""
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import SCRATCH
@@ -6,12 +6,12 @@ from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES
 from restride._ir.move import Move
 from restride._support.integers import ceil_div, round_up
 
-# A block's staged inputs may have this much, so that they fit with their padding and a slab.
+# The most that a block's staged inputs may take. The rest is for their padding and for slabs.
 MAX_STAGED_BYTES = SCRATCH_BYTES // 4
 
 
 def staged_bytes(move: Move) -> int:
-    """The most that a move's inputs take there, if it is all one block."""
+    """Returns the most scratch space that a move's inputs could need, if it were a single block."""
     if not move.conversion:
         return 0
     inputs = move.conversion.src, *move.conversion.parameters
@@ -25,11 +25,15 @@ class Scratch:
         self._used = used
 
     def rest(self) -> "Scratch":
-        """What is still free, for a step that needs it only while it runs."""
+        """Returns the space that is still free, for passes that need it only while they run."""
         return Scratch(self._used)
 
     def take(self, move: Move, run_loops: int) -> tuple[int, list[int]]:
-        """The origin and strides of a block there: dense runs, an odd number of lines apart."""
+        """Reserves room for a block, and returns its origin and strides there.
+
+        The innermost `run_loops` loops make a dense run. Long runs are put an odd number of lines
+        apart, so that they fall in different cache sets.
+        """
         strides, size = [], move.itemsize
         for depth, loop in enumerate(reversed(move.loops)):
             if depth == run_loops and size >= tuning.MIN_PADDED_RUN:

@@ -1,4 +1,4 @@
-"""Makes one task of the moves that `segments.py` has found to share slabs."""
+"""Builds one nest from the moves that `segments.py` has found to share slabs."""
 
 from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
@@ -34,7 +34,9 @@ def segment_nest(segments: Segments, route: Route) -> BlockedNest:
         block = Block(in_slabs, own.travel).simplified()
         spread = spread_pass(block, route.prefetch) if is_staged else None
         own_passes = [spread] if spread else block_passes(block, scratch.rest(), inward)
-        passes += [pass_._replace(once=False) for pass_ in own_passes]  # They share the scratch.
+        # The segments reuse the same scratch space, so nothing staged there lasts to the next
+        # block.
+        passes += [pass_._replace(once=False) for pass_ in own_passes]
     if is_staged:
         flush = slabs.rerouted(SRC, origin, strides)
         passes.append(copy_pass(flush, route._replace(prefetch=False)))

@@ -1,8 +1,9 @@
-"""Finds moves that share the output's lines, such as an image's rows and their padding.
+"""Finds moves that share cache lines of the output, such as an image's rows and their padding.
 
-Written one after the other, each would fetch those lines again. A *slab* is a contiguous part of
-the output, one turn of some outer loops. Moves that fill the same slabs between them are the
-*segments* of one task, which completes each slab before it goes on.
+If such moves ran one after the other, each would fetch the shared lines again. A *slab* is a
+contiguous part of the output that one iteration of some outer loops covers. Moves that together
+fill the same slabs become the *segments* of one nest, which finishes a block of slabs before it
+starts the next.
 """
 
 from collections import defaultdict
@@ -18,7 +19,11 @@ from .scratch import MAX_STAGED_BYTES, staged_bytes
 
 
 class Segments(NamedTuple):
-    """`outer` has the slabs' stride, then every column of each move. `moves` are within a slab."""
+    """Moves that together fill a series of slabs.
+
+    `moves` write the first slab, and the `outer` loops go from slab to slab. Each of those loops
+    has the slabs' own stride first, and then a stride for every operand of every move.
+    """
 
     origin: int
     slab_bytes: int
@@ -27,7 +32,7 @@ class Segments(NamedTuple):
 
 
 def group(moves: Sequence[Move]) -> Iterator[Segments | Move]:
-    """Each move once: as a segment, or alone and simplified."""
+    """Yields every move once, either among `Segments` or alone and simplified."""
     simple = [simplify(move) for move in moves]
     left = dict(enumerate(moves))
     if len(moves) > 1 and any(dst_run(move)[0] < tuning.LONG_SEGMENT_RUN for move in simple):
@@ -40,6 +45,7 @@ def group(moves: Sequence[Move]) -> Iterator[Segments | Move]:
 
 
 def _take_complete(left: dict[int, Move], pitch: int) -> Iterator[Segments]:
+    """Removes from `left`, and yields, each group of moves that fills slabs of `pitch` bytes."""
     slabs: dict[Hashable, list[tuple[int, list[Loop], Move]]] = defaultdict(list)
     for at, move in left.items():
         loops = sorted(
