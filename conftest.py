@@ -11,6 +11,8 @@ import restride as rs
 # Building kernels is most of the OpenCL tests' time, and PoCL's optimiser a third of that. Set this
 # to nothing to test with it.
 os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+# Tests reach generated code at any size unless they choose another mode, and so do their children.
+os.environ["RESTRIDE_JIT"] = "always"
 
 settings.register_profile(
     "seeded",
@@ -28,6 +30,11 @@ def _own_code_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RESTRIDE_CACHE_DIR", str(tmp_path_factory.mktemp("code")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _generated_code():
+    rs.set_jit("always")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -16,7 +16,10 @@ from rich.table import Table
 
 from . import harness, report
 
-_SUITES = "core, wide, sweep, products, files, overheads, gpu, gpu-others, gpu-sweep, gpu-host"
+_SUITES = (
+    "everyday, programs, swin, core, wide, sweep, products, files, overheads, "
+    "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+)
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
 
@@ -94,6 +97,19 @@ def main() -> None:
         os.environ["RESTRIDE_CACHE_DIR"] = empty_cache
         if arguments.suite == "overheads":
             run_overheads(arguments.rounds)
+        elif arguments.suite in ("everyday", "gpu-everyday"):
+            from . import everyday
+
+            for library in ("numpy", "torch") if arguments.suite == "everyday" else ("gpu",):
+                console.print(*everyday.report(library, arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "programs":
+            from . import programs
+
+            console.print(programs.table(arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "swin":
+            from . import swin
+
+            console.print(*swin.measure(arguments.rounds), sep="\n")
         elif arguments.suite == "products":
             from . import products
 

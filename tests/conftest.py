@@ -4,8 +4,7 @@ from hypothesis import settings
 import restride as rs
 from restride._backends.cpu import tuning
 from restride._backends.cpu.runtime import stretch
-from restride._dispatch import recipe
-from restride._dispatch.recipe_cache import RECIPES
+from restride._dispatch import table
 
 from .support.devices import CudaDevice, Device, OpenClDevice
 
@@ -17,8 +16,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
 
 
-def forget_recipes():
-    RECIPES.__init__()
+def forget_plans():
+    table.forget_all()
     stretch.FAMILIES.clear()
 
 
@@ -32,9 +31,9 @@ def forget_recipes():
     ]
 )
 def device(request, monkeypatch):
-    """Each way that a call can run. Thresholds are moved so that small arrays reach it."""
+    """Each way that a call can run. Small arrays are made to use threads and to stream too."""
+    rs.set_jit("never" if request.param == "cpu-numpy" else "always")
     if request.param != "cpu-numpy":
-        monkeypatch.setattr(recipe, "SMALL_BYTES", 0)
         monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
         monkeypatch.setattr(tuning, "MIN_PEELED_BYTES", 0)
     if request.param == "cpu-streaming":
@@ -43,9 +42,16 @@ def device(request, monkeypatch):
         # Each example is a new kernel, and PoCL takes half a second to build one.
         fewer = settings(max_examples=max(settings().max_examples // 6, 10))
         monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
-    forget_recipes()
+    forget_plans()
     yield {"opencl": OpenClDevice, "cuda": CudaDevice}.get(request.param, Device)()
-    forget_recipes()
+    forget_plans()
+
+
+@pytest.fixture(params=["always", "never"])
+def jit(request):
+    """Generated code, and the array library's own operations."""
+    rs.set_jit(request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ import numpy as np
 import restride as rs
 from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm import compiler
-from restride._dispatch import recipe, recipe_cache
+from restride._dispatch import table
 from tests.support import references
 from tests.support.arrays import ELEMENTS, EXTENTS, assert_same, raw
 from tests.support.fenced import fenced
@@ -351,8 +351,9 @@ def resident_mib():
 
 def soak(operations, seed):
     # Small arrays reach generated code and the pool, and the bounded caches fill in the warm-up.
-    recipe.SMALL_BYTES, tuning.MIN_PEELED_BYTES, tuning.BYTES_PER_THREAD = 0, 0, 4096
-    compiler._FUNCTIONS_PER_ENGINE, recipe_cache._MAX_MOVES = 128, 128
+    rs.set_jit("always")
+    tuning.MIN_PEELED_BYTES, tuning.BYTES_PER_THREAD = 0, 4096
+    compiler._FUNCTIONS_PER_ENGINE, table.CAPACITY = 128, 4096
     stream_bytes, counts, sizes = tuning.STREAM_BYTES, Counter(), []
     for layout, done in enumerate(range(0, operations, RUNS_PER_LAYOUT)):
         rng, operation = random.Random(f"{seed} {layout}"), OPERATIONS[layout % len(OPERATIONS)]

@@ -1,42 +1,31 @@
 """Rearranges tensors at the speed of memory."""
 
-import typing as _typing
-
+from . import files, kernels
 from ._api.conversions import dequantize, normalize, quantize
-from ._api.five_kernels import (
-    col2im,
+from ._api.explain import explain
+from ._api.joining import concat, pad, stack, tile, unstack
+from ._api.layout import (
     copy,
+    flip,
+    interleave_4x4,
     matrix_transpose,
+    rearrange,
     reshape,
-    stack,
     transpose,
     transpose_1xw,
 )
 from ._api.memory import empty
 from ._api.parallel import parallel_for
+from ._api.patches import col2im, fold, im2col, unfold
+from ._api.plans import Plan
 from ._api.products import conv2d, matmul, pack, pack_filters
 from ._api.status import Status
 from ._api.tensor_info import Quantization, TensorInfo
-from ._api.wider_family import (
-    concat,
-    flip,
-    fold,
-    im2col,
-    interleave_4x4,
-    pad,
-    rearrange,
-    tile,
-    unfold,
-    unstack,
-)
-from ._backends.cpu.runtime.thread_count import get_num_threads, set_num_threads
 from ._dispatch.devices import devices
-from ._dispatch.plan import Plan
+from ._dispatch.policy import get_jit, set_jit
 from ._ir.window import Window
 from ._support.errors import DeviceError, ValidationError
-
-if _typing.TYPE_CHECKING:
-    from . import files, kernels
+from ._support.thread_count import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
@@ -55,9 +44,11 @@ __all__ = [
     "dequantize",
     "devices",
     "empty",
+    "explain",
     "files",
     "flip",
     "fold",
+    "get_jit",
     "get_num_threads",
     "im2col",
     "interleave_4x4",
@@ -72,6 +63,7 @@ __all__ = [
     "quantize",
     "rearrange",
     "reshape",
+    "set_jit",
     "set_num_threads",
     "stack",
     "tile",
@@ -80,14 +72,6 @@ __all__ = [
     "unfold",
     "unstack",
 ]
-
-
-def __getattr__(name: str) -> object:
-    """Loads the two submodules on first use, which keeps the import short."""
-    if name not in ("files", "kernels"):
-        raise AttributeError(f"module 'restride' has no attribute {name!r}")
-    __import__(f"restride.{name}")
-    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -7,15 +7,20 @@ bytes done and the bytes in all.
 
 import typing as _typing
 
-from ._files.formats import Raw
-from ._files.passes import Progress as _Progress
-from ._files.permute import permute as _permute
-from ._ir.arguments import Integers as _Integers
+from ._files.raw import Raw
 from ._ops.rearrange import Rearrange as _Rearrange
 from ._ops.transpose import Transpose as _Transpose
+from ._support.arguments import Integers as _Integers
 from ._support.errors import Naming as _Naming
+from ._support.lazy_import import lazy_import as _lazy_import
 
 __all__ = ["Raw", "rearrange", "transpose"]
+
+_Progress = _typing.Callable[[int, int], object]
+
+
+def _permute(*arguments: _typing.Any) -> None:
+    _lazy_import("restride._files.permute").permute(*arguments)
 
 
 def transpose(

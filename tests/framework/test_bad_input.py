@@ -15,7 +15,7 @@ ENDLESS += [ENDLESS, ENDLESS]
 
 
 @pytest.fixture(params=[4, 200], ids=["small", "large"])
-def x(request):
+def x(request, jit):
     return np.ones((request.param, 60), "f4")
 
 

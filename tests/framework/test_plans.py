@@ -88,7 +88,7 @@ def test_importing_validating_and_small_calls_load_no_compiler():
         rs.stack([x, x]), rs.col2im(x, (3, 4)), rs.transpose_1xw(x), rs.reshape(x.T, -1)
         print(sorted({"llvmlite", "torch", "jax", "cupy", "einops", "rich"} & set(sys.modules)))
     """
-    assert run_script(script) == "[]"
+    assert run_script(script, RESTRIDE_JIT="") == "[]"
 
 
 def test_a_plan_allocates_its_padded_dst_and_holds_no_array():

@@ -14,7 +14,7 @@ from restride._backends.gpu.schedule import schedule
 from restride._ir.simplify import simplify
 from restride._ir.view import View
 from restride._ops.transpose import Copy, Transpose
-from tests.conftest import forget_recipes
+from tests.conftest import forget_plans
 from tests.gpu.samples import run_all
 from tests.support.devices import OpenClDevice
 
@@ -23,9 +23,9 @@ LIMITS = opencl.Limits(opencl.OPENCL, threads=256, shared_bytes=32768, arrays=16
 
 @pytest.fixture
 def device():
-    forget_recipes()
+    forget_plans()
     yield OpenClDevice()
-    forget_recipes()
+    forget_plans()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")

@@ -8,7 +8,7 @@ import pytest
 import restride as rs
 from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.processor import Processor
-from tests.conftest import forget_recipes
+from tests.conftest import forget_plans
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced
 
@@ -18,9 +18,9 @@ def small_arrays_stream(request, monkeypatch):
     monkeypatch.setattr(Processor, "is_intel", request.param == "intel")
     monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
     monkeypatch.setattr(tuning, "MIN_JOINED_RUN_ACROSS_SOURCE", 0)
-    forget_recipes()
+    forget_plans()
     yield
-    forget_recipes()
+    forget_plans()
 
 
 def check_at_offsets(function, expected, padding=0):

@@ -24,6 +24,8 @@ X = random_array((40, 90, 70), ">i4").copy()
         lambda x: rs.copy(x[::2]),
         lambda x: rs.flip(x, (0, -1)),
         lambda x: rs.stack([x, x[::-1]], 2),
+        lambda x: rs.unstack(x, 1)[3],
+        lambda x: rs.rearrange(x, "a b c -> b c a"),
         lambda x: rs.concat([x, x.astype("u1")[:, :7]], axis=1, dtype="f4"),
         lambda x: rs.normalize(
             [x, x], divisor=3, mean=np.arange(90.0), axis=0, flip=2, axes=(2, 0, 1, 3)
@@ -46,7 +48,7 @@ def test_nothing_is_computed_and_errors_come_at_once():
         rs.transpose(x, (0, 2))
     with pytest.raises(rs.ValidationError, match="lazy"):
         rs.copy(x, out=np.ones((4, 5)))
-    with pytest.raises(TypeError, match="pad: a Dask array is taken only by"):
+    with pytest.raises(TypeError, match="pad: a Dask array is taken only by calls"):
         rs.pad(x, 1)
     with pytest.raises(TypeError, match="lazy Dask"):
         rs.stack([np.ones((4, 5)), x])

@@ -19,7 +19,7 @@ def jax():
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def place(request, jax):
+def place(request, jax, jit):
     return jax.devices(request.param)[0]
 
 
@@ -42,7 +42,7 @@ def test_an_input_in_flight_and_a_result_used_at_once(jax, place):
     assert [float(layer.mean()) for layer in layers] == [1, 2]
 
 
-def test_what_jax_cannot_take(jax):
+def test_what_jax_cannot_take(jax, jit):
     x = jax.numpy.ones((3, 4))
     for call, message in [
         (lambda: rs.copy(x, order="F"), "C order"),
@@ -52,8 +52,29 @@ def test_what_jax_cannot_take(jax):
     ]:
         with pytest.raises(rs.ValidationError, match=message):
             call()
-    with pytest.raises(TypeError, match="tracer"):
-        jax.jit(rs.transpose)(x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: rs.rearrange([x, -x], "k a (b p) c -> (p k) c a b", p=2),
+        lambda x: rs.pad(x, (2, 5), "reflect"),
+        lambda x: rs.tile(rs.flip(x, 0), (2, 1)),
+        lambda x: rs.fold(rs.unfold(x, 2, padding=1), (5,), 2, padding=1),
+        lambda x: rs.normalize(x, divisor=255, mean=[1.0, 2, 3], std=3, axes=(1, 2, 0)),
+        lambda x: rs.concat(rs.unstack(x, 1), 1, dtype="float16"),
+    ],
+)
+def test_jit_vmap_and_grad(jax, function):
+    import torch
+
+    batch = np.random.default_rng(0).normal(size=(2, 3, 4, 5)).astype("f4")
+    assert_same(np.asarray(jax.jit(function)(batch[0])), function(batch[0]))
+    assert_same(np.asarray(jax.vmap(function)(batch)), np.stack([function(x) for x in batch]))
+    tensor = torch.from_numpy(batch[0]).requires_grad_()
+    (function(tensor) ** 2).sum().backward()
+    gradient = jax.grad(lambda x: (function(x) ** 2).sum())(batch[0])
+    np.testing.assert_allclose(gradient, tensor.grad, rtol=1e-5, atol=1e-6)
 
 
 class Producer:

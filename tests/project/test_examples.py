@@ -8,13 +8,14 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import dask.array
 import numpy as np
 import pytest
+import torch
 
 import restride as rs
-from restride._dispatch.apply import apply
-from restride._ir import arguments
-from restride._ops import operation
+from restride._api.kernel import Kernel
+from restride._ops.operation import KINDS
 from tests.support.arrays import random_array
 
 ROOT = Path(__file__).parents[2]
@@ -62,13 +63,35 @@ def test_the_manual(page):
     assert not failed
 
 
-def test_the_operation_that_the_architecture_page_adds(device):
-    (code,) = re.findall(
+@pytest.fixture
+def rotate():
+    """The function that the architecture page adds, from that page's own code."""
+    names = {}
+    for code in re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
-    )
-    names = vars(operation) | vars(arguments)
-    exec(code, names)
+    ):
+        exec(code.replace("from restride._ops.rotate import Rotate", ""), names)
+    yield names["rotate"]
+    del KINDS["Rotate"]
+
+
+def test_the_operation_that_the_architecture_page_adds(device, rotate):
     x = random_array((70, 90), "u2")
     for shift in (0, -7):
-        roll = partial(apply, "roll", names["Roll"], (shift, 1), out=None)
-        device.check(roll, x, np.roll(x, shift, 1))
+        device.check(partial(rotate, shift=shift, axis=1), x, np.roll(x, shift, 1))
+
+
+def test_what_that_operation_gains(rotate, jit):
+    class Rotate(Kernel, function=rotate):
+        pass
+
+    x = torch.randn(5, 6, dtype=torch.float64, requires_grad=True)
+    function, expected = partial(rotate, shift=2, axis=-1), x.detach().roll(2, -1)
+    assert torch.autograd.gradcheck(function, x)
+    assert torch.equal(torch.compile(function, fullgraph=True, backend="aot_eager")(x), expected)
+    assert torch.equal(torch.vmap(function)(x), expected)
+    assert np.array_equal(function(dask.array.from_array(x.detach().numpy(), 2)), expected)
+    assert torch.equal(Rotate(2, -1).configure(rs.TensorInfo.of(x)).run(x.detach()), expected)
+    assert rs.explain(function, x).startswith("rotate: ")
+    with pytest.raises(rs.ValidationError, match="rotate: axis has axis 2"):
+        rotate(x, 1, 2)

@@ -1,4 +1,4 @@
-"""Compiled code and recipes are reused, and their number is bounded."""
+"""Compiled code and plans are reused, and their number is bounded."""
 
 import tracemalloc
 
@@ -6,7 +6,7 @@ import numpy as np
 
 import restride as rs
 from restride._backends.cpu.llvm import compiler
-from restride._dispatch.recipe_cache import RECIPES
+from restride._dispatch.table import TABLE
 from restride._support import disk_cache
 from tests.support.arrays import assert_same, random_array
 from tests.support.processes import run_script
@@ -22,14 +22,14 @@ def test_a_second_process_compiles_nothing(tmp_path):
     assert run_script(script, RESTRIDE_CACHE_DIR=str(tmp_path)) == "True"
 
 
-def test_new_sizes_reuse_code_and_old_recipes_are_dropped(monkeypatch):
+def test_new_sizes_reuse_code_and_old_plans_are_dropped(monkeypatch):
     image = np.zeros(600 * 600 * 3, "u1")
     rs.transpose(image.reshape(600, 600, 3), (2, 0, 1))
     monkeypatch.delattr(compiler, "compile_object")
     for size in range(2000):
         height, width = 120 + size // 50, 120 + size % 50
         rs.transpose(image[: height * width * 3].reshape(height, width, 3), (2, 0, 1))
-    assert len(RECIPES._young) + len(RECIPES._old) <= 600
+    assert len(TABLE) <= 1000
 
 
 def test_a_plan_outlives_the_engine_that_loaded_it(monkeypatch):

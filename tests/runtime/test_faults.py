@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from restride._backends.cpu.runtime import thread_count
+from restride._support import thread_count
 from tests.support.processes import PRELUDE, run_script
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -120,7 +120,7 @@ def test_a_container_on_64_processors_keeps_to_its_quota(tmp_path, quota):
     (tmp_path / "cpu.max").write_text(f"{quota}00000 100000")
     script = f"""
         from functools import partial
-        from restride._backends.cpu.runtime import thread_count
+        from restride._support import thread_count
         os.sched_getaffinity = lambda _: range(64)
         thread_count.cpu_quota = partial(thread_count.cpu_quota, {str(tmp_path)!r}, os.devnull)
         before = len(os.listdir("/proc/self/task"))

@@ -19,8 +19,7 @@ from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.builder import ENTRY
 from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
 from restride._backends.cpu.schedule import routes as schedule
-from restride._dispatch import recipe
-from restride._dispatch.recipe_cache import RECIPES
+from restride._dispatch import plan, table
 from restride._ir.conversion import Formula
 from restride._ir.move import Loop, Move
 from restride._ir.view import BUFFER
@@ -136,9 +135,8 @@ def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
         raise Scheduled
 
     target, kernels = TARGETS[isa], set()
-    monkeypatch.setattr(recipe, "SMALL_BYTES", 0)
-    monkeypatch.setattr(recipe, "compile_moves", record)
-    monkeypatch.setattr(type(RECIPES), "get", lambda *_: None)
+    monkeypatch.setattr(plan, "compile_moves", record)
+    table.forget_all()
     for call in converting_calls():
         with pytest.raises(Scheduled):
             call()

@@ -1,17 +1,19 @@
 """What all kernel classes share: validate and configure."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from restride._dispatch.devices import resolve_device
-from restride._dispatch.plan import Plan, Source, source_views
-from restride._dispatch.recipe import infer
-from restride._ir.arguments import shown
+from restride._dispatch.plan import infer, require_addressable
+from restride._dispatch.request import Intercepted
 from restride._ir.view import View
-from restride._ops.operation import Operation
+from restride._ops.operation import Operation, Takes
+from restride._support.arguments import shown
 from restride._support.errors import Naming, ValidationError, mismatch
 
+from .plans import Plan, Source, source_views
 from .status import Status
 from .tensor_info import Quantization, TensorInfo, view_of
 
@@ -19,16 +21,33 @@ _MAX_RESULTS = 1 << 24
 
 
 class Kernel:
-    """Making one never raises: `validate` and `configure` report a fault in its arguments."""
+    """Making one never raises for a bad value: `validate` and `configure` report it.
 
-    _takes_one: ClassVar[bool] = True
-    _takes_list: ClassVar[bool] = False
+    A subclass names its function, and takes that function's arguments but for the arrays and dtype.
+    """
 
-    def __init__(self, operation: Callable[..., Operation], *arguments: Any) -> None:
+    _function: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(
+        cls, function: Callable[..., Any] | None = None, by_position: bool = False
+    ) -> None:
+        if function is not None:
+            _, *parameters = inspect.signature(function).parameters.values()
+            kept = [parameter for parameter in parameters if parameter.name not in ("out", "dtype")]
+            if by_position:  # The function's keywords may be given by position too.
+                kept = [p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in kept]
+            cls._function, cls.__signature__ = function, inspect.Signature(kept)  # type: ignore[attr-defined]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        bound = self.__signature__.bind(*args, **kwargs)  # type: ignore[attr-defined]
+        given = type(self)._function(Intercepted(None), **bound.arguments)
+        self._parse(given.kind, given.arguments)
+
+    def _parse(self, kind: type[Operation], arguments: tuple[Any, ...]) -> None:
         self._op: Operation | ValidationError
-        self._arguments = ", ".join(map(shown, arguments))
+        self._takes, self._arguments = kind.takes, ", ".join(map(shown, arguments))
         try:
-            self._op = operation(*arguments)
+            self._op = kind(*arguments)
         except ValidationError as error:
             self._op = error
 
@@ -72,9 +91,12 @@ class Kernel:
             raise mismatch("dst", f"of type {type(dst).__name__}", "a TensorInfo or None")
         source = src if isinstance(src, TensorInfo) else infos
         result = infer(op, source_views(source), None if dst is None else view_of(dst), "dst")
+        require_addressable((*source_views(source), result))
         if result.dtype.hasobject:
             raise mismatch("the dtype of src", result.dtype, "one that holds no references")
-        quantization = _carried_quantization(op, infos, stacked=self._takes_one and source is infos)
+        quantization = _carried_quantization(
+            op, infos, stacked=self._takes is Takes.EITHER and source is infos
+        )
         if op.gives_list:
             member = TensorInfo(result.shape[1:], result.dtype, quantization=quantization)
             members = (member,) * min(result.shape[0], _MAX_RESULTS)
@@ -90,7 +112,9 @@ class Kernel:
         return op, source, dst, result
 
     def _as_infos(self, src: Any) -> tuple[TensorInfo, ...]:
-        if not self._takes_list or (self._takes_one and isinstance(src, TensorInfo)):
+        if self._takes is Takes.ONE or (
+            self._takes is Takes.EITHER and isinstance(src, TensorInfo)
+        ):
             infos, expected = (src,), "a TensorInfo"
         else:
             infos = tuple(src) if isinstance(src, Sequence) and not isinstance(src, range) else ()

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from restride._backends.cpu.runtime.thread_count import get_num_threads
 from restride._ir.window import Window
 from restride._support.errors import Naming, mismatch
+from restride._support.thread_count import get_num_threads
 
 
 class ThreadInfo(NamedTuple):

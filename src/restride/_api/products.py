@@ -1,40 +1,50 @@
 """Products on the packed layouts: float32, on the CPU."""
 
-from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any, Literal, SupportsIndex
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, Literal, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
-from restride._arrays.describe import describe
+from restride._arrays.describe import describe, opened
+from restride._arrays.libraries import tracing_compiler
 from restride._gemm.operands import (
     FLOAT32,
     PackedFilters,
     PackedMatrix,
     bias_for,
     broadcast,
-    opened,
     operand,
     write,
 )
-from restride._ir.arguments import Integers, as_integer, require_allocatable, require_rank
 from restride._ir.operands import Arrays
 from restride._ir.view import Shape
 from restride._ops.geometry import Geometry, Padding
 from restride._ops.im2col import is_channels_last
+from restride._support.arguments import Integers, as_integer, require_allocatable, require_rank
 from restride._support.errors import Naming, mismatch
-from restride._support.lock import BUILD_LOCK
+from restride._support.lazy_import import lazy_import
 
-from .entry import entry
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@cache
 def _gemm(module: str) -> Any:
-    with BUILD_LOCK:
-        return import_module(f"restride._gemm.{module}")
+    return lazy_import(f"restride._gemm.{module}")
 
 
-@entry
+def _outside_graph(function: Function) -> Function:
+    """A product works with addresses, which torch.compile cannot follow."""
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if compiler := tracing_compiler():
+            return compiler.outside_graph(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(Function, wrapper)
+
+
+@_outside_graph
 def pack(b: Any) -> PackedMatrix:
     """Packs a matrix, or a batch of them, once for many calls of `matmul`.
 
@@ -48,7 +58,7 @@ def pack(b: Any) -> PackedMatrix:
         return PackedMatrix(matrix.shape, panels)
 
 
-@entry
+@_outside_graph
 def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
     """`a @ b + bias`, with NumPy's rules for vectors and batches. `b` may come from `pack`.
 
@@ -89,7 +99,7 @@ def matmul(a: Any, b: Any, *, bias: Any = None, out: Any = None) -> Any:
         return write(compute, shape, inputs, out)
 
 
-@entry
+@_outside_graph
 def pack_filters(weight: Any, groups: SupportsIndex = 1) -> PackedFilters:
     """Packs OIHW weights once for many calls of `conv2d`, in either layout.
 
@@ -107,7 +117,7 @@ def _pack_filters(weight: Any, groups: int) -> PackedFilters:
     return PackedFilters(filters.shape, _gemm("convolution").pack_filters(filters, groups), groups)
 
 
-@entry
+@_outside_graph
 def conv2d(
     x: Any,
     weight: Any,

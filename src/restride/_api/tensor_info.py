@@ -7,7 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from restride._ir.arguments import (
+from restride._arrays.describe import describe
+from restride._arrays.libraries import library_of
+from restride._ir.view import DType, Shape, View, dense_strides
+from restride._support.arguments import (
     MAX_BYTES,
     Integers,
     as_dtype,
@@ -17,7 +20,6 @@ from restride._ir.arguments import (
     resolve_axis,
     shown,
 )
-from restride._ir.view import DType, Shape, View, dense_strides
 from restride._support.errors import Naming, mismatch
 
 
@@ -122,10 +124,8 @@ class TensorInfo:
     @classmethod
     def of(cls, array: Any, *, quantization: Quantization | None = None) -> Self:
         """Describes an array of any supported library."""
-        from restride._arrays.describe import describe
-
         with Naming("TensorInfo.of"):
-            plain = array.detach() if getattr(array, "requires_grad", False) else array
+            plain = library_of(array).detached(array)
             shape, strides, dtype, _ = describe(plain, "array").views[0]
         if View(shape, strides, dtype).has_strides(dense_strides(shape, dtype.itemsize)):
             return cls(shape, dtype, quantization=quantization)

@@ -1,1 +1,1 @@
-"""One adapter an array library: describe an array, allocate a result."""
+"""One adapter for each array library. Only its adapter knows a library's ways."""

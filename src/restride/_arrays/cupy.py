@@ -4,21 +4,25 @@ from typing import Any
 
 import cupy
 
-from restride._ir.operands import Arrays, Glance, Library, glance_at, one_array
+from restride._ir.operands import Arrays
 from restride._ir.view import Room, View
+
+from .library import Library, Signature, one_array
 
 
 class _CuPy(Library):
-    def describe(self, array: Any, name: str, output: bool) -> Arrays:
+    """CuPy compiles its own kernels at their first use too, so its operations are never used."""
+
+    name = "CuPy"
+
+    def describe(self, array: Any, name: str, is_output: bool) -> Arrays:
         memory = array.data
         device = f"cuda:{memory.device_id}"
         return one_array(array, memory.ptr, array.shape, array.strides, array.dtype, device, self)
 
-    def glance(self, array: Any, output: bool) -> Glance | None:
+    def signature(self, array: Any, is_output: bool) -> Signature:
         memory = array.data
-        device = f"cuda:{memory.device_id}"
-        layout = array.shape, array.strides, array.dtype, device
-        return glance_at(array, memory.ptr, layout, device, self)
+        return (array.shape, array.strides, array.dtype, memory.device_id), memory.ptr
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         offset, nbytes = room or view.room()

@@ -1,44 +1,57 @@
-"""Finds each argument's library, and describes it as `Arrays`."""
+"""Reads a function's arguments as plain arrays, and describes them as `Arrays`."""
 
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from restride._ir.conversion import require_real
+from restride._ir.evaluate import FLOAT32, convert_into
 from restride._ir.operands import Arrays
-from restride._ir.view import View
+from restride._ir.overlap import as_numpy
+from restride._ir.view import BUFFER, NDArray, View
+from restride._ops.operation import Operation, Takes
 from restride._support.errors import NotAnArrayError, mismatch
-from restride._support.lock import BUILD_LOCK
+from restride._support.quiet import quietly
 
 from .libraries import library_of
-from .numpy import NUMPY
+from .numpy.library import NUMPY
+from .numpy.memory import address_of
 
-# From this many arrays up, a list is read by generated code.
-LONG_LIST = 48
-
-
-def describe(value: Any, name: str, output: bool = False) -> Arrays:
-    kind: Any = type(value)
-    return library_of(kind).describe(value, name, output)
+# Up to this size, a parameter on the host is made float32 first, so that one kernel serves all.
+_SMALL_PARAMETER_BYTES = 64 << 10
+_layout_of = attrgetter("shape", "strides", "dtype")
 
 
-def describe_one_or_list(value: Any, name: str) -> Arrays:
+def plain(value: Any, name: str, is_output: bool = False) -> Any:
+    return library_of(value).plain(value, name, is_output)
+
+
+def plain_inputs(kind: type[Operation], x: Any) -> Any:
+    """A function's first argument as one plain array, or as a tuple of them."""
+    name = kind.input_name
+    if kind.takes is Takes.ONE or (kind.takes is Takes.EITHER and not _holds_arrays(x)):
+        return plain(x, name)
+    items = as_sequence(x, name)
+    if set(map(type, items)) == {np.ndarray}:
+        return items
+    return tuple([plain(item, f"{name}[{at}]") for at, item in enumerate(items)])
+
+
+def _holds_arrays(value: Any) -> bool:
     """A sequence that holds any array is a list of inputs. Nested numbers are one array."""
-    if isinstance(value, (list, tuple)) and any(
-        getattr(item, "ndim", 0)
-        or isinstance(item, np.ndarray)
-        or library_of(item.__class__) is not NUMPY
+    return isinstance(value, (list, tuple)) and any(
+        getattr(item, "ndim", 0) or isinstance(item, np.ndarray) or library_of(item) is not NUMPY
         for item in value
-    ):
-        return describe_list(tuple(value), name)
-    return describe(value, name)
+    )
 
 
 def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
     """The inputs in a list, or along the first axis of an array."""
     if isinstance(values, (str, bytes, memoryview)) or not isinstance(values, Sequence):
-        values = describe(values, name).items[0]
+        values = plain(values, name)
         if not values.shape:
             raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
         # The ellipsis keeps NumPy from making scalars, which have no byte order.
@@ -50,10 +63,16 @@ def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
     return items
 
 
-def describe_list(items: tuple[Any, ...], name: str, numbers: Sequence[int] = ()) -> Arrays:
+def describe(value: Any, name: str, is_output: bool = False) -> Arrays:
+    library = library_of(value)
+    return library.describe(library.plain(value, name, is_output), name, is_output)
+
+
+def describe_list(items: Sequence[Any], name: str, numbers: Sequence[int] = ()) -> Arrays:
     """`numbers` are the items' places in the caller's list, if some have been left out."""
-    if len(items) >= LONG_LIST and type(items[0]) is np.ndarray and (plain := _scan(items)):
-        return plain
+    if set(map(type, items)) == {np.ndarray}:
+        runs = runs_of(list(map(_layout_of, items)))
+        return Arrays(items, list(map(address_of, items)), runs, "cpu", NUMPY)
     numbered = zip(numbers or range(len(items)), items, strict=True)
     return join([describe(item, f"{name}[{at}]") for at, item in numbered], name)
 
@@ -66,32 +85,44 @@ def join(members: Sequence[Arrays], name: str) -> Arrays:
     return Arrays(
         [member.items[0] for member in members],
         [member.addresses[0] for member in members],
-        runs_of([(member.views[0], 1) for member in members]),
+        runs_of([member.views[0][:3] for member in members]),
         first.device,
         first.library,
     )
 
 
-def runs_of(counted: Sequence[tuple[View, int]]) -> tuple[View, ...]:
-    """One view for each run of like arrays, given pairs of a view and how often it comes."""
-    runs, slot = [], 0
-    for view, group in groupby(counted, key=lambda pair: pair[0]):
-        count = sum([repeats for _, repeats in group])
-        runs.append(view.listed(count).in_buffer(slot))
-        slot += count
+def runs_of(layouts: Sequence[tuple[Any, ...]]) -> tuple[View, ...]:
+    """One view for each run of like arrays, given each array's shape, strides and dtype."""
+    runs, first = [], 0
+    for (shape, strides, dtype), group in groupby(layouts):
+        count = len(list(group))
+        runs.append(View((count, *shape), (BUFFER, *strides), dtype, first * BUFFER))
+        first += count
     return tuple(runs)
 
 
-def _scan(items: tuple[Any, ...]) -> Arrays | None:
-    with BUILD_LOCK:
-        from restride._backends.cpu.runtime.array_scan import scan
+def describe_parameter(value: Any, name: str, device: str) -> Arrays:
+    """A parameter on the input's device, or on the host, from where a GPU uploads it."""
+    given = describe(value, name)
+    view = given.views[0]
+    require_real(view.dtype, f"the dtype of {name}")
+    if given.device not in ("cpu", device):
+        raise mismatch(f"the device of {name}", given.device, f"{device} or cpu")
+    if given.device == "cpu" and (device != "cpu" or view.nbytes <= _SMALL_PARAMETER_BYTES):
+        converted = np.empty(view.shape, FLOAT32)
+        quietly(convert_into, converted, opened(given))
+        return NUMPY.describe(converted, name, False)
+    return given
 
-    found = scan(items)
-    if found is None:
-        return None
-    addresses, starts = found
-    counted = [
-        (View(items[start].shape, items[start].strides, items[start].dtype), stop - start)
-        for start, stop in zip(starts, [*starts[1:], len(items)], strict=True)
-    ]
-    return Arrays(items, addresses, runs_of(counted), "cpu", NUMPY)
+
+def opened(given: Arrays) -> NDArray:
+    """A NumPy view of one array on the host."""
+    array, view = given.items[0], given.views[0]
+    if type(array) is np.ndarray:
+        return array
+    return as_numpy(view, given.addresses[0], owner=array).view(view.dtype)
+
+
+def values_on_host(value: Any) -> NDArray | None:
+    given = describe(value, "a parameter")
+    return opened(given) if given.device == "cpu" else None

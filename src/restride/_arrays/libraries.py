@@ -1,41 +1,52 @@
 """Finds the adapter for an array, without importing a library that the user has not."""
 
-import sys
 from functools import lru_cache
-from importlib import import_module
+from sys import modules
 from typing import Any, NamedTuple
 
-from restride._ir.operands import Library
 from restride._support.errors import DeviceError
-from restride._support.lock import BUILD_LOCK
+from restride._support.lazy_import import lazy_import
 
-from .numpy import NUMPY
+from .library import Library
+from .numpy.library import NUMPY
 
 
-class _Entry(NamedTuple):
+class _Known(NamedTuple):
     module: str
     array_class: str
     adapter: str
 
 
-_TORCH = _Entry("torch", "Tensor", "torch.tensors")
-_CUPY = _Entry("cupy", "ndarray", "cupy")
-_JAX = _Entry("jax", "Array", "jax")
-_JAX_TRACER = _Entry("jax.core", "Tracer", "jax")
-_OPENCL = _Entry("pyopencl.array", "Array", "opencl")
+_TORCH = _Known("torch", "Tensor", "torch.library")
+_CUPY = _Known("cupy", "ndarray", "cupy")
+_OPENCL = _Known("pyopencl.array", "Array", "opencl")
+_ALL = (
+    _TORCH,
+    _CUPY,
+    _Known("jax", "Array", "jax.library"),
+    _Known("jax.core", "Tracer", "jax.library"),
+    _OPENCL,
+    _Known("dask.array", "Array", "dask"),
+)
 
 
-def _adapter(entry: _Entry) -> Library:
-    with BUILD_LOCK:
-        library: Library = import_module(f"{__package__}.{entry.adapter}").LIBRARY
+def _adapter(known: _Known) -> Library:
+    library: Library = lazy_import(f"{__package__}.{known.adapter}").LIBRARY
     return library
 
 
+def library_of(value: Any) -> Library:
+    """NumPy's adapter takes whatever no other library owns."""
+    kind: Any = type(value)
+    return _library_of_type(kind)
+
+
 @lru_cache(maxsize=256)
-def library_of(kind: Any) -> Library:
-    for entry in (_TORCH, _CUPY, _JAX, _JAX_TRACER, _OPENCL):
-        if issubclass(kind, getattr(sys.modules.get(entry.module), entry.array_class, ())):
-            return _adapter(entry)
+def _library_of_type(kind: Any) -> Library:
+    for known in _ALL:
+        # A library that is absent, or still being imported, has made no array of this type.
+        if issubclass(kind, getattr(modules.get(known.module), known.array_class, ())):
+            return _adapter(known)
     return NUMPY
 
 
@@ -45,7 +56,19 @@ def library_for(device: str) -> Library:
         return NUMPY
     if device.startswith("opencl"):
         return _adapter(_OPENCL)
-    for entry in (_TORCH, _CUPY):
-        if entry.module in sys.modules:
-            return _adapter(entry)
+    for known in (_TORCH, _CUPY):
+        if known.module in modules:
+            return _adapter(known)
     raise DeviceError(f"memory on {device} comes from PyTorch or CuPy; import one of them first")
+
+
+def tracing_compiler() -> Any:
+    """The module that takes a call while torch.compile is reading the caller's code, or None.
+
+    The compiler runs this function symbolically, so it may use nothing but what it does here.
+    """
+    if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+        from .torch import compiling
+
+        return compiling
+    return None

@@ -6,10 +6,12 @@ from typing import Any
 import pyopencl as cl
 import pyopencl.array
 
-from restride._ir.operands import Arrays, Library, one_array
+from restride._ir.operands import Arrays
 from restride._ir.view import Room, View
 from restride._support.errors import mismatch
 from restride._support.opencl_devices import all_devices, name_of
+
+from .library import Library, one_array
 
 
 def _address_of(array: Any) -> int:
@@ -34,11 +36,13 @@ def _own_queue(device: str) -> Any:
 
 
 class _OpenCl(Library):
-    def describe(self, array: Any, name: str, output: bool) -> Arrays:
+    name = "PyOpenCL"
+
+    def describe(self, array: Any, name: str, is_output: bool) -> Arrays:
         device = name_of(array.queue.device if array.queue else array.context.devices[0])
         shape, strides = tuple(map(int, array.shape)), tuple(map(int, array.strides))
         if (
-            output
+            is_output
             and array.base_data is not None
             and getattr(array.base_data, "flags", 0) & cl.mem_flags.READ_ONLY
         ):

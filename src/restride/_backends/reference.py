@@ -1,4 +1,8 @@
-"""Runs moves with NumPy, a bounded chunk at a time: those of small calls, and rare conversions."""
+"""Runs any move with NumPy, a bounded chunk at a time.
+
+It serves the conversions that no code generator has, and calls that are not yet worth compiling but
+for which `Operation.eager` has declined.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -6,7 +10,8 @@ from itertools import product
 import numpy as np
 
 from restride._ir.bounds import resolve_limits
-from restride._ir.conversion import Conversion, Formula
+from restride._ir.conversion import Formula
+from restride._ir.evaluate import FLOAT32, calculate_into, convert_into
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move, Unravel, advance, describe
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import as_numpy
@@ -63,10 +68,10 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
     raw = np.dtype((np.void, move.itemsize))
 
     def opened(view: View) -> NDArray:
-        slot, offset = split_address(view.origin)
-        return as_numpy(view, addresses[slot] + offset).view(view.dtype)
+        buffer, offset = split_address(view.origin)
+        return as_numpy(view, addresses[buffer] + offset).view(view.dtype)
 
-    def column(at: int, dtype: DType, origin: tuple[int, ...] = move.origin) -> NDArray:
+    def operand(at: int, dtype: DType, origin: tuple[int, ...] = move.origin) -> NDArray:
         return opened(
             View(shape, tuple([loop.strides[at] for loop in move.loops]), dtype, origin[at])
         )
@@ -80,50 +85,33 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         return whole[np.unravel_index(counts, extents)].view(dtype)
 
     if move.fill is not None:
-        column(DST, raw)[...] = np.frombuffer(move.fill, raw)[0]
+        operand(DST, raw)[...] = np.frombuffer(move.fill, raw)[0]
     elif conversion and conversion.formula is Formula.SUM:
         total = np.zeros(shape, conversion.dst)
         for turns in product(*(range(term.extent) for term in move.reduce_loops)):
             origin = move.origin
             for term, turn in zip(move.reduce_loops, turns, strict=True):
                 origin = advance(origin, term, turn)
-            np.add(total, column(SRC, conversion.src, origin), out=total)
-        column(DST, conversion.dst)[...] = total
+            np.add(total, operand(SRC, conversion.src, origin), out=total)
+        operand(DST, conversion.dst)[...] = total
     else:
         dtype = conversion.src if conversion else raw
-        values = unravelled(move.unravel, dtype) if move.unravel else column(SRC, dtype)
-        if conversion:
-            parameters = [column(*pair) for pair in enumerate(conversion.parameters, PARAMETERS)]
-            values = _converted(values, conversion, parameters)
-        column(DST, values.dtype)[...] = values
+        values = unravelled(move.unravel, dtype) if move.unravel else operand(SRC, dtype)
+        if conversion is None:
+            operand(DST, raw)[...] = values
+        elif conversion.scalar_ops:
+            given = (operand(*pair) for pair in enumerate(conversion.parameters, PARAMETERS))
+            chain = [
+                (operation, None if dtype is None else _as_float32(next(given)))
+                for operation, dtype in conversion.scalar_ops
+            ]
+            quantizes = conversion.formula is Formula.QUANTIZE
+            calculate_into(operand(DST, conversion.dst), values, chain, quantizes)
+        else:
+            convert_into(operand(DST, conversion.dst), values)
 
 
-def _converted(values: NDArray, conversion: Conversion, parameters: list[NDArray]) -> NDArray:
-    dst, quantizes = conversion.dst, conversion.formula is Formula.QUANTIZE
-    if values.dtype.kind == "b":  # ml_dtypes would take a true byte of 5 for the number 5.
-        values = values.view(np.uint8) != 0
-    if conversion.scalar_ops or quantizes:
-        values = values.astype(np.float32)
-    for operation, parameter in conversion.scalar_ops:
-        others = [] if parameter is None else [parameters.pop(0).astype(np.float32)]
-        getattr(np, operation)(values, *others, out=values)
-    if dst.kind in "iu" and values.dtype.kind not in "biu":
-        return _saturated(values, dst, np.iinfo(dst).min if quantizes else 0)
-    if quantizes:
-        import ml_dtypes
-
-        largest = float(ml_dtypes.finfo(dst).max)  # type: ignore[no-untyped-call]
-        values = np.clip(values, -largest, largest)
-    if not np.can_cast(values.dtype, dst, "unsafe"):  # ml_dtypes lacks some pairs of its own types.
-        values = values.astype(np.float32)
-    return values.astype(dst)
-
-
-def _saturated(values: NDArray, dtype: DType, for_nan: int) -> NDArray:
-    limits = np.iinfo(dtype)
-    wide = values if values.itemsize >= 8 else values.astype(np.float64)
-    too_high, too_low, is_nan = wide >= float(limits.max + 1), wide <= limits.min, np.isnan(wide)
-    result = np.where(too_high | too_low | is_nan, 0, wide).astype(dtype)
-    for where, value in ((too_high, limits.max), (too_low, limits.min), (is_nan, for_nan)):
-        np.copyto(result, dtype.type(value), where=where)
-    return result
+def _as_float32(values: NDArray) -> NDArray:
+    converted = np.empty(values.shape, FLOAT32)
+    convert_into(converted, values)
+    return converted

@@ -1,103 +1,89 @@
-"""One call of a public function: find its recipe, get an output, run."""
+"""The one path that every public function takes, for every array library and device.
 
-from collections.abc import Sequence
+A call is served in the first of these ways that applies:
+
+1. The native entry knows it, and runs its plan with no Python at all.
+2. Its request has a plan for these layouts.
+3. Its request has allowance left, and the library's own operations take it. Nothing is checked
+   beforehand: if they raise for any reason, the call goes on to the next step.
+4. It is examined. That raises its errors, and decides between the library and generated code.
+
+The smallest calls spend most of their time in this function, which is why it is written flat.
+The public functions pass all six arguments, as Python makes such a call faster.
+"""
+
+from marshal import dumps
+from sys import modules
 from typing import Any
 
-from restride._arrays.describe import describe, join
-from restride._ir.arguments import as_dtype
-from restride._ir.operands import Arrays
-from restride._ir.view import dense_strides
-from restride._ops.operation import Operation
-from restride._ops.transpose import Copy
+from numpy import ndarray
 
-from .checking import IS_CHECKING
-from .recipe import Recipe, build, infer
-from .recipe_cache import RECIPES
-from .references import move_references
-from .target import describe_target, meets, overlaps
+from restride._arrays.libraries import tracing_compiler
+from restride._ops.operation import Arguments, Operation
+
+from . import native
+from .examine import examine
+from .native import ENTRIES
+from .planned import run_planned
+from .request import CALL_BYTES, Intercepted, find_request
+from .table import TABLE
 
 
 def call(
-    op: Operation,
-    inputs: Arrays,
+    kind: type[Operation],
+    arguments: tuple[Any, ...],
+    x: Any,
     out: Any = None,
     dtype: Any = None,
-    parameters: Sequence[Arrays] = (),
+    parameters: tuple[Any, ...] = (),
 ) -> Any:
-    return call_for_recipe(op, inputs, out, dtype, parameters)[0]
+    """The operation `kind(*arguments)` on one array or a list of them."""
+    if type(x) is ndarray and native.numpy_entry:
+        result = native.numpy_entry(kind, arguments, x, out, dtype, parameters)
+        if result is not None:
+            return result
+    if "torch._dynamo" in modules and (compiler := tracing_compiler()):
+        return compiler.call(call, kind, arguments, x, out, dtype, parameters)
+    holder: Any = type(x)
+    if holder is list or holder is tuple:
+        holder = (type(x[0]),) if x else ()
+    if holder in ENTRIES:
+        result = ENTRIES[holder](kind, arguments, x, out, dtype, parameters)
+        if result is not None:
+            return result
 
+    try:  # This key is `spelling` in request.py, without the cost of calling it.
+        request = TABLE[kind, holder, dumps(arguments, 2), dtype is None or (dtype, id(dtype))]
+    except (KeyError, TypeError, ValueError):
+        request = None
+    if request is None:
+        if holder is Intercepted:
+            return Arguments(kind, arguments, x.value, out, dtype, parameters)
+        request, plain = find_request(kind, arguments, x, dtype, call)
+        if request is None:
+            return call(kind, arguments, plain, out, dtype, parameters)
 
-def call_for_recipe(
-    op: Operation, inputs: Arrays, out: Any, dtype: Any, parameters: Sequence[Arrays] = ()
-) -> tuple[Any, Recipe | None]:
-    """The result, and its recipe if an earlier call had that too."""
-    target = None if out is None else describe_target(out, inputs.device)
-    dst = None if target is None else target.views[0]
-    dtype = None if dtype is None else as_dtype(dtype)
-    if IS_CHECKING.get():
-        infer(op, inputs.views, dst, "out", dtype)
-        return (), None
-    key = (op.key(), inputs.views, dst, dtype is None or (dtype,), inputs.device)
-    recipe = RECIPES.get(key)
-    is_known = recipe is not None
-    if recipe is None:
-        dst = infer(op, inputs.views, dst, "out", dtype)
-        if dst.dtype.hasobject:
-            result = move_references(op, inputs, dst, call)
-            if target is not None:
-                target.items[0][...] = result
-                return out, None
-            return result.copy("F") if op.in_fortran_order else result, None
-        if op.in_fortran_order and target is None:
-            dst = dst._replace(strides=dense_strides(dst.shape[::-1], dst.dtype.itemsize)[::-1])
-        views = [parameter.views[0] for parameter in parameters]
-        recipe = build(op, inputs.views, dst, inputs.device, views, allow_numpy=True)
-        RECIPES.put(key, recipe)
-    recipe = _with_dtype_of(inputs, recipe)
-    result = run(op, recipe, inputs, target, parameters)
-    return result if out is None else out, recipe if is_known else None
+    try:
+        if type(holder) is tuple:
+            size, floor = request.measure_list(x)
+        else:
+            size, floor = request.meter(x), 0
+    except Exception:
+        size, floor = 0, 1 << 62
+    request.allowance = allowance = request.allowance - size - CALL_BYTES
 
-
-def _with_dtype_of(inputs: Arrays, recipe: Recipe) -> Recipe:
-    """Equal dtypes share a recipe, but may differ in their metadata."""
-    dst, dtype = recipe.dst, inputs.views[0].dtype
-    if dst.dtype is dtype or dst.dtype != dtype:
-        return recipe
-    return recipe._replace(dst=dst._replace(dtype=dtype))
-
-
-def run(
-    op: Operation,
-    recipe: Recipe,
-    inputs: Arrays,
-    target: Arrays | None,
-    parameters: Sequence[Arrays] = (),
-) -> Any:
-    """Runs a recipe, into a new array if there is no target, and gives that array."""
-    if target is None:
-        if op.gives_list:
-            return _run_into_list(recipe, inputs)
-        return run_into_new(recipe, inputs, inputs.library.allocate(recipe.dst, inputs), parameters)
-    if overlaps(recipe, inputs, target) or (
-        parameters and any(meets(p, target) for p in parameters)
-    ):
-        apart = call(op, inputs, None, recipe.dst.dtype, parameters)
-        return call(Copy(), describe(apart, "x"), target.items[0])
-    target.library.written(target.items[0])
-    recipe.program.run(target, inputs, *parameters)
-    return target.items[0]
-
-
-def run_into_new(
-    recipe: Recipe, inputs: Arrays, result: Arrays, parameters: Sequence[Arrays] = ()
-) -> Any:
-    recipe.program.run(result, inputs, *parameters)
-    return inputs.library.deliver(result, inputs)
-
-
-def _run_into_list(recipe: Recipe, inputs: Arrays) -> tuple[Any, ...]:
-    member = recipe.dst.member()
-    results = [inputs.library.allocate(member, inputs) for _ in range(recipe.dst.shape[0])]
-    if results:
-        recipe.program.run(join(results, "the result"), inputs)
-    return tuple([inputs.library.deliver(result, inputs) for result in results])
+    if request.planned_sizes and size.bit_length() in request.planned_sizes:
+        given = Arguments(kind, arguments, x, out, dtype, parameters)
+        if (result := run_planned(request, given, allowance > floor)) is not None:
+            return result
+        if native.is_loaded(request.library):  # It knows this size's plans, so stop looking here.
+            request.planned_sizes.discard(size.bit_length())
+    if allowance > floor:
+        try:
+            if out is not None:
+                request.namespace.accept_out(out, x)
+            op = request.op.bind(parameters) if parameters else request.op
+            return request.eager(op, request.namespace, x, request.dtype, out)
+        except Exception:
+            pass
+    return examine(request, Arguments(kind, arguments, x, out, dtype, parameters), size)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from restride._ir.arguments import shown
 from restride._ir.move import Move
 from restride._ir.operands import Executable
+from restride._support.arguments import shown
 from restride._support.errors import DeviceError
 from restride._support.lock import BUILD_LOCK
 from restride._support.opencl_devices import all_devices

@@ -1,186 +1,139 @@
-"""A configured kernel."""
+"""From an operation and the layouts of its arrays to a plan: check, infer, lower, compile."""
 
-import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-from restride._api.tensor_info import TensorInfo, view_of
-from restride._arrays.describe import as_sequence, describe, describe_list, runs_of
-from restride._arrays.libraries import library_for
-from restride._ir.arguments import shown
-from restride._ir.operands import Arrays
-from restride._ir.view import View
-from restride._ir.window import Window
+from restride._arrays.library import result_dtype
+from restride._backends.reference import ReferenceExecutable
+from restride._ir.clip import clip_to_window
+from restride._ir.move import Move
+from restride._ir.operands import Executable
+from restride._ir.overlap import overlaps_itself
+from restride._ir.view import DType, Shape, View, array_count, dense_strides
 from restride._ops.operation import Operation
-from restride._support.errors import Naming, mismatch
+from restride._support.arguments import require_allocatable
+from restride._support.errors import ValidationError, mismatch
 
-from .call import run, run_into_new
-from .recipe import Recipe, build
-from .recipe_cache import RECIPES
-from .repeats import glance, remember, repeat
-from .target import describe_target, overlaps
+from .devices import compile_moves
+from .table import TABLE, remember
 
-Source = TensorInfo | tuple[TensorInfo, ...]
+_MAX_SPAN = 1 << 56  # No processor can address more.
 
 
-def source_views(src: Source) -> tuple[View, ...]:
-    if isinstance(src, TensorInfo):
-        return (view_of(src),)
-    return runs_of([(view_of(info), 1) for info in src])
+class Plan(NamedTuple):
+    """An operation, ready to run on arrays with given layouts."""
 
-
-class Plan:
-    """A kernel compiled for given layouts on one device. `kernel.configure` makes one.
-
-    It holds no array, and threads may share it.
-
-    >>> x = np.arange(6, dtype="int8").reshape(2, 3)
-    >>> plan = rs.kernels.Transpose().configure(rs.TensorInfo.of(x))
-    >>> plan.dst.shape, plan.run(x).tolist()
-    ((3, 2), [[0, 3], [1, 4], [2, 5]])
-    """
-
-    def __init__(
-        self, name: str, op: Operation, src: Source, dst: Source, result: View, device: str
-    ) -> None:
-        self._name, self._op, self._src, self._dst, self._device = name, op, src, dst, device
-        self._sources = source_views(src)
-        self._recipe = build(op, self._sources, result, device)
-        self._recipe.program.prepare()
-        self._request = object()
-        self._is_repeatable = (
-            isinstance(src, TensorInfo)
-            and isinstance(dst, TensorInfo)
-            and (dst.offset, dst.nbytes) == result.room()
-        )
+    op: Operation  # Its parameters are views.
+    sources: tuple[View, ...]
+    dst: View
+    device: str
+    executable: Executable
+    moves: Sequence[Move]
+    # An input can overlap the output only if its address minus the output's is between these.
+    nearest: int
+    farthest: int
 
     @property
-    def src(self) -> Source:
-        """The input's info, or a tuple of the inputs' infos."""
-        return self._src
+    def is_generated(self) -> bool:
+        return not isinstance(self.executable, ReferenceExecutable)
 
     @property
-    def dst(self) -> Any:
-        """The output's info, as given or as inferred. For `Unstack` it is a tuple of them."""
-        return self._dst
-
-    @property
-    def device(self) -> str:
-        """Where the plan runs."""
-        return self._device
-
-    @property
-    def window(self) -> Window:
-        """The whole output."""
-        return Window(map(range, self._recipe.dst.shape))
-
-    def __repr__(self) -> str:
-        dst = self._recipe.dst
-        return f"<Plan {self._name} to {dst.shape} {dst.dtype} on {self._device}>"
-
-    def __deepcopy__(self, memo: Any) -> "Plan":
-        return self
-
-    def __reduce__(self) -> Any:
-        """Code suits one process, so another configures the plan again."""
-        return Plan, (self._name, self._op, self._src, self._dst, self._recipe.dst, self._device)
-
-    def explain(self, assembly: bool = False) -> str:
-        """The simplified loops, tiles, instruction set and threads; on request the code too."""
-        return f"{self!r}\n{self._recipe.program.explain(assembly)}"
-
-    def run(self, x: Any, *, out: Any = None, window: Window | None = None) -> Any:
-        """Runs on arrays that match the infos. With `window`, writes only `out[window.slices]`."""
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_compiling():
-            return torch.compiler.disable(self._run)(x, out, window)
-        seen = glance(x, out) if window is None and self._is_repeatable else None
-        if seen and (result := repeat(self._request, seen)) is not None:
-            return result
-        result = self._run(x, out, window)
-        if seen:
-            remember(self._request, seen, self._recipe)
-        return result
-
-    def _run(self, x: Any, out: Any, window: Window | None) -> Any:
-        with Naming(self._name):
-            if not isinstance(self._dst, TensorInfo):
-                if out is not None or window is not None:
-                    raise mismatch("out or window", "given", "neither, as the result is a tuple")
-                return run(self._op, self._recipe, self._describe(x, self._recipe), None)
-            target = None if out is None else describe_target(out, self._device)
-            if target is not None and target.views[0] != self._recipe.dst:
-                _require_layout(target.views[0], self._recipe.dst, "out")
-            recipe = self._recipe if window is None else self._recipe_within(window)
-            inputs = self._describe(x, recipe)
-            if target is None:
-                if window is not None:
-                    raise mismatch("out", None, "an array, as a window is given")
-                room = self._dst.offset, self._dst.nbytes
-                return run_into_new(
-                    recipe, inputs, inputs.library.allocate(recipe.dst, inputs, room)
-                )
-            if window is not None and overlaps(recipe, inputs, target):
-                raise mismatch("out", "a view that overlaps an input", "none, as a window is given")
-            run(self._op, recipe, inputs, target)
-            return out
-
-    def _recipe_within(self, window: object) -> Recipe:
-        shape = self._recipe.dst.shape
-        if not (
-            isinstance(window, Window)
-            and len(window.ranges) == len(shape)
-            and all(r.step == 1 and r.stop <= n for r, n in zip(window.ranges, shape, strict=True))
-        ):
-            given = window if isinstance(window, Window) else shown(window)
-            raise mismatch("window", given, f"a Window with steps of 1 inside {self.window}")
-        dst = self._recipe.dst
-        key = (window, self._op.key(), self._sources, dst, self._device)
-        return RECIPES.get(key) or RECIPES.put(
-            key, build(self._op, self._sources, dst, self._device, window=window.ranges)
-        )
-
-    def _describe(self, x: Any, recipe: Recipe) -> Arrays:
-        if isinstance(self._src, TensorInfo):
-            inputs = describe(x, "x")
-            if inputs.views != self._sources:
-                _require_layout(inputs.views[0], self._sources[0], "x")
-        else:
-            inputs = self._describe_list(as_sequence(x, "x"), self._src, recipe)
-        if inputs.device != self._device:
-            raise mismatch("the device of x", inputs.device, self._device)
-        return inputs
-
-    def _describe_list(
-        self, items: Sequence[Any], infos: Sequence[TensorInfo], recipe: Recipe
-    ) -> Arrays:
-        if len(items) != len(infos):
-            raise mismatch("the number of inputs", len(items), len(infos))
-        present = [at for at, item in enumerate(items) if item is not None]
-        if len(present) < len(items):
-            for slot in sorted({slot for move in recipe.moves for slot in move.source_buffers()}):
-                if items[slot - 1] is None:
-                    raise mismatch(f"x[{slot - 1}]", None, "an array, as the window reads it")
-        if not present:
-            library = library_for(self._device)
-            return Arrays(items, [0] * len(items), self._sources, self._device, library)
-        given = describe_list(tuple([items[at] for at in present]), "x", present)
-        if given.views == self._sources:
-            return given
-        layouts = (view.member() for view in given.views for _ in range(view.array_count))
-        arrays, addresses = list(items), [0] * len(items)
-        for at, layout, array, address in zip(
-            present, layouts, given.items, given.addresses, strict=True
-        ):
-            _require_layout(layout, view_of(infos[at]), f"x[{at}]")
-            arrays[at], addresses[at] = array, address
-        return given._replace(items=arrays, addresses=addresses, views=self._sources)
+    def weight(self) -> int:
+        """For the table. The offset tables of one move can take tens of KiB."""
+        return 32 + 4 * len(self.moves)
 
 
-def _require_layout(given: View, planned: View, name: str) -> None:
-    if given.shape != planned.shape:
-        raise mismatch(f"the shape of {name}", given.shape, planned.shape)
-    if given.dtype != planned.dtype:
-        raise mismatch(f"the dtype of {name}", given.dtype, planned.dtype)
-    if not given.has_strides(planned.strides):
-        raise mismatch(f"the stride tuple of {name}", given.strides, planned.strides)
+def infer(
+    op: Operation,
+    sources: Sequence[View],
+    dst: View | None,
+    dst_name: str,
+    dtype: DType | None = None,
+) -> View:
+    """Checks the sources and the destination, and gives the latter: dense if it is not given."""
+    shape, result = op.result_shape(sources), result_dtype(op, sources, dtype)
+    require_allocatable(shape, result, "the result")
+    if dst is not None:
+        require_fit(dst, shape, result, dst_name)
+    elif op.gives_list:
+        dst = View.dense(shape[1:], result).listed(shape[0])
+    elif op.in_fortran_order:
+        dst = View(shape, dense_strides(shape[::-1], result.itemsize)[::-1], result)
+    else:
+        dst = View.dense(shape, result)
+    return dst
+
+
+def require_fit(dst: View, shape: Shape, dtype: DType, name: str) -> None:
+    """Checks that a given destination can take a result."""
+    if dst.shape != shape:
+        raise mismatch(f"the shape of {name}", dst.shape, shape)
+    if dst.dtype != dtype:
+        raise mismatch(f"the dtype of {name}", dst.dtype, dtype)
+    if overlaps_itself(dst.member()):
+        given = f"a view with strides {dst.strides} that overlaps itself"
+        raise mismatch(name, given, "one whose elements are apart")
+
+
+def require_addressable(views: Sequence[View]) -> None:
+    for view in views:
+        if (span := view.member().room()[1]) >= _MAX_SPAN:
+            raise mismatch("an array's span", f"{span} bytes", "under 2**56")
+
+
+def lower(
+    op: Operation, sources: Sequence[View], dst: View, window: Sequence[range] | None = None
+) -> list[Move]:
+    inputs = [source.in_buffer(dst.array_count) for source in sources]
+    if dst.nbytes == 0 or (window is not None and not all(window)):
+        return []
+    if window is None:
+        moves = op.moves(inputs, dst)
+    else:
+        moves = clip_to_window(op.moves(inputs, View.dense(dst.shape, dst.dtype)), dst, window)
+    return [move for move in moves if move.nbytes]
+
+
+def build(
+    op: Operation,
+    sources: Sequence[View],
+    dst: View,
+    device: str,
+    *,
+    generate: bool = True,
+    window: Sequence[range] | None = None,
+) -> Plan:
+    """The plan for views that `infer` has passed. Without `generate`, NumPy runs its moves."""
+    require_addressable((*sources, dst))
+    moves = lower(op, sources, dst, window)
+    spans = [source.member().span() for source in sources]
+    src_span = min([low for low, _ in spans]), max([high for _, high in spans])
+    dst_span = dst.member().span()
+    rare = [m.conversion for m in moves if m.conversion and not m.conversion.is_generated]
+    if rare and device != "cpu":
+        raise ValidationError(f"the conversion is {rare[0].describe()}, which only the CPU has")
+    if rare or not generate:
+        executable: Executable = ReferenceExecutable(moves)
+    else:
+        arrays = dst.array_count + array_count(sources) + len(op.parameters())
+        executable = compile_moves(moves, device, arrays, max(map(abs, (*src_span, *dst_span))))
+    nearest, farthest = dst_span[0] - src_span[1], dst_span[1] - src_span[0]
+    return Plan(op, tuple(sources), dst, device, executable, moves, nearest, farthest)
+
+
+def plan_for(
+    op: Operation,
+    sources: tuple[View, ...],
+    dst: View,
+    device: str,
+    *,
+    generate: bool = True,
+    window: tuple[range, ...] | None = None,
+) -> Plan:
+    """`build`, remembered. It is for callers that have chosen the route themselves."""
+    key = (op.key(), sources, dst, device, generate, window)
+    plan: Plan | None = TABLE.get(key)
+    if plan is None:
+        plan = build(op, sources, dst, device, generate=generate, window=window)
+        remember(key, plan, plan.weight)
+    return plan

@@ -3,7 +3,6 @@
 Their bytes must never be copied. The operation moves their positions, and NumPy the elements.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from restride._ir.operands import Arrays
 from restride._ir.view import View
 from restride._ops.operation import Operation
 
+from .plan import infer, plan_for
+from .run import run
 
-def move_references(
-    op: Operation, inputs: Arrays, dst: View, call: Callable[[Operation, Arrays], Any]
-) -> Any:
+
+def move_references(op: Operation, inputs: Arrays, dst: View) -> Any:
     """A new array with the shape of `dst`, or a tuple of them if the operation gives a list."""
     # Position 0 is what zero bytes of padding stand for.
     parts, numbered, count = [np.zeros(1, dst.dtype)], [], 1
@@ -31,7 +31,9 @@ def move_references(
         return sum(map(len, parts)) - 1
 
     twin = op.on_positions(dst.dtype.itemsize, position_of)
-    positions = call(twin, join(numbered, "x") if inputs.views[0].is_list else numbered[0])
+    numbers = join(numbered, "x") if inputs.views[0].is_list else numbered[0]
+    places = infer(twin, numbers.views, None, "out")
+    positions = run(plan_for(twin, numbers.views, places, "cpu", generate=False), numbers, None)
     elements = np.concatenate(parts)
     if op.gives_list:
         return tuple(elements[part.reshape(-1)].reshape(part.shape) for part in positions)

@@ -4,48 +4,29 @@ import io
 import os
 import stat
 import struct
-from dataclasses import dataclass
 from math import prod
 from tokenize import TokenError
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from numpy.lib import format as npy
 
-from restride._ir.arguments import (
-    Integers,
+from restride._ir.view import DType, Shape
+from restride._support.arguments import (
     as_dtype,
     as_integer,
     as_integers,
     require_allocatable,
     shown,
 )
-from restride._ir.view import DType, Shape
 from restride._support.errors import ValidationError, mismatch
 
-Path = str | os.PathLike[str]
+from .raw import Path, Raw
 
 _MAX_HEADER_BYTES = 1 << 20
 _OTHER_FORMATS = {
     b"PK": "a zip archive such as .npz; unzip it first",
     b"\x80": "a pickle, which is never loaded",
 }
-
-
-@dataclass(frozen=True)
-class Raw:
-    """A file of bare elements. As a source it needs `shape` and `dtype`; as a result, only `path`.
-
-    The elements start at byte `offset`, in C or Fortran `order`, and end with the file.
-
-    >>> rs.files.Raw("movie.bin", (10000, 512, 512), "uint16").order
-    'C'
-    """
-
-    path: Path
-    shape: Integers | None = None
-    dtype: Any = None
-    offset: int = 0
-    order: Literal["C", "F"] = "C"
 
 
 class Stored(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import prod
 
-from restride._arrays.numpy import aligned_bytes
+from restride._arrays.numpy.memory import aligned_bytes
 from restride._ir.view import NDArray, Shape
 
 from .boxes import Box, block_for, boxes, run_length

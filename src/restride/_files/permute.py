@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from restride._arrays.describe import describe
-from restride._dispatch.recipe import infer
-from restride._ir.arguments import as_dtype, as_integer, shown
+from restride._dispatch.plan import infer
 from restride._ir.move import SRC, Loop
 from restride._ir.overlap import as_numpy
 from restride._ir.simplify import fuse
 from restride._ir.view import View, dense_strides
 from restride._ops.operation import UnaryOperation
+from restride._support.arguments import as_dtype, as_integer, shown
 from restride._support.errors import NotAnArrayError, mismatch
 
 from . import formats
 from .draft import draft_of, require_free_name
-from .formats import Raw
 from .passes import BUFFERS, Progress, transfer
+from .raw import Raw
 from .stores import DenseFile, HostArray, ResultFile
 
 MIN_MEMORY = 64 << 10

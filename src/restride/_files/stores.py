@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from restride._arrays.describe import describe
-from restride._dispatch.call import call
+from restride._dispatch.policy import get_jit
+from restride._dispatch.run import run_now
 from restride._ir.view import DType, NDArray, Shape, dense_strides
 from restride._ops.transpose import Copy
 from restride._support.errors import ValidationError
@@ -31,7 +31,7 @@ def put(values: NDArray, place: NDArray) -> None:
     """Copies and converts. Records go as plain bytes: we may write the gaps in our buffer."""
     if values.dtype == place.dtype:
         values, place = (array.view(f"V{array.itemsize}") for array in (values, place))
-    call(Copy(), describe(values, "src"), place, place.dtype)
+    run_now(Copy(), values, place, place.dtype, jit=get_jit() != "never")
 
 
 def laid_out(buffer: NDArray, shape: Sequence[int], dtype: DType, order: Sequence[int]) -> NDArray:

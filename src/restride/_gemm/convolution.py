@@ -15,8 +15,7 @@ from math import prod
 
 import numpy as np
 
-from restride._arrays.numpy import address_of, aligned_bytes
-from restride._backends.cpu.runtime.thread_count import get_num_threads
+from restride._arrays.numpy.memory import address_of, aligned_bytes
 from restride._ir.view import NDArray, Shape, View
 from restride._ops.geometry import Geometry, Slide
 from restride._ops.interleave import Interleave
@@ -24,6 +23,7 @@ from restride._ops.pad import Pad
 from restride._ops.transpose import Copy
 from restride._ops.transpose_1xw import Transpose1xW
 from restride._support.integers import ceil_div, round_up
+from restride._support.thread_count import get_num_threads
 
 from .multiply import multiply_stage, panel_height, panel_width
 from .packing import WORKSPACE, Stage, move, move_stage, spans

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from restride._arrays.numpy import address_of
-from restride._backends.cpu.runtime.thread_count import get_num_threads
+from restride._arrays.numpy.memory import address_of
 from restride._ir.view import NDArray, View
 from restride._ops.interleave import Interleave
 from restride._ops.transpose_1xw import Transpose1xW
 from restride._support.integers import ceil_div
+from restride._support.thread_count import get_num_threads
 
 from .multiply import multiply_stage, panel_height, panel_width
 from .packing import BUFFER_BYTES, WORKSPACE, move, spans

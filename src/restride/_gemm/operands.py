@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from restride._arrays.describe import describe
-from restride._dispatch.call import call
-from restride._dispatch.recipe import require_fit
-from restride._dispatch.target import describe_target, meets
+from restride._arrays.describe import describe, opened
+from restride._dispatch.out import describe_out, meets
+from restride._dispatch.plan import require_fit
+from restride._dispatch.run import run_now
 from restride._ir.operands import Arrays
-from restride._ir.overlap import as_numpy
 from restride._ir.view import NDArray, Shape, View
 from restride._ops.transpose import Copy
 from restride._support.errors import mismatch
@@ -53,14 +52,6 @@ def operand(value: Any, name: str) -> Arrays:
     return given
 
 
-def opened(given: Arrays) -> NDArray:
-    """A NumPy view, valid while the caller holds the array."""
-    array = given.items[0]
-    if type(array) is np.ndarray:
-        return array
-    return as_numpy(given.views[0], given.addresses[0], owner=array).view(FLOAT32)
-
-
 def broadcast(array: NDArray, shape: Shape) -> NDArray:
     if array.size == prod(shape) and shape[len(shape) - array.ndim :] == array.shape:
         return array.reshape(shape)  # The same view, ten times sooner.
@@ -83,17 +74,19 @@ def write(
     compute: Callable[[Arrays], None], shape: Shape, inputs: Sequence[Arrays], out: Any
 ) -> Any:
     """Has `compute` fill `out`, or a new array, which stands in for an `out` that overlaps."""
-    target = None if out is None else describe_target(out, "cpu")
-    if target is not None:
-        require_fit(target.views[0], shape, FLOAT32, "out")
-        target.library.written(target.items[0])
+    into = None if out is None else describe_out(out, "cpu")
+    if into is not None:
+        require_fit(into.views[0], shape, FLOAT32, "out")
+        into.library.written(into.items[0])
     first = inputs[0]
-    if target is None or any(meets(given, target) for given in inputs):
+    if into is None or any(meets(given, into) for given in inputs):
         result = first.library.allocate(View.dense(shape, FLOAT32), first)
     else:
-        result = target
+        result = into
     if 0 not in shape:
         compute(result)
-    if target is None:
+    if into is None:
         return first.library.deliver(result, first)
-    return out if result is target else call(Copy(), result, out)
+    if result is not into:
+        run_now(Copy(), result.items[0], out)
+    return out

@@ -6,17 +6,16 @@ from math import prod
 
 import numpy as np
 
-from restride._arrays.describe import describe
-from restride._arrays.numpy import NUMPY, aligned_bytes
-from restride._dispatch.call import call
-from restride._dispatch.recipe import build
-from restride._dispatch.recipe_cache import RECIPES
+from restride._arrays.numpy.library import NUMPY
+from restride._arrays.numpy.memory import aligned_bytes
+from restride._dispatch.plan import plan_for
+from restride._dispatch.run import run_now
 from restride._ir.operands import Arrays
 from restride._ir.view import NDArray, Shape, View, split_address
 from restride._ops.operation import Operation
 from restride._support.integers import ceil_div, even_share
 
-Stage = Callable[[Sequence[int]], None]  # Planned work. It takes the address of each slot.
+Stage = Callable[[Sequence[int]], None]  # Planned work. It takes the address of each buffer.
 
 # Each of a product's three buffers is planned to stay under this.
 BUFFER_BYTES = 8 << 20
@@ -44,20 +43,18 @@ WORKSPACE = _Workspace()
 
 
 def move(op: Operation, x: NDArray, out: NDArray | None = None) -> NDArray:
-    result: NDArray = call(op, describe(x, "x"), out)
-    return result
+    return run_now(op, x, out)
 
 
 def move_stage(op: Operation, src: View, dst: View) -> Stage:
     """A move between views whose origins say where they are."""
     places = [split_address(view.origin) for view in (dst, src)]
     src, dst = src._replace(origin=0), dst._replace(origin=0)
-    key = (Stage, op.key(), src, dst)
-    recipe = RECIPES.get(key) or RECIPES.put(key, build(op, [src], dst, "cpu"))
+    plan = plan_for(op, (src,), dst, "cpu")
 
     def run(bases: Sequence[int]) -> None:
-        recipe.program.run(
-            *[Arrays((), (bases[slot] + at,), (), "cpu", NUMPY) for slot, at in places]
+        plan.executable.run(
+            *[Arrays((), (bases[buffer] + at,), (), "cpu", NUMPY) for buffer, at in places]
         )
 
     return run

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .clip import partition, without_last_columns
+from .clip import partition, without_last_operands
 from .move import Loop, Move, advance
 
 
@@ -21,7 +21,7 @@ def resolve_limits(move: Move) -> Iterator[Move]:
         if inside:
             yield from resolve_limits(_without_operand(box, operand))
         else:
-            bare = without_last_columns(box, len(box.origin) - 1)
+            bare = without_last_operands(box, len(box.origin) - 1)
             loops = tuple(Loop(extent, (dst, 0)) for extent, (dst,) in bare.loops)
             yield Move(loops, (box.origin[0], 0), box.itemsize, box.fill or bytes(box.itemsize))
 

@@ -84,10 +84,10 @@ def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) ->
     ]
     for axis, wanted in enumerate(window):
         boxes = clip(boxes, axis - rank, wanted.start, wanted.stop)
-    return [without_last_columns(box, rank) for box in boxes]
+    return [without_last_operands(box, rank) for box in boxes]
 
 
-def without_last_columns(move: Move, count: int) -> Move:
+def without_last_operands(move: Move, count: int) -> Move:
     """Drops the last `count` operands of a move."""
     kept = len(move.origin) - count
     loops = tuple(Loop(extent, strides[:kept]) for extent, strides in move.loops)

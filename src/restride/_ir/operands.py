@@ -1,22 +1,18 @@
-"""What the runtime hands to a back end: real arrays, and the program that runs on them."""
+"""What a back end is given: real arrays, and the interface of the code that runs on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .view import DType, Room, Shape, View
+from .view import Room, View
 
 
-class Library(ABC):
-    """An array library's adapter."""
-
-    @abstractmethod
-    def describe(self, array: Any, name: str, output: bool) -> "Arrays":
-        """Refuses what cannot be read, or with `output` written."""
+class Allocator(ABC):
+    """The part of an array library's adapter that running a plan needs."""
 
     @abstractmethod
     def allocate(self, view: View, like: "Arrays", room: Room | None = None) -> "Arrays":
-        """A new array with the layout of `view`, beside the arrays in `like`."""
+        """A new array with the layout of `view`, on the device of the arrays in `like`."""
 
     def deliver(self, result: "Arrays", like: "Arrays") -> Any:
         """The caller's array for one that `allocate` made, once it has been written."""
@@ -30,10 +26,6 @@ class Library(ABC):
         """Tells the library that a caller's array has changed."""
         return
 
-    def glance(self, array: Any, output: bool) -> "Glance | None":
-        """A quick `describe` of a plain array. None sends the call the whole way."""
-        return None
-
 
 class Arrays(NamedTuple):
     """One array, or a list of arrays on one device.
@@ -45,33 +37,18 @@ class Arrays(NamedTuple):
     addresses: Sequence[int]
     views: tuple[View, ...]
     device: str
-    library: Library
+    library: Allocator
 
 
-class Glance(NamedTuple):
-    layout: Hashable  # All that `describe` would look at.
-    arrays: Arrays  # It has no views.
+class InlineCall(NamedTuple):
+    """How native code runs an executable on its own thread: `function(job, scratch)`.
 
+    It copies `header` to just before the arrays' addresses. `job` lies `start` bytes into that.
+    """
 
-_new = tuple.__new__
-
-
-def glance_at(array: Any, address: int, layout: Hashable, device: str, library: Library) -> Glance:
-    return _new(Glance, (layout, _new(Arrays, ((array,), (address,), (), device, library))))
-
-
-def one_array(
-    array: Any,
-    address: int,
-    shape: Shape,
-    strides: Shape,
-    dtype: DType,
-    device: str,
-    library: Library,
-) -> Arrays:
-    """Every call does this twice, so it goes around the named tuples' slow constructors."""
-    view = _new(View, (shape, strides, dtype, 0))
-    return _new(Arrays, ((array,), (address,), (view,), device, library))
+    function: int
+    header: bytes
+    start: int
 
 
 class Executable(ABC):
@@ -79,7 +56,7 @@ class Executable(ABC):
 
     @abstractmethod
     def run(self, *operands: Arrays) -> None:
-        """Runs on the outputs, the inputs and the parameters, which fill the slots in order."""
+        """Runs on the outputs, the inputs and the parameters, which fill the buffers in order."""
 
     @abstractmethod
     def prepare(self) -> object:
@@ -87,3 +64,7 @@ class Executable(ABC):
 
     @abstractmethod
     def explain(self, assembly: bool) -> str: ...
+
+    def inline_call(self) -> InlineCall | None:
+        """None unless a run is so short that it needs no other thread, and may keep the GIL."""
+        return None

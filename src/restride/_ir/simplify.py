@@ -10,7 +10,7 @@ In normal form:
 
 from collections.abc import Iterable
 
-from .clip import without_last_columns
+from .clip import without_last_operands
 from .move import DST, SRC, Digit, Loop, Move, Unravel, advance
 
 
@@ -54,7 +54,7 @@ def _without_idle_limits(move: Move) -> Move:
         low, high = whole.reach(operand)
         if low < 0 or high >= limit:
             return move
-    return without_last_columns(move, len(move.limits))._replace(limits=(), fill=None)
+    return without_last_operands(move, len(move.limits))._replace(limits=(), fill=None)
 
 
 def _widen(move: Move) -> Move:

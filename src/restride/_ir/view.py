@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Shape = tuple[int, ...]
-DType = np.dtype[Any]
+from restride._support.arguments import DType as DType
+from restride._support.arguments import Shape as Shape
+
 NDArray = np.ndarray[Any, Any]
 
 Room = tuple[int, int]  # The first element's offset in an allocation, and the allocation's size.

@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from restride._support.arguments import MAX_BYTES, as_integer, resolve_axis, shown
 from restride._support.errors import Naming, mismatch
-
-from .arguments import MAX_BYTES, as_integer, resolve_axis, shown
 
 
 @dataclass(frozen=True, init=False)

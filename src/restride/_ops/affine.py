@@ -1,43 +1,68 @@
 """Normalize, quantize and dequantize: a flip and a transpose, with arithmetic on the way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
-from math import prod
-from typing import NamedTuple, SupportsIndex
+from typing import Any, ClassVar, NamedTuple, Self, SupportsIndex
 
-from restride._ir.arguments import Integers, as_integer, as_integers, resolve_axes, resolve_axis
+import numpy as np
+
 from restride._ir.conversion import Conversion, Formula, ScalarOp, require_real
 from restride._ir.move import Move
 from restride._ir.view import BUFFER, DType, Shape, View, array_count
-from restride._support.errors import mismatch
+from restride._support.arguments import (
+    Integers,
+    as_integer,
+    as_integers,
+    resolve_axes,
+    resolve_axis,
+    shown,
+)
+from restride._support.errors import ValidationError, mismatch
 from restride._support.integers import ceil_div
 
-from .transpose import Transpose
+from .flip import Flip
+from .namespace import Arithmetic, DeclinedError, Namespace
+from .operation import Call, Outline, Takes
+from .transpose import Transpose, inverse
 
 
-class Term(NamedTuple):
-    """One step, with its argument's name and layout if it has one."""
-
-    operation: str
-    name: str = ""
-    view: View | None = None
+def _is(value: Any, number: int) -> bool:
+    # Only an int is neutral: subtracting -0.0, which equals 0, changes the sign of a zero.
+    return type(value) is int and value == number
 
 
 class Affine(Transpose):
+    """Reverses and permutes its input, and takes each value through a chain of arithmetic."""
+
+    formula: ClassVar[Formula] = Formula.CAST
+    default_dtype = "float32"
+    chain: Sequence[Arithmetic] = ()  # `bind` sets it.
+
     def __init__(
         self,
-        formula: Formula,
-        terms: tuple[Term, ...],
         flip: Integers | None,
         axes: Integers | None,
         axis: SupportsIndex | None,
         block_size: Integers | None = None,
     ) -> None:
         super().__init__(axes)
-        self.formula, self.terms = formula, terms
         self.flip = () if flip is None else as_integers(flip, "flip")
         self.axis = None if axis is None else as_integer(axis, "axis")
         self.blocks = None if block_size is None else as_integers(block_size, "block_size", 1)
+
+    def _with_chain(self, chain: Sequence[Arithmetic]) -> Self:
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self), chain=chain)
+        return bound
+
+    def parameters(self) -> dict[str, Any]:
+        return {name: value for _, name, value in self.chain if name}
+
+    def with_parameters(self, values: Sequence[Any]) -> Self:
+        left = iter(values)
+        return self._with_chain(
+            [Arithmetic(op, name, next(left) if name else None) for op, name, _ in self.chain]
+        )
 
     def permutation(self, shape: Shape) -> Shape:
         return tuple(range(len(shape))) if self.axes is None else super().permutation(shape)
@@ -45,74 +70,220 @@ class Affine(Transpose):
     def check_dtypes(self, src: DType, dst: DType) -> None:
         require_real(src, "the dtype of x")
         require_real(dst, "dtype")
-        is_float8 = dst.name.startswith("float8")
-        if self.formula is Formula.QUANTIZE and dst.kind not in "iu" and not is_float8:
-            raise mismatch("dtype", dst, "an integer or a float8")
-        for _, name, view in self.terms:
-            if view:
-                require_real(view.dtype, f"the dtype of {name}")
-
-    def _block_extents(self, shape: Shape) -> Shape:
-        if self.blocks is None or len(self.blocks) == len(shape):
-            return self.blocks or (1,) * len(shape)
-        if len(self.blocks) != 1 or self.axis is None:
-            raise mismatch(
-                "block_size", self.blocks, f"one with an axis, or one for each of {shape}"
-            )
-        axis = self.axis % len(shape)
-        return tuple(self.blocks[0] if at == axis else 1 for at in range(len(shape)))
+        for name, view in self.parameters().items():
+            require_real(view.dtype, f"the dtype of {name}")
 
     def infer(self, shape: Shape) -> Shape:
         resolve_axes(self.flip, len(shape), "flip")
         result = super().infer(shape)
-        if self.axis is not None and (result or self.axis != -1 or self.blocks):
-            resolve_axis(self.axis, len(result))
         blocks = self._block_extents(result)
-        if self.blocks is not None:
-            expected = tuple(ceil_div(n, block) for n, block in zip(result, blocks, strict=True))
-        else:
-            expected = () if self.axis is None or not result else (result[self.axis],)
-        for _, name, view in self.terms:
-            if view and view.shape not in ((), (1,), expected):
-                wanted = (
-                    f"{expected}, or one number" if expected else "one number, as no axis is given"
-                )
-                raise mismatch(f"the shape of {name}", view.shape, wanted)
+        for name, view in self.parameters().items():
+            self._spread_shape(name, view.shape, result, blocks)
         return result
 
+    def _block_extents(self, shape: Shape) -> Shape | None:
+        """Checks `axis` and `block_size` against the result, and gives a block's shape, if any."""
+        if self.axis is not None and (shape or self.axis != -1 or self.blocks):
+            resolve_axis(self.axis, len(shape))
+        if self.blocks is None or len(self.blocks) == len(shape):
+            return self.blocks
+        if len(self.blocks) != 1 or self.axis is None:
+            expected = f"one with an axis, or one for each of {shape}"
+            raise mismatch("block_size", self.blocks, expected)
+        axis = self.axis % len(shape)
+        return tuple(self.blocks[0] if at == axis else 1 for at in range(len(shape)))
+
+    def _spread_shape(self, name: str, given: Shape, result: Shape, blocks: Shape | None) -> Shape:
+        """Checks a parameter's shape, and gives it with one entry for each axis of the result."""
+        rank = len(result)
+        if given in ((), (1,)):
+            return (1,) * rank
+        if blocks is not None:
+            counts = tuple(map(ceil_div, result, blocks))
+            if given == counts:
+                return given
+            expected = f"{counts}, or one number"
+        elif len(given) > 1:
+            spread = (1,) * (rank - len(given)) + given
+            if len(spread) == rank and all(
+                a in (1, b) for a, b in zip(spread, result, strict=True)
+            ):
+                return spread
+            expected = f"one that broadcasts to {result}"
+        elif self.axis is None or not result:
+            expected = "one number, as no axis is given"
+        else:
+            axis = self.axis % rank
+            if given[0] == result[axis]:
+                return (1,) * axis + given + (1,) * (rank - 1 - axis)
+            expected = f"{(result[axis],)}, or one number"
+            if given[0] in result:
+                expected += f"; to apply it along that axis, give axis={result.index(given[0])}"
+        raise mismatch(f"the shape of {name}", given, expected)
+
+    def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
+        return self.chain
+
     def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
-        # The parameters' slots follow the inputs', and are the last columns' origins.
-        first = array_count(sources)
-        moves = super().moves(sources, dst)
+        # The parameters' buffers follow the inputs', and are the last operands.
+        first = array_count(sources) * BUFFER
         return [
-            move._replace(
-                origin=(*move.origin[:2], *(at + first * BUFFER for at in move.origin[2:]))
-            )
-            for move in moves
+            move._replace(origin=(*move.origin[:2], *(at + first for at in move.origin[2:])))
+            for move in super().moves(sources, dst)
         ]
 
     def lower(self, src: View, dst: View) -> list[Move]:
         src = src.flip(resolve_axes(self.flip, len(src.shape))).permute(self.permutation(src.shape))
-        given = [term.view for term in self.terms if term.view]
-        parameters = [
-            self._spread(view, len(dst.shape)).in_buffer(at) for at, view in enumerate(given)
+        chain, blocks = self._chain_to(dst.dtype), self._block_extents(dst.shape)
+        spread = [
+            view.refine(self._spread_shape(name, view.shape, dst.shape, blocks))
+            for _, name, view in chain
+            if name
         ]
-        steps = tuple(ScalarOp(op, view.dtype if view else None) for op, _, view in self.terms)
-        conversion = Conversion(src.dtype, dst.dtype, self.formula, steps)
-        blocks = self._block_extents(dst.shape)
+        parameters = [view.in_buffer(at) for at, view in enumerate(spread)]
+        scalar_ops = tuple(ScalarOp(op, view.dtype if name else None) for op, name, view in chain)
+        conversion = Conversion(src.dtype, dst.dtype, self.formula, scalar_ops)
         return [
             _block_move(dst, src, parameters, parts)._replace(conversion=conversion)
-            for parts in product(*map(_parts, dst.shape, blocks))
+            for parts in product(*map(_parts, dst.shape, blocks or (1,) * len(dst.shape)))
         ]
 
-    def _spread(self, view: View, rank: int) -> View:
-        """A parameter with one stride for each axis of the result."""
-        strides = [0] * rank
-        if prod(view.shape) > 1:
-            if self.blocks is not None:
-                return view
-            strides[self.axis or 0] = view.strides[0]
-        return View((1,) * rank, tuple(strides), view.dtype)
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        return super().outline(sources, dst)._replace(library_calls=2 * len(self.chain) + 2)
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        if isinstance(x, (list, tuple)):
+            is_mixed = any(item.dtype != x[0].dtype for item in x)
+            x = xp.stack(x, 0, xp.dtype("float32") if is_mixed else None, None)
+        if self.flip:
+            x = xp.reverse(x, resolve_axes(self.flip, x.ndim, "flip"))
+        if self.axes is not None:
+            x = xp.permute(x, self.permutation(x.shape))
+        if dtype is None:
+            dtype = xp.dtype(self.default_dtype) if out is None else out.dtype
+        return self._calculate(xp, x, self.chain, dtype, out)
+
+    def _calculate(
+        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
+    ) -> Any:
+        shape, spread = tuple(x.shape), []
+        blocks = self._block_extents(shape)
+        for step in chain:
+            operation, name, value = step
+            if name:
+                value = xp.parameter(value, x)
+                if getattr(value, "ndim", 0):
+                    value = value.reshape(
+                        self._spread_shape(name, tuple(value.shape), shape, blocks)
+                    )
+                    value = _per_element(xp, value, blocks, shape) if blocks else value
+                step = Arithmetic(operation, name, value)
+            spread.append(step)
+        return xp.calculate(x, spread, self.formula is Formula.QUANTIZE, dtype, out)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        factors = [step for step in self.chain if step.operation in ("divide", "multiply")]
+        gradient = self._calculate(xp, gradient, factors[::-1], xp.dtype("float32"), None)
+        if self.axes is not None:
+            gradient = call(Transpose, (inverse(self.permutation(shape)),), gradient)
+        return call(Flip, (self.flip,), gradient) if self.flip else gradient
+
+
+class Normalize(Affine):
+    name = "normalize"
+    takes = Takes.EITHER
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        divisor, mean, std = values
+        chain = [] if _is(divisor, 1) else [Arithmetic("divide", "divisor", divisor)]
+        if not _is(mean, 0):
+            chain.append(Arithmetic("subtract", "mean", mean))
+        if not (chain and _is(std, 1)):  # One step stays, so that values pass through float32.
+            chain.append(Arithmetic("divide", "std", std))
+        return self._with_chain(chain)
+
+
+class Dequantize(Affine):
+    name = "dequantize"
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        scale, zero_point, offset = values
+        chain = [] if _is(zero_point, 0) else [Arithmetic("subtract", "zero_point", zero_point)]
+        chain.append(Arithmetic("multiply", "scale", scale))
+        if offset is not None:
+            chain.append(Arithmetic("add", "offset", offset))
+        return self._with_chain(chain)
+
+
+class Quantize(Affine):
+    name = "quantize"
+    formula = Formula.QUANTIZE
+    default_dtype = "int8"
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        scale, zero_point = values
+        chain = [Arithmetic("divide", "scale", scale), Arithmetic("rint")]
+        if not _is(zero_point, 0):
+            chain.append(Arithmetic("add", "zero_point", zero_point))
+        return self._with_chain(chain)
+
+    def check_dtypes(self, src: DType, dst: DType) -> None:
+        super().check_dtypes(src, dst)
+        if dst.kind not in "iu" and not dst.name.startswith("float8"):
+            raise mismatch("dtype", dst, "an integer or a float8")
+
+    def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
+        """A float8 result is neither rounded to a whole number nor shifted."""
+        return self.chain if dtype.kind in "iu" else self.chain[:1]
+
+    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
+        if len(self.chain) > 2 and dtype_name.startswith("float8"):
+            zero_point = read(self.chain[-1].value)
+            if zero_point is None or np.any(zero_point):
+                raise mismatch("zero_point", shown(self.chain[-1].value), f"0 for {dtype_name}")
+
+    def _calculate(
+        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
+    ) -> Any:
+        name = xp.name_of(dtype)
+        self.check_values(name, xp.readable)
+        if name.startswith("float8"):
+            if len(chain) > 2:  # Its shape must still be checked.
+                raise DeclinedError
+            chain = chain[:1]
+        return super()._calculate(xp, x, chain, dtype, out)
+
+    def check_gradient(self) -> None:
+        raise ValidationError("x needs a gradient, which rounding does not have")
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        return self.check_gradient()
+
+
+class Calculate(Affine):
+    """Any chain, by the names of its operations. Dask runs one on each block."""
+
+    name = "normalize"
+
+    def __init__(self, operations: Sequence[str]) -> None:
+        super().__init__(None, None, -1)
+        self.operations = tuple(operations)
+
+    def bind(self, values: Sequence[Any]) -> Self:
+        names = [f"parameter {number}" for number in range(len(values))]
+        return self._with_chain(list(map(Arithmetic, self.operations, names, values)))
+
+
+def _per_element(xp: Namespace, values: Any, blocks: Shape, shape: Shape) -> Any:
+    """Repeats each block's value over its elements."""
+    for axis, block in enumerate(blocks):
+        before, count, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
+        if block > 1 and count > 1:
+            values = xp.broadcast(
+                values.reshape((*before, count, 1, *after)), (*before, count, block, *after)
+            ).reshape((*before, count * block, *after))
+            values = values[(slice(None),) * axis + (slice(shape[axis]),)]
+    return values
 
 
 class _Part(NamedTuple):

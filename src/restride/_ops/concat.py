@@ -2,17 +2,24 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
-from restride._ir.arguments import as_integer, resolve_axis
 from restride._ir.move import Move
 from restride._ir.view import Shape, View, split_address
+from restride._support.arguments import as_integer, resolve_axis
 from restride._support.errors import mismatch
 
-from .operation import Operation
+from .namespace import Namespace
+from .operation import Call, Operation, Outline, Takes
+
+_SAMPLED_RUNS = 16
 
 
 class Concat(Operation):
+    name = "concat"
+    input_name = "arrays"
+    takes = Takes.LIST
+
     def __init__(self, axis: SupportsIndex | None = 0) -> None:
         self.axis = None if axis is None else as_integer(axis, "axis")
 
@@ -40,6 +47,22 @@ class Concat(Operation):
             moves.append(Move.between(part.move_axis(axis, 0), run))
             start += prod(extents)
         return moves
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        largest = max(sources[:_SAMPLED_RUNS], key=lambda run: run.nbytes)
+        return Outline(self.moves([largest], dst)[0], len(sources))
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        return xp.concat(x, self.axis, dtype, out)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: list[Shape]) -> Any:
+        axis, start, parts = (self.axis or 0) % gradient.ndim, 0, []
+        for own in shape:
+            stop = start + (prod(own) if self.axis is None else own[axis])
+            part = gradient[(slice(None),) * axis + (slice(start, stop),)]
+            parts.append(part.reshape(own) if self.axis is None else part)
+            start = stop
+        return parts
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
         return None if self.axis is None or axis == self.axis % len(shape) else axis

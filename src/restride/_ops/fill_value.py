@@ -1,22 +1,24 @@
 """A caller's constant, as the bytes of an element."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from restride._ir.arguments import shown
 from restride._ir.conversion import is_complex, is_number
 from restride._ir.view import DType, NDArray
+from restride._support.arguments import shown
 from restride._support.errors import mismatch
+from restride._support.quiet import quietly
 
 
 class FillValue:
     """Hashable, and apart from values that are equal but have other bits, as 0.0 and -0.0."""
 
     def __init__(self, value: Any, name: str) -> None:
-        self.value, self._name = value, name
-        self._key = _bits(value)
+        self.value, self._name = _snapshot(value), name
+        self.is_zero = type(value) is int and value == 0  # It stands for zero bytes of any dtype.
+        self._key = _bits(self.value)
+        self._bytes: dict[DType, bytes] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FillValue) and self._key == other._key
@@ -24,29 +26,53 @@ class FillValue:
     def __hash__(self) -> int:
         return hash(self._key)
 
+    def __reduce__(self) -> Any:
+        return FillValue, (self.value, self._name)
+
     def as_bytes(self, dtype: DType) -> bytes:
         """A float may be rounded to a float dtype; any other change of value is refused."""
-        value = self.value
-        if type(value) is int and value == 0:
+        if self.is_zero:
             return bytes(dtype.itemsize)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                given = np.asarray(value)
-                held = np.array(value, dtype) if dtype.names else given.astype(dtype)
-                fits = held.ndim == 0 and _holds(held, given)
-        except (TypeError, ValueError, OverflowError):
-            fits = False
-        if not fits:
-            raise mismatch(self._name, shown(value), f"a value that {dtype} can hold")
-        return held.tobytes()
+        if dtype not in self._bytes:
+            held = quietly(_held, self.value, dtype)
+            if held is None:
+                raise mismatch(self._name, shown(self.value), f"a value that {dtype} can hold")
+            self._bytes[dtype] = held.tobytes()
+        return self._bytes[dtype]
 
 
-def _bits(value: Any) -> tuple[Any, ...]:
+def _snapshot(value: Any) -> Any:
+    """An array or a tensor may change after the call, and a cached operation must not."""
+    if isinstance(value, (np.ndarray, np.void)):
+        return value.copy()
+    if getattr(value, "ndim", None) == 0 and not isinstance(value, np.generic):
+        return value.item()
+    return value
+
+
+def _bits(value: Any) -> Any:
     if isinstance(value, (np.generic, np.ndarray)):
         return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, (float, complex)):  # Every NaN has the same `repr`.
+    if type(value) in (float, complex):
         return type(value), np.array(value).tobytes()
-    return type(value), tuple(map(_bits, value)) if isinstance(value, tuple) else repr(value)
+    if type(value) in (int, bool, str, bytes, type(None)):
+        return type(value), value
+    if type(value) in (tuple, list):
+        return type(value), tuple(map(_bits, value))
+    return object()  # Any other object may change, or equal one that differs. It matches nothing.
+
+
+def _held(value: Any, dtype: DType) -> NDArray | None:
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind == "c" and is_number(dtype) and not is_complex(dtype):
+            if given.imag.any():
+                return None
+            given = given.real  # NumPy would warn of the lost imaginary part.
+        held = np.array(value, dtype) if dtype.names else given.astype(dtype)
+        return held if held.ndim == 0 and _holds(held, given) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _holds(held: NDArray, given: NDArray) -> bool:
@@ -65,3 +91,6 @@ def _holds(held: NDArray, given: NDArray) -> bool:
     was, now = complex(given.item()), complex(held.item())
     same_kind = (np.isnan(was), np.isinf(was)) == (np.isnan(now), np.isinf(now))
     return bool(same_kind and (is_complex(held.dtype) or not was.imag))
+
+
+ZERO = FillValue(0, "")

@@ -1,25 +1,39 @@
 """Reverses axes."""
 
-from restride._ir.arguments import Integers, as_integers, resolve_axes
+from functools import lru_cache
+from typing import Any
+
 from restride._ir.move import Move
 from restride._ir.view import Shape, View
+from restride._support.arguments import Integers, as_integers, resolve_axes
 
-from .operation import UnaryOperation
+from .namespace import Namespace
+from .operation import Call, UnaryOperation
+
+
+@lru_cache(maxsize=256)
+def _resolved(axes: Shape | None, rank: int) -> Shape:
+    return tuple(range(rank)) if axes is None else resolve_axes(axes, rank, "axis")
 
 
 class Flip(UnaryOperation):
+    name = "flip"
+
     def __init__(self, axis: Integers | None = None) -> None:
         self.axes = None if axis is None else as_integers(axis, "axis")
 
-    def _axes(self, rank: int) -> Shape:
-        return tuple(range(rank)) if self.axes is None else resolve_axes(self.axes, rank, "axis")
-
     def infer(self, shape: Shape) -> Shape:
-        self._axes(len(shape))
+        _resolved(self.axes, len(shape))
         return shape
 
     def lower(self, src: View, dst: View) -> list[Move]:
-        return [Move.between(dst, src.flip(self._axes(len(src.shape))))]
+        return [Move.between(dst, src.flip(_resolved(self.axes, len(src.shape))))]
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        return xp.flipped(x, _resolved(self.axes, x.ndim), out)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        return call(Flip, (self.axes,), gradient)
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
-        return None if axis in self._axes(len(shape)) and shape[axis] > 1 else axis
+        return None if axis in _resolved(self.axes, len(shape)) and shape[axis] > 1 else axis

@@ -1,27 +1,79 @@
-"""Sums the columns of a sliding window back into an image.
+"""Unfold copies each position of a sliding patch to a column. Fold, its adjoint, sums them back.
 
-Each output gathers its own terms, so nothing is written twice. Which kernel offsets reach an
-output depends on its *phase*: its padded coordinate modulo the stride.
+Each output of a fold gathers its own terms, so nothing is written twice. Which kernel offsets reach
+an output depends on its *phase*: its padded coordinate modulo the stride.
 """
 
+from collections.abc import Sequence
 from itertools import product
 from math import gcd, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from restride._ir.arguments import Integers, as_integers
 from restride._ir.conversion import Conversion, Formula, is_number
 from restride._ir.move import Loop, Move
 from restride._ir.view import DType, Shape, View
+from restride._support.arguments import Integers, as_integers
 from restride._support.errors import mismatch
 
-from .geometry import Geometry, Padding, Slide, unit_vector
-from .operation import UnaryOperation
+from .fill_value import ZERO
+from .geometry import (
+    Geometry,
+    Padding,
+    Slide,
+    padding_of,
+    patch_move,
+    patches,
+    spatial_extents,
+    unit_vector,
+)
+from .namespace import Namespace
+from .operation import Call, Outline, UnaryOperation
+
+
+class Unfold(UnaryOperation):
+    name = "unfold"
+
+    def __init__(
+        self, kernel_size: Integers, stride: Integers, padding: Padding, dilation: Integers
+    ) -> None:
+        self.geometry = Geometry.parse(kernel_size, stride, padding, dilation)
+
+    def infer(self, shape: Shape) -> Shape:
+        return _columns_shape(shape, self.geometry.over(spatial_extents(shape)))
+
+    def lower(self, src: View, dst: View) -> list[Move]:
+        slides = self.geometry.over(src.shape[2:])
+        dst = dst.split(2, tuple(slide.positions for slide in slides))
+        dst = dst.split(1, (src.shape[1], *(slide.kernel for slide in slides)))
+        return [patch_move(dst, src, slides, bytes(dst.dtype.itemsize))]
+
+    def growth(self) -> int:
+        return self.geometry.growth()
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        return Outline(self.lower(sources[0], dst)[0], self.geometry.box_count(), 10)
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        slides = self.geometry.over(spatial_extents(tuple(x.shape)))
+        positions, kernel = range(2, x.ndim), range(x.ndim, 2 * x.ndim - 2)
+        columns = xp.permute(patches(xp, x, slides, ZERO), (0, 1, *kernel, *positions))
+        return xp.dense(columns, None, out, _columns_shape(x.shape, slides))
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        return call(Fold, (shape[2:], *self.geometry.arguments()), gradient)
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        return 0 if axis == 0 else None
+
+
+def _columns_shape(image: Shape, slides: Sequence[Slide]) -> Shape:
+    return image[0], image[1] * prod(s.kernel for s in slides), prod(s.positions for s in slides)
 
 
 class _Phases(NamedTuple):
     """Outputs `first + p + q * stride` for `p < size` and `q < repeats`, along one axis.
 
-    The first term of output `first` is kernel offset `offset` at window position `position`.
+    The first term of output `first` is kernel offset `offset` at patch position `position`.
     """
 
     first: int
@@ -56,6 +108,8 @@ def _phases(slide: Slide) -> list[_Phases]:
 
 
 class Fold(UnaryOperation):
+    name = "fold"
+
     def __init__(
         self,
         output_size: Integers,
@@ -86,16 +140,41 @@ class Fold(UnaryOperation):
         src = src.split(1, (dst.shape[1], *(slide.kernel for slide in slides)))
         return [_gather(src, dst, slides, phases) for phases in product(*map(_phases, slides))]
 
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        typical, count, _ = super().outline(sources, dst)
+        offsets = sources[0].shape[1] // dst.shape[1]
+        return Outline(typical, count * self.geometry.box_count(), 3 * offsets + 3)
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        shape, slides = self.infer(tuple(x.shape)), self.geometry.over(self.output_size)
+        if out is None and (image := xp.fold(x, slides)) is not None:
+            return image
+        widths, kernel = padding_of(slides), [slide.kernel for slide in slides]
+        columns = x.reshape((*shape[:2], prod(kernel), *[slide.positions for slide in slides]))
+        total = xp.empty(x, tuple([n + sum(w) for n, w in zip(shape, widths, strict=True)]), None)
+        total = xp.assign(total, (...,), xp.constant(ZERO, x))
+        for number, offsets in enumerate(product(*map(range, kernel))):
+            reached = [
+                slice(at * s.dilation, at * s.dilation + (s.positions - 1) * s.stride + 1, s.stride)
+                for at, s in zip(offsets, slides, strict=True)
+            ]
+            total = xp.add(total, (..., *reached), columns[:, :, number])
+        inside = [slice(slide.before, slide.before + slide.extent) for slide in slides]
+        return xp.dense(total[(..., *inside)], None, out)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        return call(Unfold, self.geometry.arguments(), gradient)
+
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
         return 0 if axis == 0 else None
 
 
 def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ...]) -> Move:
-    """The last columns are the window's position on each axis."""
+    """The move for one group of phases. Its last operands are the patch's coordinates."""
     rank = len(slides)
     still = (0,) * rank
     loops = [Loop(dst.shape[at], (dst.strides[at], src.strides[at], *still)) for at in (0, 1)]
-    terms, dst_origin, src_origin = [], dst.origin, src.origin
+    reduce_loops, dst_origin, src_origin = [], dst.origin, src.origin
     for axis, (slide, group) in enumerate(zip(slides, groups, strict=True)):
         by_output = dst.strides[2 + axis]
         by_offset, by_position = src.strides[2 + axis], src.strides[2 + rank + axis]
@@ -107,9 +186,9 @@ def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ..
         common = gcd(slide.stride, slide.dilation)
         offsets, back = slide.stride // common, slide.dilation // common
         next_term = (0, offsets * by_offset - back * by_position, *(-back * n for n in onward))
-        terms.append(Loop(group.reduce_loops, next_term))
+        reduce_loops.append(Loop(group.terms, next_term))
     size = dst.dtype.itemsize
-    if any(group.reduce_loops == 0 for group in groups):
+    if any(group.terms == 0 for group in groups):
         zeros = tuple(Loop(extent, (strides[0], 0)) for extent, strides in loops)
         return Move(zeros, (dst_origin, 0), size, fill=bytes(size))
     return Move(
@@ -118,5 +197,5 @@ def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ..
         size,
         conversion=Conversion(src.dtype, dst.dtype, Formula.SUM),
         limits=tuple(slide.positions for slide in slides),
-        reduce_loops=tuple(terms),
+        reduce_loops=tuple(reduce_loops),
     )

@@ -1,18 +1,24 @@
-"""The sliding window that unfold, fold and im2col share."""
+"""The geometry of the sliding patch that unfold, fold and im2col share."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
-from restride._ir.arguments import MAX_BYTES, Integers, as_integers, shown
 from restride._ir.move import Move
 from restride._ir.view import Shape, View
+from restride._support.arguments import MAX_BYTES, Integers, as_integers, shown
 from restride._support.errors import mismatch
 
+from .borders import padded
+from .fill_value import FillValue
+from .namespace import DeclinedError, Namespace, Widths
+
 Padding = Integers | Sequence[Integers]
+_FAIR_PADDING = 128
 
 
 class Slide(NamedTuple):
-    """A window's way along one spatial axis of `extent` elements."""
+    """A patch's way along one spatial axis of `extent` elements."""
 
     extent: int
     kernel: int
@@ -22,9 +28,12 @@ class Slide(NamedTuple):
     after: int
 
     @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    @property
     def positions(self) -> int:
-        span = (self.kernel - 1) * self.dilation + 1
-        return (self.before + self.extent + self.after - span) // self.stride + 1
+        return (self.before + self.extent + self.after - self.span) // self.stride + 1
 
 
 class Geometry(NamedTuple):
@@ -52,22 +61,37 @@ class Geometry(NamedTuple):
             pairs,
         )
 
+    def arguments(self) -> tuple[Any, ...]:
+        """As `parse` takes them."""
+        return self.kernel_size, self.stride, self.padding, self.dilation
+
+    def growth(self) -> int:
+        """About how many patches cover an element, if there are two spatial axes or more."""
+        kernel, stride = (
+            prod(v * 2 if len(v) == 1 else v) for v in (self.kernel_size, self.stride)
+        )
+        return max(kernel // stride, 1)
+
+    def box_count(self) -> int:
+        """About how many boxes the CPU cuts a move into, so that none has to test the padding."""
+        return 4 * max(self.kernel_size) if any(map(any, self.padding)) else 1
+
     def over(self, spatial: Shape) -> list[Slide]:
         rank = len(spatial)
         for name, values in zip(self._fields, self, strict=True):
             if len(values) not in (1, rank):
                 raise mismatch(name, values, f"one entry, or one for each of {rank} spatial axes")
-        columns: list[Any] = [values * (rank // len(values)) for values in self]
+        fields: list[Any] = [values * (rank // len(values)) for values in self]
         slides = [
             Slide(extent, kernel, stride, dilation, pair[0], pair[-1])
-            for extent, kernel, stride, dilation, pair in zip(spatial, *columns, strict=True)
+            for extent, kernel, stride, dilation, pair in zip(spatial, *fields, strict=True)
         ]
-        padded = tuple(slide.before + slide.extent + slide.after for slide in slides)
-        if max(padded) > MAX_BYTES // 4:
+        extents = tuple(slide.before + slide.extent + slide.after for slide in slides)
+        if max(slide.before + slide.after for slide in slides) > MAX_BYTES // 4:
             raise mismatch("padding", self.padding, "a padded size that does not overflow")
         if any(slide.positions < 1 for slide in slides):
             given = f"{self.kernel_size} with dilation {self.dilation}"
-            raise mismatch("kernel_size", given, f"one that fits the padded input, {padded}")
+            raise mismatch("kernel_size", given, f"one that fits the padded input, {extents}")
         return slides
 
 
@@ -84,7 +108,7 @@ def patch_move(dst: View, image: View, slides: Sequence[Slide], fill: bytes) -> 
     if 0 in image.shape:
         return Move.filling(dst, fill)
 
-    def patches(strides: Shape, origin: int) -> View:
+    def along_patches(strides: Shape, origin: int) -> View:
         along = list(zip(slides, strides[2:], strict=True))
         by_kernel = [slide.dilation * stride for slide, stride in along]
         by_position = [slide.stride * stride for slide, stride in along]
@@ -92,9 +116,29 @@ def patch_move(dst: View, image: View, slides: Sequence[Slide], fill: bytes) -> 
         return View(dst.shape, (*strides[:2], *by_kernel, *by_position), image.dtype, origin)
 
     rank = len(image.shape)
-    coordinates = [patches(unit_vector(axis, rank), 0) for axis in range(2, rank)]
-    move = Move.between(dst, patches(image.strides, image.origin), *coordinates)
+    coordinates = [along_patches(unit_vector(axis, rank), 0) for axis in range(2, rank)]
+    move = Move.between(dst, along_patches(image.strides, image.origin), *coordinates)
     return move._replace(limits=image.shape[2:], fill=fill)
+
+
+def padding_of(slides: Sequence[Slide]) -> Widths:
+    """The widths for an `(N, C, *spatial)` image that a library pads in memory."""
+    # With long strides, a padded image could be far larger than the input and the result.
+    if any(s.before + s.after > 2 * s.kernel + _FAIR_PADDING for s in slides):
+        raise DeclinedError
+    return [(0, 0), (0, 0), *[(slide.before, slide.after) for slide in slides]]
+
+
+def patches(xp: Namespace, image: Any, slides: Sequence[Slide], fill: FillValue) -> Any:
+    """An `(N, C, *spatial)` image as `(N, C, *positions, *kernel)`, in a library's operations."""
+    xp.constant(fill, image)  # A fill that does not fit is an error even where nothing is padded.
+    if any(slide.before or slide.after for slide in slides):
+        image = padded(xp, image, padding_of(slides), fill)
+    for axis, slide in enumerate(slides, 2):
+        image = xp.slide(image, axis, slide.span, slide.stride)
+        if slide.dilation > 1:
+            image = image[..., :: slide.dilation]
+    return image
 
 
 def unit_vector(axis: int, rank: int) -> Shape:

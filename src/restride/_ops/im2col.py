@@ -1,18 +1,20 @@
-"""Copies each position of a sliding window to a row, for a convolution's product."""
+"""Copies each position of a sliding patch to a row, for a convolution's product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from math import prod
 from typing import Any
 
-from restride._ir.arguments import Integers, shown
 from restride._ir.move import Move
 from restride._ir.view import DType, Shape, View
+from restride._support.arguments import Integers, shown
 from restride._support.errors import mismatch
 
 from .fill_value import FillValue
-from .geometry import Geometry, Padding, patch_move, spatial_extents
-from .operation import Operation, UnaryOperation
+from .fold import Fold
+from .geometry import Geometry, Padding, patch_move, patches, spatial_extents
+from .namespace import Namespace
+from .operation import Call, Operation, Outline, UnaryOperation
 
 
 def is_channels_last(layout: object) -> bool:
@@ -22,6 +24,8 @@ def is_channels_last(layout: object) -> bool:
 
 
 class Im2Col(UnaryOperation):
+    name = "im2col"
+
     def __init__(
         self,
         kernel_size: Integers,
@@ -63,6 +67,31 @@ class Im2Col(UnaryOperation):
         else:
             dst = dst.split(1, (channels, *kernel))
         return [patch_move(dst, image, slides, self.fill.as_bytes(dst.dtype))]
+
+    def growth(self) -> int:
+        return self.geometry.growth()
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        return Outline(self.lower(sources[0], dst)[0], self.geometry.box_count(), 10)
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        shape, rank = self.infer(tuple(x.shape)), x.ndim
+        image = xp.permute(x, (0, rank - 1, *range(1, rank - 1))) if self.channels_last else x
+        slides = self.geometry.over(tuple(image.shape[2:]))
+        positions, kernel = range(2, rank), range(rank, 2 * rank - 2)
+        axes = (0, *positions, *kernel, 1) if self.channels_last else (0, *positions, 1, *kernel)
+        return xp.dense(xp.permute(patches(xp, image, slides, self.fill), axes), None, out, shape)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        batch, positions, depth = gradient.shape
+        spatial = spatial_extents(shape, self.channels_last)
+        arguments = (spatial, *self.geometry.arguments())
+        if not self.channels_last:
+            return call(Fold, arguments, xp.permute(gradient, (0, 2, 1)))
+        offsets = prod(slide.kernel for slide in self.geometry.over(spatial))
+        columns = xp.permute(gradient.reshape((batch, positions, offsets, shape[-1])), (0, 3, 2, 1))
+        image = call(Fold, arguments, columns.reshape((batch, depth, positions)))
+        return xp.permute(image, (0, *range(2, len(shape)), 1))
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
         return 0 if axis == 0 else None

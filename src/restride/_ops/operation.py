@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar
+from enum import Enum
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from restride._ir.clip import clip
 from restride._ir.conversion import require_castable
@@ -10,12 +11,67 @@ from restride._ir.move import SRC, Move
 from restride._ir.view import BUFFER, DType, Shape, View
 from restride._support.errors import ValidationError, mismatch
 
+from .namespace import Namespace
+
+
+class Takes(Enum):
+    """What the first argument of an operation's function is."""
+
+    ONE, LIST, EITHER = range(3)
+
+
+class Call(Protocol):
+    """The function that every public function calls. An adjoint runs other operations with it."""
+
+    def __call__(
+        self,
+        kind: "type[Operation]",
+        arguments: tuple[Any, ...],
+        x: Any,
+        out: Any = None,
+        dtype: Any = None,
+        parameters: tuple[Any, ...] = (),
+    ) -> Any: ...
+
+
+class Arguments(NamedTuple):
+    """The arguments of `Call`, as one value."""
+
+    kind: "type[Operation]"
+    arguments: tuple[Any, ...]
+    x: Any
+    out: Any
+    dtype: Any
+    parameters: tuple[Any, ...]
+
+
+class Outline(NamedTuple):
+    """Enough of an operation's moves to estimate what they cost, without making all of them."""
+
+    typical: Move
+    move_count: int
+    library_calls: int = 1  # Those that `eager` makes.
+
+
+KINDS: dict[str, "type[Operation]"] = {}  # By class name, which is how a traced graph stores one.
+
 
 class Operation(ABC):
-    """Holds parsed, hashable arguments. It sees views, never arrays or devices."""
+    """One function's arguments, parsed into hashable attributes by `__init__`.
 
-    gives_list: ClassVar[bool] = False  # Whether each index of the result's first axis is an array.
-    in_fortran_order: ClassVar[bool] = False  # Of a result that is allocated.
+    `result_shape` and `moves` describe the work to the code generators. They see views, never
+    arrays or devices. `eager` is the same work in an array library's own operations.
+    """
+
+    name: ClassVar[str]  # The public function's, for error messages.
+    input_name: ClassVar[str] = "x"
+    takes: ClassVar[Takes] = Takes.ONE
+    gives_list: ClassVar[bool] = False  # Each index of the result's first axis is its own array.
+    default_dtype: ClassVar[str | None] = None  # If set, it serves when `dtype` and `out` do not.
+    in_fortran_order = False  # The layout of a new result.
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.__name__] = cls
 
     def key(self) -> Hashable:
         """Equal for operations that do the same."""
@@ -33,8 +89,48 @@ class Operation(ABC):
         """The moves that write a non-empty `dst`. No loop may run across two of its axes."""
 
     @abstractmethod
-    def follow_axis(self, axis: int, shape: Shape) -> int | None:
-        """Where an axis of an input with `shape` ends up, or None if it is not kept whole."""
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        """The result, for one array or a list. It must raise for any input that is an error."""
+
+    @abstractmethod
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Any) -> Any:
+        """The gradient of an input of `shape`, given that of the result. It may be a view.
+
+        `Takes.LIST` gets a list of shapes, and gives one gradient for each. `Takes.EITHER` sees a
+        list as one stacked array.
+        """
+
+    def check_gradient(self) -> None:
+        """Refuses an input that needs a gradient, if the operation has none."""
+        return
+
+    def growth(self) -> int:
+        """Roughly how many times larger than its input the result may be."""
+        return 1
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        moves = self.moves(sources, dst)
+        return Outline(max(moves, key=lambda move: move.nbytes), len(moves))
+
+    # Parameters are further inputs, such as scales. Their values may change from call to call.
+
+    def bind(self, values: Sequence[Any]) -> "Operation":
+        """The operation with the values that its function was given."""
+        return self
+
+    def parameters(self) -> dict[str, Any]:
+        """The bound values that the result depends on, by name."""
+        return {}
+
+    def with_parameters(self, values: Sequence[Any]) -> "Operation":
+        """Replaces those values in order. Before `result_shape` and `moves`, they become views."""
+        return self
+
+    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
+        """Checks what a layout does not show. `read` gives a parameter's numbers, or None."""
+        return
+
+    # Arrays of references, and quantized channels
 
     def on_positions(self, itemsize: int, position_of: Callable[[Any], int]) -> "Operation":
         """The operation that moves numbers to where this one moves elements of `itemsize`.
@@ -42,6 +138,10 @@ class Operation(ABC):
         `position_of` gives the number that stands for a constant.
         """
         return self
+
+    def follow_axis(self, axis: int, shape: Shape) -> int | None:
+        """Where an axis of an input with `shape` ends up, or None if it is not kept whole."""
+        return None
 
     def follow_channels(self, axis: int, shape: Shape) -> int:
         place = self.follow_axis(axis, shape)
@@ -64,13 +164,15 @@ def stacked_shape(runs: Sequence[View]) -> Shape:
 
 
 class UnaryOperation(Operation):
-    """An operation on one array. It takes a list as if that had been stacked."""
+    """An operation on one array. One that takes a list treats it as if it had been stacked."""
 
     @abstractmethod
-    def infer(self, shape: Shape) -> Shape: ...
+    def infer(self, shape: Shape) -> Shape:
+        """Checks the arguments against the input's shape, and gives the result's."""
 
     @abstractmethod
-    def lower(self, src: View, dst: View) -> list[Move]: ...
+    def lower(self, src: View, dst: View) -> list[Move]:
+        """The moves that write `dst`, which is not empty."""
 
     def result_shape(self, sources: Sequence[View]) -> Shape:
         return self.infer(stacked_shape(sources) if sources[0].is_list else sources[0].shape)
@@ -80,8 +182,18 @@ class UnaryOperation(Operation):
             return self.lower(sources[0], dst)
         # Each run is lowered as if the whole list were like it, and keeps its own part.
         shape, moves = stacked_shape(sources), []
+        lowered: dict[Hashable, list[Move]] = {}
         for run in sources:
             whole = View(shape, run.strides, run.dtype, sources[0].origin)
+            if whole not in lowered:
+                lowered[whole] = self.lower(whole, dst)
             low = run.origin - BUFFER // 2
-            moves += clip(self.lower(whole, dst), SRC, low, low + run.shape[0] * BUFFER)
+            moves += clip(lowered[whole], SRC, low, low + run.shape[0] * BUFFER)
         return moves
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        if len(sources) > 1:
+            whole = sources[0]._replace(shape=stacked_shape(sources))
+            typical, count, calls = super().outline([whole], dst)
+            return Outline(typical, count * len(sources), calls)
+        return super().outline(sources, dst)

@@ -1,19 +1,22 @@
 """Adds a border to each axis."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from restride._ir.arguments import as_integer, shown
 from restride._ir.move import Move
 from restride._ir.view import DType, Shape, View
+from restride._support.arguments import MAX_RANK, as_integer, shown
 from restride._support.errors import mismatch
 
-from .fill_value import FillValue
-from .operation import Operation, UnaryOperation
+from .borders import border_copies, constant_border, padded, repeating_border
+from .fill_value import ZERO, FillValue
+from .namespace import Namespace
+from .operation import Call, Operation, Outline, UnaryOperation
 
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
@@ -26,23 +29,32 @@ class _Pairs(NamedTuple):
     values: tuple[Any, ...]
 
     @staticmethod
-    def parse(given: Any, name: str, convert: Callable[[Any, str], Any]) -> "_Pairs":
-        if isinstance(given, (np.ndarray, np.generic)):  # Its elements keep their bits.
-            table = np.asarray(given)
-        else:
-            try:
-                table = np.array(given, object)
-            except ValueError:
-                raise mismatch(name, shown(given), "numbers in pairs") from None
-        return _Pairs(name, table.shape, tuple(convert(value, name) for value in table.flat))
+    def parse(
+        given: Any, name: str, convert: Callable[[Any, str], Any], depth: int = 0
+    ) -> "_Pairs":
+        if isinstance(given, (np.ndarray, np.generic)) or getattr(given, "ndim", False):
+            table = np.asarray(given)  # Its elements keep their bits.
+            return _Pairs(name, table.shape, tuple([convert(value, name) for value in table.flat]))
+        if not isinstance(given, (list, tuple, range)):
+            return _Pairs(name, (), (convert(given, name),))
+        if len(given) > MAX_RANK or depth == 2:
+            raise mismatch(name, shown(given), "numbers in pairs")
+        rows = [_Pairs.parse(row, name, convert, depth + 1) for row in given]
+        if len({row.shape for row in rows}) > 1:
+            raise mismatch(name, shown(given), "numbers in pairs")
+        values = tuple([value for row in rows for value in row.values])
+        return _Pairs(name, (len(rows), *(rows[0].shape if rows else ())), values)
 
     def per_axis(self, rank: int) -> list[tuple[Any, Any]]:
-        try:
-            places = np.broadcast_to(np.arange(len(self.values)).reshape(self.shape), (rank, 2))
-        except ValueError:
-            expected = f"one value, one pair, or a pair for each of {rank} axes"
-            raise mismatch(f"the shape of {self.name}", self.shape, expected) from None
-        return [(self.values[before], self.values[after]) for before, after in places]
+        values = self.values
+        if self.shape in ((), (1,), (2,), (1, 1), (1, 2)):
+            return [(values[0], values[-1])] * rank
+        if self.shape == (rank, 2):
+            return list(zip(values[::2], values[1::2], strict=True))
+        if self.shape == (rank, 1):
+            return list(zip(values, values, strict=True))
+        expected = f"one value, one pair, or a pair for each of {rank} axes"
+        raise mismatch(f"the shape of {self.name}", self.shape, expected)
 
 
 class _Segment(NamedTuple):
@@ -74,13 +86,15 @@ def _segments(mode: str, extent: int, before: int, after: int) -> Iterator[_Segm
 
 
 class Pad(UnaryOperation):
+    name = "pad"
+
     def __init__(self, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> None:
         if not isinstance(mode, str) or mode not in _MODES:
             raise mismatch("mode", shown(mode), f"one of {', '.join(_MODES)}")
         self.mode = mode
         self.widths = _Pairs.parse(pad_width, "pad_width", lambda n, name: as_integer(n, name, 0))
         self.fills = _Pairs.parse(constant_values, "constant_values", FillValue)
-        if mode != "constant" and self.fills.values != (FillValue(0, ""),):
+        if mode != "constant" and self.fills.values != (ZERO,):
             raise mismatch("constant_values", shown(constant_values), f"none in mode {mode}")
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
@@ -116,6 +130,45 @@ class Pad(UnaryOperation):
             for extent, pair in zip(src.shape, widths, strict=True)
         ]
         return [_segment_move(src, dst, segments) for segments in product(*per_axis)]
+
+    def growth(self) -> int:
+        return 1 + max(self.widths.values, default=0) // 16
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        src, inside, borders = sources[0], dst, []
+        for axis, pair in enumerate(self.widths.per_axis(len(src.shape))):
+            inside = inside.narrow(axis, pair[0], src.shape[axis])
+            borders.append(len(list(filter(None, pair))))
+        count = 1 + sum(borders) if self.mode == "constant" else prod(1 + n for n in borders)
+        typical = Move.between(inside, src) if src.nbytes else Move.filling(dst, b"\0")
+        return Outline(typical, count, 2 + sum(borders) * (1 if self.mode == "constant" else 2))
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        widths, fills = self.widths.per_axis(x.ndim), self.fills.per_axis(x.ndim)
+        if self.mode != "constant":
+            return repeating_border(xp, x, widths, self.mode, out)
+        if len(self.fills.values) == 1:
+            return padded(xp, x, widths, self.fills.values[0], out)
+        values = {fill: xp.constant(fill, x) for fill in self.fills.values}
+        return constant_border(xp, x, widths, [(values[a], values[b]) for a, b in fills], out)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        widths = self.widths.per_axis(len(shape))
+        for axis, (extent, (before, after)) in enumerate(zip(shape, widths, strict=True)):
+            whole = (slice(None),) * axis
+            if self.mode != "constant" and (before or after):
+                gradient = xp.dense(gradient, None, None)
+                for border, source in reversed(
+                    list(border_copies(self.mode, extent, before, after))
+                ):
+                    part = gradient[(*whole, border)]
+                    if self.mode == "edge" or extent == 1:
+                        part = part.sum(axis, keepdims=True)
+                    elif self.mode != "wrap":
+                        part = xp.reverse(part, (axis,))
+                    gradient = xp.add(gradient, (*whole, source), part)
+            gradient = gradient[(*whole, slice(before, before + extent))]
+        return gradient
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
         return None if any(self.widths.per_axis(len(shape))[axis]) else axis

@@ -1,16 +1,21 @@
 """Joins arrays of one shape along a new axis."""
 
 from collections.abc import Sequence
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
-from restride._ir.arguments import as_integer, resolve_axis
 from restride._ir.move import Move
 from restride._ir.view import Shape, View
+from restride._support.arguments import as_integer, resolve_axis
 
-from .operation import Operation, stacked_shape
+from .namespace import Namespace
+from .operation import Call, Operation, Outline, Takes, stacked_shape
 
 
 class Stack(Operation):
+    name = "stack"
+    input_name = "arrays"
+    takes = Takes.LIST
+
     def __init__(self, axis: SupportsIndex = 0) -> None:
         self.axis = as_integer(axis, "axis")
 
@@ -25,6 +30,16 @@ class Stack(Operation):
             moves.append(Move.between(layers.narrow(0, start, run.shape[0]), run))
             start += run.shape[0]
         return moves
+
+    def outline(self, sources: Sequence[View], dst: View) -> Outline:
+        return Outline(self.moves(sources[:1], dst)[0], len(sources))
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        return xp.stack(x, self.axis, dtype, out)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: list[Shape]) -> Any:
+        axis, rank = self.axis % gradient.ndim, gradient.ndim
+        return xp.unbind(xp.permute(gradient, (axis, *range(axis), *range(axis + 1, rank))))
 
     def follow_axis(self, axis: int, shape: Shape) -> int:
         return axis + (axis >= self.axis % (len(shape) + 1))

@@ -1,13 +1,19 @@
 """Repeats an array along each axis."""
 
-from restride._ir.arguments import Integers, as_integers
+from math import prod
+from typing import Any
+
 from restride._ir.move import Move
 from restride._ir.view import Shape, View
+from restride._support.arguments import Integers, as_integers
 
-from .operation import UnaryOperation
+from .namespace import Namespace
+from .operation import Call, UnaryOperation
 
 
 class Tile(UnaryOperation):
+    name = "tile"
+
     def __init__(self, reps: Integers) -> None:
         self.reps = as_integers(reps, "reps", 0)
 
@@ -24,6 +30,29 @@ class Tile(UnaryOperation):
         own = (0,) * (len(self.reps) - len(src.shape)) + src.strides
         strides = tuple(n for stride in own for n in (0, stride))
         return [Move.between(dst, View(dst.shape, strides, src.dtype, src.origin))]
+
+    def growth(self) -> int:
+        return max(prod(self.reps), 1)
+
+    def _shapes(self, shape: Shape) -> tuple[Shape, Shape, Shape]:
+        """The input with a unit axis for each repeat, the same when repeated, and the result."""
+        single: list[int] = []
+        repeated: list[int] = []
+        result = []
+        for repeats, extent in self._pairs(shape):
+            single += (extent,) if repeats == 1 else (1, extent)
+            repeated += (extent,) if repeats == 1 else (repeats, extent)
+            result.append(repeats * extent)
+        return tuple(single), tuple(repeated), tuple(result)
+
+    def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
+        single, repeated, result = self._shapes(tuple(x.shape))
+        return xp.dense(xp.broadcast(x.reshape(single), repeated), None, out, result)
+
+    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
+        single, repeated, _ = self._shapes(shape)
+        axes = tuple(axis for axis, extent in enumerate(single) if extent != repeated[axis])
+        return (gradient.reshape(repeated).sum(axes) if axes else gradient).reshape(shape)
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
         place = axis + max(len(self.reps) - len(shape), 0)

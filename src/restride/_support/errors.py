@@ -38,7 +38,7 @@ class NotAnArrayError(TypeError):
     """An argument that must be an array is something else."""
 
 
-_OWN_ERRORS = (ValidationError, DeviceError, NotAnArrayError)
+OWN_ERRORS = (ValidationError, DeviceError, NotAnArrayError)
 
 
 class Naming:
@@ -58,7 +58,7 @@ class Naming:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error is not None and isinstance(error, _OWN_ERRORS):
+        if error is not None and isinstance(error, OWN_ERRORS):
             fault = error.__dict__.setdefault("_fault", error.args[0])
             error.args = (f"{self._name}: {fault}",)
 

@@ -16,6 +16,8 @@ from .sizes import LINE
 
 # With less work than this for each thread, waking a worker takes longer than the work it does.
 BYTES_PER_THREAD = 192 << 10
+# Long rows are copied this many times faster than tiles, so a thread needs that many more bytes.
+ROW_SPEED = 6
 # More chunks balance the threads better, and fewer keep each thread on its own pages. An odd count
 # starts the threads at different places in a new output, so that they share its page faults.
 CHUNKS_PER_THREAD = 13

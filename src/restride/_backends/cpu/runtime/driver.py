@@ -21,7 +21,7 @@ from restride._backends.cpu.kernels.passes import SCRATCH, BlockedNest, Microker
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
 from restride._backends.cpu.llvm.compiler import Callee, Function, function_for
 from restride._backends.cpu.llvm.processor import Processor
-from restride._ir.operands import Arrays
+from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import split_address
 from restride._support.errors import mismatch
 
@@ -82,6 +82,9 @@ class Job:
         fields = shares, chunk, packed.blocks, nests, shift, constants  # As in `_Job`.
         self._words = array("q", (0,) * shares + fields)
         self._start = shares * WORD_BYTES
+
+    def inline_call(self) -> InlineCall:
+        return InlineCall(self._driver.function.address, self._words.tobytes(), self._start)
 
     def run(self, operands: Sequence[Arrays]) -> None:
         words = self._words[:]
@@ -153,12 +156,21 @@ def _emit(_: None, cpu: Processor) -> str:
     chunk, blocks = b.field(job, _Job.CHUNK), b.field(job, _Job.BLOCKS)
     shares = b.field(job, _Job.SHARES)
     counters = _after(job, -shares)
-    with b.loop(shares) as turn:
-        share = (pool.thread_index(b, scratch) + turn) % shares
-        start, stop = blocks * share // shares, blocks * (share + 1) // shares
+    # A job of one chunk has one thread, and is so short that a division or an atomic would show.
+    is_shared = chunk < blocks
+    with b.loop(b.select(is_shared, shares, 1)) as turn:
+        own_share, own_start, own_stop = b.variable(0), b.variable(0), b.variable(blocks)
+        with b.when(is_shared):
+            own_share.set((pool.thread_index(b, scratch) + turn) % shares)
+            own_start.set(blocks * own_share.get() // shares)
+            own_stop.set(blocks * (own_share.get() + 1) // shares)
+        counter, start, stop = _after(counters, own_share.get()), own_start.get(), own_stop.get()
         nest, nest_start = b.variable(b.field(job, _Job.NESTS)), b.variable(0)
         with b.repeat() as all_claimed:
-            first = start + b.atomic("add", _after(counters, share), chunk)
+            claimed = b.variable(0)
+            with b.when(is_shared):
+                claimed.set(b.atomic("add", counter, chunk))
+            first = start + claimed.get()
             b.jump_if(first >= stop, all_claimed)
             with b.loop(b.minimum(first + chunk, stop), first) as block:
                 with b.repeat() as found:
@@ -169,6 +181,7 @@ def _emit(_: None, cpu: Processor) -> str:
                 number = block - nest_start.get()
                 is_first = number.equals(0) | block.equals(first)
                 _emit_block(b, job, scratch, nest.get(), number, is_first)
+            b.jump_if(is_shared.equals(0), all_claimed)
     if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
         b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()

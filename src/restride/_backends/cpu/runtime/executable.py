@@ -14,14 +14,15 @@ from restride._backends.cpu.schedule.routes import (
     traffic,
 )
 from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.threading import bytes_per_thread
 from restride._ir.move import Move, describe
-from restride._ir.operands import Arrays, Executable
+from restride._ir.operands import Arrays, Executable, InlineCall
 from restride._ir.simplify import simplify
 from restride._support.lock import BUILD_LOCK
+from restride._support.thread_count import get_num_threads
 
 from . import driver, stretch
 from .driver import Job, PackedSchedule
-from .thread_count import get_num_threads
 
 
 def _emit(typed_microkernel: tuple[type, Microkernel], cpu: Processor) -> str:
@@ -50,9 +51,8 @@ class CpuExecutable(Executable):
         self._moves = moves = [simplify(moves[0])] if len(moves) == 1 else moves
         self._packed = stretch.reuse_or(lambda: _generate(moves, shift, 0), moves, shift)
         self._traffic = traffic(moves)
-        self._useful_threads = max(
-            1, min(self._packed.blocks, self._traffic // tuning.BYTES_PER_THREAD)
-        )
+        shares = self._traffic // bytes_per_thread(moves)
+        self._is_short, self._useful_threads = shares < 2, max(1, min(self._packed.blocks, shares))
         self._jobs: dict[tuple[int, int], Job] = {}
 
     def _job(self, offset: int, threads: int) -> Job:
@@ -77,6 +77,11 @@ class CpuExecutable(Executable):
         key = operands[0].addresses[0] % LINE, self._threads()
         (self._jobs.get(key) or self._job(*key)).run(operands)
 
+    def inline_call(self) -> InlineCall | None:
+        if not self._is_short or depends_on_alignment(self._moves, host()):
+            return None
+        return (self._jobs.get((0, 1)) or self._job(0, 1)).inline_call()
+
     def explain(self, assembly: bool) -> str:
         isa = host().isa
         lines = [
@@ -85,7 +90,7 @@ class CpuExecutable(Executable):
             *(f"move: {describe(simplify(move))}" for move in self._moves),
         ]
         if depends_on_alignment(self._moves, host()):
-            lines.append("for an output that starts a cache line; another has tasks for its ends")
+            lines.append("for an output that starts a cache line; another writes its ends apart")
         for nest in self._packed.nests:
             tiled_loops = " x ".join(
                 f"{tiled.extent} by {tiled.step}" for tiled in nest.tiled_loops

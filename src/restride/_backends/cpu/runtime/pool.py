@@ -20,8 +20,7 @@ from restride._backends.cpu.llvm.compiler import Callee, function_for
 from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import SCRATCH_BYTES
 from restride._support.lock import BUILD_LOCK
-
-from .thread_count import MAX_THREADS
+from restride._support.thread_count import MAX_THREADS
 
 
 class _Pool(IntEnum):

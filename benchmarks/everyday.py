@@ -1,0 +1,199 @@
+"""The Everyday suite: lines as people write them, each call with a new result, at ordinary sizes.
+
+Each library's lines run in a process of their own, in the default JIT mode, from the smallest size
+to the largest. A time is the median over turns of warm calls.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+import restride as rs
+
+SIDES = (8, 32, 64, 128, 256, 512, 1500)
+GPU_SIDES = (45, 256, 1448, 5792)  # 8 KiB to 128 MiB of float32.
+# A line is behind if it takes over 1.15 times its peer's time, plus this.
+ALLOWED_SECONDS = {"numpy": 1e-6, "torch": 3e-6}
+_WARM_UP_SECONDS, _TURN_SECONDS = 0.1, 0.002
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+
+
+class Line(NamedTuple):
+    """One operation, as its library writes it and as restride does."""
+
+    name: str
+    peer: Callable[[], Any]
+    ours: Callable[[Any], Any]  # It takes the module, so that `rs.explain` can stand in for it.
+
+
+class Row(NamedTuple):
+    name: str
+    side: int
+    ours: float
+    peer: float
+    route: str
+
+
+def numpy_lines(side: int) -> Iterator[Line]:
+    rng = np.random.default_rng(0)
+    x, image = rng.random((side, side), "f4"), rng.integers(0, 256, (side, side, 3), "u1")
+    cube = rng.random((max(side // 8, 2), 8, side), "f4")
+    six = [rng.random((side, side), "f4") for _ in range(6)]
+    crop, scale = x[1:-1, 1:-1], np.float32(0.01)
+    yield Line("transpose", lambda: x.T.copy(), lambda rs: rs.transpose(x))
+    yield Line(
+        "HWC to CHW",
+        lambda: image.transpose(2, 0, 1).copy(),
+        lambda rs: rs.transpose(image, (2, 0, 1)),
+    )
+    yield Line(
+        "swap", lambda: cube.transpose(1, 0, 2).copy(), lambda rs: rs.transpose(cube, (1, 0, 2))
+    )
+    yield Line("copy", lambda: x.copy(), lambda rs: rs.copy(x))
+    yield Line("crop", lambda: crop.copy(), lambda rs: rs.copy(crop))
+    yield Line("flip", lambda: x[:, ::-1].copy(), lambda rs: rs.flip(x, 1))
+    yield Line("cast", lambda: x.astype(np.float16), lambda rs: rs.copy(x, dtype=np.float16))
+    yield Line("stack first", lambda: np.stack(six), lambda rs: rs.stack(six))
+    yield Line("stack last", lambda: np.stack(six, -1), lambda rs: rs.stack(six, -1))
+    yield Line("concat", lambda: np.concatenate(six), lambda rs: rs.concat(six))
+    yield Line("pad", lambda: np.pad(x, 2), lambda rs: rs.pad(x, 2))
+    yield Line("tile", lambda: np.tile(x, (2, 2)), lambda rs: rs.tile(x, (2, 2)))
+    yield Line(
+        "normalize",
+        lambda: (image.astype(np.float32) / 255 - MEAN) / STD,
+        lambda rs: rs.normalize(image, divisor=255, mean=MEAN, std=STD),
+    )
+    yield Line(
+        "quantize",
+        lambda: np.rint(x / scale).clip(-128, 127).astype(np.int8),
+        lambda rs: rs.quantize(x, scale),
+    )
+
+
+def torch_lines(side: int, device: str = "cpu") -> Iterator[Line]:
+    import torch
+
+    x, weight = torch.rand(2, side, side, device=device)
+    weight = weight.clone().requires_grad_()
+    cube = torch.rand(max(side // 8, 2), 8, side, device=device)
+    image = torch.randint(0, 256, (side, side, 3), dtype=torch.uint8, device=device)
+    rows = side if device == "cpu" else side // 6  # On a GPU, the result has the named size.
+    six = [torch.rand(rows, side, device=device) for _ in range(6)]
+    yield Line("transpose", lambda: x.t().contiguous(), lambda rs: rs.transpose(x))
+    yield Line("with a gradient", lambda: weight.t().contiguous(), lambda rs: rs.transpose(weight))
+    yield Line(
+        "swap", lambda: cube.transpose(0, 1).contiguous(), lambda rs: rs.transpose(cube, (1, 0, 2))
+    )
+    yield Line("stack", lambda: torch.stack(six), lambda rs: rs.stack(six))
+    yield Line("concat", lambda: torch.cat(six), lambda rs: rs.concat(six))
+    yield Line("pad", lambda: torch.nn.functional.pad(x, (2, 2, 2, 2)), lambda rs: rs.pad(x, 2))
+    if device == "cpu":
+        yield Line(
+            "HWC to CHW",
+            lambda: image.permute(2, 0, 1).contiguous(),
+            lambda rs: rs.transpose(image, (2, 0, 1)),
+        )
+        yield Line("copy", lambda: x.clone(), lambda rs: rs.copy(x))
+        yield Line("cast", lambda: x.to(torch.float16), lambda rs: rs.copy(x, dtype=torch.float16))
+    else:
+        batch, dense = image[None], torch.contiguous_format
+        yield Line(
+            "NHWC to NCHW, cast",
+            lambda: batch.permute(0, 3, 1, 2).to(torch.float16, memory_format=dense),
+            lambda rs: rs.transpose(batch, (0, 3, 1, 2), dtype=torch.float16),
+        )
+
+
+class _Explaining:
+    """Stands in for the module, and gives each call's route in place of its result."""
+
+    def __getattr__(self, name: str) -> Callable[..., str]:
+        def route(*args: Any, **kwargs: Any) -> str:
+            first_line = rs.explain(getattr(rs, name), *args, **kwargs).partition("\n")[0]
+            return "generated" if "generated" in first_line else "library"
+
+        return route
+
+
+def measure(line: Line, side: int, rounds: int, wait: Callable[[], Any]) -> Row:
+    def seconds(count: int, call: Callable[..., Any], *arguments: Any) -> float:
+        start = time.perf_counter()
+        if arguments:
+            (module,) = arguments
+            for _ in range(count):
+                call(module)
+        else:
+            for _ in range(count):
+                call()
+        wait()
+        return (time.perf_counter() - start) / count
+
+    def check() -> None:
+        got, expected = line.ours(rs), line.peer()
+        if got.dtype != expected.dtype or got.shape != expected.shape or (got != expected).any():
+            raise SystemExit(f"restride gave a wrong result for {line.name} at side {side}")
+
+    check()
+    count, warm = max(int(_TURN_SECONDS / seconds(3, line.peer)), 3), 0.0
+    while warm < _WARM_UP_SECONDS:  # One slow call, which compiles, does not end the warm-up.
+        warm += min(seconds(count, line.ours, rs) * count, 10 * _TURN_SECONDS)
+    turns = [(seconds(count, line.ours, rs), seconds(count, line.peer)) for _ in range(4 * rounds)]
+    check()
+    ours, peer = map(median, zip(*turns, strict=True))
+    return Row(line.name, side, ours, peer, line.ours(_Explaining()))
+
+
+def rows_of(library: str, rounds: int, only: list[str]) -> Iterator[Row]:
+    wait: Callable[[], Any] = lambda: None  # noqa: E731
+    if library == "gpu":
+        import torch
+
+        wait = torch.cuda.synchronize
+    for side in GPU_SIDES if library == "gpu" else SIDES:
+        device = "cuda" if library == "gpu" else "cpu"
+        for line in numpy_lines(side) if library == "numpy" else torch_lines(side, device):
+            if any(text in line.name for text in only):
+                yield measure(line, side, rounds, wait)
+
+
+def report(library: str, rounds: int, only: list[str]) -> tuple[Table, str]:
+    command = [sys.executable, "-m", __name__, library, str(rounds), *only]
+    rows = [Row(*row) for row in json.loads(subprocess.check_output(command, env=os.environ))]
+    sides = list(dict.fromkeys(row.side for row in rows))
+    table = Table(library, *map(str, sides), box=box.MARKDOWN)
+
+    def is_behind(row: Row) -> bool:
+        if library == "gpu":
+            return row.peer < 0.9 * row.ours
+        return row.ours > 1.15 * row.peer + ALLOWED_SECONDS[library]
+
+    def cell(row: Row) -> str:
+        return f"{row.peer / row.ours:.2f}{'g' * (row.route == 'generated')}{'!' * is_behind(row)}"
+
+    for name in dict.fromkeys(row.name for row in rows):
+        table.add_row(name, *[cell(row) for row in rows if row.name == name])
+    leads = [row.peer / row.ours for row in rows]
+    return table, (
+        f"Lead {geometric_mean(leads):.2f} by the geometric mean, at worst {min(leads):.2f}; "
+        f"behind (!) in {sum(map(is_behind, rows))} of {len(rows)}. "
+        "A g marks generated code; the other cells used the library's own operations."
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("library", choices=["numpy", "torch", "gpu"])
+    parser.add_argument("rounds", type=int)
+    parser.add_argument("only", nargs="*")
+    given = parser.parse_args()
+    print(json.dumps(list(rows_of(given.library, given.rounds, given.only or [""]))))

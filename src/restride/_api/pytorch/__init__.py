@@ -1,1 +1,0 @@
-"""Gradients and torch.compile. Nothing here is imported until PyTorch needs it."""

@@ -1,0 +1,1 @@
+"""The adapter for JAX. It is imported only after JAX is."""

@@ -1,0 +1,102 @@
+"""JAX's own operations, held to restride's rules.
+
+XLA flushes subnormal numbers, fuses multiplies with adds and divides by multiplying, so this does
+no arithmetic on floats. It converts only where none of that can matter.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from restride._ir.conversion import is_number
+from restride._ir.view import DType, Shape
+from restride._ops.fill_value import FillValue
+from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
+from restride._support.arguments import as_dtype
+from restride._support.errors import mismatch
+
+
+def require_kept(dtype: DType) -> None:
+    if not is_number(dtype) or not dtype.isnative or jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise mismatch("the result's dtype", dtype, "one that JAX keeps; see jax_enable_x64")
+
+
+def _is_plain_cast(src: DType, dst: DType) -> bool:
+    if src.kind in "biu":
+        return dst.kind in "biu" or dst.name in ("float16", "float32", "float64")
+    return (src.name, dst.name) in (("float16", "float32"), ("float32", "float16"))
+
+
+class JaxNamespace(Namespace):
+    def permute(self, x: Any, axes: Shape) -> Any:
+        return jnp.transpose(x, axes)
+
+    def reverse(self, x: Any, axes: Shape) -> Any:
+        return jnp.flip(x, axes)
+
+    def broadcast(self, x: Any, shape: Shape) -> Any:
+        return jnp.broadcast_to(x, shape)
+
+    def slide(self, x: Any, axis: int, size: int, step: int) -> Any:
+        starts = np.arange(0, x.shape[axis] - size + 1, step)
+        return jnp.moveaxis(jnp.take(x, starts[:, None] + np.arange(size), axis), axis + 1, -1)
+
+    def dense(self, x: Any, dtype: Any, out: Any, shape: Shape | None = None) -> Any:
+        if dtype is not None and dtype != x.dtype:
+            require_kept(dtype)
+            if not _is_plain_cast(x.dtype, dtype):
+                raise DeclinedError
+            x = x.astype(dtype)
+        return jnp.copy(x if shape is None else x.reshape(shape))
+
+    def _alike(self, arrays: Sequence[Any], dtype: Any) -> list[Any]:
+        for item in arrays:
+            if not isinstance(item, jax.Array) or (dtype is None and item.dtype != arrays[0].dtype):
+                raise DeclinedError
+        return list(arrays) if dtype is None else [self.dense(x, dtype, None) for x in arrays]
+
+    def concat(self, arrays: Sequence[Any], axis: int | None, dtype: Any, out: Any) -> Any:
+        return jnp.copy(jnp.concatenate(self._alike(arrays, dtype), axis))
+
+    def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Any:
+        return jnp.stack(self._alike(arrays, dtype), axis)
+
+    def empty(self, like: Any, shape: Shape, out: Any) -> Any:
+        return jnp.zeros_like(like, shape=shape)
+
+    def assign(self, y: Any, index: Index, values: Any) -> Any:
+        return y.at[index].set(values)
+
+    def add(self, y: Any, index: Index, values: Any) -> Any:
+        if y.dtype.kind not in "iu":
+            raise DeclinedError
+        return y.at[index].add(values)
+
+    def dtype(self, given: Any) -> DType:
+        return as_dtype(given)
+
+    def constant(self, fill: FillValue, like: Any) -> Any:
+        return np.frombuffer(fill.as_bytes(like.dtype), like.dtype).reshape(())
+
+    def readable(self, value: Any) -> Any:
+        return None if isinstance(value, jax.core.Tracer) else value
+
+
+class GradientNamespace(JaxNamespace):
+    """For adjoints, which need not match any other route to the last bit."""
+
+    def add(self, y: Any, index: Index, values: Any) -> Any:
+        return y.at[index].add(values)
+
+    def parameter(self, value: Any, like: Any) -> Any:
+        return jnp.asarray(value, "float32")
+
+    def calculate(
+        self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+    ) -> Any:
+        for operation, _, value in chain:
+            x = getattr(jnp, operation)(x.astype(dtype), value)
+        return x

@@ -1,0 +1,1 @@
+"""The adapter for NumPy, and for everything else on the host that NumPy can view."""

@@ -1,0 +1,66 @@
+"""Describes and allocates NumPy arrays."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from restride._arrays.library import Costs, Library, Signature, one_array
+from restride._ir.operands import Arrays
+from restride._ir.view import Room, View, dense_strides
+from restride._support.errors import mismatch
+
+from .coercion import as_plain_array
+from .memory import ALIGNED_OUTPUT, address_of, aligned_memory
+from .namespace import NumPyNamespace
+
+
+class _NumPy(Library):
+    name = "NumPy"
+    namespace = NumPyNamespace()
+    costs = Costs(
+        library_call=1200, listed_array=180, planned_call=300, planned_array=15, has_threads=False
+    )
+
+    def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
+        if type(value) is np.ndarray:
+            return value
+        return as_plain_array(value, name, must_share=is_output)
+
+    def describe(self, array: Any, name: str, is_output: bool) -> Arrays:
+        if is_output and not array.flags.writeable:
+            raise mismatch(name, "read-only", "a writable array")
+        address = address_of(array)
+        return one_array(array, address, array.shape, array.strides, array.dtype, "cpu", self)
+
+    def signature(self, array: Any, is_output: bool) -> Signature | None:
+        if type(array) is not np.ndarray or (is_output and not array.flags.writeable):
+            return None
+        dtype = array.dtype  # Equal ones may differ in their metadata, or as long and long long.
+        variant = id(dtype) if dtype.metadata or dtype.names else dtype.char
+        return (array.shape, array.strides, dtype, variant), address_of(array)
+
+    def device_of(self, x: Any) -> str:
+        return "cpu"
+
+    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
+        shape, strides, dtype, _ = view
+        if room := _aligned_room(view, room):
+            memory, start = aligned_memory(room[1])
+            array = np.ndarray(shape, dtype, memory, start + room[0], strides)
+        else:
+            array = np.empty(shape, dtype)
+        return Arrays((array,), (address_of(array),), (view,), "cpu", self)
+
+
+@lru_cache(maxsize=256)
+def _aligned_room(view: View, room: Room | None) -> Room | None:
+    """None if a plain new array will do."""
+    offset, nbytes = room or view.room()
+    if nbytes >= ALIGNED_OUTPUT or nbytes != view.nbytes:
+        return offset, nbytes
+    is_dense = not nbytes or view.strides == dense_strides(view.shape, view.dtype.itemsize)
+    return None if is_dense else (offset, nbytes)
+
+
+NUMPY = _NumPy()

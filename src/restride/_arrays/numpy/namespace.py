@@ -1,0 +1,218 @@
+"""NumPy's own operations, held to restride's rules.
+
+Left alone, NumPy keeps Fortran order when it joins, promotes mixed dtypes, drops a foreign byte
+order, wraps where restride saturates, and skips the padding of records. Small calls come here, so
+each function spends as little as it can before NumPy's own call.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from restride._ir.conversion import is_complex, is_number, require_castable
+from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, is_plain_cast
+from restride._ir.view import DType, NDArray, Shape
+from restride._ops.fill_value import FillValue
+from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
+from restride._support.arguments import as_dtype
+from restride._support.quiet import quietly
+
+from .memory import ALIGNED_OUTPUT, new_array
+
+# With `out`, a conversion that needs a temporary larger than this goes a chunk at a time instead.
+_MAX_TEMPORARY_ELEMENTS = 1 << 18
+_FORWARD, _BACKWARD = slice(None), slice(None, None, -1)
+
+
+class NumPyNamespace(Namespace):
+    def accept_out(self, out: Any, x: Any) -> None:
+        if type(out) is not ndarray or not (out.flags.c_contiguous and out.flags.writeable):
+            raise DeclinedError
+        for item in x if type(x) in (list, tuple) else (x,):
+            if np.may_share_memory(item, out):
+                raise DeclinedError
+
+    def permute(self, x: NDArray, axes: Shape) -> NDArray:
+        return x.transpose(axes)
+
+    def reverse(self, x: NDArray, axes: Shape) -> Any:
+        return x[_reversing(axes)]
+
+    def broadcast(self, x: NDArray, shape: Shape) -> NDArray:
+        if not x.flags.c_contiguous or x.dtype.hasobject or not x.size:
+            return np.broadcast_to(x, shape)
+        # The same view, four times sooner.
+        strides = [0 if n == 1 else step for n, step in zip(x.shape, x.strides, strict=True)]
+        return ndarray(shape, x.dtype, x, 0, strides)
+
+    def slide(self, x: NDArray, axis: int, size: int, step: int) -> Any:
+        if x.dtype.kind not in "biufc":  # The view below would not keep every dtype.
+            raise DeclinedError
+        view = np.lib.stride_tricks.sliding_window_view(x, size, axis)
+        return view[(_FORWARD,) * axis + (slice(None, None, step),)]
+
+    def dense(self, x: NDArray, dtype: Any, out: Any, shape: Shape | None = None) -> NDArray:
+        if dtype is None:
+            if out is None and shape is None and x.nbytes < ALIGNED_OUTPUT and not x.dtype.names:
+                return x.copy()
+            y = _result(x.shape if shape is None else shape, x.dtype, out)
+            (y if shape is None else y.reshape(x.shape))[...] = x
+            return y
+        is_plain = _check_cast(x.dtype, dtype)
+        if is_plain and out is None and shape is None and x.size * dtype.itemsize < ALIGNED_OUTPUT:
+            return quietly(x.astype, dtype, "C")
+        if not is_plain and out is not None and x.size > _MAX_TEMPORARY_ELEMENTS:
+            raise DeclinedError
+        y = _result(x.shape if shape is None else shape, dtype, out)
+        quietly(convert_into, y.reshape(x.shape), x)
+        return y
+
+    def transposed(self, x: NDArray, axes: Shape, dtype: Any, out: Any) -> NDArray:
+        if dtype is None and out is None and x.nbytes < ALIGNED_OUTPUT and not x.dtype.names:
+            return x.transpose(axes).copy()
+        return self.dense(x.transpose(axes), dtype, out)
+
+    def flipped(self, x: NDArray, axes: Shape, out: Any) -> NDArray:
+        return self.dense(x[_reversing(axes)], None, out)
+
+    def reshaped(self, x: NDArray, shape: Shape, dtype: Any, out: Any) -> NDArray:
+        if x.flags.c_contiguous:
+            return self.dense(x.reshape(shape), dtype, out)
+        if -1 in shape:
+            shape = tuple([x.size // -prod(shape) if n == -1 else n for n in shape])
+        return self.dense(x, dtype, out, shape)
+
+    def concat(self, arrays: Sequence[Any], axis: int | None, dtype: Any, out: Any) -> NDArray:
+        first, count = arrays[0], 0
+        for item in arrays:
+            if type(item) is not ndarray:
+                raise DeclinedError
+            count += item.size
+        own = first.dtype
+        if dtype is None and out is None and count * own.itemsize < ALIGNED_OUTPUT:
+            if own.names:
+                raise DeclinedError
+            y: NDArray = np.concatenate(arrays, axis, dtype=own, casting="no")
+            return y if y.flags.c_contiguous else y.copy()
+        shape = [count] if axis is None else list(first.shape)
+        if axis is not None:
+            shape[axis] = 1
+            shape[axis] = count // prod(shape)
+        _check_list(arrays, dtype, is_needed=out is not None)
+        y = _result(tuple(shape), own if dtype is None else dtype, out)
+        quietly(_concatenate_into, y, arrays, axis, dtype)
+        return y
+
+    def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> NDArray:
+        first = arrays[0]
+        shape = first.shape
+        for item in arrays:
+            if type(item) is not ndarray or item.shape != shape:
+                raise DeclinedError
+        rank = len(shape)
+        if not -rank - 1 <= axis <= rank:
+            raise DeclinedError
+        axis %= rank + 1
+        _check_list(arrays, dtype, is_needed=out is not None)
+        stacked = (*shape[:axis], len(arrays), *shape[axis:])
+        y = _result(stacked, first.dtype if dtype is None else dtype, out)
+        if axis == rank:
+            arrays, joined = [item[..., None] for item in arrays], y
+        else:  # Joining along the next axis puts the bytes in the same order, and needs no views.
+            joined = y.reshape((*shape[:axis], len(arrays) * shape[axis], *shape[axis + 1 :]))
+        quietly(_concatenate_into, joined, arrays, axis, dtype)
+        return y
+
+    def calculate(
+        self, x: NDArray, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+    ) -> NDArray:
+        _check_arithmetic(x.dtype, dtype, quantizes)
+        if out is not None and dtype != FLOAT32 and x.size > _MAX_TEMPORARY_ELEMENTS:
+            raise DeclinedError
+        y = _result(x.shape, dtype, out)
+        quietly(calculate_into, y, x, [(step[0], step[2]) for step in chain], quantizes)
+        return y
+
+    def empty(self, like: NDArray, shape: Shape, out: Any) -> NDArray:
+        return _result(shape, like.dtype, out)
+
+    def add(self, y: NDArray, index: Index, values: NDArray) -> NDArray:
+        if not is_number(y.dtype):
+            raise DeclinedError
+        part = y[index]
+        quietly(np.add, part, values, part)
+        return y
+
+    def dtype(self, given: Any) -> DType:
+        return as_dtype(given)
+
+    def constant(self, fill: FillValue, like: NDArray) -> NDArray:
+        dtype = like.dtype
+        if dtype.hasobject:
+            raise DeclinedError
+        return ndarray((), dtype, fill.as_bytes(dtype))
+
+    def parameter(self, value: Any, like: NDArray) -> NDArray:
+        """Always a copy, as `out` may overlap the caller's."""
+        if type(value) is not ndarray:
+            is_flat = type(value) in (list, tuple) and {float, int}.issuperset(map(type, value))
+            if not is_flat and not isinstance(value, (float, int, np.number)):
+                raise DeclinedError
+            value = np.array(value)
+        if not _is_real(value.dtype) or not is_plain_cast(value.dtype, FLOAT32):
+            raise DeclinedError
+        return quietly(value.astype, FLOAT32)  # type: ignore[no-any-return]
+
+
+def _result(shape: Shape, dtype: DType, out: Any) -> NDArray:
+    if dtype.names:
+        raise DeclinedError
+    if out is None:
+        return new_array(shape, dtype)
+    if out.shape != shape or out.dtype != dtype:
+        raise DeclinedError
+    return out  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=256)
+def _reversing(axes: Shape) -> Index:
+    count = max(axes, default=-1) + 1
+    return (*[_BACKWARD if at in axes else _FORWARD for at in range(count)], ...)
+
+
+@lru_cache(maxsize=1024)
+def _check_cast(src: DType, dst: DType) -> bool:
+    """Raises for a conversion that is refused, and says whether `astype` alone does it."""
+    require_castable(src, dst)
+    if src.names:
+        raise DeclinedError
+    return is_plain_cast(src, dst)
+
+
+def _check_list(arrays: Sequence[Any], dtype: Any, is_needed: bool) -> None:
+    """NumPy finds a wrong dtype by itself, but only after it has written the earlier arrays."""
+    if dtype is not None:
+        if not all(_check_cast(own, dtype) for own in {item.dtype for item in arrays}):
+            raise DeclinedError
+    elif is_needed and len({item.dtype for item in arrays}) > 1:
+        raise DeclinedError
+
+
+def _concatenate_into(y: NDArray, arrays: Sequence[Any], axis: int | None, dtype: Any) -> None:
+    np.concatenate(arrays, axis, y, casting="no" if dtype is None else "unsafe")
+
+
+@lru_cache(maxsize=256)
+def _is_real(dtype: DType) -> bool:
+    return is_number(dtype) and not is_complex(dtype)
+
+
+@lru_cache(maxsize=1024)
+def _check_arithmetic(src: DType, dst: DType, quantizes: bool) -> None:
+    is_quantized = dst.kind in "iu" or dst.name.startswith("float8")
+    if not (_is_real(src) and _is_real(dst) and (is_quantized or not quantizes)):
+        raise DeclinedError

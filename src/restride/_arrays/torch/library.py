@@ -1,0 +1,283 @@
+"""Describes and allocates PyTorch tensors, on the CPU and on CUDA."""
+
+import ctypes
+import mmap
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from restride._arrays.library import (
+    Costs,
+    Eager,
+    Library,
+    Signature,
+    TensorAccess,
+    as_items,
+    one_array,
+)
+from restride._arrays.numpy.memory import HUGE_OUTPUT
+from restride._ir.operands import Arrays
+from restride._ir.view import DType, Room, View
+from restride._ops.namespace import DeclinedError
+from restride._ops.operation import Arguments, Call, Operation
+from restride._support.arguments import as_dtype
+from restride._support.errors import ValidationError, mismatch
+from restride._support.lock import BUILD_LOCK
+
+from . import operators, tracing
+from .gradients import Adjoint, Recorded
+from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace
+from .single_calls import SingleCalls
+from .state import (
+    IDLE_STATE,
+    has_forward_gradients,
+    has_tangent,
+    is_capturing,
+    is_recording,
+    is_wrapper,
+)
+
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_EAGER_DTYPES = MOVED_DTYPES - {torch.bool}
+_ML_DTYPES = {torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2}
+_NAMESPACE, _BYTES, _SINGLE_CALLS = TorchNamespace(), ByteNamespace(), SingleCalls()
+_HAS_CUDA = torch.version.cuda is not None
+# In a CUDA graph, a smaller call gains too little from generated code to be worth asking.
+_MIN_CAPTURED_BYTES = 1 << 20
+
+
+@cache
+def _numpy_dtype(dtype: torch.dtype) -> DType:
+    return as_dtype(dtype, "the tensor's dtype")
+
+
+@lru_cache(maxsize=256)
+def _in_torch_terms(view: View) -> tuple[torch.dtype, tuple[int, ...], int]:
+    """A result's dtype, its strides in elements, and its bytes."""
+    size = view.dtype.itemsize
+    if any(stride < 0 or stride % size for stride in view.strides):
+        raise mismatch("the result's strides", view.strides, "ones that PyTorch can have")
+    strides = tuple(stride // size for stride in view.strides)
+    return _NAMESPACE.dtype(view.dtype), strides, view.nbytes
+
+
+def _ask_for_huge_pages(address: int, nbytes: int) -> None:
+    """NumPy does this and PyTorch does not. It makes writing a new output three times faster."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        _c_library().madvise(start, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+_device = cache(torch.device)
+
+
+def _is_served(tensor: Tensor) -> bool:
+    """Whether restride generates code for a tensor's device."""
+    return tensor.is_cpu or (_HAS_CUDA and tensor.is_cuda)
+
+
+def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    if x.dtype in _EAGER_DTYPES:
+        return op.eager(xp, x, dtype, out)
+    return _on_booleans(op, x, dtype, out)
+
+
+def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    if x[0].dtype in _EAGER_DTYPES:
+        return op.eager(xp, x, dtype, out)
+    return _on_booleans(op, x, dtype, out)
+
+
+def _on_booleans(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
+    items = as_items(x)
+    if any(item.dtype is not torch.bool for item in (*items, *([] if out is None else [out]))):
+        if items[0].dtype is not torch.bool:
+            raise DeclinedError
+        return op.eager(_NAMESPACE, x, dtype, out)
+    if op.default_dtype or dtype not in (None, torch.bool) or is_recording():
+        return op.eager(_NAMESPACE, x, dtype, out)
+    raw = [item.view(torch.uint8) for item in items]
+    into = None if out is None else out.view(torch.uint8)
+    y = op.eager(_BYTES, raw if items is x else raw[0], None, into)
+    if out is not None:
+        return out
+    return tuple([part.view(torch.bool) for part in y]) if op.gives_list else y.view(torch.bool)
+
+
+class _Torch(Library):
+    name = "PyTorch"
+    namespace = _NAMESPACE
+    costs = Costs(
+        library_call=2600,
+        listed_array=150,
+        checking_an_array=400,
+        planned_call=2000,
+        planned_array=200,
+        inner_loop=3,
+        gradient=14_000,
+    )
+
+    def __init__(self) -> None:
+        exchange = vars(Tensor).get("__dlpack_c_exchange_api__")  # Older releases have none.
+        if exchange is not None:
+            self.tensor_access = TensorAccess(
+                *_PLAIN_TYPES, exchange, IDLE_STATE, Tensor.is_neg, torch.is_grad_enabled
+            )
+
+    def connect(self, call: Call) -> None:
+        with BUILD_LOCK:
+            if not hasattr(self, "call"):
+                self.call = call
+                operators.register(call)
+
+    def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
+        tracing.require_strided(value, name)
+        if type(value) not in _PLAIN_TYPES and not is_wrapper(value):
+            value = value.as_subclass(Tensor)
+        if value.is_conj() or value.is_neg():
+            if is_output:
+                raise mismatch(name, "a conjugate or negated view", "a plain tensor")
+            value = value.resolve_conj().resolve_neg()
+        return value
+
+    def describe(self, array: Any, name: str, is_output: bool) -> Arrays:
+        if is_recording():
+            expected = "a real run; a trace cannot follow `out`, a plan or a product"
+            raise mismatch(name, "a tensor in a trace", expected)
+        if array.requires_grad and torch.is_grad_enabled():
+            raise ValidationError(f"{name} needs a gradient, expected a tensor that does not")
+        if has_tangent(array):
+            raise mismatch(name, "a dual tensor", "one without a forward-mode gradient")
+        if not _is_served(array):
+            raise mismatch(f"the device of {name}", array.device, "the CPU or an NVIDIA GPU")
+        dtype, address = _numpy_dtype(array.dtype), _address_of(array, name)
+        strides = tuple([stride * dtype.itemsize for stride in array.stride()])
+        device = "cpu" if array.is_cpu else str(array.device)
+        return one_array(array, address, tuple(array.shape), strides, dtype, device, self)
+
+    def signature(self, array: Any, is_output: bool) -> Signature | None:
+        if type(array) not in _PLAIN_TYPES or array.is_conj() or array.is_neg():
+            return None
+        if is_output and self.is_recording():  # The input may be of another library.
+            return None
+        needs_gradient = array.requires_grad and torch.is_grad_enabled()
+        address = array.data_ptr()
+        if not address and array.numel():
+            return None
+        return (array.dtype, array.shape, array.stride(), array.device, needs_gradient), address
+
+    def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
+        (dtype, strides, nbytes), device = _in_torch_terms(view), _device(like.device)
+        try:
+            if room is None:
+                tensor = torch.empty_strided(view.shape, strides, dtype=dtype, device=device)
+            else:
+                padded = torch.empty(room[1] // dtype.itemsize, dtype=dtype, device=device)
+                tensor = padded.as_strided(view.shape, strides, room[0] // dtype.itemsize)
+        except RuntimeError as error:
+            if like.device != "cpu":
+                raise
+            raise MemoryError(str(error)) from None
+        address = _address_of(tensor, "the result")
+        if nbytes >= HUGE_OUTPUT and like.device == "cpu":
+            _ask_for_huge_pages(address, nbytes)
+        return Arrays((tensor,), (address,), (view,), like.device, self)
+
+    def allocator_for(self, view: View) -> Callable[[], Any]:
+        dtype, strides, _ = _in_torch_terms(view)
+        like = torch.empty(0, dtype=dtype, device="cpu")
+        return partial(like.new_empty_strided, view.shape, strides)
+
+    def stream(self, arrays: Arrays) -> Any:
+        # The public call builds a Stream object, which takes ten times as long.
+        return torch._C._cuda_getCurrentRawStream(_device(arrays.device).index)
+
+    def written(self, array: Any) -> None:
+        torch.autograd.graph.increment_version(array)
+
+    def meter_for(self, array: Any) -> Callable[[Any], int]:
+        if type(array) not in _PLAIN_TYPES:
+            return self.unmetered
+        return _bytes_unless_captured if _HAS_CUDA else super().meter_for(array)
+
+    def needs_ml_dtypes(self, x: Any, dtype: Any) -> bool:
+        is_used = dtype in _ML_DTYPES or as_items(x)[0].dtype in _ML_DTYPES
+        return is_used and "ml_dtypes" not in sys.modules
+
+    def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
+        return _eager_on_list if is_list else _eager
+
+    def single_call(self, op: Operation, x: Any, dtype: Any) -> Callable[[Any], Any] | None:
+        if any(item.dtype not in _EAGER_DTYPES for item in as_items(x)):
+            return None
+        try:
+            found = op.eager(_SINGLE_CALLS, x, dtype, None)
+        except Exception:  # An operation of several calls fails as soon as it uses a result.
+            return None
+        return found if callable(found) else None
+
+    def is_in_c_order(self, result: Any) -> bool:
+        return result is not None and bool(result.is_contiguous())
+
+    def is_recording(self) -> bool:
+        return is_recording() or has_forward_gradients()
+
+    def device_of(self, x: Any) -> str:
+        return str(as_items(x)[0].device)
+
+    def is_followed(self, arrays: Sequence[Any]) -> bool:
+        if is_recording():
+            return True
+        for item in arrays:
+            if isinstance(item, Tensor) and (is_wrapper(item) or has_tangent(item)):
+                return True
+        return not _is_served(arrays[0])
+
+    def follow(self, given: Arguments) -> Any:
+        return tracing.follow(given)
+
+    def needs_gradient(self, arrays: Sequence[Any]) -> bool:
+        return (
+            all(isinstance(item, Tensor) for item in arrays)
+            and any(item.requires_grad for item in arrays)
+            and torch.is_grad_enabled()
+        )
+
+    def detached(self, array: Any) -> Any:
+        return array.detach()
+
+    def with_gradient(self, op: Operation, x: Any, run: Callable[[], Any]) -> Any:
+        inputs = as_items(x)
+        return Recorded.apply(run, Adjoint(op, inputs, inputs is x, self.call), *inputs)  # type: ignore[no-untyped-call]
+
+    def is_capturing(self, array: Any) -> bool:
+        return is_capturing(array)
+
+
+def _address_of(tensor: Tensor, name: str) -> int:
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:
+        address = 0
+    if not address and tensor.numel():
+        raise mismatch(name, "a tensor without memory of its own", "a plain one")
+    return address
+
+
+def _bytes_unless_captured(tensor: Tensor) -> int:
+    nbytes = tensor.nbytes
+    if nbytes >= _MIN_CAPTURED_BYTES and is_capturing(tensor):
+        return Library.unmetered(tensor)
+    return nbytes
+
+
+LIBRARY = _Torch()

@@ -1,0 +1,330 @@
+"""PyTorch's own operations, held to restride's rules.
+
+Left alone, PyTorch keeps channels-last order, promotes mixed dtypes, skips empty vectors when it
+joins, rounds twice on the way to the narrow floats, saturates float8 and wraps floats to integers.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from restride._ir.view import Shape
+from restride._ops.fill_value import FillValue
+from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace, Widths
+from restride._support.arguments import as_dtype
+from restride._support.errors import mismatch
+from restride._support.quiet import quietly
+
+from .state import is_capturing, is_recording
+
+_DENSE = torch.contiguous_format
+_SHORT_INTEGERS = {torch.uint8, torch.int8, torch.int16}
+_INTEGERS = {*_SHORT_INTEGERS, torch.int32, torch.int64}
+_HALVES = {torch.float16, torch.bfloat16}
+_FLOATS = {*_HALVES, torch.float32, torch.float64}
+_FLOAT8 = {torch.float8_e4m3fn, torch.float8_e5m2}
+_COMPLEX = {torch.complex64, torch.complex128}
+_REAL = {torch.bool, *_INTEGERS, *_FLOATS, *_FLOAT8}
+MOVED_DTYPES = {*_REAL, *_COMPLEX, torch.uint16, torch.uint32, torch.uint64}
+_MIN_BLOCKED_ELEMENTS = 3600
+_PAD_MODES = {"edge": "replicate", "reflect": "reflect"}
+
+
+@cache
+def is_plain_cast(src: torch.dtype, dst: torch.dtype) -> bool:
+    """Whether `Tensor.to` converts as restride does."""
+    if src == dst or (src in _COMPLEX and dst in _COMPLEX):
+        return True
+    if src not in _REAL or dst not in _REAL or dst in _FLOAT8:
+        return False
+    if dst in _INTEGERS:
+        return src in _INTEGERS or src is torch.bool
+    if dst is torch.bfloat16:
+        return src not in (torch.float64, torch.int32, torch.int64)
+    return dst is not torch.float16 or src is not torch.float64
+
+
+def suits_permute_copy(x: Tensor) -> bool:
+    """It saves a call, but only `clone` has PyTorch's blocked loop for large CPU matrices."""
+    return x.numel() < _MIN_BLOCKED_ELEMENTS or x.ndim != 2 or x.is_cuda
+
+
+def _saturated(x: Tensor, dtype: torch.dtype, nan_is_lowest: bool = False) -> Tensor:
+    """Floats that `Tensor.to` truncates to `dtype` without wrapping."""
+    if x.dtype not in _FLOATS or dtype not in _INTEGERS or dtype is torch.int64:
+        raise DeclinedError
+    limits = torch.iinfo(dtype)
+    wide = x.double() if dtype is torch.int32 else x.float() if x.dtype in _HALVES else x
+    return wide.detach().nan_to_num(limits.min * nan_is_lowest).clamp(limits.min, limits.max)
+
+
+def _written(out: Tensor, values: Tensor, dtype: torch.dtype, shape: Shape | None = None) -> Tensor:
+    if out.dtype is not dtype or out.shape != (values.shape if shape is None else shape):
+        raise DeclinedError
+    (out if shape is None else out.view(values.shape)).copy_(values)
+    return out
+
+
+def _span(tensor: Tensor) -> range:
+    storage = tensor.untyped_storage()
+    return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
+
+
+class TorchNamespace(Namespace):
+    """For plain tensors. `TracedNamespace` serves those that a tracer or a transform follows."""
+
+    def accept_out(self, out: Any, x: Any) -> None:
+        if type(out) is not Tensor or not out.is_contiguous() or out.is_conj() or out.is_neg():
+            raise DeclinedError
+        written, wants_gradients = _span(out), torch.is_grad_enabled()
+        if is_recording() or (wants_gradients and out.requires_grad):
+            raise DeclinedError
+        for item in x if type(x) in (list, tuple) else (x,):
+            read = _span(item)
+            overlaps = read.start < written.stop and written.start < read.stop
+            if overlaps or item.device != out.device or (wants_gradients and item.requires_grad):
+                raise DeclinedError
+
+    def permute(self, x: Tensor, axes: Shape) -> Tensor:
+        return x.permute(axes)
+
+    def reverse(self, x: Tensor, axes: Shape) -> Tensor:
+        return x.flip(axes)
+
+    def broadcast(self, x: Tensor, shape: Shape) -> Tensor:
+        return x.expand(shape)
+
+    def unbind(self, x: Tensor) -> Sequence[Tensor]:
+        return x.unbind()
+
+    def slide(self, x: Tensor, axis: int, size: int, step: int) -> Tensor:
+        return x.unfold(axis, size, step)
+
+    def dense(self, x: Tensor, dtype: Any, out: Any, shape: Shape | None = None) -> Tensor:
+        if dtype is not None and not is_plain_cast(x.dtype, dtype):
+            x = _saturated(x, dtype)
+        if out is not None:
+            return _written(out, x, x.dtype if dtype is None else dtype, shape)
+        if dtype is None or dtype is x.dtype:
+            y = x.clone(memory_format=_DENSE)
+        else:
+            y = x.to(dtype=dtype, memory_format=_DENSE)
+        return y if shape is None else y.view(shape)
+
+    def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
+        if dtype is None and out is None and suits_permute_copy(x):
+            return torch.permute_copy(x, axes)
+        return self.dense(x.permute(axes), dtype, out)
+
+    def reshaped(self, x: Tensor, shape: Shape, dtype: Any, out: Any) -> Tensor:
+        if out is not None:
+            shape = tuple(out.view(shape).shape)
+        return self.dense(x, dtype, out, shape)
+
+    def flipped(self, x: Tensor, axes: Shape, out: Any) -> Tensor:
+        return self._finished(x.flip(axes), out)
+
+    def _finished(self, y: Tensor, out: Any) -> Tensor:
+        """The result, from a new tensor in any order."""
+        return y.contiguous() if out is None else _written(out, y, y.dtype)
+
+    def _alike(self, arrays: Sequence[Any], dtype: Any) -> Sequence[Tensor]:
+        """The tensors with one dtype. PyTorch itself refuses mixed devices and other objects."""
+        first = arrays[0]
+        own, rank = first.dtype, first.ndim
+        for item in arrays:
+            if item.dtype is not own or item.ndim != rank or type(item) is not Tensor:
+                break
+        else:
+            if dtype is None or dtype is own:
+                return arrays
+        if any(not self.is_plain(item) or item.ndim != rank for item in arrays):
+            raise DeclinedError
+        if dtype is None and any(item.dtype is not own for item in arrays):
+            raise DeclinedError
+        wanted = own if dtype is None else dtype
+        return [item if item.dtype is wanted else self.dense(item, wanted, None) for item in arrays]
+
+    def is_plain(self, value: Any) -> bool:
+        return type(value) in (Tensor, torch.nn.Parameter)
+
+    def concat(self, arrays: Sequence[Any], axis: int | None, dtype: Any, out: Any) -> Tensor:
+        if axis is None:
+            arrays, axis = [item.reshape(-1) for item in arrays], 0
+        arrays = self._alike(arrays, dtype)
+        if out is None:
+            y = torch.cat(arrays, axis)  # type: ignore[arg-type]
+            if axis and not -y.ndim <= axis < y.ndim:  # PyTorch ignores the axis of empty vectors.
+                raise DeclinedError
+            return y.contiguous()
+        shape = list(arrays[0].shape)
+        shape[axis] = sum([item.shape[axis] for item in arrays])
+        if out.dtype is not arrays[0].dtype or out.shape != tuple(shape):
+            raise DeclinedError
+        return torch.cat(arrays, axis, out=out)  # type: ignore[arg-type]
+
+    def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Tensor:
+        if out is None:
+            return torch.stack(self._alike(arrays, dtype), axis).contiguous()  # type: ignore[arg-type]
+        if any(item.shape != arrays[0].shape for item in arrays):
+            raise DeclinedError
+        return self.concat([item.unsqueeze(axis) for item in arrays], axis, dtype, out)
+
+    def calculate(
+        self, x: Tensor, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+    ) -> Tensor:
+        if x.dtype not in _REAL or (quantizes and x.requires_grad and torch.is_grad_enabled()):
+            raise DeclinedError
+        if not (dtype in _INTEGERS or dtype in (_FLOAT8 if quantizes else _FLOATS)):
+            raise DeclinedError
+        y = self.dense(x, torch.float32, None)
+        for operation, _, value in chain:
+            if operation == "rint":
+                y = y.round()
+                continue
+            if operation == "divide" and not y.is_cpu and not isinstance(value, Tensor):
+                value = y.new_full((), value)  # A GPU would multiply by a number's reciprocal.
+            y = self._apply(operation, y, value)
+        if dtype in _INTEGERS:
+            y = _saturated(y, dtype, quantizes)
+        elif quantizes:
+            y = y.clamp(-torch.finfo(dtype).max, torch.finfo(dtype).max)
+        return self._finished(y.to(dtype), out)
+
+    def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
+        return getattr(y, operation + "_")(value)  # type: ignore[no-any-return]
+
+    def empty(self, like: Tensor, shape: Shape, out: Any) -> Tensor:
+        if out is None:
+            return like.new_empty(shape)
+        if out.dtype is not like.dtype or out.shape != shape:
+            raise DeclinedError
+        return out  # type: ignore[no-any-return]
+
+    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
+        y[index].add_(values)
+        return y
+
+    def dtype(self, given: Any) -> torch.dtype:
+        if isinstance(given, torch.dtype):
+            return given
+        # These names are read here because NumPy knows them only once ml_dtypes is loaded.
+        if not (isinstance(given, str) and given.startswith(("bfloat", "float8_"))):
+            described = as_dtype(given)
+            given = described.name if described.isnative else described
+        found = vars(torch).get(given)
+        if not isinstance(found, torch.dtype):
+            raise mismatch("the result's dtype", as_dtype(given), "one that PyTorch has")
+        return found
+
+    def name_of(self, dtype: Any) -> str:
+        return str(dtype).removeprefix("torch.")
+
+    def constant(self, fill: FillValue, like: Tensor) -> Any:
+        if fill.is_zero:
+            return 0
+        dtype, value = like.dtype, fill.value
+        if dtype is torch.bfloat16 and type(value) in (int, float):
+            # A number that bfloat16 holds exactly needs no rounding, and so no ml_dtypes.
+            single = quietly(np.float32, value)
+            if float(single) == value and not single.view(np.uint32) & 0xFFFF:
+                return value
+        described = as_dtype(dtype)
+        held = np.frombuffer(fill.as_bytes(described), described)
+        value = held.item()
+        if value != value and quietly(np.array, [value], described).tobytes() != held.tobytes():
+            raise DeclinedError  # A Python number would lose this NaN's payload.
+        if value != value and dtype not in (torch.float32, torch.float64):
+            raise DeclinedError
+        return value
+
+    def parameter(self, value: Any, like: Tensor) -> Any:
+        if type(value) is float or (type(value) is int and abs(value) < 1 << 53):
+            return float(value)
+        if not isinstance(value, Tensor):
+            host = quietly(np.array, value)
+            if host.dtype.kind not in "biuf" or type(value).__name__ == "MaskedArray":
+                raise DeclinedError
+            value = torch.from_numpy(quietly(host.astype, np.float32))
+        if value.dtype not in _REAL or (value.requires_grad and torch.is_grad_enabled()):
+            raise DeclinedError
+        if value.device == like.device:
+            return value.float()
+        if not value.is_cpu or is_capturing(like):  # A graph would read the host at each replay.
+            raise DeclinedError
+        return value.to(torch.float32, copy=True).to(like.device, non_blocking=True)
+
+    def readable(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return value.tolist() if value.is_cpu and not is_recording() else None
+
+    def pad(self, x: Tensor, widths: Widths, mode: str, fill: FillValue) -> Tensor | None:
+        flat = [width for pair in widths[::-1] for width in pair]
+        if mode == "constant":
+            return torch.constant_pad_nd(x, flat, self.constant(fill, x)).contiguous()
+        while flat[-2:] == [0, 0]:
+            del flat[-2:]
+        spatial = len(flat) // 2
+        fits = 1 <= spatial <= 3 and 1 <= x.ndim - spatial <= 2 and x.dtype in _FLOATS
+        if not fits or mode not in _PAD_MODES or (x.is_cpu and torch.is_autocast_enabled("cpu")):
+            return None
+        if mode == "reflect" and any(max(w) >= n for w, n in zip(widths, x.shape, strict=True)):
+            return None
+        return torch.nn.functional.pad(x, flat, _PAD_MODES[mode]).contiguous()
+
+    def fold(self, x: Tensor, slides: Sequence[Any]) -> Tensor | None:
+        """Only on the CPU does PyTorch add in restride's order."""
+        if len(slides) != 2 or not x.is_cpu or x.dtype not in (torch.float32, torch.float64):
+            return None
+        size, kernel, stride, dilation, before, after = zip(*slides, strict=True)
+        if before != after or not x.numel():
+            return None
+        return torch.nn.functional.fold(x, size, kernel, dilation, before, stride)
+
+
+class ByteNamespace(TorchNamespace):
+    """For booleans viewed as bytes, since PyTorch would turn every true byte into a 1."""
+
+    def constant(self, fill: FillValue, like: Tensor) -> Any:
+        return fill.as_bytes(np.dtype(bool))[0]
+
+    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
+        y.view(torch.bool)[index].add_(values.view(torch.bool))
+        return y
+
+
+class TracedNamespace(TorchNamespace):
+    """For tensors of any subclass, whose extents may be symbolic."""
+
+    def is_plain(self, value: Any) -> bool:
+        return isinstance(value, Tensor)
+
+    def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
+        return self.dense(x.permute(axes), dtype, out)
+
+    def reshaped(self, x: Tensor, shape: Shape, dtype: Any, out: Any) -> Tensor:
+        # Going through a vector keeps the graph free of guards on which extents divide which.
+        return self.dense(x, dtype, None).view(-1).view(shape)
+
+    def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
+        return getattr(y, operation)(value)  # type: ignore[no-any-return]
+
+    def fold(self, x: Tensor, slides: Sequence[Any]) -> None:
+        return None
+
+
+class CompiledNamespace(TracedNamespace):
+    """For torch.compile, which fuses multiplies with adds, and divides by multiplying."""
+
+    def calculate(
+        self, x: Tensor, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+    ) -> Tensor:
+        raise DeclinedError
+
+    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
+        raise DeclinedError

@@ -1,0 +1,140 @@
+"""restride's PyTorch operators.
+
+`restride::call` stands in a graph for a call that PyTorch's own operations would not do exactly.
+The other six are those that earlier exported programs contain.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from restride._ops.concat import Concat
+from restride._ops.flip import Flip
+from restride._ops.fold import Fold, Unfold
+from restride._ops.im2col import Im2Col
+from restride._ops.operation import KINDS, Call, Operation
+from restride._ops.transpose import Copy
+from restride._ops.unstack import Unstack
+
+from .gradients import Adjoint
+
+_OPERATORS = torch.library.Library("restride", "DEF")  # type: ignore[no-untyped-call]
+_TENSOR = "tensor"  # Marks a parameter that is among the operator's tensors.
+
+
+def register(call: Call) -> None:
+    _register_call(call)
+    for schema, function in _earlier_operators(call).items():
+        _OPERATORS.impl(_OPERATORS.define(schema), function, "CompositeImplicitAutograd")  # type: ignore[no-untyped-call]
+
+
+def opaque_call(
+    kind: type[Operation],
+    arguments: tuple[Any, ...],
+    x: Any,
+    parameters: Sequence[Any],
+    dtype: torch.dtype,
+    shape: Sequence[int],
+) -> Any:
+    """Puts `restride::call` in the graph. `dtype` and `shape` are the result's."""
+    is_list = type(x) in (list, tuple)
+    inputs = list(x) if is_list else [x]
+    extents: list[Any] = [0]  # `jit.trace` cannot record an empty list.
+
+    def as_json(value: Any) -> Any:
+        if isinstance(value, torch.SymInt):
+            extents.append(value)
+            return {"extent": len(extents) - 1}
+        if isinstance(value, complex):
+            return {"complex": [value.real, value.imag]}
+        if isinstance(value, torch.SymFloat):
+            return float(value)
+        return value.tolist() if hasattr(value, "tolist") else list(value)
+
+    constants = [_TENSOR if isinstance(value, Tensor) else value for value in parameters]
+    text = json.dumps([kind.__name__, arguments, constants, is_list, len(inputs)], default=as_json)
+    tensors = inputs + [value for value in parameters if isinstance(value, Tensor)]
+    if torch._C._is_tracing():  # It shows extents as tensors, and never asks for this shape.
+        shape = [0]
+    return torch.ops.restride.call(tensors, text, extents, dtype, shape)
+
+
+def _decoded(tensors: list[Tensor], text: str, extents: list[int]) -> tuple[Any, ...]:
+    """The operation's class, its arguments, its input and its parameters."""
+
+    def from_json(fields: dict[str, Any]) -> Any:
+        if fields.keys() == {"extent"}:
+            return extents[fields["extent"]]
+        return complex(*fields["complex"]) if fields.keys() == {"complex"} else fields
+
+    name, arguments, constants, is_list, count = json.loads(text, object_hook=from_json)
+    rest = iter(tensors[count:])
+    parameters = tuple(next(rest) if value == _TENSOR else value for value in constants)
+    return KINDS[name], tuple(arguments), tensors[:count] if is_list else tensors[0], parameters
+
+
+def _register_call(call: Call) -> None:
+    def run(tensors: list[Tensor], text: str, extents: list[int], dtype: Any, _: Any) -> Any:
+        kind, arguments, x, parameters = _decoded([t.detach() for t in tensors], text, extents)
+        converts = kind.default_dtype or any(tensor.dtype != dtype for tensor in tensors)
+        return call(kind, arguments, x, None, dtype if converts else None, parameters)
+
+    def outline(tensors: list[Tensor], text: str, extents: Any, dtype: Any, shape: Any) -> Tensor:
+        kind, arguments, _, _ = _decoded(tensors, text, extents)
+        if kind(*arguments).in_fortran_order:
+            axes = list(reversed(range(len(shape))))
+            return tensors[0].new_empty(shape[::-1], dtype=dtype).permute(axes)
+        return tensors[0].new_empty(shape, dtype=dtype)
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        kind, arguments, x, parameters = _decoded(*inputs[:3])
+        op, is_list = kind(*arguments).bind(parameters), type(x) is list
+        ctx.adjoint = Adjoint(op, x if is_list else [x], is_list, call)
+        ctx.tensor_count = len(inputs[0])
+        ctx.no_gradients = [[] if value == [] else None for value in inputs[1:]]
+
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+        gradients = ctx.adjoint(gradient)
+        return gradients + [None] * (ctx.tensor_count - len(gradients)), *ctx.no_gradients
+
+    schema = "call(Tensor[] tensors, str call, SymInt[] extents, ScalarType dtype, SymInt[] shape)"
+    _OPERATORS.define(schema + " -> Tensor")  # type: ignore[no-untyped-call]
+    _OPERATORS.impl("call", run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    _OPERATORS.impl("call", outline, "Meta")  # type: ignore[no-untyped-call]
+    torch.library.register_autograd(
+        "restride::call", backward, setup_context=remember, lib=_OPERATORS
+    )
+
+
+def _geometry(fields: list[int]) -> tuple[Any, ...]:
+    """From the kernel, stride, dilation, padding before and padding after of each spatial axis."""
+    rank = len(fields) // 5
+    kernel, stride, dilation, before, after = (fields[at * rank :][:rank] for at in range(5))
+    return kernel, stride, list(zip(before, after, strict=True)), dilation
+
+
+def _earlier_operators(call: Call) -> dict[str, Callable[..., Any]]:
+    def patches(x: Tensor, window: list[int], layout: str, fill: Any) -> Any:
+        if layout == "columns":
+            return call(Unfold, _geometry(window), x)
+        return call(Im2Col, (*_geometry(window), layout, fill), x)
+
+    return {
+        "copy(Tensor x, ScalarType dtype) -> Tensor": (
+            lambda x, dtype: call(Copy, (), x, None, dtype)
+        ),
+        "flip(Tensor x, SymInt[] axes) -> Tensor": lambda x, axes: call(Flip, (axes,), x),
+        "concat(Tensor[] arrays, SymInt axis, ScalarType? dtype) -> Tensor": (
+            lambda arrays, axis, dtype: call(Concat, (axis,), arrays, None, dtype)
+        ),
+        "unstack(Tensor x, SymInt axis) -> Tensor[]": (
+            lambda x, axis: list(call(Unstack, (axis,), x))
+        ),
+        "fold(Tensor x, SymInt[] size, SymInt[] window) -> Tensor": (
+            lambda x, size, window: call(Fold, (size, *_geometry(window)), x)
+        ),
+        "patches(Tensor x, SymInt[] window, str layout, Scalar fill) -> Tensor": patches,
+    }

@@ -1,0 +1,71 @@
+"""Finds the one PyTorch call that an operation's `eager` comes down to, if there is one.
+
+The native entry makes that call directly for layouts on which `eager` has already been right. It
+then costs about what the user's own line does.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from restride._ir.view import Shape
+from restride._ops.fill_value import FillValue
+from restride._ops.namespace import DeclinedError, Namespace, Widths
+
+from .namespace import TorchNamespace, is_plain_cast, suits_permute_copy
+
+_PLAIN = TorchNamespace()
+
+
+class SingleCalls(Namespace):
+    """A function that would make a whole result gives a callable of the input instead."""
+
+    def permute(self, x: Any, axes: Shape) -> Any:
+        raise DeclinedError
+
+    def reverse(self, x: Any, axes: Shape) -> Any:
+        raise DeclinedError
+
+    def broadcast(self, x: Any, shape: Shape) -> Any:
+        raise DeclinedError
+
+    def dense(self, x: Tensor, dtype: Any, out: Any, shape: Shape | None = None) -> Any:
+        if shape is not None or (dtype is not None and not is_plain_cast(x.dtype, dtype)):
+            raise DeclinedError
+        dense: Any = {} if x.is_contiguous() else {"memory_format": torch.contiguous_format}
+        if dtype is None or dtype is x.dtype:
+            return partial(Tensor.clone, **dense) if dense else Tensor.clone
+        return methodcaller("to", dtype=dtype, **dense)
+
+    def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Any:
+        if dtype is None and suits_permute_copy(x):
+            return partial(torch.permute_copy, dims=axes)
+        finish = self.dense(x.permute(axes), dtype, out)
+        return lambda x: finish(x.permute(axes))
+
+    def flipped(self, x: Tensor, axes: Shape, out: Any) -> Any:
+        return methodcaller("flip", axes)
+
+    def _joining(self, join: Any, arrays: Sequence[Any], axis: int | None, dtype: Any) -> Any:
+        if axis is None or dtype is not None:
+            raise DeclinedError
+        return partial(join, dim=axis) if axis else join
+
+    def concat(self, arrays: Sequence[Any], axis: int | None, dtype: Any, out: Any) -> Any:
+        return self._joining(torch.cat, arrays, axis, dtype)
+
+    def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Any:
+        return self._joining(torch.stack, arrays, axis, dtype)
+
+    def pad(self, x: Tensor, widths: Widths, mode: str, fill: FillValue) -> Any:
+        if mode != "constant":
+            raise DeclinedError
+        flat = [width for pair in widths[::-1] for width in pair]
+        return partial(torch.constant_pad_nd, pad=flat, value=_PLAIN.constant(fill, x))
+
+    def dtype(self, given: Any) -> Any:
+        return _PLAIN.dtype(given)

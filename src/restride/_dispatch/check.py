@@ -1,0 +1,57 @@
+"""Describes a call's arrays in full, and raises all of its errors."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from restride._arrays.describe import describe, describe_list, values_on_host
+from restride._arrays.library import as_items
+from restride._ir.operands import Arrays
+from restride._ir.view import View
+from restride._ops.operation import Arguments, Operation
+from restride._support.arguments import as_dtype
+
+from .out import describe_out
+from .plan import infer
+from .planned import describe_parameters, owner_of
+from .request import Request, exact
+
+
+class Operands(NamedTuple):
+    """A call that has passed all its checks."""
+
+    op: Operation  # Its parameters are views.
+    inputs: Arrays
+    out: Arrays | None
+    parameters: list[Arrays]
+    dst: View
+    needs_gradient: bool
+
+
+def check(request: Request, op: Operation, given: Arguments) -> Operands:
+    library, x, name = request.library, given.x, given.kind.input_name
+    needs_gradient = given.out is None and library.needs_gradient(as_items(x))
+    if needs_gradient:
+        op.check_gradient()
+        x = tuple(map(library.detached, x)) if type(x) is tuple else library.detached(x)
+    inputs = describe_list(x, name) if type(x) is tuple else describe(x, name)
+    out = None if given.out is None else describe_out(given.out, inputs.device)
+    parameters = describe_parameters(op, inputs.device)
+    dtype = request.dtype
+    if dtype is None and op.default_dtype:
+        dtype = op.default_dtype if out is None else out.views[0].dtype
+    with_views = op.with_parameters([parameter.views[0] for parameter in parameters])
+    dst = infer(
+        with_views,
+        inputs.views,
+        None if out is None else out.views[0],
+        "out",
+        None if dtype is None else as_dtype(dtype),
+    )
+    op.check_values(dst.dtype.type.__name__, values_on_host)
+    return Operands(with_views, inputs, out, parameters, dst, needs_gradient)
+
+
+def layout_key(request: Request, op: Operation, operands: Operands) -> Hashable:
+    _, inputs, _, parameters, dst, needs_gradient = operands
+    layouts = inputs.views, dst, exact(dst.dtype), *[given.views for given in parameters]
+    return owner_of(request, op), layouts, inputs.device, needs_gradient

@@ -1,0 +1,176 @@
+"""Estimates, in nanoseconds, what a call takes on each route and what generating its code costs.
+
+The figures are those of an ordinary server. They need only be right to within a factor of two or
+so. Where they are uncertain they favour the library's own operations, so that buying comes late.
+"""
+
+from collections.abc import Hashable
+from math import prod
+
+from restride._arrays.library import Costs
+from restride._backends.cpu import tuning
+from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.threading import bytes_per_thread
+from restride._ir.conversion import Conversion
+from restride._ir.move import DST, SRC, Move
+from restride._ir.simplify import simplify
+from restride._ir.view import View
+from restride._ops.operation import Outline
+from restride._support.thread_count import get_num_threads
+
+from .policy import Estimate, Purchase
+
+_MS = 1e6
+LLVM = Purchase("llvm", 110 * _MS, "loading LLVM")
+_NVRTC = Purchase("nvrtc", 300 * _MS, "loading the GPU's compiler")
+_CPU_COMPILE, _GPU_COMPILE = 25 * _MS, 100 * _MS
+# Planning a layout, and each of its moves.
+_PLANNING, _PLANNING_A_MOVE = 200_000, 70_000
+# A long plan is run from Python. Without the native entry, it is found from Python too.
+_RUNNING_IN_PYTHON, _FINDING_IN_PYTHON, _FINDING_AN_ARRAY = 3000, 4000, 800
+# The path to the library's own operations. It counts twice, so that calls which spend most of their
+# time there buy when they have lost the price once.
+_RENTING = 2 * 1200
+# Recording a call for the native entry, and how much faster than the library a plan must look.
+_RECORDING, _LEAST_LEAD = 30_000, 0.2
+# `_backends/reference.py` takes this long for each move.
+_REFERENCE_MOVE = 12_000
+_THREADED_LIBRARY_BYTES = 256 << 10
+# A launch from Python, beyond the work that the CPU would have needed, and a GPU's time for a byte.
+_GPU_LAUNCH, _GPU_LIBRARY_LAUNCH, _GPU_BYTE = 8000, 4000, 0.0008
+
+
+def native_entry(library: str) -> Purchase:
+    return Purchase(f"native entry for {library}", 60 * _MS, "compiling the native entry")
+
+
+def estimate(
+    outline: Outline,
+    sources: tuple[View, ...],
+    dst: View,
+    device: str,
+    costs: Costs,
+    *,
+    native: str | None,
+    has_eager: bool,
+    has_single_call: bool,
+    needs_gradient: bool,
+) -> Estimate:
+    move = simplify(outline.typical)
+    arrays = sum([view.array_count for view in sources]) + dst.array_count - 2
+    rented = costs.library_call * (outline.library_calls + dst.array_count - 1)
+    rented += _RENTING + (costs.listed_array + costs.checking_an_array) * arrays
+    generated = costs.planned_call + costs.planned_array * arrays + costs.gradient * needs_gradient
+    kind = (device, _kind_of(move), dst.nbytes >= tuning.STREAM_BYTES, outline.move_count > 1)
+    # Many moves of one operation mostly share their code.
+    kernels = min(outline.move_count, 3) + (move.conversion is not None)
+    elements = prod(dst.shape)
+    is_short = device == "cpu" and dst.nbytes < 2 * bytes_per_thread([move])
+    if device == "cpu":
+        library_work, generated_work = _on_cpu(move, elements, dst.dtype.itemsize, costs)
+        rented += library_work + _REFERENCE_MOVE * outline.move_count * (not has_eager)
+        generated += generated_work
+        purchases = [Purchase(kind, _CPU_COMPILE * kernels, "compiling this kind of move"), LLVM]
+        generated += _RUNNING_IN_PYTHON * (not is_short)
+        finding = _FINDING_IN_PYTHON + _FINDING_AN_ARRAY * arrays
+        if native is not None and 10 * finding > generated:
+            purchases.insert(1, native_entry(native))
+        else:
+            generated += finding
+    else:
+        library_work, generated_work = _on_gpu(move, elements, dst.dtype.itemsize, arrays > 0)
+        rented = max(rented + _GPU_LIBRARY_LAUNCH * outline.library_calls, library_work + _RENTING)
+        generated = max(
+            generated + _GPU_LAUNCH * (1 + outline.move_count) + _FINDING_AN_ARRAY * arrays,
+            generated_work,
+        )
+        purchases = [Purchase(kind, _GPU_COMPILE * kernels, "compiling this kind of move"), _NVRTC]
+    if move.conversion and not move.conversion.is_generated:
+        generated = rented
+    if not is_short and generated > (1 - _LEAST_LEAD) * rented:  # This is within the error.
+        generated = max(generated, rented)
+    planning = _PLANNING + _PLANNING_A_MOVE * outline.move_count
+    single_call = rented - _RENTING - costs.checking_an_array * arrays
+    if has_single_call and native and generated > (1 - _LEAST_LEAD) * single_call:
+        return Estimate(rented, single_call, _RECORDING, (native_entry(native), LLVM), True)
+    return Estimate(rented, generated, planning, tuple(purchases))
+
+
+def _kind_of(move: Move) -> Hashable:
+    """Equal for moves that are likely to share their code, which knows only small numbers."""
+    if move.itemsize > LANE:
+        return min(move.itemsize, 4 * LINE).bit_length()
+    loops = [
+        (min(extent, LANE + 1), *[s if abs(s) <= LANE else None for s in strides[: SRC + 1]])
+        for extent, strides in move.loops
+    ]
+    return move.itemsize, move.conversion, *[loop for loop in loops if loop[1:] != (None, None)]
+
+
+def _passes(move: Move) -> int:
+    """How many more times the library goes through the result after it has moved it."""
+    conversion = move.conversion
+    if conversion is None or not conversion.scalar_ops:
+        return 0
+    return len(conversion.scalar_ops) + 3 * (conversion.dst.kind in "iu")
+
+
+def _is_contiguous(move: Move, element_bytes: int) -> bool:
+    if move.itemsize > element_bytes or not move.loops:
+        return True
+    strides = move.loops[-1].strides
+    return strides[DST] == move.itemsize and strides[SRC] in (0, move.src_itemsize)
+
+
+def _on_cpu(move: Move, elements: int, element_bytes: int, costs: Costs) -> tuple[float, float]:
+    """The time of the library's loops, and of generated ones."""
+    conversion = move.conversion
+    terms = prod([loop.extent for loop in move.reduce_loops])
+    read = (conversion.src.itemsize if conversion else element_bytes) * terms
+    nbytes = elements * (element_bytes + read) / 2
+    per_byte = 0.025 if nbytes < 1 << 20 else 0.04 if nbytes < 12 << 20 else 0.1
+    copy = nbytes * per_byte
+    threads = max(min(get_num_threads(), int(nbytes) // bytes_per_thread([move]), 8), 1)
+    speed_up = 1 + 0.6 * (threads - 1)
+
+    is_wide = move.itemsize > element_bytes
+    row = move.itemsize // element_bytes if is_wide else move.loops[-1].extent if move.loops else 1
+    library = costs.inner_loop * elements * terms / row
+    if _is_contiguous(move, element_bytes):
+        library += copy
+        generated = copy * (1 if row * element_bytes >= LINE else 2)
+    else:
+        # A line of the source that is read for one element must stay cached until the next row.
+        is_far = abs(move.loops[-1].strides[SRC]) >= LINE
+        misses = 1 if not is_far or nbytes < 256 << 10 else 2 if nbytes < 16 << 20 else 5
+        library += max(0.4 * elements * terms * misses, copy)
+        generated = 2 * copy
+    if conversion:
+        passes = _passes(move)
+        library += elements * (passes * (0.1 + 4 * per_byte) + _cast_time(conversion, costs))
+        generated += elements * 0.06 * (1 + len(conversion.scalar_ops))
+    if costs.has_threads and nbytes >= _THREADED_LIBRARY_BYTES:
+        # Its threads spin after each of its own operations, and are in the way of ours.
+        return library / (1 + 0.6 * (min(get_num_threads(), 8) - 1)), 1.2 * generated / speed_up
+    return library, generated / speed_up
+
+
+def _cast_time(conversion: Conversion, costs: Costs) -> float:
+    """For one element. NumPy converts the narrow floats one by one."""
+    is_narrow = any(t.itemsize <= 2 and t.kind not in "biu" for t in conversion[:2])
+    saturates = conversion.dst.kind in "iu" and conversion.src.kind not in "biu"
+    return 0.5 * saturates + (0 if costs.has_threads else 1.1 if is_narrow else 0.1)
+
+
+def _on_gpu(move: Move, elements: int, element_bytes: int, is_list: bool) -> tuple[float, float]:
+    conversion = move.conversion
+    terms = prod([loop.extent for loop in move.reduce_loops])
+    read = (conversion.src.itemsize if conversion else element_bytes) * terms
+    copy = elements * (element_bytes + read) / 2 * _GPU_BYTE
+    if not _is_contiguous(move, element_bytes):
+        library = 3 * copy
+    elif is_list or len(move.loops) <= (conversion is not None):
+        library = copy
+    else:
+        library = 2 * copy
+    return library + _passes(move) * elements * 4 * _GPU_BYTE, 1.1 * copy

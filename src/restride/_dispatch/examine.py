@@ -1,0 +1,123 @@
+"""Examines a call: raises its errors, chooses its route, and runs it."""
+
+from functools import partial
+from typing import Any
+
+from restride._arrays.describe import plain, plain_inputs
+from restride._arrays.library import as_items
+from restride._ops.operation import Arguments, Operation
+from restride._support.errors import Naming
+
+from . import native, policy
+from .check import Operands, check, layout_key
+from .choice import decide, postpones, renew_allowance
+from .estimate import LLVM, native_entry
+from .plan import build
+from .planned import Layout, keep, owner_of, signature_of
+from .policy import HUGE_BYTES
+from .references import move_references
+from .request import Request, is_constant_dtype
+from .run import run
+from .table import TABLE, charge, remember
+
+
+def examine(request: Request, given: Arguments, size: int) -> Any:
+    """`size` is what the request's meter has counted for this call."""
+    library = request.library
+    with Naming(given.kind.name):
+        given = given._replace(x=plain_inputs(given.kind, given.x))
+        items = as_items(given.x)
+        if library.is_followed((*items, *given.parameters)):
+            return library.follow(given)
+        op, calls = request.op.bind(given.parameters), request.calls_since_granted(given.x)
+        if postpones(request, given, size, calls, commit=True):
+            request.renew(HUGE_BYTES)
+            if (result := _try_eager(request, op, given)) is not None:
+                return result
+
+        operands = check(request, op, given)
+        if operands.dst.dtype.hasobject:
+            request.renew(HUGE_BYTES)
+            result = _try_eager(request, op, given)
+            return _with_references(operands, given.out) if result is None else result
+        layout = TABLE.get(key := layout_key(request, op, operands))
+        if layout is None:
+            layout = Layout(operands.needs_gradient)
+            remember(key, layout, 2 + len(operands.inputs.views) // 2)
+        buys = decide(request, layout, operands, calls, commit=True).buys
+        renew_allowance(request, layout, operands, size)
+        if buys and layout.estimate and layout.estimate.keeps_library and not layout.is_bought:
+            if (result := _call_singly(request, layout, given)) is not None:
+                return result
+            buys = False
+        if not buys and layout.plan is None:
+            if (result := _try_eager(request, op, given)) is not None:
+                return result
+            layout.estimate = None  # The rent is higher than it assumed.
+            buys = operands.inputs.device != "cpu"
+        if layout.plan is None or (buys and not layout.is_bought):
+            _plan(request, layout, operands, buys)
+        request.planned_sizes.add(size.bit_length())
+        owner = owner_of(request, op)
+        keep(layout, signature_of(owner, library, given.x, given.out, operands.parameters))
+
+        assert layout.plan is not None
+        policy.GAINS[0] += layout.gain
+        run_it = partial(run, layout.plan, operands.inputs, operands.out, operands.parameters)
+        result = library.with_gradient(op, given.x, run_it) if layout.needs_gradient else run_it()
+        return result if given.out is None else given.out
+
+
+def _try_eager(request: Request, op: Operation, given: Arguments) -> Any:
+    """None if the library's own operations decline."""
+    if request.namespace is None:
+        return None
+    try:
+        out = None if given.out is None else plain(given.out, "out", True)
+        if out is not None:
+            request.namespace.accept_out(out, given.x)
+        result = request.eager(op, request.namespace, given.x, request.dtype, out)
+    except MemoryError:
+        raise
+    except Exception:
+        return None
+    return result if given.out is None else given.out
+
+
+def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
+    """Makes the library's one call, and has the native entry make it from now on."""
+    library = request.library
+    native.load(library)
+    words, function = native.spell(given), library.single_call(request.op, given.x, request.dtype)
+    try:
+        result = function(given.x) if words and function else None
+    except (RuntimeError, TypeError):  # The library lacks this kernel for the dtype.
+        result = None
+    if words and function and layout.estimate and library.is_in_c_order(result):
+        if is_constant_dtype(given.dtype) and native.spell(given) == words:
+            native.offer_single_call(given, words, function, int(layout.estimate.gain))
+        return result
+    layout.estimate, layout.may_call_singly = None, False
+    return None
+
+
+def _plan(request: Request, layout: Layout, operands: Operands, buys: bool) -> None:
+    op, inputs, _, _, dst, _ = operands
+    plan = build(op, inputs.views, dst, inputs.device, generate=buys)
+    charge(plan.weight)
+    if buys and plan.is_generated:
+        purchases = (LLVM,) if layout.estimate is None else layout.estimate.purchases
+        is_forced = policy.get_jit() == "always" and plan.device == "cpu"
+        if is_forced or native_entry(request.library.name) in purchases:
+            native.load(request.library)
+        policy.own(purchases if plan.device == "cpu" or layout.estimate else ())
+        layout.gain = max(int(layout.estimate.gain), 0) if layout.estimate else 0
+    layout.plan, layout.is_bought = plan, buys
+
+
+def _with_references(operands: Operands, out: Any) -> Any:
+    result = move_references(operands.op, operands.inputs, operands.dst)
+    if operands.out is None:
+        return result.copy("F") if operands.op.in_fortran_order else result
+    operands.out.items[0][...] = result
+    return out

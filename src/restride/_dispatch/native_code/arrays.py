@@ -1,0 +1,162 @@
+"""Reads and allocates arrays: NumPy's by their fields, and tensors through DLPack's C interface."""
+
+from abc import ABC, abstractmethod
+from enum import IntEnum
+from typing import Any
+
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Value
+from restride._backends.cpu.sizes import LINE
+
+from .emitter import BYTES_DATA, TUPLE_ITEMS, ArrayField, Emitter, ObjectField
+
+# Allocating a tensor releases the GIL, so this many addresses are saved on the stack meanwhile.
+MAX_INLINE_TENSORS = 64
+_IS_WRITEABLE = 0x400
+_DLPACK_COMPLEX = 5
+
+
+class Reader(ABC):
+    """The output's address is the first in the context's `addresses`, and the inputs' follow."""
+
+    def __init__(self, e: Emitter) -> None:
+        self.e, self.b = e, e.b
+
+    def inspect(self, items: Value, count: Value, out: Value) -> Value:
+        """Asks what may release the GIL, before any buffer is used. It gives one word to spell."""
+        return self.b.word(0)
+
+    @abstractmethod
+    def spell_input(self, items: Value, index: Value) -> None: ...
+
+    @abstractmethod
+    def spell_out(self, out: Value) -> None: ...
+
+    @abstractmethod
+    def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
+        """A new result, whose address it writes."""
+
+
+class NumPyReader(Reader):
+    def spell_input(self, items: Value, index: Value) -> None:
+        """An array that is like the one before it is not written again."""
+        e, b = self.e, self.b
+        this, is_new, is_like = b.field(items, index), b.label(), b.label()
+        b.jump_if(e.is_a(this, "ndarray").equals(0), e.fail)
+        b.set_field(e["addresses"], index + 1, e.field(this, ArrayField.DATA))
+        b.jump_if(index.equals(0), is_new)
+        last = b.field(items, index - 1)
+        b.jump_if(e.field(this, ArrayField.DTYPE).differs(e.field(last, ArrayField.DTYPE)), is_new)
+        rank = e.small_field(this, ArrayField.RANK)
+        b.jump_if(rank.differs(e.small_field(last, ArrayField.RANK)), is_new)
+        with b.loop(rank) as axis:
+            for field in (ArrayField.SHAPE, ArrayField.STRIDES):
+                mine, other = (b.field(e.field(array, field), axis) for array in (this, last))
+                b.jump_if(mine.differs(other), is_new)
+        b.jump(is_like)
+        b.place(is_new)
+        e.require_room()
+        e.put(index)
+        e.put_layout(this)
+        b.place(is_like)
+
+    def spell_out(self, out: Value) -> None:
+        e, b = self.e, self.b
+        b.jump_if(e.is_a(out, "ndarray").equals(0), e.fail)
+        b.jump_if((e.small_field(out, ArrayField.FLAGS) & _IS_WRITEABLE).equals(0), e.fail)
+        b.set_field(e["addresses"], 0, e.field(out, ArrayField.DATA))
+        e.put_layout(out)
+
+    def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
+        """A large one is an aligned view of new bytes. NumPy takes over a dtype's reference."""
+        e, b = self.e, self.b
+        memory, data, extent = b.variable(0), b.variable(0), b.buffer(1)
+        with b.when(record.aligned_bytes.differs(0)):
+            b.set_field(extent, 0, record.aligned_bytes)
+            e.call("Py_IncRef", e["byte"])
+            memory.set(e.call("new_array", e["ndarray"], e["byte"], 1, extent, 0, 0, 0, 0))
+            b.jump_if(memory.get().equals(0), no_memory)
+            data.set((e.field(memory.get(), ArrayField.DATA) + (LINE - 1)) & -LINE)
+        rank = e.field(record.shape, ObjectField.SIZE) >> 3
+        strides = b.select(record.strides.differs(0), record.strides + BYTES_DATA, 0)
+        flags = b.select(data.get().differs(0), b.word(_IS_WRITEABLE), 0)
+        e.call("Py_IncRef", record.dtype)
+        layout = record.dtype, rank, record.shape + BYTES_DATA, strides
+        result = e.call("new_array", e["ndarray"], *layout, data.get(), flags, 0)
+        with b.when(result.equals(0)):
+            e.call("Py_DecRef", memory.get())
+            b.jump(no_memory)
+        with b.when(memory.get().differs(0)):
+            e.call("set_base", result, memory.get())
+        b.set_field(e["addresses"], 0, e.field(result, ArrayField.DATA))
+        return result
+
+
+class _Tensor(IntEnum):
+    """The words of DLPack's `DLTensor`. One of them holds both the rank and the dtype."""
+
+    DATA, DEVICE, RANK_AND_DTYPE, SHAPE, STRIDES, OFFSET, WORDS = range(7)
+
+
+class TensorReader(Reader):
+    def __init__(self, e: Emitter) -> None:
+        super().__init__(e)
+        self._described = e.b.buffer(_Tensor.WORDS)
+
+    def inspect(self, items: Value, count: Value, out: Value) -> Value:
+        """Gives whether a gradient is needed. It steps aside from a trace or a negated view."""
+        e, b = self.e, self.b
+        with b.loop(e.field(e["idle_state"], ObjectField.SIZE), 0, 2) as at:
+            ask, expected = (b.field(e["idle_state"] + TUPLE_ITEMS, at + n) for n in (0, 1))
+            b.jump_if(
+                e.is_same(e.call("PyObject_Vectorcall", ask, 0, 0, 0), expected).equals(0), e.fail
+            )
+        needs_gradient, passed = b.variable(0), b.buffer(1)
+        with b.loop(count + out.differs(e["None"]).cast("zext", "i64")) as index:
+            tensor = b.select(index < count, b.field(items, b.minimum(index, count - 1)), out)
+            b.jump_if((e.is_a(tensor, "tensor") | e.is_a(tensor, "parameter")).equals(0), e.fail)
+            b.set_field(passed, 0, tensor)
+            is_negated = e.call("PyObject_Vectorcall", e["is_negated"], passed, 1, 0)
+            b.jump_if(e.is_same(is_negated, e["False"]).equals(0), e.fail)
+            flag = e.call("PyObject_GetAttr", tensor, e["requires_grad"])
+            with b.when(e.is_same(flag, e["False"]).equals(0)):
+                is_wanted = e.call("PyObject_Vectorcall", e["wants_gradients"], 0, 0, 0)
+                needs_gradient.set(e.is_same(is_wanted, e["False"]).equals(0).cast("zext", "i64"))
+        return needs_gradient.get()
+
+    def _field(self, field: _Tensor) -> Value:
+        return self.b.field(self._described, field)
+
+    def _spell(self, tensor: Value, place: Value) -> None:
+        e, b = self.e, self.b
+        e.give_up_if((e.call("read_tensor", tensor, self._described) & 1).differs(0))
+        kind, data = self._field(_Tensor.RANK_AND_DTYPE), self._field(_Tensor.DATA)
+        rank = kind & 0xFFFF_FFFF
+        # A complex tensor may be a conjugate view, which DLPack does not show.
+        is_complex = (kind >> 32 & 0xFF).equals(_DLPACK_COMPLEX)
+        b.jump_if(data.equals(0) | is_complex | (rank > 64), e.fail)
+        b.set_field(e["addresses"], place, data + self._field(_Tensor.OFFSET))
+        e.require_room()
+        e.put(self._field(_Tensor.DEVICE))
+        e.put(kind)
+        e.put_axes(rank, self._field(_Tensor.SHAPE), self._field(_Tensor.STRIDES))
+
+    def spell_input(self, items: Value, index: Value) -> None:
+        self._spell(self.b.field(items, index), index + 1)
+
+    def spell_out(self, out: Value) -> None:
+        self._spell(out, self.b.word(0))
+
+    def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
+        e, b = self.e, self.b
+        saved, inputs = b.buffer(MAX_INLINE_TENSORS), e["addresses"] + WORD_BYTES
+        e.copy_words(saved, inputs, count * WORD_BYTES)
+        result = e.call("PyObject_Vectorcall", record.allocate, 0, 0, 0)
+        e.give_up_if(result.equals(0))
+        e.copy_words(inputs, saved, count * WORD_BYTES)
+        has_failed = (e.call("read_tensor", result, self._described) & 1).differs(0)
+        with b.when(has_failed | self._field(_Tensor.DATA).equals(0)):
+            e.call("PyErr_Clear")
+            e.call("Py_DecRef", result)
+            b.jump(e.fail)
+        b.set_field(e["addresses"], 0, self._field(_Tensor.DATA) + self._field(_Tensor.OFFSET))
+        return result

@@ -1,0 +1,173 @@
+"""The native entry itself: it spells a call, finds its record, and runs its plan."""
+
+from array import array
+from typing import Any, NamedTuple
+
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
+from restride._backends.cpu.llvm.processor import Processor
+
+from .arrays import Reader
+from .emitter import BYTES_DATA, CONTEXT, MAX_ARRAYS, TUPLE_ITEMS, Emitter, ObjectField
+
+
+class Record(NamedTuple):
+    """What the entry needs for one call. It reads each field as a number or an object's address."""
+
+    words: bytes  # The call, as the entry spells it.
+    gain: int
+    finish: Any  # A Python function that runs the plan, or None to run it as the rest says.
+    single_call: Any = None  # If given, it takes the input and makes the result with no plan.
+    function: int = 0
+    header: bytes = b""
+    start: int = 0
+    parameters: bytes = b""
+    nearest: int = 0
+    farthest: int = 0
+    allocate: Any = None  # Makes a tensor. The remaining fields describe a NumPy array.
+    dtype: Any = None
+    shape: bytes = b""
+    strides: bytes | None = None
+    aligned_bytes: int = 0
+
+
+def pack(record: Record) -> bytes:
+    words = [0 if v is None else v if type(v) is int else id(v) for v in record]
+    return array("q", words).tobytes()
+
+
+def place_of(spelled: bytes, record_count: int) -> int:
+    """The first of the two places where the entry looks. The count is a power of two."""
+    return array("q", spelled[:WORD_BYTES])[0] & record_count - 2
+
+
+def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
+    """`enter(self, arguments, count)`, where `self` is the context as bytes."""
+    b = Builder(3)
+    own, given, given_count = b.arguments
+    context = own + BYTES_DATA
+    words = b.field(context, CONTEXT["words"])
+    e = Emitter(b, context, words + WORD_BYTES)  # The first word will be the hash.
+    kind, arguments, x, out, dtype, parameters = (b.field(given, at) for at in range(6))
+    reader, done = reader_class(e), b.label()
+    # Other threads may change the caller's list, or empty the table. These references outlast that.
+    result, snapshot, held = b.variable(0), b.variable(0), b.variable(0)
+
+    items, count = b.variable(given + 2 * WORD_BYTES), b.variable(1)
+    is_list = e.is_a(x, "list") | e.is_a(x, "tuple")
+    with b.when(is_list):
+        snapshot.set(e.call("PySequence_Tuple", x))
+        e.give_up_if(snapshot.get().equals(0))
+        items.set(snapshot.get() + TUPLE_ITEMS)
+        count.set(e.field(snapshot.get(), ObjectField.SIZE))
+        b.jump_if((count.get() > MAX_ARRAYS) | count.get().equals(0), e.fail)
+    e.put(kind + reader.inspect(items.get(), count.get(), out))
+    _spell_arguments(e, arguments, dtype, parameters)
+    e.put(b.select(is_list, count.get(), 0))
+    with b.loop(count.get()) as index:
+        reader.spell_input(items.get(), index)
+    with b.when(out.differs(e["None"])):
+        e.put(-1)
+        reader.spell_out(out)
+    nbytes = e.cursor.get() - words
+    _write_hash(b, words, nbytes)
+    with b.when(given_count > 6):
+        result.set(e.call("PyBytes_FromStringAndSize", words, nbytes))
+        b.jump(done)
+
+    held.set(_look_up(e, words, nbytes))
+    e.call("Py_IncRef", held.get())
+    packed = b.field(held.get() + TUPLE_ITEMS, 0) + BYTES_DATA
+    record: Any = Record._make([b.field(packed, at) for at in range(len(Record._fields))])
+    b.set_field(e["gains"], 0, b.field(e["gains"], 0) + record.gain)
+    inputs = b.select(is_list, snapshot.get(), x)
+    with b.when(record.single_call.differs(0)):
+        passed = b.buffer(1)
+        b.set_field(passed, 0, inputs)
+        result.set(e.call("PyObject_Vectorcall", record.single_call, passed, 1, 0))
+        b.jump(done)
+    with b.when(record.finish.differs(0)):
+        result.set(_finish_in_python(e, record.finish, inputs, out, count.get()))
+        b.jump(done)
+    result.set(_run_inline(reader, record, out, count.get(), done))
+    b.jump(done)
+
+    b.place(e.fail)
+    result.set(e["None"])
+    e.call("Py_IncRef", e["None"])
+    b.place(done)
+    for reference in (snapshot.get(), held.get()):
+        with b.when(reference.differs(0)):
+            e.call("Py_DecRef", reference)
+    return b.finish(result.get())
+
+
+def _spell_arguments(e: Emitter, arguments: Value, dtype: Value, parameters: Value) -> None:
+    b = e.b
+    for values in (arguments, parameters):
+        count = e.field(values, ObjectField.SIZE)
+        e.put(count)
+        with b.loop(count) as index:
+            e.spell(b.field(values + TUPLE_ITEMS, index), 1)
+    is_text = e.is_a(dtype, "str")
+    e.put(b.select(is_text, b.word(0), dtype))
+    with b.when(is_text):
+        e.spell(dtype, 0)
+
+
+def _write_hash(b: Builder, words: Value, nbytes: Value) -> None:
+    total = b.variable(0)
+    with b.loop(nbytes, WORD_BYTES, WORD_BYTES) as offset:
+        total.set(total.get() * 33 + b.load("i64", words + offset))
+    b.set_field(words, 0, total.get() * 0x5851_F42D_4C95_7F2D >> 32)
+
+
+def _look_up(e: Emitter, words: Value, nbytes: Value) -> Value:
+    """The tuple that is kept for these words. It starts with the packed record."""
+    b, records, found = e.b, e["records"], e.b.label()
+    first = b.field(words, 0) & e.field(records, ObjectField.SIZE) - 2
+    held = b.variable(0)
+    with b.loop(first + 2, first) as place:
+        other = b.label()
+        held.set(b.field(e.field(records, ObjectField.LIST_ITEMS), place))
+        b.jump_if(held.get().equals(e["None"]), other)
+        record = b.field(held.get() + TUPLE_ITEMS, 0) + BYTES_DATA
+        known = b.field(record, Record._fields.index("words"))
+        b.jump_if(e.field(known, ObjectField.SIZE).differs(nbytes), other)
+        with b.loop(nbytes, 0, WORD_BYTES) as offset:
+            mine, its = (b.load("i64", start + offset) for start in (words, known + BYTES_DATA))
+            b.jump_if(mine.differs(its), other)
+        b.jump(found)
+        b.place(other)
+    b.jump(e.fail)
+    b.place(found)
+    return held.get()
+
+
+def _finish_in_python(e: Emitter, finish: Value, x: Value, out: Value, count: Value) -> Value:
+    """Calls `finish(addresses, x, out)`."""
+    b, passed = e.b, e.b.buffer(3)
+    addresses = e.call("PyBytes_FromStringAndSize", e["addresses"], (count + 1) * WORD_BYTES)
+    e.give_up_if(addresses.equals(0))
+    for at, value in enumerate((addresses, x, out)):
+        b.set_field(passed, at, value)
+    result = e.call("PyObject_Vectorcall", finish, passed, 3, 0)
+    e.call("Py_DecRef", addresses)
+    return result
+
+
+def _run_inline(reader: Reader, record: Any, out: Value, count: Value, no_memory: str) -> Value:
+    e, b = reader.e, reader.b
+    addresses, result = e["addresses"], b.variable(out)
+    with b.when(out.differs(e["None"])):
+        with b.loop(count + 1, 1) as index:
+            distance = b.field(addresses, index) - b.field(addresses, 0)
+            b.jump_if((distance > record.nearest) & (distance < record.farthest), e.fail)
+        e.call("Py_IncRef", out)
+    with b.when(out.equals(e["None"])):
+        result.set(reader.allocate(record, count, no_memory))
+    job = addresses - e.field(record.header, ObjectField.SIZE)
+    after_inputs = addresses + (count + 1) * WORD_BYTES
+    for place, source in ((job, record.header), (after_inputs, record.parameters)):
+        e.copy_words(place, source + BYTES_DATA, e.field(source, ObjectField.SIZE))
+    b.call(record.function, job + record.start, e["scratch"])
+    return result.get()

@@ -1,0 +1,154 @@
+"""Runs a call whose layouts already have a plan, with none of the checks that they have passed."""
+
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from restride._arrays.describe import describe_parameter, values_on_host
+from restride._arrays.libraries import library_of
+from restride._arrays.library import Library
+from restride._ir.operands import Arrays
+from restride._ops.operation import Arguments, Operation
+from restride._support.errors import Naming
+
+from . import native
+from .plan import Plan
+from .policy import GAINS, Estimate
+from .request import Request, is_constant_dtype
+from .run import run
+from .table import TABLE, remember
+
+# Calls that the native entry misses are offered to it at first, and then once in this many. Some
+# can never hit, as when a scale changes each time.
+_OFFER_PERIOD = 31
+
+
+class Layout:
+    """What is known of one request on arrays of one layout."""
+
+    __slots__ = (
+        "estimate",
+        "gain",
+        "is_bought",
+        "may_call_singly",
+        "needs_gradient",
+        "plan",
+        "runs",
+        "saved",
+    )
+
+    def __init__(self, needs_gradient: bool = False) -> None:
+        self.needs_gradient = needs_gradient
+        self.estimate: Estimate | None = None
+        self.saved: float | None = None  # Towards the price of planning it.
+        self.plan: Plan | None = None  # Until it is bought, a plan is one that NumPy runs.
+        self.is_bought = False
+        self.may_call_singly = True
+        self.gain = 0  # Of each run of a bought plan.
+        self.runs = 0
+
+
+class Signature(NamedTuple):
+    """A key that says all about a call's arrays that a plan depends on, and their addresses."""
+
+    key: tuple[Hashable, ...]
+    items: Sequence[Any]
+    addresses: Sequence[int]
+    out_address: int
+    parameters: Sequence[Arrays]
+
+
+def signature_of(
+    owner: object, library: Library, x: Any, out: Any, parameters: Sequence[Arrays] = ()
+) -> Signature | None:
+    """None for unusual arrays, which must be examined each time."""
+    # A tuple keeps the arrays alive, whatever another thread does to the caller's list.
+    items = tuple(x) if type(x) in (list, tuple) else (x,)
+    key: list[Any] = [owner]
+    addresses, out_address = [], 0
+    try:
+        for item in items:
+            layout, address = library.signature(item, False)  # type: ignore[misc]
+            key.append(layout)
+            addresses.append(address)
+        if out is not None:
+            layout, out_address = library_of(out).signature(out, True)  # type: ignore[misc]
+            key += ("out", layout)
+    except Exception:
+        return None
+    for given in parameters:
+        key += (given.views, given.device)
+    return tuple.__new__(Signature, (tuple(key), items, addresses, out_address, parameters))
+
+
+def describe_parameters(op: Operation, device: str) -> list[Arrays]:
+    return [describe_parameter(value, name, device) for name, value in op.parameters().items()]
+
+
+def owner_of(request: Request, op: Operation) -> Hashable:
+    """Parameters with neutral values are left out, so the same request may use different ones."""
+    return request if op is request.op else (request, *op.parameters())
+
+
+def run_planned(request: Request, given: Arguments, may_rent: bool) -> Any:
+    """The result, or None if there is no plan for this call, or it is time to examine it."""
+    library, op = request.library, request.op
+    if library.is_recording():
+        return None
+    parameters: Sequence[Arrays] = ()
+    if given.parameters:
+        op = op.bind(given.parameters)
+        try:
+            parameters = describe_parameters(op, library.device_of(given.x))
+        except Exception:
+            return None
+    signature = signature_of(owner_of(request, op), library, given.x, given.out, parameters)
+    layout = signature and TABLE.get(signature.key)
+    if not signature or not layout or not (layout.is_bought or may_rent):
+        return None
+    if parameters:
+        with Naming(op.name):
+            op.check_values(layout.plan.dst.dtype.type.__name__, values_on_host)
+    return run_layout(layout, library, signature, given, op)
+
+
+def run_layout(
+    layout: Layout, library: Library, signature: Signature, given: Arguments, op: Operation
+) -> Any:
+    _, items, addresses, out_address, parameters = signature
+    plan, out = layout.plan, given.out
+    assert plan is not None
+    GAINS[0] += layout.gain
+    layout.runs += 1
+    if layout.is_bought and (layout.runs <= 4 or layout.runs % _OFFER_PERIOD == 0):
+        _offer(layout, plan, library, signature, given)
+    inputs = Arrays(items, addresses, plan.sources, plan.device, library)
+    if out is not None:
+        out = Arrays((out,), (out_address,), (plan.dst,), plan.device, library_of(out))
+    try:
+        if layout.needs_gradient:
+            return library.with_gradient(op, given.x, partial(run, plan, inputs, None, parameters))
+        return run(plan, inputs, out, parameters)
+    except Exception:
+        with Naming(plan.op.name):
+            raise
+
+
+def _offer(
+    layout: Layout, plan: Plan, library: Library, signature: Signature, given: Arguments
+) -> None:
+    words = native.spell(given) if is_constant_dtype(given.dtype) else None
+    if words is None:
+        return
+    # Another thread may have changed an array or a parameter in place since the plan was found.
+    parameters = signature.parameters and describe_parameters(
+        given.kind(*given.arguments).bind(given.parameters), plan.device
+    )
+    again = signature_of(signature.key[0], library, given.x, given.out, parameters)
+    if again and again.key == signature.key and native.spell(given) == words:
+        native.offer(given, words, library, plan, parameters, layout.gain, layout.needs_gradient)
+
+
+def keep(layout: Layout, signature: Signature | None) -> None:
+    if signature and signature.key not in TABLE:
+        remember(signature.key, layout, 1 + len(signature.items) // 4)

@@ -1,0 +1,39 @@
+"""The one table of what calls remember: requests, layouts, plans and the native entry's records.
+
+It is bounded by being emptied when it is full. That needs no lock and no bookkeeping on a hit.
+Whatever is still in use comes back at the price of planning it again; compiled code is not lost.
+"""
+
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+
+TABLE: dict[Any, Any] = {}
+# The native entry's part of the table. A call's hash picks a pair of neighbouring places.
+RECORDS: list[Any] = [None] * 4096
+# A unit of weight stands for about 1 KiB.
+CAPACITY = 16384
+
+_weight = 0
+
+
+def remember(key: Any, value: Value, weight: int = 1) -> Value:
+    charge(weight)
+    TABLE[key] = value
+    return value
+
+
+def charge(weight: int) -> None:
+    """Accounts for memory that the table holds. One heavy value must not always empty it."""
+    global _weight
+    weight = min(weight, CAPACITY // 4)
+    if _weight + weight > CAPACITY:
+        forget_all()
+    _weight += weight
+
+
+def forget_all() -> None:
+    global _weight
+    TABLE.clear()
+    RECORDS[:] = [None] * len(RECORDS)
+    _weight = 0

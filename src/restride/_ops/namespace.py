@@ -1,0 +1,136 @@
+"""The few array functions in which an operation writes its `eager` and its `adjoint`.
+
+Each array library implements them with its own operations. An implementation accepts only what it
+does exactly as generated code would, and raises for everything else. Any exception will do, the
+library's own included: the caller then checks the call properly and takes another route.
+
+Beyond these functions, an operation may use an array's `shape`, `ndim`, `dtype`, `reshape` and
+slices with positive steps, which all libraries share.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from restride._ir.view import Shape
+
+from .fill_value import FillValue
+
+Index = tuple[Any, ...]
+Widths = Sequence[tuple[int, int]]
+
+
+class DeclinedError(Exception):
+    """The library's own operations might not give the bits, or the error, that restride does."""
+
+
+class Arithmetic(NamedTuple):
+    """`divide`, `subtract`, `multiply` or `add` by a parameter's value, or `rint`, in float32."""
+
+    operation: str
+    name: str = ""
+    value: Any = None
+
+
+class Namespace(ABC):
+    """Dtypes are the library's own, and None keeps the input's.
+
+    A function that takes `out` makes an operation's result. It gives a new dense array in C order
+    if `out` is None. Otherwise it checks the shape and dtype of `out`, and then writes to it.
+    """
+
+    def accept_out(self, out: Any, x: Any) -> None:
+        """Raises unless `out` is dense, writable and apart from the input or the list of inputs."""
+        raise DeclinedError
+
+    # Views, where the library has them
+
+    @abstractmethod
+    def permute(self, x: Any, axes: Shape) -> Any: ...
+
+    @abstractmethod
+    def reverse(self, x: Any, axes: Shape) -> Any: ...
+
+    @abstractmethod
+    def broadcast(self, x: Any, shape: Shape) -> Any:
+        """Repeats the axes of extent 1. The rank stays."""
+
+    def unbind(self, x: Any) -> Sequence[Any]:
+        """The entries along the first axis."""
+        return [x[at, ...] for at in range(x.shape[0])]
+
+    def slide(self, x: Any, axis: int, size: int, step: int) -> Any:
+        """`axis` counts the positions of a sliding patch, and a new last axis runs along it."""
+        raise DeclinedError
+
+    # Results
+
+    @abstractmethod
+    def dense(self, x: Any, dtype: Any, out: Any, shape: Shape | None = None) -> Any:
+        """A copy of `x`, converted to `dtype` and then reshaped to `shape`."""
+
+    def transposed(self, x: Any, axes: Shape, dtype: Any, out: Any) -> Any:
+        return self.dense(self.permute(x, axes), dtype, out)
+
+    def reshaped(self, x: Any, shape: Shape, dtype: Any, out: Any) -> Any:
+        """One extent may be -1."""
+        return self.dense(x, dtype, out, shape)
+
+    def flipped(self, x: Any, axes: Shape, out: Any) -> Any:
+        return self.dense(self.reverse(x, axes), None, out)
+
+    @abstractmethod
+    def concat(self, arrays: Sequence[Any], axis: int | None, dtype: Any, out: Any) -> Any: ...
+
+    @abstractmethod
+    def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Any: ...
+
+    def calculate(
+        self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+    ) -> Any:
+        """Takes `x` through float32 and the chain, whose values come from `parameter`."""
+        raise DeclinedError
+
+    # Results that are written part by part
+
+    def empty(self, like: Any, shape: Shape, out: Any) -> Any:
+        """An unwritten result with the dtype and device of `like`."""
+        raise DeclinedError
+
+    def assign(self, y: Any, index: Index, values: Any) -> Any:
+        """`y[index] = values`. It returns the array, since some libraries make a new one."""
+        y[index] = values
+        return y
+
+    def add(self, y: Any, index: Index, values: Any) -> Any:
+        """`y[index] += values`, likewise."""
+        raise DeclinedError
+
+    # Values
+
+    @abstractmethod
+    def dtype(self, given: Any) -> Any:
+        """The library's dtype for any spelling that restride takes."""
+
+    def name_of(self, dtype: Any) -> str:
+        return str(dtype.type.__name__)
+
+    def constant(self, fill: FillValue, like: Any) -> Any:
+        """A fill as a value for `assign`."""
+        raise DeclinedError
+
+    def parameter(self, value: Any, like: Any) -> Any:
+        """A Python number, or else an array of float32 beside `like`."""
+        raise DeclinedError
+
+    def readable(self, value: Any) -> Any:
+        """A parameter in a form that NumPy can read, or None if that would wait for a device."""
+        return value
+
+    # Whole operations, which a library may do in one call. None means that it cannot.
+
+    def pad(self, x: Any, widths: Widths, mode: str, fill: FillValue) -> Any:
+        return None
+
+    def fold(self, x: Any, slides: Sequence[Any]) -> Any:
+        return None

@@ -1,0 +1,266 @@
+"""A warm call skips the checks that it has passed, in Python or natively. No other call may."""
+
+import gc
+import os
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import restride as rs
+from restride._arrays.libraries import NUMPY, library_of
+from restride._dispatch import estimate, native, table
+from tests.support.arrays import assert_same, random_array
+from tests.support.processes import run_script
+
+SHAPE = (160, 160)
+
+
+@pytest.fixture(autouse=True, params=["native", "python"])
+def entry(request, monkeypatch):
+    native.load(NUMPY), native.load(library_of(torch.ones(1)))
+    if request.param == "python":
+        monkeypatch.setattr(native, "IS_SUPPORTED", False)
+        monkeypatch.setattr(native, "numpy_entry", None)
+        for holder in list(native.ENTRIES):
+            monkeypatch.delitem(native.ENTRIES, holder)
+    table.forget_all()
+    return request.param
+
+
+def thrice(call):
+    return [call() for _ in range(3)][-1]
+
+
+def functions_run_by(call):
+    names = []
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+@pytest.mark.parametrize("side", [8, 200, 700])
+def test_a_warm_call_is_not_examined(side, entry):
+    x, out = random_array((side, side), "u4"), np.zeros((side, side), "u4")
+    plan, mean = rs.kernels.Transpose().configure(rs.TensorInfo.of(x)), np.zeros(side, "f4")
+    calls = [
+        lambda: rs.transpose(x, [1, 0]),
+        lambda: rs.rearrange(x, "(a b) c -> c (a b)", a=2, out=out),
+        lambda: rs.transpose(x, dtype=np.uint32),
+        lambda: rs.stack(list(x), 1),
+        lambda: rs.copy(x.T, order="F"),
+        lambda: rs.normalize(x, mean=mean, std=1.0, axes=(1, 0), dtype="uint32"),
+        lambda: plan.run(x),
+        lambda: plan.run(x, out=out),
+    ]
+    for call in calls:
+        thrice(call)
+        x[...] = np.random.default_rng(x[0, 0]).integers(0, 1 << 20, x.shape)
+        assert_same(call(), x.T)
+        names = functions_run_by(call)
+        assert not {"examine", "_checked_run"} & set(names)
+        assert ("signature_of" in names) == (entry == "python")
+
+
+def test_the_native_entry_takes_tensors(entry):
+    x, out = torch.rand(SHAPE), torch.zeros(SHAPE)
+    for call in (
+        lambda: rs.transpose(x),
+        lambda: rs.transpose(x, out=out),
+        lambda: rs.stack(list(x[:60]) + list(x[60:]), 1),
+        lambda: rs.concat([x[:9].T, x[9:].T], 1),
+        lambda: rs.normalize(torch.nn.Parameter(x), std=[1.0], axes=(1, 0)),
+    ):
+        thrice(call)
+        assert torch.equal(x.normal_().T, call())
+        assert ("signature_of" in functions_run_by(call)) == (entry == "python")
+    assert torch.equal(rs.transpose(x._neg_view()), -x.T)
+    assert rs.transpose(x.requires_grad_()).requires_grad
+    with torch.no_grad():
+        assert not thrice(lambda: rs.transpose(x)).requires_grad
+    assert torch.equal(thrice(lambda: rs.transpose(x.detach().t_())), x)
+
+
+def test_warm_calls_on_tensors_and_on_fresh_dtypes():
+    x, tensor = random_array(SHAPE, ">u4"), torch.rand(SHAPE, requires_grad=True)
+    for call in (
+        lambda: rs.transpose(pickle.loads(pickle.dumps(x))),
+        lambda: rs.transpose(tensor),
+        lambda: rs.concat([tensor.detach()] * 3, dtype=torch.float16),
+    ):
+        thrice(call)
+        assert "examine" not in functions_run_by(call)
+    assert torch.equal(rs.transpose(tensor), tensor.T)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient, monkeypatch):
+    monkeypatch.setattr(estimate, "_LEAST_LEAD", 1)  # No generated kernel looks good enough.
+    x = torch.rand(2, 3, 70, 4).to(memory_format=layout).requires_grad_(needs_gradient)
+    for call in (
+        lambda: rs.copy(x),
+        lambda: rs.copy(x, dtype="bfloat16"),
+        lambda: rs.transpose(x, (1, 0, 3, 2)),
+        lambda: rs.transpose(x, dtype=torch.float64),
+        lambda: rs.flip(x, (1, 2)),
+        lambda: rs.concat([x, x], 1),
+        lambda: rs.stack((x, x), -1),
+        lambda: rs.pad(x, (1, 2), constant_values=0.1),
+    ):
+        rs.set_jit("always")
+        expected = call()
+        rs.set_jit("auto")
+        for _ in range(3000):
+            got = call()
+        assert torch.equal(got, expected)
+        assert (got.is_contiguous(), got.requires_grad) == (True, needs_gradient)
+        assert got.data_ptr() != x.data_ptr()
+        if entry == "native" and layout is torch.contiguous_format:
+            assert "eager" not in functions_run_by(call)
+
+
+def test_parameters_that_change_between_calls():
+    x, mean, std = np.ones((4, 3), "f4"), np.zeros(3, "f4"), [1.0, 1.0, 1.0]
+    for turn in range(80):
+        mean[turn % 3], std[turn % 2] = turn % 4, 1.0 + turn % 2
+        scale = np.float32(1 + turn % 3)
+        assert_same(
+            thrice(lambda: rs.normalize(x, mean=mean, std=std)), (x - mean) / np.float32(std)
+        )
+        assert_same(rs.dequantize(x, scale), x * scale)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_arrays_that_change_in_place():
+    x, out = np.arange(24, dtype="i4"), np.zeros(24, "i4")
+    arrays = [x, x.copy()]
+    for shape, dtype in [((4, 6), "i4"), ((6, 4), "i4"), ((6, 4), "f4"), ((6, 8), "i2")] * 2:
+        for array in (*arrays, out):
+            array.shape = -1
+            array.dtype = dtype
+            array.shape = shape
+        assert_same(thrice(lambda: rs.transpose(x)), x.T)
+        assert_same(thrice(lambda: rs.flip(x, out=out)), x[::-1, ::-1])
+        assert_same(thrice(lambda: rs.stack(arrays, 1)), np.stack(arrays, 1))
+    arrays[1].shape = -1
+    with pytest.raises(rs.ValidationError, match="the shape of input 1"):
+        rs.stack(arrays, 1)
+    arrays[1] = np.ma.array(x)
+    with pytest.raises(TypeError, match="masked"):
+        rs.stack(arrays, 1)
+
+
+@pytest.mark.parametrize("mode", ["auto", "always"])
+def test_threads_while_the_table_is_emptied(mode, monkeypatch):
+    rs.set_jit(mode)
+    monkeypatch.setattr(table, "CAPACITY", 300)
+    interval = sys.getswitchinterval()
+
+    def work(seed):
+        inputs = [random_array((n + seed, n), "u4", seed=seed) for n in (20, 21, 200, 500)]
+        for turn in range(300):
+            x = inputs[turn // 5 % 4]
+            assert_same(rs.transpose(x), x.T)
+            tensor = torch.from_numpy(x.view("i4"))
+            assert torch.equal(rs.stack([tensor, tensor], 2)[..., 1], tensor)
+            assert_same(rs.concat([x, x], 1)[:, x.shape[1] :], x)
+            if turn % 100 == 0:
+                gc.collect(0)
+
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(work, range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+@pytest.mark.parametrize("side", [8, 200, 700])
+def test_a_warm_call_keeps_no_reference(side):
+    dtype = np.dtype("u4", metadata={"own": True})
+    x, out = np.ones((side, side), dtype), np.ones((2, side, side), dtype)
+    arrays = [x, x]
+
+    def counts_after(calls):
+        for _ in range(calls):
+            rs.stack(arrays, out=out), rs.stack(arrays), rs.transpose(x)
+        return list(map(sys.getrefcount, (x, out, arrays, dtype)))
+
+    assert counts_after(3) == counts_after(50)
+    assert sys.getrefcount(rs.transpose(x)) == sys.getrefcount(x.copy())
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_warm_calls_on_each_side_of_a_fork(entry):
+    script = f"""
+        from restride._dispatch import native
+        native.IS_SUPPORTED = {entry == "native"}
+        def are_right():
+            return all(large_call_is_right(side) for side in (8, 200, 1500) for _ in range(4))
+        assert are_right()
+        if not (child := os.fork()):
+            os._exit(0 if are_right() else 1)
+        print(are_right(), os.waitpid(child, 0)[1], bool(native.ENTRIES))
+    """
+    assert run_script(script, RESTRIDE_NUM_THREADS="3") == f"True 0 {entry == 'native'}"
+
+
+def test_arguments_that_only_look_alike():
+    x, axes = random_array(SHAPE, "u4"), [1, 0]
+    thrice(lambda: rs.transpose(x, axes))
+    axes.reverse()
+    assert_same(rs.transpose(x, axes), x)
+    with pytest.raises(rs.ValidationError):
+        rs.transpose(x, [1.0, 0.0])
+    thrice(lambda: rs.flip(x, np.int64(0)))
+    with pytest.raises(rs.ValidationError):
+        rs.flip(x, np.float64(0))
+    thrice(lambda: rs.copy(x))
+    assert thrice(lambda: rs.copy(x, order="F")).flags.f_contiguous
+    assert_same(rs.copy(x, dtype="f4"), x.astype("f4"))
+    floats = np.ones(SHAPE, "f4")
+    thrice(lambda: rs.pad(floats, 1, constant_values=0.0))
+    assert np.signbit(rs.pad(floats, 1, constant_values=-0.0)[0, 0])
+
+
+def test_arrays_that_only_look_alike():
+    x, out = random_array(SHAPE, "u4"), np.zeros(SHAPE, "u4")
+    thrice(lambda: rs.transpose(x, out=out))
+    thrice(lambda: rs.transpose(x))
+    assert_same(rs.transpose(x.T), x)
+    labelled = x.view(np.dtype("u4", metadata={"unit": "m"}))
+    assert thrice(lambda: rs.transpose(labelled)).dtype.metadata == {"unit": "m"}
+    assert rs.transpose(x).dtype.metadata is None
+    with pytest.raises(TypeError, match="masked"):
+        rs.transpose(np.ma.array(x))
+    out.flags.writeable = False
+    with pytest.raises(rs.ValidationError, match="read-only"):
+        rs.transpose(x, out=out)
+
+
+def test_a_repeat_that_overlaps():
+    x, out = random_array(SHAPE, "u4"), np.zeros(SHAPE, "u4")
+    thrice(lambda: rs.transpose(x, out=out))
+    expected = x.T.copy()
+    assert_same(rs.transpose(x, out=x), expected)
+
+
+def test_tensors_that_only_look_alike():
+    x, out = torch.rand(SHAPE, dtype=torch.complex64), torch.zeros(SHAPE, dtype=torch.complex64)
+    thrice(lambda: rs.transpose(x, out=out))
+    version = out._version
+    rs.transpose(x, out=out)
+    assert out._version > version
+    assert torch.equal(rs.transpose(x.conj(), out=out), x.T.conj())
+    for unfit in (x.to_sparse(), x.to("meta")):
+        with pytest.raises(rs.ValidationError):
+            rs.transpose(unfit, out=out)
+    with pytest.raises(rs.ValidationError, match="gradient"):
+        rs.transpose(x, out=out.requires_grad_())
