@@ -218,6 +218,13 @@ def test_a_processor_without_f16c():
     assert done.returncode == 0, done.stdout.decode()
 
 
+def test_a_large_scale_inside_out_is_read_first(device):
+    model = np.arange(1, 80_001, dtype="f4").reshape(2, 40_000)
+    placed, x = device.put(model), device.put(np.full(model.shape, 2, "i1"))
+    rs.dequantize(x, device.view_of(placed, model[0]), axis=1, out=placed)
+    assert np.array_equal(device.get(placed), np.broadcast_to(2 * model[0], model.shape))
+
+
 def test_segments_whose_inputs_are_much_wider_than_their_output(device):
     rng = np.random.default_rng(0)
     x, scale = rng.normal(size=(2, 250, 250)).astype("f4"), rng.uniform(0.01, 1, (2, 250, 8))

@@ -71,14 +71,15 @@ def call(
     except Exception:
         size, floor = 0, 1 << 62
     request.allowance = allowance = request.allowance - size - CALL_BYTES
+    may_rent = allowance > floor and size <= request.largest
 
     if request.planned_sizes and size.bit_length() in request.planned_sizes:
         given = Arguments(kind, arguments, x, out, dtype, parameters)
-        if (result := run_planned(request, given, allowance > floor)) is not None:
+        if (result := run_planned(request, given, may_rent)) is not None:
             return result
         if native.is_loaded(request.library):  # It knows this size's plans, so stop looking here.
             request.planned_sizes.discard(size.bit_length())
-    if allowance > floor:
+    if may_rent:
         try:
             if out is not None:
                 request.namespace.accept_out(out, x)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from restride._arrays.library import UNMETERED
 from restride._ops.operation import Arguments
 
 from . import native, policy
@@ -84,11 +85,12 @@ def _estimate(request: Request, layout: Layout, operands: Operands) -> Estimate:
 def renew_allowance(request: Request, layout: Layout, operands: Operands, size: int) -> None:
     count, runs = len(operands.inputs.items), len(operands.inputs.views)
     if layout.estimate is None:
-        request.renew(HUGE_BYTES)
+        request.renew(HUGE_BYTES, size)
         return
     examining = _EXAMINING + _EXAMINING_AN_ARRAY * count + _EXAMINING_A_RUN * runs
     calls = _PATIENCE * examining / layout.estimate.rented
     # If planning one such call would already pay, it is worth examining each of them.
     is_worth_it = layout.estimate.gain >= layout.estimate.planning + examining
     pays_at_once = is_worth_it and not policy.missing(layout.estimate)
-    request.renew(size // 4 if pays_at_once else int(calls * (size + CALL_BYTES)))
+    nbytes = size if size < UNMETERED else operands.dst.nbytes
+    request.renew(nbytes // 4 if pays_at_once else int(calls * (nbytes + CALL_BYTES)), size)

@@ -31,13 +31,13 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
             return library.follow(given)
         op, calls = request.op.bind(given.parameters), request.calls_since_granted(given.x)
         if postpones(request, given, size, calls, commit=True):
-            request.renew(HUGE_BYTES)
+            request.renew(HUGE_BYTES, size)
             if (result := _try_eager(request, op, given)) is not None:
                 return result
 
         operands = check(request, op, given)
         if operands.dst.dtype.hasobject:
-            request.renew(HUGE_BYTES)
+            request.renew(HUGE_BYTES, size)
             result = _try_eager(request, op, given)
             return _with_references(operands, given.out) if result is None else result
         layout = TABLE.get(key := layout_key(request, op, operands))
@@ -88,13 +88,15 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
     """Makes the library's one call, and has the native entry make it from now on."""
     library = request.library
     native.load(library)
-    words, function = native.spell(given), library.single_call(request.op, given.x, request.dtype)
+    # The same layout without a gradient may be worth a plan, so this record must not hide that.
+    spell = partial(native.spell, given, in_any_state=not layout.needs_gradient)
+    words, function = spell(), library.single_call(request.op, given.x, request.dtype)
     try:
         result = function(given.x) if words and function else None
     except (RuntimeError, TypeError):  # The library lacks this kernel for the dtype.
         result = None
     if words and function and layout.estimate and library.is_in_c_order(result):
-        if is_constant_dtype(given.dtype) and native.spell(given) == words:
+        if is_constant_dtype(given.dtype) and spell() == words:
             native.offer_single_call(given, words, function, int(layout.estimate.gain))
         return result
     layout.estimate, layout.may_call_singly = None, False

@@ -14,7 +14,7 @@ import numpy as np
 
 from restride._arrays.describe import plain_inputs
 from restride._arrays.libraries import library_of
-from restride._arrays.library import Library, as_items
+from restride._arrays.library import UNMETERED, Library, as_items
 from restride._ops.operation import Call, Operation
 from restride._support.errors import Naming
 
@@ -29,8 +29,8 @@ _ARRAY_BYTES = 512
 _UNIFORM_SLACK, _RAGGED_SLACK = 4 << 10, 96 << 10
 _MAX_SLACK_ARRAY = 8 << 10  # Larger arrays take longer to move than to examine.
 _FIRST_ALLOWANCE = 256 << 10
-# A huge call must be examined, whatever came before it.
-_MAX_ALLOWANCE = policy.HUGE_BYTES * 3 // 4
+# A larger call is examined, whatever the allowance, unless one of its size has been.
+_LARGEST_UNEXAMINED = policy.HUGE_BYTES * 3 // 4
 _MAX_INHERITED = 8 << 20
 
 _PLAIN_SCALARS = (type(None), bool, int, float, str)
@@ -49,6 +49,7 @@ class Request:
         "eager",
         "granted",
         "is_examined",
+        "largest",
         "library",
         "meter",
         "namespace",
@@ -63,24 +64,26 @@ class Request:
         self.meter = library.meter_for(as_items(x)[0])
         # The bit lengths of the sizes that have a plan. No other call need look for one.
         self.planned_sizes: set[int] = set()
-        self.is_examined = False
+        self.is_examined, self.largest = False, _LARGEST_UNEXAMINED // op.growth()
         self.grant(_FIRST_ALLOWANCE // op.growth())
 
     def grant(self, nbytes: int) -> None:
         """Lets about this many bytes pass before the next call is examined."""
-        self.granted = min(nbytes, _MAX_ALLOWANCE // self.op.growth())
+        self.granted = nbytes
         may_rent = self.namespace is not None and policy.get_jit() != "always"
         self.allowance = self.granted if may_rent else -inf
 
-    def renew(self, nbytes: int) -> None:
+    def renew(self, nbytes: int, size: int) -> None:
         """Grants the allowance that an examination has found right.
 
         Some programs make a new request at every call, as when each photograph gets its own
         padding. So a request's first examination also leaves an allowance for later new ones.
         """
         self.grant(nbytes)
+        if size < UNMETERED:
+            self.largest = max(self.largest, size)
         if not self.is_examined:
-            self.is_examined, TABLE[type(self.op)] = True, min(nbytes, _MAX_ALLOWANCE)
+            self.is_examined, TABLE[type(self.op)] = True, min(nbytes, _LARGEST_UNEXAMINED)
 
     def inherit(self, x: Any) -> None:
         """Lets a new request's first call pass, if that allowance covers it."""
@@ -103,7 +106,7 @@ class Request:
 
     def lets_pass(self, x: Any) -> bool:
         size, floor = self.measure(x)
-        return self.allowance - size - CALL_BYTES > floor
+        return self.allowance - size - CALL_BYTES > floor and size <= self.largest
 
     def calls_since_granted(self, x: Any, pending: bool = False) -> float:
         """How many calls like this have passed. A `pending` one has not been counted yet."""

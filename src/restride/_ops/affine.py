@@ -52,7 +52,7 @@ class Affine(Transpose):
 
     def _with_chain(self, chain: Sequence[Arithmetic]) -> Self:
         bound = object.__new__(type(self))
-        vars(bound).update(vars(self), chain=chain)
+        vars(bound).update(vars(self), chain=tuple(chain))
         return bound
 
     def parameters(self) -> dict[str, Any]:

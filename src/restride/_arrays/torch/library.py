@@ -47,7 +47,7 @@ _ML_DTYPES = {torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2}
 _NAMESPACE, _BYTES, _SINGLE_CALLS = TorchNamespace(), ByteNamespace(), SingleCalls()
 _HAS_CUDA = torch.version.cuda is not None
 # In a CUDA graph, a smaller call gains too little from generated code to be worth asking.
-_MIN_CAPTURED_BYTES = 1 << 20
+_MIN_CAPTURED_BYTES = 16 << 20
 
 
 @cache

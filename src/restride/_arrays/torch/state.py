@@ -16,8 +16,8 @@ _RECORDING_MODES = (
 _PRE_DISPATCH = _C.DispatchKey.PreDispatch
 # Each function is followed by its answer while PyTorch follows no call and changes none.
 IDLE_STATE = (
-    *(_C._is_tracing, False),
     *(_C._are_functorch_transforms_active, False),
+    *(_C._is_tracing, False),
     *(_C._len_torch_function_stack, 0),
     *(_C._len_torch_dispatch_stack, 0),
     *(partial(getattr, _forward_ad, "_current_level"), -1),

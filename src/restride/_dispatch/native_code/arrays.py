@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import Any
 
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Value
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Value, ValueLike
 from restride._backends.cpu.sizes import LINE
 
 from .emitter import BYTES_DATA, TUPLE_ITEMS, ArrayField, Emitter, ObjectField
@@ -18,8 +18,14 @@ _DLPACK_COMPLEX = 5
 class Reader(ABC):
     """The output's address is the first in the context's `addresses`, and the inputs' follow."""
 
+    has_state = False  # Whether `inspect` has anything to ask.
+
     def __init__(self, e: Emitter) -> None:
         self.e, self.b = e, e.b
+
+    def begin(self) -> None:
+        """Steps aside if even reading the arrays would be slow."""
+        return
 
     def inspect(self, items: Value, count: Value, out: Value) -> Value:
         """Asks what may release the GIL, before any buffer is used. It gives one word to spell."""
@@ -98,22 +104,35 @@ class _Tensor(IntEnum):
 
 
 class TensorReader(Reader):
+    has_state = True
+
     def __init__(self, e: Emitter) -> None:
         super().__init__(e)
         self._described = e.b.buffer(_Tensor.WORDS)
 
+    def begin(self) -> None:
+        """Under a function transform, reading a tensor raises. The first state is that one."""
+        self._require_idle(0, 2)
+
+    def _require_idle(self, start: ValueLike, stop: ValueLike) -> None:
+        e, b = self.e, self.b
+        with b.loop(stop, start, 2) as at:
+            ask, expected = (b.field(e["idle_state"] + TUPLE_ITEMS, at + n) for n in (0, 1))
+            answer = e.call("PyObject_Vectorcall", ask, 0, 0, 0)
+            b.jump_if(e.is_same(answer, expected).equals(0), e.fail)
+
+    def _require_tensor(self, value: Value) -> None:
+        is_tensor = self.e.is_a(value, "tensor") | self.e.is_a(value, "parameter")
+        self.b.jump_if(is_tensor.equals(0), self.e.fail)
+
     def inspect(self, items: Value, count: Value, out: Value) -> Value:
         """Gives whether a gradient is needed. It steps aside from a trace or a negated view."""
         e, b = self.e, self.b
-        with b.loop(e.field(e["idle_state"], ObjectField.SIZE), 0, 2) as at:
-            ask, expected = (b.field(e["idle_state"] + TUPLE_ITEMS, at + n) for n in (0, 1))
-            b.jump_if(
-                e.is_same(e.call("PyObject_Vectorcall", ask, 0, 0, 0), expected).equals(0), e.fail
-            )
+        self._require_idle(2, e.field(e["idle_state"], ObjectField.SIZE))
         needs_gradient, passed = b.variable(0), b.buffer(1)
         with b.loop(count + out.differs(e["None"]).cast("zext", "i64")) as index:
             tensor = b.select(index < count, b.field(items, b.minimum(index, count - 1)), out)
-            b.jump_if((e.is_a(tensor, "tensor") | e.is_a(tensor, "parameter")).equals(0), e.fail)
+            self._require_tensor(tensor)
             b.set_field(passed, 0, tensor)
             is_negated = e.call("PyObject_Vectorcall", e["is_negated"], passed, 1, 0)
             b.jump_if(e.is_same(is_negated, e["False"]).equals(0), e.fail)
@@ -128,6 +147,7 @@ class TensorReader(Reader):
 
     def _spell(self, tensor: Value, place: Value) -> None:
         e, b = self.e, self.b
+        self._require_tensor(tensor)
         e.give_up_if((e.call("read_tensor", tensor, self._described) & 1).differs(0))
         kind, data = self._field(_Tensor.RANK_AND_DTYPE), self._field(_Tensor.DATA)
         rank = kind & 0xFFFF_FFFF

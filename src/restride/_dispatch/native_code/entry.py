@@ -3,11 +3,13 @@
 from array import array
 from typing import Any, NamedTuple
 
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, Variable
 from restride._backends.cpu.llvm.processor import Processor
 
 from .arrays import Reader
 from .emitter import BYTES_DATA, CONTEXT, MAX_ARRAYS, TUPLE_ITEMS, Emitter, ObjectField
+
+_ANY_STATE = 2  # It is added to an object's address, as are the 0 and 1 of `Reader.inspect`.
 
 
 class Record(NamedTuple):
@@ -41,17 +43,22 @@ def place_of(spelled: bytes, record_count: int) -> int:
 
 
 def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
-    """`enter(self, arguments, count)`, where `self` is the context as bytes."""
+    """`enter(self, arguments, count)`, where `self` is the context as bytes.
+
+    With a seventh argument it gives the call's words and runs nothing. If that is False, they are
+    the words that hold in any state.
+    """
     b = Builder(3)
     own, given, given_count = b.arguments
     context = own + BYTES_DATA
     words = b.field(context, CONTEXT["words"])
-    e = Emitter(b, context, words + WORD_BYTES)  # The first word will be the hash.
+    e = Emitter(b, context, words)
     kind, arguments, x, out, dtype, parameters = (b.field(given, at) for at in range(6))
     reader, done = reader_class(e), b.label()
     # Other threads may change the caller's list, or empty the table. These references outlast that.
     result, snapshot, held = b.variable(0), b.variable(0), b.variable(0)
 
+    reader.begin()
     items, count = b.variable(given + 2 * WORD_BYTES), b.variable(1)
     is_list = e.is_a(x, "list") | e.is_a(x, "tuple")
     with b.when(is_list):
@@ -60,21 +67,34 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         items.set(snapshot.get() + TUPLE_ITEMS)
         count.set(e.field(snapshot.get(), ObjectField.SIZE))
         b.jump_if((count.get() > MAX_ARRAYS) | count.get().equals(0), e.fail)
-    e.put(kind + reader.inspect(items.get(), count.get(), out))
-    _spell_arguments(e, arguments, dtype, parameters)
-    e.put(b.select(is_list, count.get(), 0))
-    with b.loop(count.get()) as index:
-        reader.spell_input(items.get(), index)
-    with b.when(out.differs(e["None"])):
-        e.put(-1)
-        reader.spell_out(out)
-    nbytes = e.cursor.get() - words
-    _write_hash(b, words, nbytes)
-    with b.when(given_count > 6):
-        result.set(e.call("PyBytes_FromStringAndSize", words, nbytes))
-        b.jump(done)
+    # A record that hands the call to its library holds whatever state the library is in. Tensors
+    # look for one of those first, and ask about their state only if there is none.
+    wants_words = given_count > 6
+    option = b.field(given, b.minimum(given_count, 7) - 1)
+    first_try = (wants_words & option.differs(e["False"])).cast("zext", "i64")
+    found = b.label()
+    with b.loop(2, first_try if reader.has_state else 1) as attempt:
+        state = b.variable(_ANY_STATE)
+        with b.when(attempt.equals(1)):
+            state.set(reader.inspect(items.get(), count.get(), out))
+        e.cursor.set(words + WORD_BYTES)  # The first word will be the hash.
+        e.put(kind + state.get())
+        _spell_arguments(e, arguments, dtype, parameters)
+        e.put(b.select(is_list, count.get(), 0))
+        with b.loop(count.get()) as index:
+            reader.spell_input(items.get(), index)
+        with b.when(out.differs(e["None"])):
+            e.put(-1)
+            reader.spell_out(out)
+        nbytes = e.cursor.get() - words
+        _write_hash(b, words, nbytes)
+        with b.when(wants_words):
+            result.set(e.call("PyBytes_FromStringAndSize", words, nbytes))
+            b.jump(done)
+        _look_up(e, words, nbytes, held, found)
+    b.jump(e.fail)
 
-    held.set(_look_up(e, words, nbytes))
+    b.place(found)
     e.call("Py_IncRef", held.get())
     packed = b.field(held.get() + TUPLE_ITEMS, 0) + BYTES_DATA
     record: Any = Record._make([b.field(packed, at) for at in range(len(Record._fields))])
@@ -121,26 +141,22 @@ def _write_hash(b: Builder, words: Value, nbytes: Value) -> None:
     b.set_field(words, 0, total.get() * 0x5851_F42D_4C95_7F2D >> 32)
 
 
-def _look_up(e: Emitter, words: Value, nbytes: Value) -> Value:
-    """The tuple that is kept for these words. It starts with the packed record."""
-    b, records, found = e.b, e["records"], e.b.label()
+def _look_up(e: Emitter, words: Value, nbytes: Value, held: Variable, found: str) -> None:
+    """On a hit, `held` becomes the tuple with the packed record, and it jumps to `found`."""
+    b, records = e.b, e["records"]
     first = b.field(words, 0) & e.field(records, ObjectField.SIZE) - 2
-    held = b.variable(0)
     with b.loop(first + 2, first) as place:
-        other = b.label()
-        held.set(b.field(e.field(records, ObjectField.LIST_ITEMS), place))
-        b.jump_if(held.get().equals(e["None"]), other)
-        record = b.field(held.get() + TUPLE_ITEMS, 0) + BYTES_DATA
+        kept, other = b.field(e.field(records, ObjectField.LIST_ITEMS), place), b.label()
+        b.jump_if(kept.equals(e["None"]), other)
+        record = b.field(kept + TUPLE_ITEMS, 0) + BYTES_DATA
         known = b.field(record, Record._fields.index("words"))
         b.jump_if(e.field(known, ObjectField.SIZE).differs(nbytes), other)
         with b.loop(nbytes, 0, WORD_BYTES) as offset:
             mine, its = (b.load("i64", start + offset) for start in (words, known + BYTES_DATA))
             b.jump_if(mine.differs(its), other)
+        held.set(kept)
         b.jump(found)
         b.place(other)
-    b.jump(e.fail)
-    b.place(found)
-    return held.get()
 
 
 def _finish_in_python(e: Emitter, finish: Value, x: Value, out: Value, count: Value) -> Value:
