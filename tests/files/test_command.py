@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import restride as rs
+from restride._files import draft
 from tests.support.arrays import assert_same, random_array
 
 X = random_array((6, 8, 10), ">u2").copy("F")
@@ -83,3 +84,58 @@ def test_the_other_commands():
     assert "examples:" in restride("transpose", "--help").stdout
     assert f"threads: {rs.get_num_threads()}" in restride("info").stdout
     assert "HWC to CHW" in restride("bench").stdout
+
+
+@pytest.mark.parametrize(
+    "axes", [["2", "0", "1"], ["-1", "0", "1"], ["2,", "0,", "1"], ["(2,", "0,", "1)"]]
+)
+def test_a_list_in_several_words(axes):
+    assert restride("transpose", "--axes", *axes, SRC, "out.npy").returncode == 0
+    assert_same(np.load("out.npy"), X.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize("sizes", [["p=2", "q=5"], ["p=2,q=5"], ["p=2", "--size", "q=5"]])
+def test_several_sizes_and_a_home_folder(sizes, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pattern = "t (h p) (w q) -> t h w p q"
+    restride("rearrange", f"~/{SRC}", "~/out.npy", pattern, "--size", *sizes, "--dtype", "FP32")
+    assert_same(np.load("out.npy"), X.reshape(6, 4, 2, 2, 5).swapaxes(2, 3).astype("f4"))
+
+
+def test_a_dtype_that_counts_bytes_is_pointed_out():
+    done = restride("transpose", SRC, "out.npy", "--dtype", "u8")
+    assert (
+        done.stderr
+        == "restride: --dtype u8 is uint64, as NumPy counts bytes; for uint8, write that\n"
+    )
+    assert_same(np.load("out.npy"), X.T.astype("u8"))
+
+
+@pytest.mark.parametrize("start", [["-m", "restride"], ["-mrestride"], ["restride"]])
+def test_ctrl_c_during_the_imports(start, tmp_path):
+    (tmp_path / "restride").write_text("from restride._cli.main import main\nmain()")
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "numpy.py").write_text("raise KeyboardInterrupt")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run(
+        [sys.executable, *start, "info"], env=environment, capture_output=True, text=True
+    )
+    assert (done.stderr, done.returncode != 0) == ("restride: interrupted\n", True)
+
+
+def test_paths_in_python():
+    rs.files.transpose(SRC.encode(), b"out.npy")
+    assert_same(np.load("out.npy"), X.T)
+    with pytest.raises(rs.ValidationError, match="overwrite is 'no'"):
+        rs.files.transpose(SRC, "out.npy", overwrite="no")
+    with pytest.raises(OSError, match="too long"):
+        rs.files.transpose(SRC, "x" * 300, progress=lambda *_: pytest.fail("it has begun"))
+
+
+def test_a_system_without_fallocate_writes_the_result_only_once(monkeypatch):
+    monkeypatch.delattr(os, "posix_fallocate", raising=False)
+    with open("draft", "wb") as file:
+        draft.reserve(file, 1 << 20, ".")
+    assert os.path.getsize("draft") == 0
+    rs.files.transpose(np.tile(X, (20, 9, 9)), "out.npy", memory="64KiB")
+    assert_same(np.load("out.npy"), np.tile(X, (20, 9, 9)).T)

@@ -11,6 +11,7 @@ import torch
 
 import restride as rs
 from tests.support.devices import CudaDevice, OpenClDevice
+from tests.support.processes import run_script
 
 pytestmark = pytest.mark.gpu
 
@@ -108,3 +109,40 @@ def test_compute_sanitizer(tool):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "all samples are right" in done.stdout
+
+
+def test_pytorch_s_own_kernels_serve_a_gpu_that_has_no_compiler():
+    script = """
+        import torch
+        from restride._backends.gpu import nvrtc
+        nvrtc.supported_capabilities = lambda: [999]
+        x = torch.rand(8192, 8192, device="cuda")
+        print(all(torch.equal(rs.transpose(x), x.T) for _ in range(3)))
+        print("cannot compile" in rs.explain(rs.transpose, x))
+    """
+    assert run_script(script, RESTRIDE_JIT="auto").split() == ["True", "True"]
+
+
+def test_ptx_runs_on_a_gpu_that_nvrtc_does_not_list():
+    script = """
+        import torch
+        from restride._backends.gpu import nvrtc
+        nvrtc.supported_capabilities = lambda: [75]
+        x = torch.rand(300, 200, device="cuda")
+        y = rs.quantize(x, 0.01, axes=(1, 0), dtype="float8_e4m3fn")
+        print(torch.equal(y.float(), rs.quantize(x.cpu().T, 0.01, dtype=y.dtype).float().cuda()))
+    """
+    assert run_script(script) == "True"
+
+
+def test_a_capture_buys_generated_code_and_replays_it():
+    rs.set_jit("auto")
+    x = torch.rand(3000, 3001, device="cuda")
+    calls = [lambda: rs.transpose(x), lambda: rs.normalize(x[:9, :3], mean=[1.0, 2, 3], std=7)]
+    [call() for call in calls]
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = [call() for call in calls]
+    assert "generated" in rs.explain(rs.transpose, x)
+    x.normal_()
+    graph.replay()
+    assert all(torch.equal(y, call()) for y, call in zip(results, calls, strict=True))

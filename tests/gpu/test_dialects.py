@@ -30,7 +30,7 @@ def device():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
 def test_nvrtc_compiles_every_sample(device, monkeypatch):
-    from restride._backends.gpu import cuda
+    from restride._backends.gpu import cuda, nvrtc
 
     texts = set()
 
@@ -42,7 +42,7 @@ def test_nvrtc_compiles_every_sample(device, monkeypatch):
     run_all(device)
     assert len(texts) > 10
     for text in texts:
-        assert cuda.compile_source(text, "sm_90").startswith(b"\x7fELF")
+        assert nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")

@@ -28,6 +28,7 @@ def test_it_waits_for_events_and_adds_its_own(queue):
         assert y.queue is queue
         assert y.events[-1].command_execution_status != cl.command_execution_status.COMPLETE
     finally:
+        kept = len(out.events)
         gate.set_status(cl.command_execution_status.COMPLETE)
     assert_same(y.get(other), X.T)
 
@@ -79,3 +80,19 @@ def test_a_missing_extra_says_what_to_install(module, device):
             print(error)
     """
     assert f"`{device}` extra" in run_script(script)
+
+
+def test_an_unfinished_transfer_into_out_is_not_waited_for():
+    script = """
+        import pyopencl as cl
+        x, out = (rs.empty(rs.TensorInfo(100, "i4"), "opencl:0").fill(7) for _ in range(2))
+        rs.copy(x, out=out).finish()
+        gate = cl.UserEvent(x.context)
+        cl.enqueue_marker(out.queue, [gate])
+        out.set(np.zeros(100, "i4"), async_=True)
+        for _ in range(3):
+            rs.copy(x, out=out)
+        gate.set_status(cl.command_execution_status.COMPLETE)
+        print(out.get().sum(), kept)
+    """
+    assert run_script(script, timeout=60) == "700 2"

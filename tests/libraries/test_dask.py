@@ -79,3 +79,16 @@ def test_parameters_are_read_when_the_call_is_made():
     lazy = rs.normalize(da.ones((3, 3)), mean=mean)
     mean += 100
     assert (lazy.compute() == 1).all()
+
+
+@pytest.mark.parametrize("chunks", [(3, 0, 1), (0, 4), (1, 0, 0, 3, 0)])
+def test_empty_chunks(chunks):
+    x = np.arange(8.0).reshape(4, 2)
+    lazy = da.from_array(x, (chunks, (0, 2)))
+    for function in (
+        rs.flip,
+        rs.transpose,
+        lambda x: rs.concat([x, x]),
+        lambda x: rs.normalize(x, flip=0, mean=np.arange(4), axis=0),
+    ):
+        assert_same(function(lazy).compute(), function(x))

@@ -77,6 +77,30 @@ def test_jit_vmap_and_grad(jax, function):
     np.testing.assert_allclose(gradient, tensor.grad, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("side", [3, 300])
+def test_a_result_is_placed_and_typed_as_a_copy_would_be(jax, place, side):
+    with jax.default_device(place):
+        strong, weak = jax.numpy.ones((side, side)), jax.numpy.full((side, side), 2.0)
+    on_host = jax.sharding.SingleDeviceSharding(place, memory_kind="pinned_host")
+    for x in (strong, weak, jax.device_put(strong, place), jax.device_put(strong, on_host)):
+        for y in (rs.transpose(x), rs.pad(x, 1), rs.stack([x, x])):
+            assert (y.committed, y.weak_type) == (x.committed, x.weak_type)
+            assert (y.devices(), y.sharding.memory_kind) == ({place}, x.sharding.memory_kind)
+
+
+def test_a_layout_that_is_not_the_default(jax, place, monkeypatch):
+    from jax.experimental.layout import Format, Layout
+
+    x = np.arange(200 * 300, dtype="f4").reshape(200, 300)
+    turned = jax.device_put(x, Format(Layout((1, 0)), jax.sharding.SingleDeviceSharding(place)))
+    assert_same(np.asarray(rs.flip(turned, 0)), x[::-1])
+    turned = jax.device_put(x, place)
+    monkeypatch.setattr(type(turned), "format", None)  # As before JAX 0.7, which hid the layout.
+    assert_same(np.asarray(rs.flip(turned, 1)), x[:, ::-1])
+    with pytest.raises(rs.ValidationError, match="whose layout JAX shows"):
+        rs.TensorInfo.of(turned)
+
+
 class Producer:
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__

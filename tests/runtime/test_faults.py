@@ -97,6 +97,8 @@ def version_1(folder, quota):
         ("0::/a", {"b/cpu.max": "100000 100000"}, None),
         ("4:cpu,cpuacct:/a", version_1("cpu,cpuacct/a", 100000), 1),
         ("4:cpu,cpuacct:/only/on/the/host", version_1("cpu", 200000), 2),
+        ("4:cpu:/docker/1f/job", version_1("cpu", 800000) | version_1("cpu/job", 200000), 2),
+        ("4:cpu:/a/job", version_1("cpu/a/job", 400000) | version_1("cpu/job", 100000), 4),
         ("4:cpu:/", version_1("cpu", -1), None),
         ("5:cpuset:/b\n4:cpu:/a\n0::/", version_1("cpu/a", 300000) | version_1("cpu/b", 1), 3),
         (None, {"cpu.max": "100000 100000"}, 1),

@@ -148,8 +148,11 @@ def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
         assert compiler.compile_object(kernel.emit(target), target), kernel.describe()
 
 
+@pytest.mark.parametrize("system", ["unknown-linux-gnu", "apple-darwin"])
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
-def test_code_that_needs_a_helper_is_refused(isa):
-    ir = f"define double @{ENTRY}(double %x) {{\n %y = frem double %x, 3.0\n ret double %y\n}}"
+def test_code_that_needs_a_helper_is_refused(isa, system):
+    target = TARGETS[isa]._replace(triple=f"{TARGETS[isa].isa.architecture}-{system}")
+    ir = f"define double @{ENTRY}(double %x) {{\n %y = frem double %x, 3.1\n ret double %y\n}}"
     with pytest.raises(rs.DeviceError, match="fmod"):
-        compiler.compile_object(ir, TARGETS[isa])
+        compiler.compile_object(ir, target)
+    assert compiler.compile_object(ir.replace("frem", "fmul"), target)

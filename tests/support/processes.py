@@ -20,10 +20,14 @@ def command(script):
     return [sys.executable, "-c", PRELUDE + dedent(script)]
 
 
-def run_script(script, **environment):
+def run_script(script, timeout=180, **environment):
     """What the script prints. It must exit with 0."""
     done = subprocess.run(
-        command(script), env=os.environ | environment, capture_output=True, text=True, timeout=180
+        command(script),
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

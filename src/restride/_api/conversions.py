@@ -3,7 +3,7 @@
 from typing import Any, SupportsIndex
 
 from restride._dispatch.call import call
-from restride._ops.affine import Dequantize, Normalize, Quantize
+from restride._ops.scaling import Dequantize, Normalize, Quantize
 from restride._support.arguments import Integers
 
 

@@ -33,6 +33,15 @@ class _CuPy(Library):
             )
         return Arrays((array,), (array.data.ptr,), (view,), like.device, self)
 
+    def current_gpu(self) -> int:
+        return int(cupy.cuda.runtime.getDevice())
+
+    def to_host(self, array: Any) -> Any:
+        return array.get()
+
+    def is_capturing(self, array: Any) -> bool:
+        return bool(cupy.cuda.get_current_stream().is_capturing())
+
     def stream(self, arrays: Arrays) -> Any:
         return cupy.cuda.get_current_stream(int(arrays.device[5:])).ptr
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from restride._ir.operands import Arrays
 from restride._ir.view import DType, Room, Shape, View
-from restride._ops.affine import Calculate
 from restride._ops.namespace import Arithmetic, DeclinedError, Namespace
 from restride._ops.operation import Arguments, Call
+from restride._ops.scaling import Calculate
 from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype
 from restride._support.errors import NotAnArrayError, mismatch
@@ -29,6 +29,15 @@ da: Any = dask.array
 def _on_block(block: Any, *parameters: Any, call: Call, kind: Any, given: Any, to: DType) -> Any:
     with single_threaded():  # Dask already runs a task on each processor.
         return call(kind, given, block, None, to, parameters)
+
+
+def _without_empty_chunks(x: Any) -> Any:
+    """Dask's slicing loses elements beside an empty chunk, so these are merged away first."""
+    for axis, chunks in enumerate(x.chunks):
+        if 0 in chunks and len(chunks) > 1:
+            kept = [at for at, extent in enumerate(chunks) if extent] or [0]
+            x = x.blocks[(slice(None),) * axis + (kept,)]
+    return x
 
 
 class _DaskNamespace(Namespace):
@@ -116,6 +125,7 @@ class _Dask(Library):
                 )
         op, dtype = kind(*arguments).bind(parameters), None if dtype is None else as_dtype(dtype)
         check_shapes(op, x, dtype)
+        x = tuple(map(_without_empty_chunks, x)) if type(x) is tuple else _without_empty_chunks(x)
         try:
             return op.eager(_DaskNamespace(self.call), x, dtype, None)
         except (DeclinedError, NotImplementedError):

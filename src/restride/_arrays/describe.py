@@ -1,7 +1,8 @@
 """Reads a function's arguments as plain arrays, and describes them as `Arrays`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, MappingView, Sequence, Set
 from itertools import groupby
+from numbers import Number
 from operator import attrgetter
 from typing import Any
 
@@ -12,11 +13,13 @@ from restride._ir.evaluate import FLOAT32, convert_into
 from restride._ir.operands import Arrays
 from restride._ir.overlap import as_numpy
 from restride._ir.view import BUFFER, NDArray, View
-from restride._ops.operation import Operation, Takes
+from restride._ops.operation import Arguments, Operation, Takes
+from restride._ops.stack import Stack
 from restride._support.errors import NotAnArrayError, mismatch
 from restride._support.quiet import quietly
 
 from .libraries import library_of
+from .library import Library
 from .numpy.library import NUMPY
 from .numpy.memory import address_of
 
@@ -32,6 +35,8 @@ def plain(value: Any, name: str, is_output: bool = False) -> Any:
 def plain_inputs(kind: type[Operation], x: Any) -> Any:
     """A function's first argument as one plain array, or as a tuple of them."""
     name = kind.input_name
+    if kind.default_dtype and kind.takes is Takes.EITHER and _is_column_of_arrays(x):
+        x = list(x)  # An operation that only moves would take it as one array of references.
     if kind.takes is Takes.ONE or (kind.takes is Takes.EITHER and not _holds_arrays(x)):
         return plain(x, name)
     items = as_sequence(x, name)
@@ -40,17 +45,43 @@ def plain_inputs(kind: type[Operation], x: Any) -> Any:
     return tuple([plain(item, f"{name}[{at}]") for at, item in enumerate(items)])
 
 
+def plain_arguments(given: Arguments, library: Library) -> Arguments:
+    """The call with plain inputs, and with each parameter that is a list of arrays stacked."""
+    parameters = [
+        library.call(Stack, (0,), value, None, "float32") if _holds_arrays(value) else value
+        for value in given.parameters
+    ]
+    return given._replace(x=plain_inputs(given.kind, given.x), parameters=tuple(parameters))
+
+
 def _holds_arrays(value: Any) -> bool:
-    """A sequence that holds any array is a list of inputs. Nested numbers are one array."""
-    return isinstance(value, (list, tuple)) and any(
-        getattr(item, "ndim", 0) or isinstance(item, np.ndarray) or library_of(item) is not NUMPY
+    """A list that holds anything but numbers and further lists is a list of inputs."""
+    return isinstance(value, (list, tuple)) and not all(
+        isinstance(item, (Number, np.generic, list, tuple, range, str))
+        or type(item).__name__.startswith("Sym")
         for item in value
+    )
+
+
+def _is_column_of_arrays(values: Any) -> bool:
+    """Whether this is an object array, or a pandas column, whose items are themselves arrays."""
+    is_objects = getattr(getattr(values, "dtype", None), "kind", "") == "O" and values.ndim == 1
+    return is_objects and any(
+        isinstance(item, (list, tuple))
+        or hasattr(type(item), "__array_interface__")
+        or hasattr(item, "shape")
+        for item in values
     )
 
 
 def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
     """The inputs in a list, or along the first axis of an array."""
-    if isinstance(values, (str, bytes, memoryview)) or not isinstance(values, Sequence):
+    if isinstance(values, (Iterator, MappingView, Set)):
+        kind = type(values).__name__
+        raise NotAnArrayError(f"{name} is a {kind}, expected a list or a tuple; pass list({name})")
+    if _is_column_of_arrays(values):
+        values = list(values)
+    elif isinstance(values, (str, bytes, memoryview)) or not isinstance(values, Sequence):
         values = plain(values, name)
         if not values.shape:
             raise NotAnArrayError(f"{name} has no axes, expected a sequence of arrays")
@@ -123,6 +154,9 @@ def opened(given: Arrays) -> NDArray:
     return as_numpy(view, given.addresses[0], owner=array).view(view.dtype)
 
 
-def values_on_host(value: Any) -> NDArray | None:
-    given = describe(value, "a parameter")
-    return opened(given) if given.device == "cpu" else None
+def readable(value: Any, may_wait: bool) -> NDArray | None:
+    """A parameter's values. Those on a device give None, unless it is worth waiting for them."""
+    given, library = describe(value, "a parameter"), library_of(value)
+    if given.device == "cpu":
+        return opened(given)
+    return library.to_host(value) if may_wait and not library.is_capturing(value) else None

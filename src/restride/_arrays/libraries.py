@@ -62,6 +62,14 @@ def library_for(device: str) -> Library:
     raise DeviceError(f"memory on {device} comes from PyTorch or CuPy; import one of them first")
 
 
+def current_gpu() -> int:
+    """The device that a bare "cuda" means: PyTorch's current one, or else CuPy's."""
+    for known in (_TORCH, _CUPY):
+        if known.module in modules:
+            return _adapter(known).current_gpu()
+    return 0
+
+
 def tracing_compiler() -> Any:
     """The module that takes a call while torch.compile is reading the caller's code, or None.
 

@@ -129,6 +129,13 @@ class Library(Allocator):
         """The result of `run`, which writes by address, recorded as `op` of `x`."""
         raise NotImplementedError
 
+    def current_gpu(self) -> int:
+        return 0
+
+    def to_host(self, array: Any) -> Any:
+        """A device array's values as a NumPy array. It waits for the device."""
+        return np.asarray(array)
+
     def is_capturing(self, array: Any) -> bool:
         """Whether work on this array goes into a CUDA graph, which will be run many times."""
         return False
@@ -143,6 +150,8 @@ def one_array(
     device: str,
     library: Library,
 ) -> Arrays:
+    if not address and dtype.itemsize and 0 not in shape:
+        raise mismatch("an array", "one without memory of its own", "a plain one")
     return Arrays((array,), (address,), (View(shape, strides, dtype),), device, library)
 
 

@@ -8,6 +8,7 @@ import pyopencl.array
 
 from restride._ir.operands import Arrays
 from restride._ir.view import Room, View
+from restride._ops.transpose import Copy
 from restride._support.errors import mismatch
 from restride._support.opencl_devices import all_devices, name_of
 
@@ -61,6 +62,9 @@ class _OpenCl(Library):
             queue, view.shape, view.dtype, "C", allocator, memory, offset, view.strides
         )
         return Arrays((array,), (_address_of(array),), (view,), like.device, self)
+
+    def to_host(self, array: Any) -> Any:
+        return (array if array.flags.forc else self.call(Copy, ("C",), array)).get()
 
     def stream(self, arrays: Arrays) -> Any:
         first = next((item for item in arrays.items if item is not None), None)

@@ -17,6 +17,7 @@ from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import as_numpy
 from restride._ir.simplify import simplify
 from restride._ir.view import DType, NDArray, View, split_address
+from restride._support.quiet import quietly
 
 _CHUNK_ELEMENTS = 1 << 16
 
@@ -31,10 +32,9 @@ class ReferenceExecutable(Executable):
 
     def run(self, *operands: Arrays) -> None:
         addresses = [address for arrays in operands for address in arrays.addresses]
-        with np.errstate(all="ignore"):
-            for move in self._moves:
-                for chunk in _chunks(move):
-                    _run(chunk, addresses)
+        for move in self._moves:
+            for chunk in _chunks(move):
+                quietly(_run, chunk, addresses)
 
     def explain(self, assembly: bool) -> str:
         return "\n".join(f"through NumPy: {describe(move)}" for move in self._moves)

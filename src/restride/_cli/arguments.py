@@ -83,10 +83,26 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         "--size", type=_size, action="append", default=[], metavar="NAME=N", help="an axis's size"
     )
 
+    return parser.parse_args(_joined(words))
+
+
+def _joined(words: Sequence[str]) -> list[str]:
+    """Attaches to an option all the words of its value, which may begin with a minus sign."""
     joined: list[str] = []
-    for word in words:  # argparse would take "-1,0,1" for an option.
-        if joined[-1:] == ["--axes"] and re.match(r"-[0-9]", word):
-            joined[-1] += f"={word}"
+    for word in words:
+        option, has_value, value = joined[-1].partition("=") if joined else ("", "", "")
+        if option in ("--axes", "--raw-shape") and re.match(r"[(\[]?-?[0-9]", word):
+            is_open = re.fullmatch(r"[(\[]?(-?[0-9]+,? ?)+", value) and (
+                "," not in value or value.endswith(",")
+            )
+            if not has_value or (is_open and re.fullmatch(r"-?[0-9]+[,)\]]?", word)):
+                joined[-1] += f" {word}" if has_value else f"={word}"
+                continue
+        if option == "--size" and re.fullmatch(r"(\w+=-?[0-9]+,?)+", word):
+            joined[-1:] = [
+                *joined[-1:] * bool(has_value),
+                *(f"--size={size}" for size in word.split(",") if size),
+            ]
         else:
             joined.append(word)
-    return parser.parse_args(joined)
+    return joined

@@ -10,6 +10,7 @@ from rich.console import Console
 
 import restride as rs
 from restride import files
+from restride._support.arguments import as_dtype
 
 from . import machine
 from .arguments import parse
@@ -39,7 +40,19 @@ def main() -> None:
         sys.exit("restride: " + " ".join(str(error).removeprefix("files.").splitlines()))
 
 
+def _note_bytes(option: str, text: str | None) -> None:
+    """Other tools count bits in names such as `u8` and `f16`, and NumPy counts bytes."""
+    if text in ("u8", "i8", "f16"):
+        meant = {"u8": "uint8", "i8": "int8", "f16": "float16"}[text]
+        note = (
+            f"{option} {text} is {as_dtype(text)}, as NumPy counts bytes; for {meant}, write that"
+        )
+        print(f"restride: {note}", file=sys.stderr)
+
+
 def _permute(arguments: Namespace) -> None:
+    _note_bytes("--dtype", arguments.dtype)
+    _note_bytes("--raw-dtype", arguments.raw_dtype)
     raw = arguments.raw_shape, arguments.raw_dtype, arguments.raw_offset, arguments.raw_order
     is_raw = raw != (None, None, 0, "C")
     if is_raw and None in raw:

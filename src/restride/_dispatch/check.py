@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from restride._arrays.describe import describe, describe_list, values_on_host
+from restride._arrays.describe import describe, describe_list, readable
 from restride._arrays.library import as_items
 from restride._ir.operands import Arrays
 from restride._ir.view import View
@@ -47,7 +47,7 @@ def check(request: Request, op: Operation, given: Arguments) -> Operands:
         "out",
         None if dtype is None else as_dtype(dtype),
     )
-    op.check_values(dst.dtype.type.__name__, values_on_host)
+    op.check_values(dst.dtype.type.__name__, readable)
     return Operands(with_views, inputs, out, parameters, dst, needs_gradient)
 
 

@@ -45,6 +45,8 @@ def decide(
         return Verdict(mode == "always", mode)
     if request.namespace is None:
         return Verdict(True, "no operations")
+    if policy.has_given_up_on(inputs.device):
+        return Verdict(False, "no compiler")
     if not dst.nbytes:
         return Verdict(False, "no gain")
     if layout.estimate is None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from restride._arrays.libraries import current_gpu
 from restride._ir.move import Move
 from restride._ir.operands import Executable
 from restride._support.arguments import shown
@@ -41,7 +42,8 @@ def resolve_device(device: object) -> str:
     parts = re.fullmatch(r"(opencl|cuda)(?::([0-9]{1,6}))?", str(device))
     if not parts:
         raise DeviceError(f"device is {shown(device)}, expected 'cpu', 'opencl:N' or 'cuda:N'")
-    kind, index = parts[1], int(parts[2] or 0)
+    kind = parts[1]
+    index = int(parts[2]) if parts[2] else current_gpu() if kind == "cuda" and _count(kind) else 0
     if index >= _count(kind):
         raise DeviceError(f"device is {shown(device)}, expected one of {devices()}")
     return f"{kind}:{index}"

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
-from restride._arrays.describe import plain, plain_inputs
+from restride._arrays.describe import plain, plain_arguments
 from restride._arrays.library import as_items
 from restride._ops.operation import Arguments, Operation
-from restride._support.errors import Naming
+from restride._support.errors import DeviceError, Naming
 
 from . import native, policy
 from .check import Operands, check, layout_key
@@ -25,7 +25,7 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
     """`size` is what the request's meter has counted for this call."""
     library = request.library
     with Naming(given.kind.name):
-        given = given._replace(x=plain_inputs(given.kind, given.x))
+        given = plain_arguments(given, library)
         items = as_items(given.x)
         if library.is_followed((*items, *given.parameters)):
             return library.follow(given)
@@ -56,7 +56,14 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
             layout.estimate = None  # The rent is higher than it assumed.
             buys = operands.inputs.device != "cpu"
         if layout.plan is None or (buys and not layout.is_bought):
-            _plan(request, layout, operands, buys)
+            try:
+                _plan(request, layout, operands, buys)
+            except DeviceError:  # The GPU has no compiler here, but its library may do the call.
+                may_rent = policy.get_jit() != "always" and operands.inputs.device != "cpu"
+                if not may_rent or (result := _try_eager(request, op, given)) is None:
+                    raise
+                policy.give_up_on(operands.inputs.device)
+                return result
         request.planned_sizes.add(size.bit_length())
         owner = owner_of(request, op)
         keep(layout, signature_of(owner, library, given.x, given.out, operands.parameters))

@@ -2,7 +2,7 @@
 
 from copy import copy
 
-from restride._arrays.describe import plain_inputs
+from restride._arrays.describe import plain_arguments, plain_inputs
 from restride._arrays.library import as_items, check_shapes
 from restride._ir.move import describe
 from restride._ir.simplify import simplify
@@ -28,6 +28,7 @@ _REASONS = {
     "unpaid": "calls like this one have not yet lost enough time to pay for generating code",
     "no gain": "generated code would be no faster for this call",
     "references": "the elements are references to objects, which only NumPy may copy",
+    "no compiler": "restride cannot compile for this device; `set_jit('always')` will say why",
     "rare": "no code generator has this conversion",
 }
 
@@ -38,6 +39,7 @@ def explain_call(given: Arguments, call: Call) -> str:
         given = given._replace(x=plain_inputs(kind, given.x))
         request, _ = find_request(kind, given.arguments, given.x, given.dtype, call)
         assert request is not None
+        given = plain_arguments(given, request.library)
         library, op = request.library, request.op.bind(given.parameters)
         own = f"{library.name}'s own operations"
         if library.is_followed((*as_items(given.x), *given.parameters)):

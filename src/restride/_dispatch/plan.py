@@ -6,8 +6,9 @@ from typing import NamedTuple
 from restride._arrays.library import result_dtype
 from restride._backends.reference import ReferenceExecutable
 from restride._ir.clip import clip_to_window
+from restride._ir.merge import merge_alike
 from restride._ir.move import Move
-from restride._ir.operands import Executable
+from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import overlaps_itself
 from restride._ir.view import DType, Shape, View, array_count, dense_strides
 from restride._ops.operation import Operation
@@ -17,6 +18,7 @@ from restride._support.errors import ValidationError, mismatch
 from .devices import compile_moves
 from .table import TABLE, remember
 
+_FEW_RUNS = 16
 _MAX_SPAN = 1 << 56  # No processor can address more.
 
 
@@ -28,14 +30,11 @@ class Plan(NamedTuple):
     dst: View
     device: str
     executable: Executable
+    is_generated: bool
     moves: Sequence[Move]
     # An input can overlap the output only if its address minus the output's is between these.
     nearest: int
     farthest: int
-
-    @property
-    def is_generated(self) -> bool:
-        return not isinstance(self.executable, ReferenceExecutable)
 
     @property
     def weight(self) -> int:
@@ -81,17 +80,39 @@ def require_addressable(views: Sequence[View]) -> None:
             raise mismatch("an array's span", f"{span} bytes", "under 2**56")
 
 
-def lower(
-    op: Operation, sources: Sequence[View], dst: View, window: Sequence[range] | None = None
-) -> list[Move]:
+def _lower(
+    op: Operation, sources: Sequence[View], dst: View, window: Sequence[range] | None
+) -> list[list[Move]]:
+    """The moves of each stage."""
     inputs = [source.in_buffer(dst.array_count) for source in sources]
     if dst.nbytes == 0 or (window is not None and not all(window)):
-        return []
+        return [[]]
     if window is None:
-        moves = op.moves(inputs, dst)
+        stages = op.stages(inputs, dst)
+        if len(sources) > _FEW_RUNS:
+            stages[0] = list(merge_alike(stages[0]))
     else:
-        moves = clip_to_window(op.moves(inputs, View.dense(dst.shape, dst.dtype)), dst, window)
-    return [move for move in moves if move.nbytes]
+        stages = [clip_to_window(op.moves(inputs, View.dense(dst.shape, dst.dtype)), dst, window)]
+    return [[move for move in moves if move.nbytes] for moves in stages]
+
+
+class _Staged(Executable):
+    """Runs later stages, which read what the earlier ones have written."""
+
+    def __init__(self, stages: Sequence[Executable]) -> None:
+        self._stages = stages
+
+    def run(self, *operands: Arrays) -> None:
+        self._stages[0].run(*operands)
+        out = operands[0]._replace(library=operands[1].library)  # It stays on the input's stream.
+        for stage in self._stages[1:]:
+            stage.run(out, out)
+
+    def prepare(self) -> object:
+        return [stage.prepare() for stage in self._stages]
+
+    def explain(self, assembly: bool) -> str:
+        return "\nthen, from the output itself:\n".join(s.explain(assembly) for s in self._stages)
 
 
 def build(
@@ -104,21 +125,26 @@ def build(
     window: Sequence[range] | None = None,
 ) -> Plan:
     """The plan for views that `infer` has passed. Without `generate`, NumPy runs its moves."""
-    require_addressable((*sources, dst))
-    moves = lower(op, sources, dst, window)
-    spans = [source.member().span() for source in sources]
+    layouts = {source.member() for source in sources}
+    require_addressable((*layouts, dst))
+    stages = _lower(op, sources, dst, window)
+    moves = stages[0]
+    spans = [layout.span() for layout in layouts]
     src_span = min([low for low, _ in spans]), max([high for _, high in spans])
     dst_span = dst.member().span()
     rare = [m.conversion for m in moves if m.conversion and not m.conversion.is_generated]
     if rare and device != "cpu":
         raise ValidationError(f"the conversion is {rare[0].describe()}, which only the CPU has")
-    if rare or not generate:
-        executable: Executable = ReferenceExecutable(moves)
-    else:
-        arrays = dst.array_count + array_count(sources) + len(op.parameters())
-        executable = compile_moves(moves, device, arrays, max(map(abs, (*src_span, *dst_span))))
+    generate = generate and not rare
+    arrays = dst.array_count + array_count(sources) + len(op.parameters())
+    widest = max(map(abs, (*src_span, *dst_span)))
+    executables = [
+        compile_moves(stage, device, arrays, widest) if generate else ReferenceExecutable(stage)
+        for stage in stages
+    ]
+    executable = executables[0] if len(stages) == 1 else _Staged(executables)
     nearest, farthest = dst_span[0] - src_span[1], dst_span[1] - src_span[0]
-    return Plan(op, tuple(sources), dst, device, executable, moves, nearest, farthest)
+    return Plan(op, tuple(sources), dst, device, executable, generate, moves, nearest, farthest)
 
 
 def plan_for(

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from restride._arrays.describe import describe_parameter, values_on_host
+from restride._arrays.describe import describe_parameter, readable
 from restride._arrays.libraries import library_of
 from restride._arrays.library import Library
 from restride._ir.operands import Arrays
@@ -108,7 +108,7 @@ def run_planned(request: Request, given: Arguments, may_rent: bool) -> Any:
         return None
     if parameters:
         with Naming(op.name):
-            op.check_values(layout.plan.dst.dtype.type.__name__, values_on_host)
+            op.check_values(layout.plan.dst.dtype.type.__name__, readable)
     return run_layout(layout, library, signature, given, op)
 
 

@@ -35,6 +35,7 @@ GAINS = array("q", [0])
 _mode: Mode | None = None
 _saved: dict[Hashable, float] = {}
 _owned: set[Hashable] = set()
+_without_compiler: set[str] = set()
 
 
 class Purchase(NamedTuple):
@@ -97,6 +98,14 @@ def _require_mode(mode: object, name: str) -> Mode:
     if not isinstance(mode, str) or mode not in get_args(Mode):
         raise mismatch(name, shown(mode), "'auto', 'always' or 'never'")
     return mode  # type: ignore[return-value]
+
+
+def give_up_on(device: str) -> None:
+    _without_compiler.add(device)
+
+
+def has_given_up_on(device: str) -> bool:
+    return device in _without_compiler
 
 
 def missing(estimate: Estimate) -> list[Purchase]:

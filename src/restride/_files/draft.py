@@ -13,15 +13,21 @@ _OPEN_FILES = "/proc/self/fd"
 
 
 def require_free_name(path: str, overwrite: bool) -> None:
-    if os.path.lexists(path):
-        if not os.path.isfile(path):
-            raise mismatch("dst", repr(path), "a regular file or a new name")
-        if not overwrite:
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+    try:
+        os.lstat(path)  # Any other fault, such as a name that is too long, shows before the work.
+    except FileNotFoundError:
+        return
+    if not os.path.isfile(path):
+        raise mismatch("dst", repr(path), "a regular file or a new name")
+    if not overwrite:
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
 
 
 def reserve(file: BinaryIO, size: int, folder: str) -> None:
-    """A full disk shows now, and not after hours of work."""
+    """A full disk shows now, and not after hours of work.
+
+    Without `posix_fallocate` the file grows as it is written. `truncate` would write zeros first.
+    """
     free = shutil.disk_usage(folder).free
     if free < size:
         raise OSError(errno.ENOSPC, f"No space left: {size:,} bytes needed, {free:,} free", folder)
@@ -31,7 +37,6 @@ def reserve(file: BinaryIO, size: int, folder: str) -> None:
         except OSError as error:
             if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
                 raise
-    file.truncate(size)
 
 
 @contextmanager

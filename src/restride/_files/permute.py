@@ -56,6 +56,8 @@ def permute(
         raise NotAnArrayError(f"dst is of type {type(dst).__name__}, expected a path or a Raw")
     if not os.path.basename(path):
         raise mismatch("dst", repr(path), "the name of a file")
+    if isinstance(overwrite, (str, bytes)):  # "no" would count as true.
+        raise mismatch("overwrite", shown(overwrite), "True or False")
     if progress is not None and not callable(progress):
         raise mismatch("progress", shown(progress), "a function of (done_bytes, total_bytes)")
     src_path, path = _path_of(src), os.path.realpath(path)
@@ -101,7 +103,11 @@ def permute(
 
 def _path_of(value: Any) -> str | None:
     path = value.path if isinstance(value, Raw) else value
-    return os.fsdecode(path) if isinstance(path, (str, os.PathLike)) else None
+    return (
+        os.path.expanduser(os.fsdecode(path))
+        if isinstance(path, (str, bytes, os.PathLike))
+        else None
+    )
 
 
 def _view_of(stored: formats.Stored) -> View:

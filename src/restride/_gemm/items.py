@@ -9,6 +9,7 @@ image, and each band is packed separately.
 from typing import Any, NamedTuple
 
 from restride._backends.cpu.llvm.builder import Builder, Value
+from restride._backends.cpu.llvm.float_mode import default_float_mode
 from restride._backends.cpu.llvm.processor import Processor
 
 from . import microkernel
@@ -51,7 +52,7 @@ class Job(NamedTuple):
 def emit(_: None, cpu: Processor) -> str:
     b = Builder(2)
     job = Job(*(b.field(b.arguments[0], at) for at in range(len(Job._fields))))
-    with b.repeat() as all_claimed:
+    with default_float_mode(b, cpu), b.repeat() as all_claimed:
         item = b.atomic("add", b.arguments[0], 1)
         b.jump_if(item >= job.items, all_claimed)
         _emit_item(b, job, item, microkernel.panel_width(cpu.isa))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from .move import DST, Loop, Move
-from .view import Shape, View, dense_strides
+from .view import Shape, View, dense_strides, split_address
 
 _FEW_CUTS = 64
 
@@ -54,6 +54,27 @@ def clip(moves: Sequence[Move], operand: int, low: int, high: int) -> list[Move]
     """Returns the parts of the moves where `low <= operand < high`."""
     boxes = (box for move in moves if move.nbytes for box in partition(move, operand, low, high))
     return [box for inside, box in boxes if inside]
+
+
+def clip_to_buffers(moves: Sequence[Move], operand: int, buffers: range) -> list[Move]:
+    """Returns the parts of the moves where an address lies in these buffers.
+
+    The buffer's number becomes an operand of its own, so that only loops over arrays are cut.
+    """
+
+    def numbered(values: Shape) -> Shape:
+        return (*values, split_address(values[operand])[0])
+
+    extended = [
+        move._replace(
+            loops=tuple(Loop(extent, numbered(strides)) for extent, strides in move.loops),
+            origin=numbered(move.origin),
+        )
+        for move in moves
+    ]
+    return [
+        without_last_operands(box, 1) for box in clip(extended, -1, buffers.start, buffers.stop)
+    ]
 
 
 def clip_to_window(moves: Sequence[Move], dst: View, window: Sequence[range]) -> list[Move]:

@@ -94,8 +94,12 @@ def require_real(dtype: DType, name: str) -> None:
 def require_castable(src: DType, dst: DType) -> None:
     if src == dst or (np.can_cast(src, dst, "equiv") and not src.hasobject):
         return
+    if src.kind == dst.kind and (src.kind in "SU" or (src.kind in "mM" and "[" in dst.str)):
+        return  # Text changes its width, and a date or a duration its unit.
     if not is_number(src) or not is_number(dst):
-        expected = "booleans or numbers of whole bytes on both sides, or a change of byte order"
+        expected = (
+            "booleans or numbers of whole bytes on both sides, or another width, unit or byte order"
+        )
     elif is_complex(src) and not is_complex(dst):
         expected = "a complex one, as the imaginary part would be lost"
     else:

@@ -1,6 +1,6 @@
-"""Normalize, quantize and dequantize: a flip and a transpose, with arithmetic on the way."""
+"""A flip and a transpose with arithmetic on the way, which `scaling.py` specialises."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, ClassVar, NamedTuple, Self, SupportsIndex
 
@@ -17,18 +17,13 @@ from restride._support.arguments import (
     resolve_axis,
     shown,
 )
-from restride._support.errors import ValidationError, mismatch
+from restride._support.errors import mismatch
 from restride._support.integers import ceil_div
 
 from .flip import Flip
-from .namespace import Arithmetic, DeclinedError, Namespace
-from .operation import Call, Outline, Takes
+from .namespace import Arithmetic, Namespace
+from .operation import Call, Outline
 from .transpose import Transpose, inverse
-
-
-def _is(value: Any, number: int) -> bool:
-    # Only an int is neutral: subtracting -0.0, which equals 0, changes the sign of a zero.
-    return type(value) is int and value == number
 
 
 class Affine(Transpose):
@@ -46,7 +41,7 @@ class Affine(Transpose):
         block_size: Integers | None = None,
     ) -> None:
         super().__init__(axes)
-        self.flip = () if flip is None else as_integers(flip, "flip")
+        self.flip = _as_flip(flip)
         self.axis = None if axis is None else as_integer(axis, "axis")
         self.blocks = None if block_size is None else as_integers(block_size, "block_size", 1)
 
@@ -100,7 +95,7 @@ class Affine(Transpose):
             return (1,) * rank
         if blocks is not None:
             counts = tuple(map(ceil_div, result, blocks))
-            if given == counts:
+            if len(given) == rank and all(a in (1, b) for a, b in zip(given, counts, strict=True)):
                 return given
             expected = f"{counts}, or one number"
         elif len(given) > 1:
@@ -118,7 +113,10 @@ class Affine(Transpose):
                 return (1,) * axis + given + (1,) * (rank - 1 - axis)
             expected = f"{(result[axis],)}, or one number"
             if given[0] in result:
-                expected += f"; to apply it along that axis, give axis={result.index(given[0])}"
+                # Channels usually come last in the input, wherever `axes` has then put them.
+                last = self.permutation(result).index(rank - 1)
+                likely = last if result[last] == given[0] else result.index(given[0])
+                expected += f"; `axis` counts in the result, so give axis={likely}"
         raise mismatch(f"the shape of {name}", given, expected)
 
     def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
@@ -189,89 +187,14 @@ class Affine(Transpose):
         return call(Flip, (self.flip,), gradient) if self.flip else gradient
 
 
-class Normalize(Affine):
-    name = "normalize"
-    takes = Takes.EITHER
-
-    def bind(self, values: Sequence[Any]) -> Self:
-        divisor, mean, std = values
-        chain = [] if _is(divisor, 1) else [Arithmetic("divide", "divisor", divisor)]
-        if not _is(mean, 0):
-            chain.append(Arithmetic("subtract", "mean", mean))
-        if not (chain and _is(std, 1)):  # One step stays, so that values pass through float32.
-            chain.append(Arithmetic("divide", "std", std))
-        return self._with_chain(chain)
-
-
-class Dequantize(Affine):
-    name = "dequantize"
-
-    def bind(self, values: Sequence[Any]) -> Self:
-        scale, zero_point, offset = values
-        chain = [] if _is(zero_point, 0) else [Arithmetic("subtract", "zero_point", zero_point)]
-        chain.append(Arithmetic("multiply", "scale", scale))
-        if offset is not None:
-            chain.append(Arithmetic("add", "offset", offset))
-        return self._with_chain(chain)
-
-
-class Quantize(Affine):
-    name = "quantize"
-    formula = Formula.QUANTIZE
-    default_dtype = "int8"
-
-    def bind(self, values: Sequence[Any]) -> Self:
-        scale, zero_point = values
-        chain = [Arithmetic("divide", "scale", scale), Arithmetic("rint")]
-        if not _is(zero_point, 0):
-            chain.append(Arithmetic("add", "zero_point", zero_point))
-        return self._with_chain(chain)
-
-    def check_dtypes(self, src: DType, dst: DType) -> None:
-        super().check_dtypes(src, dst)
-        if dst.kind not in "iu" and not dst.name.startswith("float8"):
-            raise mismatch("dtype", dst, "an integer or a float8")
-
-    def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
-        """A float8 result is neither rounded to a whole number nor shifted."""
-        return self.chain if dtype.kind in "iu" else self.chain[:1]
-
-    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
-        if len(self.chain) > 2 and dtype_name.startswith("float8"):
-            zero_point = read(self.chain[-1].value)
-            if zero_point is None or np.any(zero_point):
-                raise mismatch("zero_point", shown(self.chain[-1].value), f"0 for {dtype_name}")
-
-    def _calculate(
-        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
-    ) -> Any:
-        name = xp.name_of(dtype)
-        self.check_values(name, xp.readable)
-        if name.startswith("float8"):
-            if len(chain) > 2:  # Its shape must still be checked.
-                raise DeclinedError
-            chain = chain[:1]
-        return super()._calculate(xp, x, chain, dtype, out)
-
-    def check_gradient(self) -> None:
-        raise ValidationError("x needs a gradient, which rounding does not have")
-
-    def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
-        return self.check_gradient()
-
-
-class Calculate(Affine):
-    """Any chain, by the names of its operations. Dask runs one on each block."""
-
-    name = "normalize"
-
-    def __init__(self, operations: Sequence[str]) -> None:
-        super().__init__(None, None, -1)
-        self.operations = tuple(operations)
-
-    def bind(self, values: Sequence[Any]) -> Self:
-        names = [f"parameter {number}" for number in range(len(values))]
-        return self._with_chain(list(map(Arithmetic, self.operations, names, values)))
+def _as_flip(flip: Any) -> Shape:
+    """True and False would otherwise count as axes 1 and 0."""
+    if flip is None or flip is False or flip is np.False_:
+        return ()
+    entries = flip if isinstance(flip, (list, tuple)) else [flip]
+    if any(type(entry) is bool or "bool" in str(getattr(entry, "dtype", "")) for entry in entries):
+        raise mismatch("flip", shown(flip), "the axes to reverse, such as flip=-1, or None")
+    return as_integers(flip, "flip")
 
 
 def _per_element(xp: Namespace, values: Any, blocks: Shape, shape: Shape) -> Any:

@@ -20,6 +20,7 @@ from .geometry import (
     Geometry,
     Padding,
     Slide,
+    fixed_rank,
     padding_of,
     patch_move,
     patches,
@@ -37,11 +38,19 @@ class Unfold(UnaryOperation):
         self, kernel_size: Integers, stride: Integers, padding: Padding, dilation: Integers
     ) -> None:
         self.geometry = Geometry.parse(kernel_size, stride, padding, dilation)
+        self.rank = fixed_rank(kernel_size, stride, padding, dilation)
+
+    def _lacks_batch(self, shape: Shape) -> bool:
+        return self.rank is not None and len(shape) == self.rank + 1
 
     def infer(self, shape: Shape) -> Shape:
+        if self._lacks_batch(shape):
+            return self.infer((1, *shape))[1:]
         return _columns_shape(shape, self.geometry.over(spatial_extents(shape)))
 
     def lower(self, src: View, dst: View) -> list[Move]:
+        if self._lacks_batch(src.shape):
+            src, dst = _batched(src), _batched(dst)
         slides = self.geometry.over(src.shape[2:])
         dst = dst.split(2, tuple(slide.positions for slide in slides))
         dst = dst.split(1, (src.shape[1], *(slide.kernel for slide in slides)))
@@ -54,16 +63,24 @@ class Unfold(UnaryOperation):
         return Outline(self.lower(sources[0], dst)[0], self.geometry.box_count(), 10)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
-        slides = self.geometry.over(spatial_extents(tuple(x.shape)))
+        shape = self.infer(tuple(x.shape))
+        x = x[None] if self._lacks_batch(x.shape) else x
+        slides = self.geometry.over(tuple(x.shape[2:]))
         positions, kernel = range(2, x.ndim), range(x.ndim, 2 * x.ndim - 2)
         columns = xp.permute(patches(xp, x, slides, ZERO), (0, 1, *kernel, *positions))
-        return xp.dense(columns, None, out, _columns_shape(x.shape, slides))
+        return xp.dense(columns, None, out, shape)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
-        return call(Fold, (shape[2:], *self.geometry.arguments()), gradient)
+        return call(
+            Fold, (shape[2 - self._lacks_batch(shape) :], *self.geometry.arguments()), gradient
+        )
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
-        return 0 if axis == 0 else None
+        return 0 if axis == 0 and not self._lacks_batch(shape) else None
+
+
+def _batched(view: View) -> View:
+    return view._replace(shape=(1, *view.shape), strides=(0, *view.strides))
 
 
 def _columns_shape(image: Shape, slides: Sequence[Slide]) -> Shape:
@@ -120,6 +137,9 @@ class Fold(UnaryOperation):
     ) -> None:
         self.output_size = as_integers(output_size, "output_size", 0)
         self.geometry = Geometry.parse(kernel_size, stride, padding, dilation)
+        self.rank = fixed_rank(output_size, kernel_size, stride, padding, dilation)
+        if fixed_rank(output_size) is None:  # One number applies to every spatial axis.
+            self.output_size *= self.rank or 1
         if not 1 <= len(self.output_size) <= 3:
             raise mismatch("output_size", self.output_size, "1 to 3 spatial extents")
 
@@ -130,25 +150,34 @@ class Fold(UnaryOperation):
     def infer(self, shape: Shape) -> Shape:
         slides = self.geometry.over(self.output_size)
         offsets, positions = prod(s.kernel for s in slides), prod(s.positions for s in slides)
-        if len(shape) != 3 or shape[1] % offsets or shape[2] != positions:
-            raise mismatch("the shape of x", shape, f"(N, C * {offsets}, {positions})")
-        return shape[0], shape[1] // offsets, *self.output_size
+        ranks = (3,) if self.rank is None else (2, 3)
+        if len(shape) not in ranks or shape[-2] % offsets or shape[-1] != positions:
+            expected = f"(N, C * {offsets}, {positions})"
+            if self.rank is None:
+                expected += (
+                    "; for more than one spatial axis, or no batch, give a tuple as output_size"
+                )
+            raise mismatch("the shape of x", shape, expected)
+        return *shape[:-2], shape[-2] // offsets, *self.output_size
 
     def lower(self, src: View, dst: View) -> list[Move]:
         slides = self.geometry.over(self.output_size)
+        if len(src.shape) == 2:
+            src, dst = _batched(src), _batched(dst)
         src = src.split(2, tuple(slide.positions for slide in slides))
         src = src.split(1, (dst.shape[1], *(slide.kernel for slide in slides)))
         return [_gather(src, dst, slides, phases) for phases in product(*map(_phases, slides))]
 
     def outline(self, sources: Sequence[View], dst: View) -> Outline:
         typical, count, _ = super().outline(sources, dst)
-        offsets = sources[0].shape[1] // dst.shape[1]
+        offsets = prod(slide.kernel for slide in self.geometry.over(self.output_size))
         return Outline(typical, count * self.geometry.box_count(), 3 * offsets + 3)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
-        shape, slides = self.infer(tuple(x.shape)), self.geometry.over(self.output_size)
+        result, slides = self.infer(tuple(x.shape)), self.geometry.over(self.output_size)
         if out is None and (image := xp.fold(x, slides)) is not None:
             return image
+        shape = (1,) * (x.ndim == 2) + result
         widths, kernel = padding_of(slides), [slide.kernel for slide in slides]
         columns = x.reshape((*shape[:2], prod(kernel), *[slide.positions for slide in slides]))
         total = xp.empty(x, tuple([n + sum(w) for n, w in zip(shape, widths, strict=True)]), None)
@@ -160,13 +189,16 @@ class Fold(UnaryOperation):
             ]
             total = xp.add(total, (..., *reached), columns[:, :, number])
         inside = [slice(slide.before, slide.before + slide.extent) for slide in slides]
-        return xp.dense(total[(..., *inside)], None, out)
+        return xp.dense(total[(*[0] * (x.ndim == 2), ..., *inside)], None, out)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
-        return call(Unfold, self.geometry.arguments(), gradient)
+        columns = call(
+            Unfold, self.geometry.arguments(), gradient[None] if len(shape) == 2 else gradient
+        )
+        return columns.reshape(shape)
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
-        return 0 if axis == 0 else None
+        return 0 if axis == 0 and len(shape) == 3 else None
 
 
 def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ...]) -> Move:

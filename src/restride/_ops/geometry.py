@@ -95,6 +95,14 @@ class Geometry(NamedTuple):
         return slides
 
 
+def fixed_rank(*arguments: Any) -> int | None:
+    """The number of spatial axes, if one of a call's arguments is a sequence and so says it."""
+    lengths = [
+        len(a) for a in arguments if isinstance(a, (tuple, list)) or getattr(a, "ndim", False)
+    ]
+    return max(lengths, default=None)
+
+
 def spatial_extents(shape: Shape, channels_last: bool = False) -> Shape:
     if not 3 <= len(shape) <= 5:
         raise mismatch(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from enum import Enum
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from restride._ir.clip import clip
+from restride._ir.clip import clip_to_buffers
 from restride._ir.conversion import require_castable
 from restride._ir.move import SRC, Move
 from restride._ir.view import BUFFER, DType, Shape, View
@@ -100,6 +100,10 @@ class Operation(ABC):
         list as one stacked array.
         """
 
+    def stages(self, sources: Sequence[View], dst: View) -> list[list[Move]]:
+        """The moves in stages. In each stage after the first, the source is the output itself."""
+        return [self.moves(sources, dst)]
+
     def check_gradient(self) -> None:
         """Refuses an input that needs a gradient, if the operation has none."""
         return
@@ -126,8 +130,11 @@ class Operation(ABC):
         """Replaces those values in order. Before `result_shape` and `moves`, they become views."""
         return self
 
-    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
-        """Checks what a layout does not show. `read` gives a parameter's numbers, or None."""
+    def check_values(self, dtype_name: str, read: Callable[[Any, bool], Any]) -> None:
+        """Checks what a layout does not show.
+
+        `read(value, may_wait)` gives a parameter's numbers, or None if they are out of reach.
+        """
         return
 
     # Arrays of references, and quantized channels
@@ -187,8 +194,8 @@ class UnaryOperation(Operation):
             whole = View(shape, run.strides, run.dtype, sources[0].origin)
             if whole not in lowered:
                 lowered[whole] = self.lower(whole, dst)
-            low = run.origin - BUFFER // 2
-            moves += clip(lowered[whole], SRC, low, low + run.shape[0] * BUFFER)
+            first = run.origin // BUFFER
+            moves += clip_to_buffers(lowered[whole], SRC, range(first, first + run.shape[0]))
         return moves
 
     def outline(self, sources: Sequence[View], dst: View) -> Outline:

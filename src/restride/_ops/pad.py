@@ -1,60 +1,25 @@
 """Adds a border to each axis."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from restride._ir.move import Move
 from restride._ir.view import DType, Shape, View
-from restride._support.arguments import MAX_RANK, as_integer, shown
+from restride._support.arguments import shown
 from restride._support.errors import mismatch
 
 from .borders import border_copies, constant_border, padded, repeating_border
 from .fill_value import ZERO, FillValue
 from .namespace import Namespace
 from .operation import Call, Operation, Outline, UnaryOperation
+from .pad_arguments import Pairs, WidthsByAxis, as_width
 
+# Each padded axis triples the moves. From this many on, the outer axes are padded one by one.
+_MAX_MOVES = 100
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
-
-
-class _Pairs(NamedTuple):
-    """An argument that broadcasts, as NumPy's do, to (before, after) for each axis."""
-
-    name: str
-    shape: Shape
-    values: tuple[Any, ...]
-
-    @staticmethod
-    def parse(
-        given: Any, name: str, convert: Callable[[Any, str], Any], depth: int = 0
-    ) -> "_Pairs":
-        if isinstance(given, (np.ndarray, np.generic)) or getattr(given, "ndim", False):
-            table = np.asarray(given)  # Its elements keep their bits.
-            return _Pairs(name, table.shape, tuple([convert(value, name) for value in table.flat]))
-        if not isinstance(given, (list, tuple, range)):
-            return _Pairs(name, (), (convert(given, name),))
-        if len(given) > MAX_RANK or depth == 2:
-            raise mismatch(name, shown(given), "numbers in pairs")
-        rows = [_Pairs.parse(row, name, convert, depth + 1) for row in given]
-        if len({row.shape for row in rows}) > 1:
-            raise mismatch(name, shown(given), "numbers in pairs")
-        values = tuple([value for row in rows for value in row.values])
-        return _Pairs(name, (len(rows), *(rows[0].shape if rows else ())), values)
-
-    def per_axis(self, rank: int) -> list[tuple[Any, Any]]:
-        values = self.values
-        if self.shape in ((), (1,), (2,), (1, 1), (1, 2)):
-            return [(values[0], values[-1])] * rank
-        if self.shape == (rank, 2):
-            return list(zip(values[::2], values[1::2], strict=True))
-        if self.shape == (rank, 1):
-            return list(zip(values, values, strict=True))
-        expected = f"one value, one pair, or a pair for each of {rank} axes"
-        raise mismatch(f"the shape of {self.name}", self.shape, expected)
 
 
 class _Segment(NamedTuple):
@@ -92,8 +57,12 @@ class Pad(UnaryOperation):
         if not isinstance(mode, str) or mode not in _MODES:
             raise mismatch("mode", shown(mode), f"one of {', '.join(_MODES)}")
         self.mode = mode
-        self.widths = _Pairs.parse(pad_width, "pad_width", lambda n, name: as_integer(n, name, 0))
-        self.fills = _Pairs.parse(constant_values, "constant_values", FillValue)
+        self.widths: Pairs | WidthsByAxis
+        if isinstance(pad_width, Mapping):
+            self.widths = WidthsByAxis.parse(pad_width)
+        else:
+            self.widths = Pairs.parse(pad_width, "pad_width", as_width)
+        self.fills = Pairs.parse(constant_values, "constant_values", FillValue)
         if mode != "constant" and self.fills.values != (ZERO,):
             raise mismatch("constant_values", shown(constant_values), f"none in mode {mode}")
 
@@ -124,12 +93,37 @@ class Pad(UnaryOperation):
         if self.mode == "constant":
             pairs = self.fills.per_axis(len(src.shape))
             fills = [[fill.as_bytes(dst.dtype) for fill in pair] for pair in pairs]
-            return list(_constant_moves(src, dst, widths, fills, 0, None))
-        per_axis = [
+            return list(_constant_moves(src, dst, widths, fills))
+        return [_segment_move(src, dst, parts) for parts in product(*self._segments(src.shape))]
+
+    def _segments(self, shape: Shape) -> list[list[_Segment]]:
+        return [
             [s for s in _segments(self.mode, extent, *pair) if s.size > 0 and s.repeats]
-            for extent, pair in zip(src.shape, widths, strict=True)
+            for extent, pair in zip(shape, self.widths.per_axis(len(shape)), strict=True)
         ]
-        return [_segment_move(src, dst, segments) for segments in product(*per_axis)]
+
+    def stages(self, sources: Sequence[View], dst: View) -> list[list[Move]]:
+        if self.mode == "constant":
+            return super().stages(sources, dst)
+        (src,), outer = sources, 0
+        segments, widths = self._segments(src.shape), self.widths.per_axis(len(src.shape))
+        while prod(map(len, segments[outer:])) > _MAX_MOVES:
+            outer += 1
+        insides = [
+            _Segment(before, n, 0, 1) for n, (before, _) in zip(src.shape, widths, strict=True)
+        ]
+        first = product(*[[inside] for inside in insides[:outer]], *segments[outer:])
+        stages = [[_segment_move(src, dst, parts) for parts in first]]
+        for axis in reversed(range(outer)):
+            part = dst
+            for earlier in range(axis):
+                part = part.narrow(earlier, insides[earlier].start, insides[earlier].size)
+            written = part.narrow(axis, insides[axis].start, insides[axis].size).in_buffer(1)
+            wholes = [_Segment(0, extent, 0, 1) for extent in part.shape]
+            borders = _outside(segments[axis], insides[axis])
+            parts = [(*wholes[:axis], border, *wholes[axis + 1 :]) for border in borders]
+            stages += [[_segment_move(written, part, segments) for segments in parts]] * bool(parts)
+        return stages
 
     def growth(self) -> int:
         return 1 + max(self.widths.values, default=0) // 16
@@ -139,7 +133,11 @@ class Pad(UnaryOperation):
         for axis, pair in enumerate(self.widths.per_axis(len(src.shape))):
             inside = inside.narrow(axis, pair[0], src.shape[axis])
             borders.append(len(list(filter(None, pair))))
-        count = 1 + sum(borders) if self.mode == "constant" else prod(1 + n for n in borders)
+        count = (
+            1 + sum(borders)
+            if self.mode == "constant"
+            else min(prod(1 + n for n in borders), _MAX_MOVES)
+        )
         typical = Move.between(inside, src) if src.nbytes else Move.filling(dst, b"\0")
         return Outline(typical, count, 2 + sum(borders) * (1 if self.mode == "constant" else 2))
 
@@ -174,6 +172,20 @@ class Pad(UnaryOperation):
         return None if any(self.widths.per_axis(len(shape))[axis]) else axis
 
 
+def _outside(segments: list[_Segment], inside: _Segment) -> Iterator[_Segment]:
+    """The segments without the one repeat that is the input itself."""
+    for segment in segments:
+        start, size, _, step, repeats, period = segment
+        turn, rest = divmod(inside.start - start, period or 1 << 62)
+        if rest or not 0 <= turn < repeats or size != inside.size or step != 1:
+            yield segment
+            continue
+        if turn:
+            yield segment._replace(repeats=turn)
+        if turn + 1 < repeats:
+            yield segment._replace(start=start + (turn + 1) * period, repeats=repeats - turn - 1)
+
+
 def _segment_move(src: View, dst: View, segments: tuple[_Segment, ...]) -> Move:
     for axis, segment in reversed(list(enumerate(segments))):
         extents, read, write = (
@@ -189,24 +201,14 @@ def _segment_move(src: View, dst: View, segments: tuple[_Segment, ...]) -> Move:
 
 
 def _constant_moves(
-    src: View,
-    dst: View,
-    widths: list[tuple[int, int]],
-    fills: list[list[bytes]],
-    axis: int,
-    fill: bytes | None,
+    src: View, dst: View, widths: list[tuple[int, int]], fills: list[list[bytes]]
 ) -> Iterator[Move]:
-    """Cuts `dst` along each axis in turn. In a corner, the later axis's constant wins."""
-    padded = [other for other in range(axis, len(widths)) if any(widths[other])]
-    if fill is not None and all(fills[other] == [fill, fill] for other in padded):
-        yield Move.filling(dst, fill)
-    elif not padded:
-        yield Move.between(dst, src)
-    else:
-        axis, start = padded[0], 0
-        counts = widths[axis][0], src.shape[axis], widths[axis][1]
-        for count, value in zip(counts, (fills[axis][0], fill, fills[axis][1]), strict=True):
-            if count:
-                part = dst.narrow(axis, start, count)
-                yield from _constant_moves(src, part, widths, fills, axis + 1, value)
-            start += count
+    """Cuts the borders off one axis after another. In a corner, the later axis's constant wins."""
+    # With one constant the outer axes go first, so that their borders are contiguous.
+    is_uniform = len({fill for pair in fills for fill in pair}) <= 1
+    for axis in range(len(widths))[:: 1 if is_uniform else -1]:
+        (before, after), extent = widths[axis], src.shape[axis]
+        yield Move.filling(dst.narrow(axis, 0, before), fills[axis][0])
+        yield Move.filling(dst.narrow(axis, before + extent, after), fills[axis][1])
+        dst = dst.narrow(axis, before, extent)
+    yield Move.between(dst, src)

@@ -99,7 +99,9 @@ def _extents(left: _Groups, sizes: dict[str, int], shape: Shape) -> dict[str, in
         if not unknown and extent != known:
             raise _MisfitError(f"an axis of length {extent} is not ({' '.join(group)}) = {known}")
         if unknown and known == 0:
-            raise _MisfitError(f"the size of {unknown[0]} cannot be found beside a size of 0")
+            raise _MisfitError(
+                f"a size of 0 leaves that of {unknown[0]} unknown; give sizes of 1 or more"
+            )
         if unknown and len(group) > 1 and extent % known:
             raise _MisfitError(f"can't divide axis of length {extent} in chunks of {known}")
         extents.update({name: sizes[name] if name in sizes else extent // known for name in group})

@@ -1,5 +1,6 @@
 """Reads the integers, axes, shapes and dtypes that callers pass."""
 
+import re
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
@@ -85,10 +86,21 @@ def require_allocatable(shape: Shape, dtype: DType, name: str) -> None:
         raise mismatch(f"the shape of {name}", shape, "one whose size in bytes does not overflow")
 
 
+def dtype_name(text: str) -> str:
+    """NumPy's spelling of a name such as `Float32`, `fp16` or `bf16`."""
+    name = text.lower()
+    if short := re.fullmatch(r"(fp|bf)(16|32|64|8_e.*)", name):
+        return ("bfloat" if short[1] == "bf" else "float") + short[2]
+    # The case of NumPy's one-letter codes has a meaning.
+    return name if re.match(r"u?int|b?float|complex|bool|double|half", name) else text
+
+
 def as_dtype(value: Any, name: str = "dtype") -> DType:
     """A NumPy dtype from a name, or from a NumPy, ml_dtypes or PyTorch dtype."""
     if type(value).__module__ == "torch":
         value = str(value).removeprefix("torch.")
+    if isinstance(value, str):
+        value = dtype_name(value)
     if isinstance(value, str) and value.startswith(("bfloat", "float8", "float6_", "float4")):
         import ml_dtypes  # noqa: F401  Importing it teaches NumPy these names.
     try:

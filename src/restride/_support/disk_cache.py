@@ -55,7 +55,8 @@ def store(key: str, code: bytes) -> None:
                 file.write(_checksum(key, code) + code)
             os.replace(draft, os.path.join(folder, key + _SUFFIX))
         except BaseException:
-            os.unlink(draft)
+            with suppress(OSError):  # It must not take the place of a Ctrl-C.
+                os.unlink(draft)
             raise
         if key.startswith("0"):  # One store in sixteen pays for listing the folder.
             _trim(folder)

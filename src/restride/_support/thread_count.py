@@ -87,8 +87,12 @@ def cpu_quota(mount: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgrou
             continue
         parts = [part for part in group.split("/") if part]
         for root in {controllers, controllers and "cpu"}:
-            for depth in range(len(parts) + 1):
-                limits.append(_limit_in(os.path.join(mount, root, *parts[:depth])))
+            # A container mounts its own group as the root, but may still be told the host's path.
+            folder = os.path.join(mount, root)
+            tails = [parts[start:] for start in range(len(parts))]
+            inside = next((t for t in tails if os.path.isdir(os.path.join(folder, *t))), parts)
+            for depth in range(len(inside) + 1):
+                limits.append(_limit_in(os.path.join(folder, *inside[:depth])))
     return min(filter(None, limits), default=None)
 
 

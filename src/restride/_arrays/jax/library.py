@@ -1,6 +1,7 @@
 """Describes and allocates JAX arrays, on the CPU and on CUDA."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -22,14 +23,25 @@ def _first(arrays: Arrays) -> Any:
     return next(item for item in arrays.items if isinstance(item, jax.Array))
 
 
+@contextmanager
+def _placing_like(arrays: Arrays) -> Iterator[Any]:
+    """Gives the `device` for a new array. It is None for one that should not be committed."""
+    committed = [item for item in arrays.items if isinstance(item, jax.Array) and item.committed]
+    (device,) = _first(arrays).devices()
+    with jax.ensure_compile_time_eval(), jax.default_device(device):
+        yield committed[0].sharding if committed else None
+
+
 def _is_on_host(array: Any) -> bool:
     (device,) = array.devices()
     return device.platform == "cpu" or "host" in (array.sharding.memory_kind or "")
 
 
 def _is_served(array: Any) -> bool:
-    """Whether an array lies on one device, for which restride generates code."""
-    if len(array.devices()) != 1:
+    """Whether restride can read an array, and generates code for its device."""
+    # Where JAX does not show the layout, or has tiled it, its own operations serve.
+    layout = getattr(getattr(array, "format", None), "layout", None)
+    if not hasattr(layout, "major_to_minor") or layout.tiling or len(array.devices()) != 1:  # type: ignore[union-attr]
         return False
     (device,) = array.devices()
     return _is_on_host(array) or "cuda" in device.client.platform_version.lower()
@@ -54,7 +66,10 @@ class _Jax(Library):
                 f"{name} is a JAX tracer, expected an array; call outside jit and grad"
             )
         if is_output or not _is_served(self.plain(array, name, is_output)):
-            raise mismatch(f"the device of {name}", array.devices(), "one CPU or NVIDIA GPU")
+            expected = (
+                "one on one CPU or NVIDIA GPU, whose layout JAX shows, as it does from 0.7 on"
+            )
+            raise mismatch(name, f"a JAX array on {array.devices()}", expected)
         order = array.format.layout.major_to_minor
         in_memory = dense_strides(tuple(array.shape[axis] for axis in order), array.dtype.itemsize)
         strides = tuple(stride for _, stride in sorted(zip(order, in_memory, strict=True)))
@@ -70,15 +85,21 @@ class _Jax(Library):
         require_kept(dtype)
         if like.device == "cpu":
             return NUMPY.allocate(view, like)
-        with jax.ensure_compile_time_eval():
-            array = jnp.empty(shape, dtype, device=_first(like).sharding)
+        with _placing_like(like) as place:
+            array = jnp.empty(shape, dtype, device=place)
         return self.describe(array, "the result", False)
 
     def deliver(self, result: Arrays, like: Arrays) -> Any:
-        if result.device != "cpu":
-            return result.items[0]
-        with jax.ensure_compile_time_eval():  # An aligned buffer is adopted, not copied.
-            return jax.device_put(result.items[0], _first(like).sharding, may_alias=True)
+        """The result is committed to its device, and weakly typed, only if the inputs are."""
+        array, first = result.items[0], _first(like)
+        with _placing_like(like) as place:
+            if result.device == "cpu":  # An aligned buffer is adopted, not copied.
+                array = jax.device_put(array, place, may_alias=True)
+            if array.dtype == first.dtype and all(
+                getattr(x, "weak_type", False) for x in like.items
+            ):
+                array = jnp.zeros_like(first, shape=array.shape).at[...].set(array)
+        return array
 
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         return self.unmetered if isinstance(array, jax.core.Tracer) else super().meter_for(array)
@@ -106,8 +127,8 @@ def _keeps_bits(array: Any) -> bool:
     """XLA may move narrow floats through float32, which changes their NaNs. It also
     turns every true byte into a 1.
     """
-    if not isinstance(array, jax.Array):
-        return False
+    if not isinstance(array, jax.Array) or array.sharding.memory_kind == "pinned_host":
+        return False  # `jit` would also move a result out of pinned memory.
     return array.dtype.kind in "iu" or (array.dtype.kind in "fc" and array.dtype.itemsize >= 4)
 
 

@@ -81,7 +81,7 @@ class JaxNamespace(Namespace):
     def constant(self, fill: FillValue, like: Any) -> Any:
         return np.frombuffer(fill.as_bytes(like.dtype), like.dtype).reshape(())
 
-    def readable(self, value: Any) -> Any:
+    def readable(self, value: Any, may_wait: bool) -> Any:
         return None if isinstance(value, jax.core.Tracer) else value
 
 

@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +21,8 @@ def as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
         if masked and isinstance(value, masked.MaskedArray):
             raise NotAnArrayError(f"{name} is a masked array, expected its .data or .filled()")
         return np.asarray(value)
+    if isinstance(value, Iterator):
+        raise NotAnArrayError(f"{name} is a {kind}, expected an array or a list; pass list({name})")
     if hasattr(value, "__dask_graph__"):  # Viewing it would compute all of it, unasked.
         raise NotAnArrayError(f"{name} is a lazy Dask {kind}, expected an array in memory")
     if isinstance(value, (numbers.Number, np.generic, list, tuple, range)):
@@ -31,7 +33,11 @@ def as_plain_array(value: Any, name: str, *, must_share: bool) -> NDArray:
             return np.asarray(memoryview(value))
         except (TypeError, ValueError, BufferError):
             if hasattr(value, "__dlpack__") and not hasattr(value, "__array_interface__"):
-                return _from_dlpack(value, name, must_share)
+                try:
+                    return _from_dlpack(value, name, must_share)
+                except ValidationError:
+                    if not hasattr(value, "__array__"):
+                        raise
             if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
                 with suppress(ValueError):
                     array = np.array(value, copy=False if must_share else None, subok=True)

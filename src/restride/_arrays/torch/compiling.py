@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from restride._ops.operation import KINDS, Arguments, Call, Operation, Takes
-from restride._support.errors import OWN_ERRORS, Naming
+from restride._arrays.library import as_items
+from restride._ops.operation import KINDS, Call, Operation
+from restride._support.errors import OWN_ERRORS
 
 from .library import LIBRARY
-from .tracing import COMPILED, TRACED, follow
+from .tracing import TRACED, WILL_BE_FUSED
 
 
 def call(
@@ -56,23 +57,16 @@ def _in_graph(name: str, arguments: Any, x: Any, dtype: Any, parameters: Any) ->
 
 
 def _run_node(name: str, arguments: Any, x: Any, dtype: Any, parameters: Any) -> Any:
-    given = Arguments(
-        KINDS[name], _builtin(arguments), _builtin(x), None, dtype, _builtin(parameters)
-    )
-    is_list = type(given.x) is tuple
-    if not LIBRARY.is_followed(given.x if is_list else (given.x,)):  # The graph is run as it is.
-        return LIBRARY.call(*given)
+    x, token = _builtin(x), WILL_BE_FUSED.set(not torch.compiler.is_exporting())
     try:
-        with Naming(given.kind.name):
-            if is_list and given.kind.takes is Takes.ONE:
-                raise NotImplementedError("a list where one tensor is expected")
-            x = given.x if is_list or given.kind.takes is not Takes.LIST else given.x.unbind()
-            return follow(
-                given._replace(x=x), TRACED if torch.compiler.is_exporting() else COMPILED
-            )
+        return LIBRARY.call(KINDS[name], _builtin(arguments), x, None, dtype, _builtin(parameters))
     except OWN_ERRORS as error:
+        if not LIBRARY.is_followed(as_items(x)):  # The graph is being run as it is.
+            raise
         # This breaks the graph. The call then runs on real tensors, and raises its own error.
         raise NotImplementedError(str(error)) from None
+    finally:
+        WILL_BE_FUSED.reset(token)
 
 
 def _builtin(value: Any) -> Any:

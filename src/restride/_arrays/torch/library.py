@@ -136,8 +136,7 @@ class _Torch(Library):
     def connect(self, call: Call) -> None:
         with BUILD_LOCK:
             if not hasattr(self, "call"):
-                self.call = call
-                operators.register(call)
+                self._operators, self.call = operators.register(call), call
 
     def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
         tracing.require_strided(value, name)
@@ -258,6 +257,12 @@ class _Torch(Library):
     def with_gradient(self, op: Operation, x: Any, run: Callable[[], Any]) -> Any:
         inputs = as_items(x)
         return Recorded.apply(run, Adjoint(op, inputs, inputs is x, self.call), *inputs)  # type: ignore[no-untyped-call]
+
+    def current_gpu(self) -> int:
+        return torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+
+    def to_host(self, array: Any) -> Any:
+        return array.cpu().numpy()
 
     def is_capturing(self, array: Any) -> bool:
         return is_capturing(array)

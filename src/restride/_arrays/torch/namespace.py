@@ -15,11 +15,11 @@ from torch import Tensor
 from restride._ir.view import Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace, Widths
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_dtype, dtype_name
 from restride._support.errors import mismatch
-from restride._support.quiet import quietly
+from restride._support.quiet import flushes_subnormals, quietly
 
-from .state import is_capturing, is_recording
+from .state import is_capturing, is_recording, is_wrapper
 
 _DENSE = torch.contiguous_format
 _SHORT_INTEGERS = {torch.uint8, torch.int8, torch.int16}
@@ -46,6 +46,12 @@ def is_plain_cast(src: torch.dtype, dst: torch.dtype) -> bool:
     if dst is torch.bfloat16:
         return src not in (torch.float64, torch.int32, torch.int64)
     return dst is not torch.float16 or src is not torch.float64
+
+
+def meets_subnormals(src: torch.dtype, dst: torch.dtype) -> bool:
+    """Whether a cast's result would change if its thread flushed subnormal numbers."""
+    is_float = src.is_floating_point or src.is_complex
+    return is_float and src != dst and (dst is torch.bool or max(src.itemsize, dst.itemsize) > 4)
 
 
 def suits_permute_copy(x: Tensor) -> bool:
@@ -107,6 +113,8 @@ class TorchNamespace(Namespace):
     def dense(self, x: Tensor, dtype: Any, out: Any, shape: Shape | None = None) -> Tensor:
         if dtype is not None and not is_plain_cast(x.dtype, dtype):
             x = _saturated(x, dtype)
+        elif dtype is not None and meets_subnormals(x.dtype, dtype):
+            self._require_subnormals(x)
         if out is not None:
             return _written(out, x, x.dtype if dtype is None else dtype, shape)
         if dtype is None or dtype is x.dtype:
@@ -127,6 +135,11 @@ class TorchNamespace(Namespace):
 
     def flipped(self, x: Tensor, axes: Shape, out: Any) -> Tensor:
         return self._finished(x.flip(axes), out)
+
+    def _require_subnormals(self, x: Tensor) -> None:
+        """PyTorch would flush them on this thread, and perhaps not on its others."""
+        if flushes_subnormals() and x.is_cpu:
+            raise DeclinedError
 
     def _finished(self, y: Tensor, out: Any) -> Tensor:
         """The result, from a new tensor in any order."""
@@ -181,6 +194,7 @@ class TorchNamespace(Namespace):
             raise DeclinedError
         if not (dtype in _INTEGERS or dtype in (_FLOAT8 if quantizes else _FLOATS)):
             raise DeclinedError
+        self._require_subnormals(x)
         y = self.dense(x, torch.float32, None)
         for operation, _, value in chain:
             if operation == "rint":
@@ -206,12 +220,14 @@ class TorchNamespace(Namespace):
         return out  # type: ignore[no-any-return]
 
     def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
+        self._require_subnormals(y)
         y[index].add_(values)
         return y
 
     def dtype(self, given: Any) -> torch.dtype:
         if isinstance(given, torch.dtype):
             return given
+        given = dtype_name(given) if isinstance(given, str) else given
         # These names are read here because NumPy knows them only once ml_dtypes is loaded.
         if not (isinstance(given, str) and given.startswith(("bfloat", "float8_"))):
             described = as_dtype(given)
@@ -252,16 +268,20 @@ class TorchNamespace(Namespace):
             value = torch.from_numpy(quietly(host.astype, np.float32))
         if value.dtype not in _REAL or (value.requires_grad and torch.is_grad_enabled()):
             raise DeclinedError
+        self._require_subnormals(value)
         if value.device == like.device:
             return value.float()
         if not value.is_cpu or is_capturing(like):  # A graph would read the host at each replay.
             raise DeclinedError
         return value.to(torch.float32, copy=True).to(like.device, non_blocking=True)
 
-    def readable(self, value: Any) -> Any:
+    def readable(self, value: Any, may_wait: bool) -> Any:
         if not isinstance(value, Tensor):
             return value
-        return value.tolist() if value.is_cpu and not is_recording() else None
+        is_in_reach = value.is_cpu or (may_wait and value.is_cuda and not is_capturing(value))
+        return (
+            value.tolist() if is_in_reach and not is_recording() and not is_wrapper(value) else None
+        )
 
     def pad(self, x: Tensor, widths: Widths, mode: str, fill: FillValue) -> Tensor | None:
         flat = [width for pair in widths[::-1] for width in pair]
@@ -282,7 +302,7 @@ class TorchNamespace(Namespace):
         if len(slides) != 2 or not x.is_cpu or x.dtype not in (torch.float32, torch.float64):
             return None
         size, kernel, stride, dilation, before, after = zip(*slides, strict=True)
-        if before != after or not x.numel():
+        if before != after or not x.numel() or flushes_subnormals():
             return None
         return torch.nn.functional.fold(x, size, kernel, dilation, before, stride)
 
@@ -303,6 +323,9 @@ class TracedNamespace(TorchNamespace):
 
     def is_plain(self, value: Any) -> bool:
         return isinstance(value, Tensor)
+
+    def _require_subnormals(self, x: Tensor) -> None:
+        """A graph does not run under the mode in which it was recorded."""
 
     def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
         return self.dense(x.permute(axes), dtype, out)

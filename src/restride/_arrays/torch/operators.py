@@ -21,14 +21,20 @@ from restride._ops.unstack import Unstack
 
 from .gradients import Adjoint
 
-_OPERATORS = torch.library.Library("restride", "DEF")  # type: ignore[no-untyped-call]
 _TENSOR = "tensor"  # Marks a parameter that is among the operator's tensors.
 
 
-def register(call: Call) -> None:
-    _register_call(call)
-    for schema, function in _earlier_operators(call).items():
-        _OPERATORS.impl(_OPERATORS.define(schema), function, "CompositeImplicitAutograd")  # type: ignore[no-untyped-call]
+def register(call: Call) -> Any:
+    """Defines the operators, which last as long as the object that this gives."""
+    operators: Any = torch.library.Library("restride", "FRAGMENT")  # type: ignore[no-untyped-call]
+    try:
+        _register_call(operators, call)
+        for schema, function in _earlier_operators(call).items():
+            operators.impl(operators.define(schema), function, "CompositeImplicitAutograd")
+    except BaseException:  # After a Ctrl-C, the next call must be able to define them all.
+        operators._destroy()
+        raise
+    return operators
 
 
 def opaque_call(
@@ -76,7 +82,7 @@ def _decoded(tensors: list[Tensor], text: str, extents: list[int]) -> tuple[Any,
     return KINDS[name], tuple(arguments), tensors[:count] if is_list else tensors[0], parameters
 
 
-def _register_call(call: Call) -> None:
+def _register_call(operators: Any, call: Call) -> None:
     def run(tensors: list[Tensor], text: str, extents: list[int], dtype: Any, _: Any) -> Any:
         kind, arguments, x, parameters = _decoded([t.detach() for t in tensors], text, extents)
         converts = kind.default_dtype or any(tensor.dtype != dtype for tensor in tensors)
@@ -101,11 +107,11 @@ def _register_call(call: Call) -> None:
         return gradients + [None] * (ctx.tensor_count - len(gradients)), *ctx.no_gradients
 
     schema = "call(Tensor[] tensors, str call, SymInt[] extents, ScalarType dtype, SymInt[] shape)"
-    _OPERATORS.define(schema + " -> Tensor")  # type: ignore[no-untyped-call]
-    _OPERATORS.impl("call", run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    _OPERATORS.impl("call", outline, "Meta")  # type: ignore[no-untyped-call]
+    operators.define(schema + " -> Tensor")
+    operators.impl("call", run, "CompositeExplicitAutograd")
+    operators.impl("call", outline, "Meta")
     torch.library.register_autograd(
-        "restride::call", backward, setup_context=remember, lib=_OPERATORS
+        "restride::call", backward, setup_context=remember, lib=operators
     )
 
 

@@ -16,7 +16,7 @@ from restride._ir.view import Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import DeclinedError, Namespace, Widths
 
-from .namespace import TorchNamespace, is_plain_cast, suits_permute_copy
+from .namespace import TorchNamespace, is_plain_cast, meets_subnormals, suits_permute_copy
 
 _PLAIN = TorchNamespace()
 
@@ -35,6 +35,8 @@ class SingleCalls(Namespace):
 
     def dense(self, x: Tensor, dtype: Any, out: Any, shape: Shape | None = None) -> Any:
         if shape is not None or (dtype is not None and not is_plain_cast(x.dtype, dtype)):
+            raise DeclinedError
+        if dtype is not None and x.is_cpu and meets_subnormals(x.dtype, dtype):
             raise DeclinedError
         dense: Any = {} if x.is_contiguous() else {"memory_format": torch.contiguous_format}
         if dtype is None or dtype is x.dtype:

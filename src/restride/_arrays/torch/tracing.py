@@ -1,5 +1,6 @@
 """A call that PyTorch follows: in a trace, under a transform, or on an unknown device."""
 
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -15,13 +16,15 @@ from .namespace import MOVED_DTYPES, CompiledNamespace, TracedNamespace
 from .operators import opaque_call
 from .state import has_tangent
 
-TRACED, COMPILED = TracedNamespace(), CompiledNamespace()
+TRACED, _COMPILED = TracedNamespace(), CompiledNamespace()
+WILL_BE_FUSED = ContextVar("will_be_fused", default=False)  # The trace is torch.compile's.
 
 
-def follow(given: Arguments, xp: TracedNamespace = TRACED) -> Any:
+def follow(given: Arguments) -> Any:
     """PyTorch's own operations where they give the same bits, and otherwise `restride::call`."""
     kind, arguments, x, out, dtype, parameters = given
     op, inputs = kind(*arguments).bind(parameters), as_items(x)
+    xp = _COMPILED if WILL_BE_FUSED.get() else TRACED
     if out is not None:
         raise mismatch("out", "given in a trace or a transform", "none, as it cannot be followed")
     for item in inputs:

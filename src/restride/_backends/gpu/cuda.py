@@ -7,22 +7,18 @@ from typing import Any, NamedTuple
 
 from restride._ir.move import Move
 from restride._ir.operands import Arrays, Executable
-from restride._support import disk_cache
 from restride._support.errors import DeviceError
 from restride._support.lock import BUILD_LOCK
 
 from .device_move import Alignments
 from .dialect import CUDA, KERNEL_NAME, Limits
 from .launch import ALIGNED, CompiledLaunch, alignments_of, compiled_launches, explain
+from .nvrtc import architecture_for, compile_source
 from .schedule import schedule
 
-try:
-    import cuda.core
-    from cuda.bindings import driver, nvrtc
-except ImportError as error:
-    raise DeviceError(
-        f"CUDA needs restride's `cuda` extra: cuda-core and NVRTC ({error})"
-    ) from None
+# isort: split
+# Importing `nvrtc` above has already said what to install if this is missing.
+from cuda.bindings import driver
 
 # Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments.
 LIMITS = Limits(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
@@ -57,30 +53,29 @@ class _Device(NamedTuple):
 @cache
 def _device(index: int) -> _Device:
     device_count()
-    device = cuda.core.Device(index)
+    device, attributes = _checked(driver.cuDeviceGet(index)), driver.CUdevice_attribute
+    name = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
+    major, minor = (
+        _checked(driver.cuDeviceGetAttribute(attribute, device))
+        for attribute in (
+            attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        )
+    )
+    architecture = architecture_for(10 * major + minor, name)
     # PyTorch, CuPy and JAX all use the primary context.
-    context = _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(index))))
-    return _Device(device.name, f"sm_{device.arch}", context, limits_for(device.compute_capability))
+    context = _checked(driver.cuDevicePrimaryCtxRetain(device))
+    capability = divmod(int(architecture.partition("_")[2]), 10)
+    return _Device(name, architecture, context, limits_for(capability))
 
 
-def compile_source(text: str, architecture: str) -> bytes:
-    try:
-        key = disk_cache.key_for(text, architecture, str(nvrtc.nvrtcVersion()[1:]))
-        code = disk_cache.load(key)
-        if code is None:
-            options = cuda.core.ProgramOptions(arch=architecture, fma=False)
-            code = bytes(cuda.core.Program(text, "c++", options).compile("cubin").code)
-            disk_cache.store(key, code)
-    except Exception as error:
-        raise DeviceError(f"NVRTC, of restride's `cuda` extra, has failed: {error}") from error
-    return code
-
-
-@cache  # Modules are never unloaded, because a captured graph may outlive the plan that made it.
-def _load(text: str, architecture: str) -> tuple[Any, Any]:
-    module = cuda.core.ObjectCode.from_cubin(compile_source(text, architecture))
-    kernel = module.get_kernel(KERNEL_NAME)
-    return driver.CUfunction(int(kernel.handle)), (module, kernel)
+@cache  # Code is never unloaded, because a captured graph may outlive the plan that made it.
+def _load(text: str, architecture: str) -> tuple[Any, bytes]:
+    """A kernel that any context can launch, and its code, which the driver may read later."""
+    code = compile_source(text, architecture)
+    library = _checked(driver.cuLibraryLoadData(code, [], [], 0, [], [], 0))
+    kernel = _checked(driver.cuLibraryGetKernel(library, KERNEL_NAME.encode()))
+    return driver.CUfunction(int(kernel)), code
 
 
 def _launch(function: Any, groups: int, threads: int, stream: Any, words: "array[int]") -> None:

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from math import gcd
 from typing import NamedTuple
 
-from restride._ir.clip import clip
+from restride._ir.clip import clip_to_buffers
 from restride._ir.move import DST, PARAMETERS, SRC, Digit, Loop, Move, advance
 from restride._ir.simplify import simplify
-from restride._ir.view import BUFFER, split_address
+from restride._ir.view import split_address
 
 VECTOR = 16
 # The operands of a `DeviceMove`. `DST` and `SRC` are byte offsets, and operand `ARRAY + side` is
@@ -55,8 +55,7 @@ def split_by_arrays(move: Move, most: int) -> Iterator[Move]:
         low, high = (split_address(address)[0] for address in move.reach(side))
         if high - low >= most:
             for first in range(low, high + 1, most):
-                start = first * BUFFER - BUFFER // 2
-                for part in clip([move], side, start, start + most * BUFFER):
+                for part in clip_to_buffers([move], side, range(first, first + most)):
                     yield from split_by_arrays(part, most)
             return
     yield simplify(move)

@@ -1,7 +1,6 @@
 """The `Executable` for OpenCL 1.2, which builds and launches on the first input's queue."""
 
 import threading
-import warnings
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
@@ -58,9 +57,16 @@ def _build_options(limits: Limits) -> str:
 
 @lru_cache(maxsize=512)
 def _build(context: Any, device: Any, text: str, options: str) -> Any:
-    with warnings.catch_warnings():  # Some drivers log every build, and PyOpenCL warns of any log.
-        warnings.simplefilter("ignore", cl.CompilerWarning)
-        return cl.Kernel(cl.Program(context, text).build(options, [device]), KERNEL_NAME)
+    # `Program.build` warns of any log, which some drivers always write. Silencing that would change
+    # the whole process's filters, so this makes the call that lies under it.
+    program: Any = cl._cl._Program(context, text)
+    program._build(options=options.encode(), devices=[device])
+    return cl.Kernel(program, KERNEL_NAME)
+
+
+def _holds_host_memory(event: Any) -> bool:
+    """Dropping the event of an unfinished transfer makes PyOpenCL wait, with the GIL held."""
+    return isinstance(event, cl.NannyEvent) and event.command_execution_status > 0
 
 
 def _uploaded(parameter: Arrays, queue: Any) -> Arrays:
@@ -146,7 +152,7 @@ class OpenClExecutable(Executable):
         for result in operands[0].items:
             # The new event follows all the array's earlier events, so it can replace them.
             # `add_event` could make the host wait.
-            result.events[:] = events
+            result.events[:] = [*filter(_holds_host_memory, result.events), *events]
 
     def explain(self, assembly: bool) -> str:
         return explain(self._moves, limits_for(self._device), self._device.name, assembly)

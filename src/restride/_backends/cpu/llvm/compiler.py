@@ -10,10 +10,11 @@ import llvmlite.binding as llvm
 
 from restride._support import disk_cache
 from restride._support.errors import DeviceError
-from restride._support.lock import BUILD_LOCK
 
 from .builder import ENTRY
+from .guard import guarded
 from .processor import Processor, host
+from .symbols import undefined_symbols
 
 Spec = TypeVar("Spec")
 
@@ -39,14 +40,20 @@ class Callee:
         self.call = prototype(ctypes.c_int64, *[ctypes.c_void_p] * argument_count)(function.address)
 
 
+@cache
+def _lasting_context() -> Any:
+    """The collector may free an engine's objects in any order, so their context is never freed."""
+    return llvm.create_context()
+
+
 class _Engine:
     def __init__(self) -> None:
         self.by_spec: dict[Hashable, Function] = {}
         self._by_symbol: dict[str, Function] = {}
-        context = llvm.create_context()
-        empty = llvm.parse_assembly("", context)
+        empty = llvm.parse_assembly("", _lasting_context())
         # The engine takes ownership of its LLVM machine, so it cannot share the cached one.
-        self._native = llvm.create_mcjit_compiler(empty, _new_machine(host()))
+        machine = _new_machine(host())
+        self._native = llvm.create_mcjit_compiler(empty, machine)
 
     def load(self, ir: str) -> Function:
         key = disk_cache.key_for(ir, repr(host()), llvmlite.__version__)
@@ -56,7 +63,8 @@ class _Engine:
             if code is None:
                 code = compile_object(ir.replace(ENTRY, symbol), host())
                 disk_cache.store(key, code)
-            self._native.add_object_file(llvm.ObjectFileRef.from_data(code))
+            unit = llvm.ObjectFileRef.from_data(code)
+            self._native.add_object_file(unit)
             self._native.finalize_object()
             address = self._native.get_function_address(symbol)
             self._by_symbol[symbol] = Function(address, self._native)
@@ -68,26 +76,38 @@ _engine: _Engine | None = None
 
 def function_for(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function:
     """Returns the function whose IR is `emit(spec, host())`, cached by `emit` and `spec`."""
+    engine = _engine
+    return (engine and engine.by_spec.get((emit, spec))) or guarded(_load, emit, spec)
+
+
+def _load(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function:
     global _engine
-    with BUILD_LOCK:
-        function = _engine.by_spec.get((emit, spec)) if _engine else None
-        if function is None:
-            if _engine is None or len(_engine.by_spec) >= _FUNCTIONS_PER_ENGINE:
-                _engine = _Engine()
-            function = _engine.by_spec[emit, spec] = _engine.load(emit(spec, host()))
-        return function
+    engine, _engine = _engine, None  # One that fails in the middle of a load is not used again.
+    if engine is None or len(engine.by_spec) >= _FUNCTIONS_PER_ENGINE:
+        engine = _Engine()
+    function = engine.by_spec[emit, spec] = engine.load(emit(spec, host()))
+    _engine = engine
+    return function
 
 
 def compile_object(ir: str, cpu: Processor) -> bytes:
-    with BUILD_LOCK, llvm.create_context() as context, _optimized(ir, cpu, context) as module:
-        code: bytes = _machine(cpu).emit_object(module)
-        _require_no_helpers(code)
-        return code
+    code: bytes = guarded(_emitted, ir, cpu, "emit_object")
+    _require_no_helpers(code)
+    return code
 
 
 def assembly(ir: str, cpu: Processor) -> str:
-    with BUILD_LOCK, llvm.create_context() as context, _optimized(ir, cpu, context) as module:
-        return str(_machine(cpu).emit_assembly(module))
+    return str(guarded(_emitted, ir, cpu, "emit_assembly"))
+
+
+def _emitted(ir: str, cpu: Processor, method: str) -> Any:
+    context = llvm.create_context()
+    module = _optimized(ir, cpu, context)
+    output = getattr(_machine(cpu), method)(module)
+    # These are closed only on success, and the module first, as its context would free it again.
+    module.close()
+    context.close()
+    return output
 
 
 def _optimized(ir: str, cpu: Processor, context: Any) -> Any:
@@ -125,10 +145,5 @@ def _require_no_helpers(code: bytes) -> None:
 
     LLVM emits such calls for operations that the processor has no instruction for.
     """
-    # The object must outlive the iteration over its sections.
-    with llvm.ObjectFileRef.from_data(code) as unit:
-        tables = [part.data() for part in unit.sections() if part.name() == b".strtab"]
-    ours = (b".", b"$", b"<", _SYMBOL_PREFIX.encode(), ENTRY.encode())
-    for name in b"\0".join(tables).split(b"\0"):
-        if name and not name.startswith(ours):
-            raise DeviceError(f"the generated code needs the helper {name!r} on this processor")
+    if names := guarded(undefined_symbols, code):
+        raise DeviceError(f"the generated code needs the helper {names[0]!r} on this processor")

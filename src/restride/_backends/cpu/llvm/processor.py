@@ -8,6 +8,8 @@ import llvmlite.binding as llvm
 
 from restride._support.errors import DeviceError
 
+from .guard import guarded
+
 
 class InstructionSet(NamedTuple):
     name: str
@@ -59,6 +61,10 @@ class Processor(NamedTuple):
 @cache
 def host() -> Processor:
     """Returns this machine's processor, or a generic one if `RESTRIDE_ISA` names a lower set."""
+    return guarded(_find_host)
+
+
+def _find_host() -> Processor:
     triple = llvm.get_process_triple()
     architecture = triple.split("-")[0].replace("arm64", "aarch64")
     try:

@@ -20,6 +20,7 @@ from restride._backends.cpu.kernels import frame
 from restride._backends.cpu.kernels.passes import SCRATCH, BlockedNest, Microkernel
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
 from restride._backends.cpu.llvm.compiler import Callee, Function, function_for
+from restride._backends.cpu.llvm.float_mode import default_float_mode
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import split_address
@@ -152,7 +153,14 @@ def _after(record: Value, words: Value | int) -> Value:
 
 def _emit(_: None, cpu: Processor) -> str:
     b = Builder(2)
-    job, scratch = b.arguments
+    with default_float_mode(b, cpu):
+        _emit_claims(b, *b.arguments)
+    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
+        b.intrinsic("void", "llvm.x86.sse.sfence")
+    return b.finish()
+
+
+def _emit_claims(b: Builder, job: Value, scratch: Value) -> None:
     chunk, blocks = b.field(job, _Job.CHUNK), b.field(job, _Job.BLOCKS)
     shares = b.field(job, _Job.SHARES)
     counters = _after(job, -shares)
@@ -182,9 +190,6 @@ def _emit(_: None, cpu: Processor) -> str:
                 is_first = number.equals(0) | block.equals(first)
                 _emit_block(b, job, scratch, nest.get(), number, is_first)
             b.jump_if(is_shared.equals(0), all_claimed)
-    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
-        b.intrinsic("void", "llvm.x86.sse.sfence")
-    return b.finish()
 
 
 def _emit_block(
