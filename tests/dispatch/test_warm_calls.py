@@ -108,7 +108,7 @@ def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient
         lambda: rs.copy(x),
         lambda: rs.copy(x, dtype="bfloat16"),
         lambda: rs.transpose(x, (1, 0, 3, 2)),
-        lambda: rs.transpose(x, dtype=torch.float64),
+        lambda: rs.transpose(x, dtype=torch.float16),
         lambda: rs.flip(x, (1, 2)),
         lambda: rs.concat([x, x], 1),
         lambda: rs.stack((x, x), -1),

@@ -68,7 +68,7 @@ def x(request, jit):
         (lambda x: rs.pad(x.view("u2,u2"), 1, constant_values=1.5), "can hold"),
         (lambda x: rs.unfold(x, 3), "unfold: .* a batch axis"),
         (lambda x: rs.unfold(x[None], 63, padding=1), r"fits the padded input, \(62,\)"),
-        (lambda x: rs.unfold(x[None], (3, 3)), "kernel_size .* 1 spatial axes"),
+        (lambda x: rs.unfold(x[None], (3, 3, 3)), "kernel_size .* 1 spatial axes"),
         (lambda x: rs.unfold(x[None], 3, stride=0), "stride"),
         (lambda x: rs.unfold(x[None], 3, padding=2**63 - 1), "overflow"),
         (lambda x: rs.fold(x[None], (4, 8), 2), r"fold: .* expected \(N, C \* 4, 21\)"),

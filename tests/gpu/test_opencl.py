@@ -28,7 +28,6 @@ def test_it_waits_for_events_and_adds_its_own(queue):
         assert y.queue is queue
         assert y.events[-1].command_execution_status != cl.command_execution_status.COMPLETE
     finally:
-        kept = len(out.events)
         gate.set_status(cl.command_execution_status.COMPLETE)
     assert_same(y.get(other), X.T)
 
@@ -92,6 +91,7 @@ def test_an_unfinished_transfer_into_out_is_not_waited_for():
         out.set(np.zeros(100, "i4"), async_=True)
         for _ in range(3):
             rs.copy(x, out=out)
+        kept = len(out.events)
         gate.set_status(cl.command_execution_status.COMPLETE)
         print(out.get().sum(), kept)
     """

@@ -7,7 +7,6 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
-import zarr
 
 import restride as rs
 from restride._backends.cpu.runtime import pool
@@ -65,6 +64,8 @@ def test_a_task_uses_one_thread(monkeypatch, threads):
 
 
 def test_the_zarr_example_on_two_worker_processes(tmp_path):
+    import zarr  # The oldest environment has none.
+
     movie, src, dst = X.astype("u2"), str(tmp_path / "frames.zarr"), str(tmp_path / "pixels.zarr")
     da.from_array(movie, (8, -1, -1)).to_zarr(src)
     example = Path(__file__).parents[2] / "examples" / "zarr_pixel_major.py"

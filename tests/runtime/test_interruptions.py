@@ -57,7 +57,7 @@ def interrupted_at(place):
     results = []  # Another thread would wait for any lock that was left held.
     thread = threading.Thread(target=lambda: results.append(first_call()), daemon=True)
     thread.start()
-    thread.join(60)
+    thread.join(20)
     return 0 if results == [True] and first_call() else 2
 
 assert in_child(list_places) == 0
@@ -72,8 +72,12 @@ first_call = lambda: large_call_is_right(8)
 """
 # For each stage: what is ready beforehand, the files whose calls count, and the step between tries.
 STAGES = {
-    "llvm": (_LOADED, ["llvmlite", "compiler.py", "disk_cache.py"], 1),
-    "everything": ("first_call = lambda: large_call_is_right(700)", ["restride", "llvmlite"], 100),
+    "llvm": (_LOADED, ["llvmlite", "compiler.py", "disk_cache.py"], 3),
+    "everything": (
+        "rs.set_jit('always'); first_call = lambda: large_call_is_right(700)",
+        ["restride", "llvmlite"],
+        100,
+    ),
     "operators": (
         "import torch; rs.set_jit('never'); first_call = lambda: bool(rs.copy(torch.ones(1)))",
         ["operators.py"],
@@ -87,6 +91,8 @@ def test_a_first_call_that_is_interrupted(stage, tmp_path):
     prepare, parts, step = STAGES[stage]
     step = 1 if os.environ.get("RESTRIDE_TEST_EVERY_INTERRUPTION") else step
     script = SCRIPT.format(prepare=prepare, parts=parts, step=step, folder=str(tmp_path))
-    count, failures = run_script(script, timeout=3000, RESTRIDE_NUM_THREADS="2").split(" ", 1)
+    count, failures = run_script(
+        script, timeout=400 if step > 1 else 3000, RESTRIDE_NUM_THREADS="2"
+    ).split(" ", 1)
     assert int(count) > 5
     assert failures == "[]"

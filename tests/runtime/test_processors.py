@@ -18,7 +18,7 @@ from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
 from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.builder import ENTRY
 from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
-from restride._backends.cpu.schedule import routes as schedule
+from restride._backends.cpu.schedule import stores as schedule
 from restride._dispatch import plan, table
 from restride._ir.conversion import Formula
 from restride._ir.move import Loop, Move

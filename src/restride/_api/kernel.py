@@ -27,6 +27,7 @@ class Kernel:
     """
 
     _function: ClassVar[Callable[..., Any]]
+    _signature: ClassVar[inspect.Signature] = inspect.Signature()
 
     def __init_subclass__(
         cls, function: Callable[..., Any] | None = None, by_position: bool = False
@@ -36,10 +37,11 @@ class Kernel:
             kept = [parameter for parameter in parameters if parameter.name not in ("out", "dtype")]
             if by_position:  # The function's keywords may be given by position too.
                 kept = [p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in kept]
-            cls._function, cls.__signature__ = function, inspect.Signature(kept)  # type: ignore[attr-defined]
+            cls._function, cls._signature = function, inspect.Signature(kept)
+        cls.__signature__ = None if "__init__" in vars(cls) else cls._signature  # type: ignore[attr-defined]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        bound = self.__signature__.bind(*args, **kwargs)  # type: ignore[attr-defined]
+        bound = self._signature.bind(*args, **kwargs)
         given = type(self)._function(Intercepted(None), **bound.arguments)
         self._parse(given.kind, given.arguments)
 

@@ -27,6 +27,7 @@ class Costs(NamedTuple):
     planned_call: float  # Running a plan on a tiny array.
     planned_array: float  # Each array of a list that a plan takes.
     checking_an_array: float = 0  # What its namespace adds to that.
+    renting: float = 1200  # The path from a public function to the library's operations.
     inner_loop: float = 5  # Starting its innermost loop.
     gradient: float = 0  # Recording a planned call for autograd.
     has_threads: bool = True  # It uses vector conversions and several threads, as restride does.

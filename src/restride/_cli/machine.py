@@ -37,6 +37,7 @@ def info() -> None:
 
 
 def bench() -> None:
+    rs.set_jit("always")  # A few calls would not otherwise pay for compiling.
     table = Table("case", caption="GB written per second; the copy uses one thread")
     for heading in ("restride", "NumPy", "copy"):
         table.add_column(heading, justify="right")

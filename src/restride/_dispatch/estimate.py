@@ -28,9 +28,6 @@ _CPU_COMPILE, _GPU_COMPILE = 25 * _MS, 100 * _MS
 _PLANNING, _PLANNING_A_MOVE = 200_000, 70_000
 # A long plan is run from Python. Without the native entry, it is found from Python too.
 _RUNNING_IN_PYTHON, _FINDING_IN_PYTHON, _FINDING_AN_ARRAY = 3000, 4000, 800
-# The path to the library's own operations. It counts twice, so that calls which spend most of their
-# time there buy when they have lost the price once.
-_RENTING = 2 * 1200
 # Recording a call for the native entry, and how much faster than the library a plan must look.
 _RECORDING, _LEAST_LEAD = 30_000, 0.2
 # `_backends/reference.py` takes this long for each move.
@@ -59,7 +56,10 @@ def estimate(
     move = simplify(outline.typical)
     arrays = sum([view.array_count for view in sources]) + dst.array_count - 2
     rented = costs.library_call * (outline.library_calls + dst.array_count - 1)
-    rented += _RENTING + (costs.listed_array + costs.checking_an_array) * arrays
+    # This counts twice, so that calls which spend most of their time on the way to the library buy
+    # when they have lost the price once.
+    renting = 2 * costs.renting
+    rented += renting + (costs.listed_array + costs.checking_an_array) * arrays
     generated = costs.planned_call + costs.planned_array * arrays + costs.gradient * needs_gradient
     kind = (device, _kind_of(move), dst.nbytes >= tuning.STREAM_BYTES, outline.move_count > 1)
     # Many moves of one operation mostly share their code.
@@ -79,7 +79,7 @@ def estimate(
             generated += finding
     else:
         library_work, generated_work = _on_gpu(move, elements, dst.dtype.itemsize, arrays > 0)
-        rented = max(rented + _GPU_LIBRARY_LAUNCH * outline.library_calls, library_work + _RENTING)
+        rented = max(rented + _GPU_LIBRARY_LAUNCH * outline.library_calls, library_work + renting)
         generated = max(
             generated + _GPU_LAUNCH * (1 + outline.move_count) + _FINDING_AN_ARRAY * arrays,
             generated_work,
@@ -90,7 +90,7 @@ def estimate(
     if not is_short and generated > (1 - _LEAST_LEAD) * rented:  # This is within the error.
         generated = max(generated, rented)
     planning = _PLANNING + _PLANNING_A_MOVE * outline.move_count
-    single_call = rented - _RENTING - costs.checking_an_array * arrays
+    single_call = rented - renting - costs.checking_an_array * arrays
     if has_single_call and native and generated > (1 - _LEAST_LEAD) * single_call:
         return Estimate(rented, single_call, _RECORDING, (native_entry(native), LLVM), True)
     return Estimate(rented, generated, planning, tuple(purchases))

@@ -11,6 +11,7 @@ from restride._ir.move import Move
 from restride._ir.view import BUFFER, DType, Shape, View, array_count
 from restride._support.arguments import (
     Integers,
+    as_axes,
     as_integer,
     as_integers,
     resolve_axes,
@@ -194,7 +195,7 @@ def _as_flip(flip: Any) -> Shape:
     entries = flip if isinstance(flip, (list, tuple)) else [flip]
     if any(type(entry) is bool or "bool" in str(getattr(entry, "dtype", "")) for entry in entries):
         raise mismatch("flip", shown(flip), "the axes to reverse, such as flip=-1, or None")
-    return as_integers(flip, "flip")
+    return as_axes(flip, "flip")
 
 
 def _per_element(xp: Namespace, values: Any, blocks: Shape, shape: Shape) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from restride._ir.move import Move
 from restride._ir.view import Shape, View
-from restride._support.arguments import Integers, as_integers, resolve_axes
+from restride._support.arguments import Integers, as_axes, resolve_axes
 
 from .namespace import Namespace
 from .operation import Call, UnaryOperation
@@ -20,7 +20,7 @@ class Flip(UnaryOperation):
     name = "flip"
 
     def __init__(self, axis: Integers | None = None) -> None:
-        self.axes = None if axis is None else as_integers(axis, "axis")
+        self.axes = None if axis is None else as_axes(axis, "axis")
 
     def infer(self, shape: Shape) -> Shape:
         _resolved(self.axes, len(shape))

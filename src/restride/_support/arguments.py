@@ -56,6 +56,11 @@ def as_integers(values: Any, name: str, minimum: int | None = None) -> tuple[int
     return numbers
 
 
+def as_axes(values: Any, name: str) -> tuple[int, ...]:
+    """Unlike an extent, an axis is never left symbolic."""
+    return tuple(map(int, as_integers(values, name)))
+
+
 def resolve_axis(axis: int, rank: int, name: str = "axis") -> int:
     if not -rank <= axis < rank:
         expected = f"one from {-rank} to {rank - 1}" if rank else "none, as the rank is 0"

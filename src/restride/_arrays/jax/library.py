@@ -41,7 +41,7 @@ def _is_served(array: Any) -> bool:
     """Whether restride can read an array, and generates code for its device."""
     # Where JAX does not show the layout, or has tiled it, its own operations serve.
     layout = getattr(getattr(array, "format", None), "layout", None)
-    if not hasattr(layout, "major_to_minor") or layout.tiling or len(array.devices()) != 1:  # type: ignore[union-attr]
+    if not hasattr(layout, "tiling") or layout.tiling or len(array.devices()) != 1:  # type: ignore[union-attr]
         return False
     (device,) = array.devices()
     return _is_on_host(array) or "cuda" in device.client.platform_version.lower()
@@ -67,7 +67,7 @@ class _Jax(Library):
             )
         if is_output or not _is_served(self.plain(array, name, is_output)):
             expected = (
-                "one on one CPU or NVIDIA GPU, whose layout JAX shows, as it does from 0.7 on"
+                "one on one CPU or NVIDIA GPU, whose layout JAX shows, as it does from 0.7.2 on"
             )
             raise mismatch(name, f"a JAX array on {array.devices()}", expected)
         order = array.format.layout.major_to_minor
@@ -111,7 +111,10 @@ class _Jax(Library):
         def eager(bound: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
             if bound is not op or op.in_fortran_order or not all(map(_keeps_bits, as_items(x))):
                 raise DeclinedError
-            return compiled(x)
+            y = compiled(x)
+            if isinstance(as_items(y)[0], jax.core.Tracer):  # A trace has captured this constant.
+                raise DeclinedError
+            return y
 
         return eager
 

@@ -8,6 +8,7 @@ PyTorch operations that `tracing.follow` chooses, which it can then fuse with th
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,10 +30,18 @@ def call(
     parameters: tuple[Any, ...],
 ) -> Any:
     items = x if isinstance(x, (list, tuple)) else [x]
-    if out is None and len(items) > 0 and all(isinstance(item, Tensor) for item in items):
+    are_tensors = len(items) > 0 and all(isinstance(item, Tensor) for item in items)
+    if out is None and are_tensors and not _holds_arrays(arguments):
         spelled = dtype if dtype is None or isinstance(dtype, (str, torch.dtype)) else _name(dtype)
         return _in_graph(_connected(door, kind), arguments, x, spelled, parameters)
     return outside_graph(door, kind, arguments, x, out, dtype, parameters)
+
+
+def _holds_arrays(value: Any) -> bool:
+    """The compiler treats even a NumPy integer as data, whose value a graph cannot depend on."""
+    if isinstance(value, (list, tuple)):
+        return any(_holds_arrays(entry) for entry in value)
+    return isinstance(value, (np.ndarray, np.generic, Tensor))
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -30,7 +30,7 @@ from restride._support.lock import BUILD_LOCK
 
 from . import operators, tracing
 from .gradients import Adjoint, Recorded
-from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace
+from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace, has_c_strides
 from .single_calls import SingleCalls
 from .state import (
     IDLE_STATE,
@@ -86,22 +86,23 @@ def _is_served(tensor: Tensor) -> bool:
 
 
 def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
-    if x.dtype in _EAGER_DTYPES:
+    if x.dtype in _EAGER_DTYPES and x.data_ptr():
         return op.eager(xp, x, dtype, out)
-    return _on_booleans(op, x, dtype, out)
+    return _eager_on_unusual(op, x, dtype, out)
 
 
 def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
-    if x[0].dtype in _EAGER_DTYPES:
+    if x[0].dtype in _EAGER_DTYPES and all(map(Tensor.data_ptr, x)):
         return op.eager(xp, x, dtype, out)
-    return _on_booleans(op, x, dtype, out)
+    return _eager_on_unusual(op, x, dtype, out)
 
 
-def _on_booleans(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
+def _eager_on_unusual(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
+    """For booleans, and tensors without memory, on which PyTorch crashes unless they are empty."""
     items = as_items(x)
+    if items[0].dtype not in MOVED_DTYPES or any(t.numel() and not t.data_ptr() for t in items):
+        raise DeclinedError
     if any(item.dtype is not torch.bool for item in (*items, *([] if out is None else [out]))):
-        if items[0].dtype is not torch.bool:
-            raise DeclinedError
         return op.eager(_NAMESPACE, x, dtype, out)
     if op.default_dtype or dtype not in (None, torch.bool) or is_recording():
         return op.eager(_NAMESPACE, x, dtype, out)
@@ -119,7 +120,8 @@ class _Torch(Library):
     costs = Costs(
         library_call=2600,
         listed_array=150,
-        checking_an_array=400,
+        checking_an_array=600,
+        renting=2500,
         planned_call=2000,
         planned_array=200,
         inner_loop=3,
@@ -225,7 +227,7 @@ class _Torch(Library):
         return found if callable(found) else None
 
     def is_in_c_order(self, result: Any) -> bool:
-        return result is not None and bool(result.is_contiguous())
+        return result is not None and has_c_strides(result)
 
     def is_recording(self) -> bool:
         return is_recording() or has_forward_gradients()

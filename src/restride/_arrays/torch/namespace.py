@@ -4,32 +4,35 @@ Left alone, PyTorch keeps channels-last order, promotes mixed dtypes, skips empt
 joins, rounds twice on the way to the narrow floats, saturates float8 and wraps floats to integers.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from restride._ir.view import Shape
+from restride._ir.view import Shape, dense_strides
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace, Widths
 from restride._support.arguments import as_dtype, dtype_name
 from restride._support.errors import mismatch
 from restride._support.quiet import flushes_subnormals, quietly
 
-from .state import is_capturing, is_recording, is_wrapper
+from .state import has_forward_gradients, is_capturing, is_recording, is_wrapper
 
 _DENSE = torch.contiguous_format
 _SHORT_INTEGERS = {torch.uint8, torch.int8, torch.int16}
 _INTEGERS = {*_SHORT_INTEGERS, torch.int32, torch.int64}
-_HALVES = {torch.float16, torch.bfloat16}
-_FLOATS = {*_HALVES, torch.float32, torch.float64}
+HALVES = {torch.float16, torch.bfloat16}
+_FLOATS = {*HALVES, torch.float32, torch.float64}
 _FLOAT8 = {torch.float8_e4m3fn, torch.float8_e5m2}
 _COMPLEX = {torch.complex64, torch.complex128}
 _REAL = {torch.bool, *_INTEGERS, *_FLOATS, *_FLOAT8}
-MOVED_DTYPES = {*_REAL, *_COMPLEX, torch.uint16, torch.uint32, torch.uint64}
+_WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
+MOVED_DTYPES = {*_REAL, *_COMPLEX, *_WIDE_UNSIGNED}
+# Unlike `view`, this gives a tensor that autograd treats as one of its own.
+_reshaped_as_new: Callable[[Tensor, Shape], Tensor] = torch.ops.aten._unsafe_view.default
 _MIN_BLOCKED_ELEMENTS = 3600
 _PAD_MODES = {"edge": "replicate", "reflect": "reflect"}
 
@@ -64,7 +67,7 @@ def _saturated(x: Tensor, dtype: torch.dtype, nan_is_lowest: bool = False) -> Te
     if x.dtype not in _FLOATS or dtype not in _INTEGERS or dtype is torch.int64:
         raise DeclinedError
     limits = torch.iinfo(dtype)
-    wide = x.double() if dtype is torch.int32 else x.float() if x.dtype in _HALVES else x
+    wide = x.double() if dtype is torch.int32 else x.float() if x.dtype in HALVES else x
     return wide.detach().nan_to_num(limits.min * nan_is_lowest).clamp(limits.min, limits.max)
 
 
@@ -73,6 +76,16 @@ def _written(out: Tensor, values: Tensor, dtype: torch.dtype, shape: Shape | Non
         raise DeclinedError
     (out if shape is None else out.view(values.shape)).copy_(values)
     return out
+
+
+def has_c_strides(y: Tensor) -> bool:
+    """`is_contiguous` ignores axes of extent 1, from which PyTorch may still guess a format."""
+    return y.is_contiguous() and (1 not in (shape := y.shape) or y.stride() == _c_strides(shape))
+
+
+@lru_cache(maxsize=256)
+def _c_strides(shape: Shape) -> Shape:
+    return dense_strides(tuple([extent or 1 for extent in shape]), 1)
 
 
 def _span(tensor: Tensor) -> range:
@@ -87,7 +100,7 @@ class TorchNamespace(Namespace):
         if type(out) is not Tensor or not out.is_contiguous() or out.is_conj() or out.is_neg():
             raise DeclinedError
         written, wants_gradients = _span(out), torch.is_grad_enabled()
-        if is_recording() or (wants_gradients and out.requires_grad):
+        if is_recording() or has_forward_gradients() or (wants_gradients and out.requires_grad):
             raise DeclinedError
         for item in x if type(x) in (list, tuple) else (x,):
             read = _span(item)
@@ -121,7 +134,7 @@ class TorchNamespace(Namespace):
             y = x.clone(memory_format=_DENSE)
         else:
             y = x.to(dtype=dtype, memory_format=_DENSE)
-        return y if shape is None else y.view(shape)
+        return y if shape is None else _reshaped_as_new(y, shape)
 
     def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
         if dtype is None and out is None and suits_permute_copy(x):
@@ -143,7 +156,9 @@ class TorchNamespace(Namespace):
 
     def _finished(self, y: Tensor, out: Any) -> Tensor:
         """The result, from a new tensor in any order."""
-        return y.contiguous() if out is None else _written(out, y, y.dtype)
+        if out is not None:
+            return _written(out, y, y.dtype)
+        return y if has_c_strides(y) else y.clone(memory_format=_DENSE)
 
     def _alike(self, arrays: Sequence[Any], dtype: Any) -> Sequence[Tensor]:
         """The tensors with one dtype. PyTorch itself refuses mixed devices and other objects."""
@@ -173,7 +188,7 @@ class TorchNamespace(Namespace):
             y = torch.cat(arrays, axis)  # type: ignore[arg-type]
             if axis and not -y.ndim <= axis < y.ndim:  # PyTorch ignores the axis of empty vectors.
                 raise DeclinedError
-            return y.contiguous()
+            return self._finished(y, None)
         shape = list(arrays[0].shape)
         shape[axis] = sum([item.shape[axis] for item in arrays])
         if out.dtype is not arrays[0].dtype or out.shape != tuple(shape):
@@ -182,7 +197,7 @@ class TorchNamespace(Namespace):
 
     def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Tensor:
         if out is None:
-            return torch.stack(self._alike(arrays, dtype), axis).contiguous()  # type: ignore[arg-type]
+            return self._finished(torch.stack(self._alike(arrays, dtype), axis), None)  # type: ignore[arg-type]
         if any(item.shape != arrays[0].shape for item in arrays):
             raise DeclinedError
         return self.concat([item.unsqueeze(axis) for item in arrays], axis, dtype, out)
@@ -266,7 +281,8 @@ class TorchNamespace(Namespace):
             if host.dtype.kind not in "biuf" or type(value).__name__ == "MaskedArray":
                 raise DeclinedError
             value = torch.from_numpy(quietly(host.astype, np.float32))
-        if value.dtype not in _REAL or (value.requires_grad and torch.is_grad_enabled()):
+        needs_gradient = value.requires_grad and torch.is_grad_enabled()
+        if value.dtype not in _REAL or needs_gradient or not self.is_plain(value):
             raise DeclinedError
         self._require_subnormals(value)
         if value.device == like.device:
@@ -286,7 +302,7 @@ class TorchNamespace(Namespace):
     def pad(self, x: Tensor, widths: Widths, mode: str, fill: FillValue) -> Tensor | None:
         flat = [width for pair in widths[::-1] for width in pair]
         if mode == "constant":
-            return torch.constant_pad_nd(x, flat, self.constant(fill, x)).contiguous()
+            return self._finished(torch.constant_pad_nd(x, flat, self.constant(fill, x)), None)
         while flat[-2:] == [0, 0]:
             del flat[-2:]
         spatial = len(flat) // 2
@@ -295,7 +311,7 @@ class TorchNamespace(Namespace):
             return None
         if mode == "reflect" and any(max(w) >= n for w, n in zip(widths, x.shape, strict=True)):
             return None
-        return torch.nn.functional.pad(x, flat, _PAD_MODES[mode]).contiguous()
+        return self._finished(torch.nn.functional.pad(x, flat, _PAD_MODES[mode]), None)
 
     def fold(self, x: Tensor, slides: Sequence[Any]) -> Tensor | None:
         """Only on the CPU does PyTorch add in restride's order."""
@@ -327,12 +343,31 @@ class TracedNamespace(TorchNamespace):
     def _require_subnormals(self, x: Tensor) -> None:
         """A graph does not run under the mode in which it was recorded."""
 
+    def _require_kernels(self, x: Tensor) -> None:
+        """A tracer would record a flip or a sum that PyTorch cannot run."""
+        if x.dtype in _WIDE_UNSIGNED or x.dtype in _FLOAT8:
+            raise DeclinedError
+
+    def _finished(self, y: Tensor, out: Any) -> Tensor:
+        return y.contiguous()
+
+    def reverse(self, x: Tensor, axes: Shape) -> Tensor:
+        self._require_kernels(x)
+        return x.flip(axes)
+
+    def flipped(self, x: Tensor, axes: Shape, out: Any) -> Tensor:
+        return self.reverse(x, axes).contiguous()
+
+    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
+        self._require_kernels(y)
+        return super().add(y, index, values)
+
     def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
         return self.dense(x.permute(axes), dtype, out)
 
     def reshaped(self, x: Tensor, shape: Shape, dtype: Any, out: Any) -> Tensor:
         # Going through a vector keeps the graph free of guards on which extents divide which.
-        return self.dense(x, dtype, None).view(-1).view(shape)
+        return _reshaped_as_new(_reshaped_as_new(self.dense(x, dtype, None), (-1,)), shape)
 
     def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
         return getattr(y, operation)(value)  # type: ignore[no-any-return]

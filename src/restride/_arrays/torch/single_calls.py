@@ -16,7 +16,7 @@ from restride._ir.view import Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import DeclinedError, Namespace, Widths
 
-from .namespace import TorchNamespace, is_plain_cast, meets_subnormals, suits_permute_copy
+from .namespace import HALVES, TorchNamespace, is_plain_cast, meets_subnormals, suits_permute_copy
 
 _PLAIN = TorchNamespace()
 
@@ -53,7 +53,8 @@ class SingleCalls(Namespace):
         return methodcaller("flip", axes)
 
     def _joining(self, join: Any, arrays: Sequence[Any], axis: int | None, dtype: Any) -> Any:
-        if axis is None or dtype is not None:
+        # Under autocast, PyTorch refuses to join the other kind of half on the CPU.
+        if axis is None or dtype is not None or (arrays[0].dtype in HALVES and arrays[0].is_cpu):
             raise DeclinedError
         return partial(join, dim=axis) if axis else join
 

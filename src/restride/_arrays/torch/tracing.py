@@ -38,7 +38,8 @@ def follow(given: Arguments) -> Any:
     try:
         if inputs[0].dtype not in MOVED_DTYPES:
             raise DeclinedError
-        return op.eager(xp, x, dtype, None)
+        with torch._C._DisableAutocast():
+            return op.eager(xp, x, dtype, None)
     except Exception as error:
         shape, result = check_shapes(op, x, None if dtype is None else as_dtype(dtype))
         op.check_values(result.type.__name__, xp.readable)

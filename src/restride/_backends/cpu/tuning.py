@@ -25,7 +25,7 @@ CHUNKS_PER_THREAD = 13
 # about 50 us, so spinning about that long serves back-to-back calls and still lets idle ones sleep.
 SPINS = 4000
 
-# Routes
+# Ways to store
 
 # From this size on, an input and its output no longer fit in the last-level cache together, and
 # the output is streamed. Streaming a smaller output is slower than leaving it in the cache.
@@ -39,9 +39,9 @@ MIN_UNSTAGED_RUN = 1024
 
 # Blocks
 
-# For the direct route. Within the cache, the length of a run matters little.
+# For direct stores. Within the cache, the length of a run matters little.
 DIRECT_BLOCK = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
-# For the staged route. Shorter runs waste memory bandwidth, and longer ones gain nothing. Blocks
+# For staged stores. Shorter runs waste memory bandwidth, and longer ones gain nothing. Blocks
 # may be small, because the loads of a small block overlap the stores of the one before it.
 STAGED_BLOCK = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
 # For staged rows that are whole lines. They share no lines, so short output runs cost nothing,

@@ -22,7 +22,7 @@ CONSTANTS = -BUFFER
 SCRATCH = -2 * BUFFER
 
 
-class Route(NamedTuple):
+class MemoryUse(NamedTuple):
     """How a pass should access memory."""
 
     vector_bytes: int

@@ -7,7 +7,7 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import Microkernel
 from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.processor import Processor, host
-from restride._backends.cpu.schedule.routes import (
+from restride._backends.cpu.schedule.stores import (
     depends_on_alignment,
     fits_cache,
     schedule,

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import BlockedNest, TiledLoop
 from restride._backends.cpu.kernels.tile_kernel import TileKernel
-from restride._backends.cpu.schedule.routes import fits_cache
+from restride._backends.cpu.schedule.stores import fits_cache
 from restride._backends.cpu.sizes import LANE
 from restride._ir.move import Move
 from restride._ir.view import BUFFER

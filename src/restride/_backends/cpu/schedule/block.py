@@ -19,7 +19,7 @@ class Block(NamedTuple):
     def cursors(self) -> tuple[Cursor, ...]:
         return tuple(map(Cursor, self.move.origin, self.travel))
 
-    def rerouted(self, operand: int, origin: int, strides: Sequence[int]) -> "Block":
+    def redirected(self, operand: int, origin: int, strides: Sequence[int]) -> "Block":
         """Returns the block with one operand at a fixed address, such as in the scratch buffer."""
 
         def put(values: tuple[int, ...], value: int) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
 from restride._backends.cpu.kernels.frame import listed_one_by_one
-from restride._backends.cpu.kernels.passes import Pass, Route
+from restride._backends.cpu.kernels.passes import MemoryUse, Pass
 from restride._backends.cpu.sizes import LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Loop, Move
@@ -27,7 +27,7 @@ def converting_passes(
     block: Block,
     conversion: Conversion,
     scratch: Scratch,
-    route: Route,
+    memory_use: MemoryUse,
 ) -> Iterator[Pass]:
     src_staged = False
     if not block.move.reduce_loops:
@@ -38,20 +38,22 @@ def converting_passes(
                 continue
             staging = _staging(block, operand, dtype.itemsize, run_loops)
             origin, strides = scratch.take(staging.move, dst_run(block.move)[1])
-            staging = staging.rerouted(DST, origin, strides)
+            staging = staging.redirected(DST, origin, strides)
             if unravel:
                 yield unravel_pass(staging.without_unit_loops(), unravel)
             else:
-                prefetch = route.prefetch and operand == SRC
-                pass_ = copy_pass(staging, route._replace(prefetch=prefetch, stream=False))
+                prefetch = memory_use.prefetch and operand == SRC
+                pass_ = copy_pass(staging, memory_use._replace(prefetch=prefetch, stream=False))
                 yield pass_._replace(once=not any(staging.travel[SRC]))
             used = [
                 stride * (loop.extent > 1)
                 for stride, loop in zip(strides, staging.move.loops, strict=True)
             ]
-            block = block.rerouted(operand, origin, used)
+            block = block.redirected(operand, origin, used)
             src_staged |= operand == SRC
-    yield _convert_pass(block, conversion, route.prefetch and not src_staged, route.stream)
+    yield _convert_pass(
+        block, conversion, memory_use.prefetch and not src_staged, memory_use.stream
+    )
 
 
 def _run_loops(move: Move) -> int:

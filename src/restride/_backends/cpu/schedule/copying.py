@@ -6,7 +6,7 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.frame import listed_one_by_one
 from restride._backends.cpu.kernels.line_kernel import LineKernel
-from restride._backends.cpu.kernels.passes import Cursor, Pass, Route
+from restride._backends.cpu.kernels.passes import Cursor, MemoryUse, Pass
 from restride._backends.cpu.kernels.row_kernel import RowKernel
 from restride._backends.cpu.kernels.spread_kernel import ELEMENTS, SpreadKernel
 from restride._backends.cpu.kernels.tile import choose_tile, line_tile
@@ -20,17 +20,17 @@ from restride._support.integers import floor_power_of_two
 from .block import Block, spans_arrays
 
 
-def copy_pass(block: Block, route: Route) -> Pass:
+def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
     """Returns a pass that copies a block. Only elements wider than a lane can be streamed."""
-    block, prefetch = block.simplified(), route.prefetch
+    block, prefetch = block.simplified(), memory_use.prefetch
     if block.move.itemsize > LANE:
-        return _row_pass(block, prefetch, route.stream)
+        return _row_pass(block, prefetch, memory_use.stream)
     loops = block.move.loops
     by_src = source_order(loops)
     # A source in memory is read fastest a few rows at a time. If the source is in the cache, it
     # matters more to write whole lines.
     tile, positions = choose_tile(
-        loops, by_src, block.move.itemsize, route.vector_bytes, not prefetch
+        loops, by_src, block.move.itemsize, memory_use.vector_bytes, not prefetch
     )
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
     order = [at for at in reversed(by_src) if covered.get(at) != loops[at].extent]
@@ -45,12 +45,12 @@ def copy_pass(block: Block, route: Route) -> Pass:
     )
 
 
-def line_pass(block: Block, rows: Sequence[int], route: Route) -> Pass:
+def line_pass(block: Block, rows: Sequence[int], memory_use: MemoryUse) -> Pass:
     """Returns a pass that streams a block of `Lines`, in the order of its source."""
     move = block.move
     loops = [move.loops[at] for at in reversed(source_order(move.loops))]
     pitch, src_stride = loops[-1].strides
-    tile = line_tile(move.itemsize, src_stride, route.vector_bytes)
+    tile = line_tile(move.itemsize, src_stride, memory_use.vector_bytes)
     unresolved = spans_arrays(move)[SRC] or max(map(abs, rows)) >= BUFFER // 2
     tile_extents = (*[1] * (len(loops) - 1), tile.axes[0].extent)
     microkernel = LineKernel(tile, (False, unresolved))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.passes import BlockedNest, Pass, Route
+from restride._backends.cpu.kernels.passes import BlockedNest, MemoryUse, Pass
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
@@ -16,11 +16,13 @@ from .lines import Lines
 from .scratch import Scratch
 
 
-def move_nest(move: Move, route: Route) -> BlockedNest:
-    route = route._replace(stream=route.stream and dst_run(move)[0] >= tuning.MIN_STREAMED_RUN)
+def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
+    memory_use = memory_use._replace(
+        stream=memory_use.stream and dst_run(move)[0] >= tuning.MIN_STREAMED_RUN
+    )
     goal = (
         tuning.STAGED_BLOCK
-        if route.stream or (route.prefetch and move.conversion)
+        if memory_use.stream or (memory_use.prefetch and move.conversion)
         else tuning.DIRECT_BLOCK
     )
     if move.unravel:
@@ -30,45 +32,45 @@ def move_nest(move: Move, route: Route) -> BlockedNest:
     elif move.unravel:
         tiled_loops, block = cut(move, move.itemsize, goal)
     else:
-        return _copy_nest(move, route, goal)
-    return BlockedNest(tiled_loops, tuple(block_passes(block, Scratch(), route)))
+        return _copy_nest(move, memory_use, goal)
+    return BlockedNest(tiled_loops, tuple(block_passes(block, Scratch(), memory_use)))
 
 
-def aligned_nest(move: Move, route: Route) -> BlockedNest:
+def aligned_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
     """Returns a nest that stages a move whose rows are whole lines."""
-    return _copy_nest(move, route, tuning.STAGED_LINES_BLOCK)
+    return _copy_nest(move, memory_use, tuning.STAGED_LINES_BLOCK)
 
 
-def line_nest(lines: Lines, route: Route) -> BlockedNest:
+def line_nest(lines: Lines, memory_use: MemoryUse) -> BlockedNest:
     size = lines.move.itemsize
     count = LINE // size  # Elements per line. The move visits only the first of them.
     dst_run, src_run, least, most, _ = tuning.STREAMED_LINES_BLOCK
     goal = BlockGoal(dst_run // count, src_run, least // count, most // count)
     tiled_loops, block = cut(lines.move, size, goal)
-    return BlockedNest(tiled_loops, (line_pass(block, lines.rows, route),))
+    return BlockedNest(tiled_loops, (line_pass(block, lines.rows, memory_use),))
 
 
-def block_passes(block: Block, scratch: Scratch, route: Route) -> Iterator[Pass]:
+def block_passes(block: Block, scratch: Scratch, memory_use: MemoryUse) -> Iterator[Pass]:
     """Yields the passes that write a block to its move's destination."""
     if block.move.conversion:
-        yield from converting_passes(block, block.move.conversion, scratch, route)
+        yield from converting_passes(block, block.move.conversion, scratch, memory_use)
     elif block.move.unravel:
         yield unravel_pass(block, block.move.unravel)
     else:
-        yield copy_pass(block, route)
+        yield copy_pass(block, memory_use)
 
 
-def _copy_nest(move: Move, route: Route, goal: BlockGoal) -> BlockedNest:
-    is_staged = route.stream and move.itemsize < min(dst_run(move)[0], tuning.MIN_UNSTAGED_RUN)
+def _copy_nest(move: Move, memory_use: MemoryUse, goal: BlockGoal) -> BlockedNest:
+    is_staged = memory_use.stream and move.itemsize < min(dst_run(move)[0], tuning.MIN_UNSTAGED_RUN)
     # Treat a wide element as a loop of bytes, so that a block can hold part of it.
     if move.itemsize > LANE:
         move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
     tiled_loops, block = cut(move, move.itemsize, goal)
     if not is_staged:
-        return BlockedNest(tiled_loops, (copy_pass(block, route),))
+        return BlockedNest(tiled_loops, (copy_pass(block, memory_use),))
     place = Scratch().take(block.move, dst_run(block.move)[1])
-    stage = copy_pass(block.rerouted(DST, *place), route._replace(stream=False))
-    flush = copy_pass(block.rerouted(SRC, *place), route._replace(prefetch=False))
+    stage = copy_pass(block.redirected(DST, *place), memory_use._replace(stream=False))
+    flush = copy_pass(block.redirected(SRC, *place), memory_use._replace(prefetch=False))
     return BlockedNest(tiled_loops, (stage, flush))
 
 

@@ -2,7 +2,7 @@
 
 from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.passes import BlockedNest, Route
+from restride._backends.cpu.kernels.passes import BlockedNest, MemoryUse
 from restride._backends.cpu.sizes import LANE
 from restride._ir.move import DST, SRC, Move
 
@@ -13,7 +13,7 @@ from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
 from .segments import Segments
 
 
-def segment_nest(segments: Segments, route: Route) -> BlockedNest:
+def segment_nest(segments: Segments, memory_use: MemoryUse) -> BlockedNest:
     slab, moves = segments.slab_bytes, segments.moves
     most_slabs = MAX_STAGED_BYTES // max(1, *map(staged_bytes, moves))
     most = min(2 * tuning.MULTI_PASS_BYTES, most_slabs * slab)
@@ -22,22 +22,22 @@ def segment_nest(segments: Segments, route: Route) -> BlockedNest:
     tiled_loops, whole = cut(Move(segments.outer, origins, slab), slab, goal)
     slabs, scratch = whole.only_operands(0, 0), Scratch()
     # Small elements at a pitch are merged in the scratch buffer, even if the output is cached.
-    is_staged = route.stream or max(move.nbytes for move in moves) < LANE
+    is_staged = memory_use.stream or max(move.nbytes for move in moves) < LANE
     origin, strides = scratch.take(slabs.move, dst_run(slabs.move)[1])
-    passes, operand, inward = [], 1, route._replace(stream=False)
+    passes, operand, inward = [], 1, memory_use._replace(stream=False)
     for move in moves:
         own = whole.only_operands(*range(operand, operand + len(move.origin)))
         operand += len(move.origin)
         if is_staged:
-            own = own.rerouted(DST, origin + move.origin[DST] - segments.origin, strides)
+            own = own.redirected(DST, origin + move.origin[DST] - segments.origin, strides)
         in_slabs = move._replace(loops=own.move.loops + move.loops, origin=own.move.origin)
         block = Block(in_slabs, own.travel).simplified()
-        spread = spread_pass(block, route.prefetch) if is_staged else None
+        spread = spread_pass(block, memory_use.prefetch) if is_staged else None
         own_passes = [spread] if spread else block_passes(block, scratch.rest(), inward)
         # The segments reuse the same scratch space, so nothing staged there lasts to the next
         # block.
         passes += [pass_._replace(once=False) for pass_ in own_passes]
     if is_staged:
-        flush = slabs.rerouted(SRC, origin, strides)
-        passes.append(copy_pass(flush, route._replace(prefetch=False)))
+        flush = slabs.redirected(SRC, origin, strides)
+        passes.append(copy_pass(flush, memory_use._replace(prefetch=False)))
     return BlockedNest(tiled_loops, tuple(passes))

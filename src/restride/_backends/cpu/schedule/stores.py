@@ -1,6 +1,6 @@
-"""Builds a schedule: chooses the route for each move's bytes, and so the nests that it becomes.
+"""Builds a schedule: chooses how each move's bytes are stored, and so the nests that it becomes.
 
-There are three routes:
+There are three ways:
 
 - *Direct.* An output that fits in the cache is written from registers with ordinary stores.
 - *Lines.* A larger output is limited by memory, where an ordinary store must first read its cache
@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, Route
+from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, MemoryUse
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.bounds import resolve_limits
 from restride._ir.move import DST, Move
@@ -56,36 +56,40 @@ def depends_on_alignment(moves: Sequence[Move], cpu: Processor) -> bool:
 
 def schedule(moves: Sequence[Move], cpu: Processor, offset: int) -> Schedule:
     """Schedules moves for an output at `offset` in its line. A single move must be simplified."""
-    route = Route(
+    memory_use = MemoryUse(
         cpu.isa.vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves)
     )
     if len(moves) == 1:
-        if not route.stream:
+        if not memory_use.stream:
             moves = peel(moves[0], offset)
-        elif nests := _in_whole_lines(moves[0], cpu, route, offset):
+        elif nests := _in_whole_lines(moves[0], cpu, memory_use, offset):
             return Schedule(nests, b"")
     constants = bytearray()
     boxes = [_with_constant(box, constants) for move in moves for box in resolve_limits(move)]
     nests = [
-        segment_nest(item, route) if isinstance(item, Segments) else move_nest(item, route)
+        segment_nest(item, memory_use)
+        if isinstance(item, Segments)
+        else move_nest(item, memory_use)
         for item in group(boxes)
     ]
     return Schedule(nests, bytes(constants))
 
 
 def _in_whole_lines(
-    move: Move, cpu: Processor, route: Route, offset: int
+    move: Move, cpu: Processor, memory_use: MemoryUse, offset: int
 ) -> list[BlockedNest] | None:
     parts = split_into_lines(move, offset) if suits_lines(move, cpu) else None
     if parts is None:
         return None
     nests = []
     if not streams_from_registers(move, cpu):
-        nests.append(aligned_nest(simplify(parts.middle), route))
+        nests.append(aligned_nest(simplify(parts.middle), memory_use))
     elif parts.middle.nbytes:
-        nests.append(line_nest(as_lines(parts.middle), route))
-    nests += [line_nest(seam, route) for seam in parts.seams]
-    return nests + [move_nest(simplify(end), route._replace(stream=False)) for end in parts.ends]
+        nests.append(line_nest(as_lines(parts.middle), memory_use))
+    nests += [line_nest(seam, memory_use) for seam in parts.seams]
+    return nests + [
+        move_nest(simplify(end), memory_use._replace(stream=False)) for end in parts.ends
+    ]
 
 
 def _with_constant(move: Move, constants: bytearray) -> Move:
