@@ -1,6 +1,7 @@
 """JAX arrays, and arrays that only speak DLPack."""
 
 import os
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -95,7 +96,10 @@ def test_a_layout_that_is_not_the_default(jax, place, monkeypatch):
     turned = jax.device_put(x, Format(Layout((1, 0)), jax.sharding.SingleDeviceSharding(place)))
     assert_same(np.asarray(rs.flip(turned, 0)), x[::-1])
     turned = jax.device_put(x, place)
-    monkeypatch.setattr(type(turned), "format", None)  # As before JAX 0.7, which hid the layout.
+    # Older releases hid a part of the layout, or all of it.
+    monkeypatch.setattr(
+        import_module("restride._arrays.jax.library"), "hasattr", lambda *_: False, False
+    )
     assert_same(np.asarray(rs.flip(turned, 1)), x[:, ::-1])
     with pytest.raises(rs.ValidationError, match="whose layout JAX shows"):
         rs.TensorInfo.of(turned)
@@ -103,9 +107,16 @@ def test_a_layout_that_is_not_the_default(jax, place, monkeypatch):
 
 class Producer:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.3.0", reason="exports are read-only")
 def test_a_host_producer_gives_numpy_results():
     x = random_array((200, 300), "f4").copy()[::-1, ::-2]
     assert_same(rs.transpose(Producer(x)), x.T)
