@@ -126,3 +126,16 @@ def test_the_table_is_bounded(mode, monkeypatch):
     for n in range(1500):
         assert rs.reshape(np.zeros(n + 1), (1, n + 1)).shape == (1, n + 1)
         assert len(table.TABLE) <= 400
+
+
+def test_a_plan_soon_serves_the_same_list_with_out():
+    script = """
+        from restride._dispatch.table import RECORDS
+        arrays, out = [np.zeros(22, "f4") for _ in range(5000)], np.zeros((5000, 22), "f4")
+        while not any(RECORDS):
+            rs.stack(arrays)
+        for _ in range(15):
+            rs.stack(arrays, out=out)
+        print(sum(record is not None for record in RECORDS))
+    """
+    assert run_script(script, RESTRIDE_JIT="") == "2"

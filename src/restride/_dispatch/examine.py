@@ -64,6 +64,8 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
                     raise
                 policy.give_up_on(operands.inputs.device)
                 return result
+        if buys:  # The next call that misses this plan may now be cheap to plan too.
+            request.grant(0)
         request.planned_sizes.add(size.bit_length())
         owner = owner_of(request, op)
         keep(layout, signature_of(owner, library, given.x, given.out, operands.parameters))

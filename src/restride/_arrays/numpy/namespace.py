@@ -32,8 +32,10 @@ class NumPyNamespace(Namespace):
     def accept_out(self, out: Any, x: Any) -> None:
         if type(out) is not ndarray or not (out.flags.c_contiguous and out.flags.writeable):
             raise DeclinedError
+        is_owner = out.flags.owndata  # Two owners cannot overlap, which is quicker to ask.
         for item in x if type(x) in (list, tuple) else (x,):
-            if np.may_share_memory(item, out):
+            is_apart = is_owner and item.flags.owndata and item is not out
+            if not is_apart and np.may_share_memory(item, out):
                 raise DeclinedError
 
     def permute(self, x: NDArray, axes: Shape) -> NDArray:
