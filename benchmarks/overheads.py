@@ -1,5 +1,6 @@
 """What restride costs apart from moving bytes: import, compiling, small calls and memory."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from textwrap import dedent
+
+import restride
 
 Row = tuple[str, str, str, str]
 
@@ -58,6 +61,8 @@ _MANY_SHAPES = """
     print(peak() - before)
 """
 _OURS = "import numpy as np, restride as rs; transpose = rs.transpose"
+# For rows about generated code, which a few calls would not pay for.
+_GENERATING = "rs.set_jit('always')"
 _NUMPY = "import numpy as np; transpose = lambda x, axes: x.transpose(axes).copy()"
 
 
@@ -87,6 +92,7 @@ def _compare(name: str, ours: str, numpy: str, rounds: int, printed: bool) -> Ro
 
 
 def measure(rounds: int) -> Iterator[Row]:
+    compileall.compile_dir(restride.__path__[0], quiet=1)  # As an installation does.
     once = "transpose(np.ones((8192, 8192), np.float32), (1, 0))"
     small = [_SMALL.format(call=c) for c in ("rs.transpose(x, axes)", "x.transpose(axes).copy()")]
     yield _compare("a process that imports the library", "", "", 3 * rounds, False)
@@ -110,7 +116,8 @@ def measure(rounds: int) -> Iterator[Row]:
         (4096, "a 64 MiB tensor, beside restride on a NumPy array", "rs.transpose(array, axes)"),
     ]:
         script = _PAIR.format(setup=tensor.format(side), calls=("rs.transpose(x, axes)", other))
-        yield _row(name, [float(word) for word in _output(_OURS, script).split()])
+        mode = _GENERATING if "rs." in other else ""
+        yield _row(name, [float(word) for word in _output(_OURS, mode, script).split()])
     for shortest, longest in [(200, 800), (600, 2000)]:
         name = f"1,000 sizes of image, sides {shortest} to {longest}, HWC to CHW, with compiling"
         images = _IMAGES.format(shortest=shortest, longest=longest)
@@ -119,4 +126,4 @@ def measure(rounds: int) -> Iterator[Row]:
         ("peak memory of a 256 MiB call, beyond its output", _CALL_MEMORY),
         ("growth from the 10,000th shape to the 100,000th", _MANY_SHAPES),
     ]:
-        yield name, f"{_run(_OURS, _PEAK, script)[1]:.1f} MiB", "", ""
+        yield name, f"{_run(_OURS, _GENERATING, _PEAK, script)[1]:.1f} MiB", "", ""
