@@ -3,7 +3,6 @@ from hypothesis import settings
 
 import restride as rs
 from restride._backends.cpu import tuning
-from restride._backends.cpu.runtime import stretch
 from restride._dispatch import table
 
 from .support.devices import CudaDevice, Device, OpenClDevice
@@ -18,7 +17,6 @@ def pytest_collection_modifyitems(items):
 
 def forget_plans():
     table.forget_all()
-    stretch.FAMILIES.clear()
 
 
 @pytest.fixture(

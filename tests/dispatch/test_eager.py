@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._dispatch import examine
+from restride._dispatch import buying
 from restride._ops.operation import KINDS
 from tests.support.arrays import arrays, layouts, random_array, raw
 
@@ -277,8 +277,8 @@ def assert_alike(got, expected, inputs, may_change_nans):
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
 def test_eager_is_generated_code(library, name, monkeypatch):
-    plans, routes, build = [], Counter(), examine.build
-    monkeypatch.setattr(examine, "build", lambda *a, **k: plans.append(build(*a, **k)) or plans[-1])
+    plans, routes, build = [], Counter(), buying.build
+    monkeypatch.setattr(buying, "build", lambda *a, **k: plans.append(build(*a, **k)) or plans[-1])
     convert = {"numpy": lambda x: x, "torch": as_tensor, "jax": as_jax}[library]
 
     @settings(max_examples=settings().max_examples // (1 if library != "jax" else 4) + 10)

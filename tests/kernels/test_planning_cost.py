@@ -15,14 +15,13 @@ from tests.support.arrays import Layout, random_array
 
 @pytest.fixture
 def move_counts(monkeypatch):
-    counts, build = [], examine.build
+    counts, make_plan = [], examine.make_plan
 
-    def counting(*arguments, **options):
-        plan = build(*arguments, **options)
-        counts.append(len(plan.moves))
-        return plan
+    def counting(request, layout, *arguments):
+        make_plan(request, layout, *arguments)
+        counts.append(len(layout.plan.moves))
 
-    monkeypatch.setattr(examine, "build", counting)
+    monkeypatch.setattr(examine, "make_plan", counting)
     return counts
 
 

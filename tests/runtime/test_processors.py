@@ -75,7 +75,8 @@ def test_an_instruction_set_that_the_host_lacks_is_refused():
 
 
 def kernels_for(moves, target):
-    nests = schedule.schedule(moves, target, 0).nests
+    strategy = schedule.first_strategy(sum(m.nbytes for m in moves), schedule.traffic(moves), True)
+    nests = schedule.schedule(moves, target, strategy, 0).nests
     return list(dict.fromkeys(pass_.microkernel for nest in nests for pass_ in nest.passes))
 
 

@@ -1,7 +1,7 @@
 """What an array library's adapter provides."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from restride._support.arguments import as_dtype
 from restride._support.errors import mismatch
 
 Eager = Callable[[Any, Any, Any, Any, Any], Any]  # The arguments of `Operation.eager`, with self.
-Signature = tuple[Hashable, int]  # All of an array that a plan depends on, and its address.
+# All of an array that a plan depends on, starting with its shape and its strides; and its address.
+Signature = tuple[tuple[Any, ...], int]
 UNMETERED = 1 << 62
 
 
@@ -49,6 +50,7 @@ class Library(Allocator):
     namespace: Namespace | None = None  # Without one, no operation has an `eager` on these arrays.
     costs = Costs(10_000, 1000, 10_000, 1000)
     tensor_access: TensorAccess | None = None
+    has_byte_strides = True  # Otherwise the strides in its signatures count elements.
     call: Call
 
     def connect(self, call: Call) -> None:
@@ -72,7 +74,7 @@ class Library(Allocator):
     def signature(self, array: Any, is_output: bool) -> Signature | None:
         """A quick `describe`, to find a plan. For an unusual array it may raise or give None."""
         described = self.describe(array, "", is_output)
-        return (described.views, described.device), described.addresses[0]
+        return (*described.views[0], described.device), described.addresses[0]
 
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         """The function that gives the bytes of an array of this one's type."""

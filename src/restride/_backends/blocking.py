@@ -7,15 +7,18 @@ their goals. If it is then too large, the longer goal is reduced and the search 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import gcd, inf, prod
 from typing import NamedTuple
 
 from restride._ir.move import SRC, Loop
-from restride._support.integers import ceil_div, ceil_power_of_two, round_up
+from restride._support.integers import ceil_div, ceil_power_of_two
+from restride._support.replay import opaque
 
 _VECTOR = 16
 # With this many blocks, the overlap of the last one no longer matters.
 _MANY_BLOCKS = 24
+_GOOD_ENOUGH = 1.04
 
 
 class BlockGoal(NamedTuple):
@@ -38,11 +41,12 @@ def source_order(loops: Sequence[Loop]) -> list[int]:
     return sorted(range(len(loops) - 1, -1, -1), key=strides.__getitem__)
 
 
+@opaque
 def choose_block(
     loops: Sequence[Loop], by_src: list[int], itemsize: int, goal: BlockGoal
-) -> list[int]:
+) -> tuple[int, ...]:
     """Returns the block's extent on each of the simplified loops."""
-    by_dst = list(reversed(range(len(loops))))
+    by_dst = range(len(loops) - 1, -1, -1)
     dst_run, src_run, least, most, granule = goal
     while True:
         extents = [1] * len(loops)
@@ -59,11 +63,16 @@ def choose_block(
         if factor < 2:
             break
         extents[at] = _even_share(loops[at].extent, extents[at] * factor, granule, granule)
-    return extents
+    return tuple(extents)
 
 
 def _extend(
-    loops: Sequence[Loop], extents: list[int], order: list[int], run: int, goal: int, granule: int
+    loops: Sequence[Loop],
+    extents: list[int],
+    order: Sequence[int],
+    run: int,
+    goal: int,
+    granule: int,
 ) -> None:
     """Grows the block along one side until its run has about `goal` bytes."""
     for at in order:
@@ -72,14 +81,20 @@ def _extend(
         if wanted >= whole:
             extents[at] = whole
         elif wanted > extents[at]:
-            fine, coarse = _VECTOR // gcd(run, _VECTOR), ceil_power_of_two(ceil_div(granule, run))
-            share = _even_share(whole, wanted, coarse if coarse <= wanted else fine, fine)
-            extents[at] = max(extents[at], share)
+            extents[at] = max(extents[at], _share_of_runs(whole, wanted, run, granule))
         if extents[at] < whole:
             return
         run *= whole
 
 
+@lru_cache(maxsize=4096)
+def _share_of_runs(whole: int, wanted: int, run: int, granule: int) -> int:
+    """Returns an even share of a loop whose iterations each add `run` bytes to a run."""
+    fine, coarse = _VECTOR // gcd(run, _VECTOR), ceil_power_of_two(ceil_div(granule, run))
+    return _even_share(whole, wanted, coarse if coarse <= wanted else fine, fine)
+
+
+@lru_cache(maxsize=4096)
 def _even_share(whole: int, wanted: int, coarse: int, fine: int) -> int:
     """Returns an extent near `wanted` whose last, overlapping block repeats the least work.
 
@@ -91,15 +106,18 @@ def _even_share(whole: int, wanted: int, coarse: int, fine: int) -> int:
         coarse //= 2
     if whole >= _MANY_BLOCKS * wanted:
         return wanted - wanted % coarse
-
-    def cost(extent: int) -> float:
-        """Returns the relative work, with small penalties for missing the goal or the granule."""
-        covered = ceil_div(whole, extent) * extent / whole
-        uneven = extent % coarse != 0 and extent < whole
-        return covered + 0.05 * abs(extent - wanted) / wanted + 0.06 * uneven
-
-    nearest = ceil_div(whole, wanted)
-    shares = [ceil_div(whole, count) for count in (nearest, nearest - 1, nearest + 1)]
-    rounded = [n for s in shares for n in (round_up(s, coarse), s - s % coarse, round_up(s, fine))]
-    near = [min(n, whole) for n in rounded if wanted <= 2 * min(n, whole) <= 4 * wanted]
-    return min(near, key=cost, default=wanted)
+    # Every new shape comes here, so this loop calls no function, and stops at a good enough extent.
+    best, least_cost, nearest = wanted, inf, -(-whole // wanted)
+    for count in (nearest, nearest - 1, nearest + 1):
+        share = -(-whole // count)
+        for extent in (share + -share % coarse, share - share % coarse, share + -share % fine):
+            extent = extent if extent < whole else whole
+            if wanted <= 2 * extent <= 4 * wanted:
+                # The relative work, with small penalties for missing the goal or the granule.
+                cost = (whole + -whole % extent) / whole + 0.05 * abs(extent - wanted) / wanted
+                cost += 0.06 if extent % coarse and extent < whole else 0
+                if cost < _GOOD_ENOUGH:
+                    return extent
+                if cost < least_cost:
+                    best, least_cost = extent, cost
+    return best

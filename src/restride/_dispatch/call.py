@@ -3,7 +3,7 @@
 A call is served in the first of these ways that applies:
 
 1. The native entry knows it, and runs its plan with no Python at all.
-2. Its request has a plan for these layouts.
+2. Its request has a plan for these layouts, or can replay the planning of similar ones.
 3. Its request has allowance left, and the library's own operations take it. Nothing is checked
    beforehand: if they raise for any reason, the call goes on to the next step.
 4. It is examined. That raises its errors, and decides between the library and generated code.
@@ -75,7 +75,7 @@ def call(
 
     if request.planned_sizes and size.bit_length() in request.planned_sizes:
         given = Arguments(kind, arguments, x, out, dtype, parameters)
-        if (result := run_planned(request, given, may_rent)) is not None:
+        if (result := run_planned(request, given, size, may_rent)) is not None:
             return result
         if native.is_loaded(request.library):  # It knows this size's plans, so stop looking here.
             request.planned_sizes.discard(size.bit_length())

@@ -30,7 +30,7 @@ def postpones(request: Request, given: Arguments, size: int, calls: float, commi
     """Whether even describing the arrays would cost more than could yet be gained."""
     if not request.library.needs_ml_dtypes(given.x, request.dtype) or size >= HUGE_BYTES:
         return False
-    guess = Estimate(size * _GUESSED_LOSS_PER_BYTE, 0, 0, (_ML_DTYPES,))
+    guess = Estimate(size * _GUESSED_LOSS_PER_BYTE, 0, 0, 0, (_ML_DTYPES,))
     return policy.get_jit() != "always" and not policy.pay(guess, 0, calls, commit=commit)[0]
 
 
@@ -81,6 +81,7 @@ def _estimate(request: Request, layout: Layout, operands: Operands) -> Estimate:
         has_eager=layout.plan is None,
         has_single_call=may_call_singly and bool(library.single_call(request.op, x, request.dtype)),
         needs_gradient=needs_gradient,
+        share_of_misses=layout.share_of_misses,
     )
 
 

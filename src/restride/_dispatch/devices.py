@@ -49,15 +49,23 @@ def resolve_device(device: object) -> str:
     return f"{kind}:{index}"
 
 
+def compile_part(
+    moves: Sequence[Move], array_count: int, widest_span: int, parts: int
+) -> Executable:
+    """For the CPU, where the whole call consists of this many parts like this one."""
+    with BUILD_LOCK:
+        from restride._backends.cpu.runtime.executable import compile_for_cpu
+
+        return compile_for_cpu(moves, array_count, widest_span, parts)
+
+
 def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Executable:
+    if device == "cpu":
+        return compile_part(moves, array_count, widest_span, 1)
     kind, _, index = device.partition(":")
     with BUILD_LOCK:
-        if kind == "cpu":
-            from restride._backends.cpu.runtime.executable import CpuExecutable
-
-            return CpuExecutable(moves, array_count, widest_span)
         if kind == "cuda":
             from restride._backends.gpu.cuda import CudaExecutable
 

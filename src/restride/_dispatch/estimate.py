@@ -10,7 +10,7 @@ from math import prod
 from restride._arrays.library import Costs
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
-from restride._backends.cpu.threading import bytes_per_thread
+from restride._backends.cpu.threading import useful_threads
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Move
 from restride._ir.simplify import simplify
@@ -25,7 +25,8 @@ LLVM = Purchase("llvm", 110 * _MS, "loading LLVM")
 _NVRTC = Purchase("nvrtc", 300 * _MS, "loading the GPU's compiler")
 _CPU_COMPILE, _GPU_COMPILE = 25 * _MS, 100 * _MS
 # Planning a layout, and each of its moves.
-_PLANNING, _PLANNING_A_MOVE = 200_000, 70_000
+_PLANNING, _PLANNING_A_MOVE = 150_000, 100_000
+_REPLAYING, _REPLAYING_A_MOVE = 25_000, 10_000
 # A long plan is run from Python. Without the native entry, it is found from Python too.
 _RUNNING_IN_PYTHON, _FINDING_IN_PYTHON, _FINDING_AN_ARRAY = 3000, 4000, 800
 # Recording a call for the native entry, and how much faster than the library a plan must look.
@@ -52,6 +53,7 @@ def estimate(
     has_eager: bool,
     has_single_call: bool,
     needs_gradient: bool,
+    share_of_misses: float,
 ) -> Estimate:
     move = simplify(outline.typical)
     arrays = sum([view.array_count for view in sources]) + dst.array_count - 2
@@ -65,9 +67,10 @@ def estimate(
     # Many moves of one operation mostly share their code.
     kernels = min(outline.move_count, 3) + (move.conversion is not None)
     elements = prod(dst.shape)
-    is_short = device == "cpu" and dst.nbytes < 2 * bytes_per_thread([move])
+    threads = useful_threads([move], max(dst.nbytes // max(move.nbytes, 1), 1))
+    is_short = device == "cpu" and threads < 2
     if device == "cpu":
-        library_work, generated_work = _on_cpu(move, elements, dst.dtype.itemsize, costs)
+        library_work, generated_work = _on_cpu(move, elements, dst.dtype.itemsize, threads, costs)
         rented += library_work + _REFERENCE_MOVE * outline.move_count * (not has_eager)
         generated += generated_work
         purchases = [Purchase(kind, _CPU_COMPILE * kernels, "compiling this kind of move"), LLVM]
@@ -89,11 +92,13 @@ def estimate(
         generated = rented
     if not is_short and generated > (1 - _LEAST_LEAD) * rented:  # This is within the error.
         generated = max(generated, rented)
-    planning = _PLANNING + _PLANNING_A_MOVE * outline.move_count
+    replaying = _REPLAYING + _REPLAYING_A_MOVE * outline.move_count
+    planning = replaying + share_of_misses * (_PLANNING + _PLANNING_A_MOVE * outline.move_count)
     single_call = rented - renting - costs.checking_an_array * arrays
     if has_single_call and native and generated > (1 - _LEAST_LEAD) * single_call:
-        return Estimate(rented, single_call, _RECORDING, (native_entry(native), LLVM), True)
-    return Estimate(rented, generated, planning, tuple(purchases))
+        shorter_way = native_entry(native), LLVM
+        return Estimate(rented, single_call, _RECORDING, _RECORDING, shorter_way, True)
+    return Estimate(rented, generated, planning, replaying, tuple(purchases))
 
 
 def _kind_of(move: Move) -> Hashable:
@@ -122,7 +127,9 @@ def _is_contiguous(move: Move, element_bytes: int) -> bool:
     return strides[DST] == move.itemsize and strides[SRC] in (0, move.src_itemsize)
 
 
-def _on_cpu(move: Move, elements: int, element_bytes: int, costs: Costs) -> tuple[float, float]:
+def _on_cpu(
+    move: Move, elements: int, element_bytes: int, threads: int, costs: Costs
+) -> tuple[float, float]:
     """The time of the library's loops, and of generated ones."""
     conversion = move.conversion
     terms = prod([loop.extent for loop in move.reduce_loops])
@@ -130,7 +137,7 @@ def _on_cpu(move: Move, elements: int, element_bytes: int, costs: Costs) -> tupl
     nbytes = elements * (element_bytes + read) / 2
     per_byte = 0.025 if nbytes < 1 << 20 else 0.04 if nbytes < 12 << 20 else 0.1
     copy = nbytes * per_byte
-    threads = max(min(get_num_threads(), int(nbytes) // bytes_per_thread([move]), 8), 1)
+    threads = max(min(get_num_threads(), threads, 8), 1)
     speed_up = 1 + 0.6 * (threads - 1)
 
     is_wide = move.itemsize > element_bytes

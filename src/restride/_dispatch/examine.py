@@ -9,16 +9,16 @@ from restride._ops.operation import Arguments, Operation
 from restride._support.errors import DeviceError, Naming
 
 from . import native, policy
+from .buying import make_plan, replayable_class
 from .check import Operands, check, layout_key
 from .choice import decide, postpones, renew_allowance
-from .estimate import LLVM, native_entry
-from .plan import build
+from .classes import Tally
 from .planned import Layout, keep, owner_of, signature_of
 from .policy import HUGE_BYTES
 from .references import move_references
 from .request import Request, is_constant_dtype
 from .run import run
-from .table import TABLE, charge, remember
+from .table import TABLE, remember
 
 
 def examine(request: Request, given: Arguments, size: int) -> Any:
@@ -44,6 +44,11 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
         if layout is None:
             layout = Layout(operands.needs_gradient)
             remember(key, layout, 2 + len(operands.inputs.views) // 2)
+        signature = signature_of(
+            owner_of(request, op), library, given.x, given.out, operands.parameters
+        )
+        if replayable_class(signature, operands) is not None:
+            layout.share_of_misses = Tally.of(op).share_of_misses()
         buys = decide(request, layout, operands, calls, commit=True).buys
         renew_allowance(request, layout, operands, size)
         if buys and layout.estimate and layout.estimate.keeps_library and not layout.is_bought:
@@ -57,7 +62,7 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
             buys = operands.inputs.device != "cpu"
         if layout.plan is None or (buys and not layout.is_bought):
             try:
-                _plan(request, layout, operands, buys)
+                make_plan(request, layout, operands, buys, signature, size)
             except DeviceError:  # The GPU has no compiler here, but its library may do the call.
                 may_rent = policy.get_jit() != "always" and operands.inputs.device != "cpu"
                 if not may_rent or (result := _try_eager(request, op, given)) is None:
@@ -67,8 +72,7 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
         if buys:  # The next call that misses this plan may now be cheap to plan too.
             request.grant(0)
         request.planned_sizes.add(size.bit_length())
-        owner = owner_of(request, op)
-        keep(layout, signature_of(owner, library, given.x, given.out, operands.parameters))
+        keep(layout, signature)
 
         assert layout.plan is not None
         policy.GAINS[0] += layout.gain
@@ -110,20 +114,6 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
         return result
     layout.estimate, layout.may_call_singly = None, False
     return None
-
-
-def _plan(request: Request, layout: Layout, operands: Operands, buys: bool) -> None:
-    op, inputs, _, _, dst, _ = operands
-    plan = build(op, inputs.views, dst, inputs.device, generate=buys)
-    charge(plan.weight)
-    if buys and plan.is_generated:
-        purchases = (LLVM,) if layout.estimate is None else layout.estimate.purchases
-        is_forced = policy.get_jit() == "always" and plan.device == "cpu"
-        if is_forced or native_entry(request.library.name) in purchases:
-            native.load(request.library)
-        policy.own(purchases if plan.device == "cpu" or layout.estimate else ())
-        layout.gain = max(int(layout.estimate.gain), 0) if layout.estimate else 0
-    layout.plan, layout.is_bought = plan, buys
 
 
 def _with_references(operands: Operands, out: Any) -> Any:

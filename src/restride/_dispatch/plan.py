@@ -14,6 +14,7 @@ from restride._ir.view import DType, Shape, View, array_count, dense_strides
 from restride._ops.operation import Operation
 from restride._support.arguments import require_allocatable
 from restride._support.errors import ValidationError, mismatch
+from restride._support.replay import larger, opaque
 
 from .devices import compile_moves
 from .table import TABLE, remember
@@ -38,8 +39,8 @@ class Plan(NamedTuple):
 
     @property
     def weight(self) -> int:
-        """For the table. The offset tables of one move can take tens of KiB."""
-        return 32 + 4 * len(self.moves)
+        """For the table."""
+        return 4 + len(self.moves) + self.executable.kept_bytes // 1024
 
 
 def infer(
@@ -115,6 +116,9 @@ class _Staged(Executable):
         return "\nthen, from the output itself:\n".join(s.explain(assembly) for s in self._stages)
 
 
+_in_stages, _in_numpy = opaque(_Staged), opaque(ReferenceExecutable)
+
+
 def build(
     op: Operation,
     sources: Sequence[View],
@@ -125,7 +129,9 @@ def build(
     window: Sequence[range] | None = None,
 ) -> Plan:
     """The plan for views that `infer` has passed. Without `generate`, NumPy runs its moves."""
-    layouts = {source.member() for source in sources}
+    layouts = [source.member() for source in sources]
+    if len(layouts) > _FEW_RUNS:
+        layouts = list(set(layouts))
     require_addressable((*layouts, dst))
     stages = _lower(op, sources, dst, window)
     moves = stages[0]
@@ -137,12 +143,12 @@ def build(
         raise ValidationError(f"the conversion is {rare[0].describe()}, which only the CPU has")
     generate = generate and not rare
     arrays = dst.array_count + array_count(sources) + len(op.parameters())
-    widest = max(map(abs, (*src_span, *dst_span)))
+    widest = larger(larger(-src_span[0], src_span[1]), larger(-dst_span[0], dst_span[1]))
     executables = [
-        compile_moves(stage, device, arrays, widest) if generate else ReferenceExecutable(stage)
+        compile_moves(stage, device, arrays, widest) if generate else _in_numpy(stage)
         for stage in stages
     ]
-    executable = executables[0] if len(stages) == 1 else _Staged(executables)
+    executable = executables[0] if len(stages) == 1 else _in_stages(executables)
     nearest, farthest = dst_span[0] - src_span[1], dst_span[1] - src_span[0]
     return Plan(op, tuple(sources), dst, device, executable, generate, moves, nearest, farthest)
 

@@ -12,6 +12,7 @@ from restride._ops.operation import Arguments, Operation
 from restride._support.errors import Naming
 
 from . import native
+from .classes import ArrayLayout, class_key
 from .plan import Plan
 from .policy import GAINS, Estimate
 from .request import Request, is_constant_dtype
@@ -35,6 +36,7 @@ class Layout:
         "plan",
         "runs",
         "saved",
+        "share_of_misses",
     )
 
     def __init__(self, needs_gradient: bool = False) -> None:
@@ -46,6 +48,7 @@ class Layout:
         self.may_call_singly = True
         self.gain = 0  # Of each run of a bought plan.
         self.runs = 0
+        self.share_of_misses = 1.0  # How likely it is that planning it cannot be replayed.
 
 
 class Signature(NamedTuple):
@@ -56,6 +59,16 @@ class Signature(NamedTuple):
     addresses: Sequence[int]
     out_address: int
     parameters: Sequence[Arrays]
+
+    def parts(self) -> tuple[Sequence[ArrayLayout], ArrayLayout | None, Hashable]:
+        """The layouts of the inputs and of `out`, and what else sets its class apart."""
+        key: Any = self.key
+        count, owner = len(self.items), key[0]
+        return (
+            key[1 : count + 1],
+            key[count + 1],
+            (type(owner) is tuple and owner[1:], key[count + 2 :]),
+        )
 
 
 def signature_of(
@@ -71,9 +84,11 @@ def signature_of(
             layout, address = library.signature(item, False)  # type: ignore[misc]
             key.append(layout)
             addresses.append(address)
-        if out is not None:
+        if out is None:
+            key.append(None)
+        else:
             layout, out_address = library_of(out).signature(out, True)  # type: ignore[misc]
-            key += ("out", layout)
+            key.append(layout)
     except Exception:
         return None
     for given in parameters:
@@ -90,7 +105,7 @@ def owner_of(request: Request, op: Operation) -> Hashable:
     return request if op is request.op else (request, *op.parameters())
 
 
-def run_planned(request: Request, given: Arguments, may_rent: bool) -> Any:
+def run_planned(request: Request, given: Arguments, size: int, may_rent: bool) -> Any:
     """The result, or None if there is no plan for this call, or it is time to examine it."""
     library, op = request.library, request.op
     if library.is_recording():
@@ -103,13 +118,30 @@ def run_planned(request: Request, given: Arguments, may_rent: bool) -> Any:
         except Exception:
             return None
     signature = signature_of(owner_of(request, op), library, given.x, given.out, parameters)
-    layout = signature and TABLE.get(signature.key)
-    if not signature or not layout or not (layout.is_bought or may_rent):
+    if signature is None:
+        return None
+    layout = TABLE.get(signature.key) or _replayed(request, signature, size)
+    if not layout or not layout.plan or not (layout.is_bought or may_rent):
         return None
     if parameters:
         with Naming(op.name):
             op.check_values(layout.plan.dst.dtype.type.__name__, readable)
     return run_layout(layout, library, signature, given, op)
+
+
+def _replayed(request: Request, signature: Signature, size: int) -> Layout | None:
+    inputs, out, rest = signature.parts()
+    known = request.kin and request.kin.classes.get(class_key(inputs, out, rest))
+    if not known or size < known.least_size:
+        return None
+    plan = known.plan(request.op, inputs, out, False)
+    if plan is None:
+        return None
+    known.tally.replays += 1
+    layout = Layout(known.needs_gradient)
+    layout.plan, layout.is_bought, layout.gain = plan, True, int(known.gain_per_byte * size)
+    layout.runs = -1  # Most such layouts never come again, so the native entry waits for a repeat.
+    return remember(signature.key, layout, plan.weight)
 
 
 def run_layout(
@@ -120,7 +152,7 @@ def run_layout(
     assert plan is not None
     GAINS[0] += layout.gain
     layout.runs += 1
-    if layout.is_bought and (layout.runs <= 4 or layout.runs % _OFFER_PERIOD == 0):
+    if layout.is_bought and layout.runs and (layout.runs <= 4 or not layout.runs % _OFFER_PERIOD):
         _offer(layout, plan, library, signature, given)
     inputs = Arrays(items, addresses, plan.sources, plan.device, library)
     if out is not None:

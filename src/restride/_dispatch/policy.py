@@ -52,6 +52,7 @@ class Estimate(NamedTuple):
     rented: float
     generated: float
     planning: float
+    replaying: float  # Planning it, if its class is known.
     purchases: tuple[Purchase, ...]  # The most particular first.
     # The library's own kernel is as good as a generated one. All that is bought is a shorter way to
     # it, and `generated` is the time on that way.

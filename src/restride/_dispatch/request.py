@@ -19,7 +19,8 @@ from restride._ops.operation import Call, Operation
 from restride._support.errors import Naming
 
 from . import policy
-from .table import TABLE, remember
+from .classes import Kin
+from .table import KINS, TABLE, remember
 
 # A call, and each array of a list, count as the bytes that could be moved in the same time.
 CALL_BYTES = 4096
@@ -33,7 +34,8 @@ _FIRST_ALLOWANCE = 256 << 10
 _LARGEST_UNEXAMINED = policy.HUGE_BYTES * 3 // 4
 _MAX_INHERITED = 8 << 20
 
-_PLAIN_SCALARS = (type(None), bool, int, float, str)
+_PLAIN_SCALARS = {type(None), bool, int, float, str}
+_CONTAINERS = {tuple, list, dict}
 
 
 class Intercepted(NamedTuple):
@@ -49,6 +51,7 @@ class Request:
         "eager",
         "granted",
         "is_examined",
+        "kin",
         "largest",
         "library",
         "meter",
@@ -64,8 +67,13 @@ class Request:
         self.meter = library.meter_for(as_items(x)[0])
         # The bit lengths of the sizes that have a plan. No other call need look for one.
         self.planned_sizes: set[int] = set()
-        self.is_examined, self.largest = False, _LARGEST_UNEXAMINED // op.growth()
-        self.grant(_FIRST_ALLOWANCE // op.growth())
+        self.kin: Kin | None = None
+        growth = op.growth()
+        self.is_examined, self.largest = False, _LARGEST_UNEXAMINED // growth
+        self.grant(_FIRST_ALLOWANCE // growth)
+
+    def kin_key(self, x: Any) -> Hashable:
+        return self.op.kin(), holder_of(x), self.dtype is None or exact(self.dtype)
 
     def grant(self, nbytes: int) -> None:
         """Lets about this many bytes pass before the next call is examined."""
@@ -86,7 +94,9 @@ class Request:
             self.is_examined, TABLE[type(self.op)] = True, min(nbytes, _LARGEST_UNEXAMINED)
 
     def inherit(self, x: Any) -> None:
-        """Lets a new request's first call pass, if that allowance covers it."""
+        """Lets a new request's first call pass, if that allowance covers it, or be replayed."""
+        if KINS and (kin := KINS.get(self.kin_key(x))):
+            self.kin, self.planned_sizes = kin, set(kin.sizes)
         kind, size = type(self.op), self.measure(x)[0] + CALL_BYTES
         if self.granted <= size < TABLE.get(kind, 0) // 2 and size < _MAX_INHERITED:
             TABLE[kind] = TABLE.get(kind, 0) - size
@@ -164,9 +174,9 @@ def is_constant_dtype(dtype: Any) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    """Whether this argument is safe in a cache key. `marshal` forgets the type of a buffer."""
-    if type(value) is dict:
-        value = tuple(value.items())
-    if type(value) in (tuple, list):
-        return all(map(_is_plain, value))
-    return type(value) in _PLAIN_SCALARS
+    """Whether arguments are safe in a cache key. `marshal` forgets the type of a buffer."""
+    for item in value.items() if type(value) is dict else value:
+        kind = type(item)
+        if kind not in _PLAIN_SCALARS and not (kind in _CONTAINERS and _is_plain(item)):
+            return False
+    return True

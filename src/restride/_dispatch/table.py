@@ -11,6 +11,8 @@ Value = TypeVar("Value")
 TABLE: dict[Any, Any] = {}
 # The native entry's part of the table. A call's hash picks a pair of neighbouring places.
 RECORDS: list[Any] = [None] * 4096
+# The classes of layouts (`classes.py`) are few and slow to learn, so a full table keeps them.
+KINS: dict[Any, Any] = {}
 # A unit of weight stands for about 1 KiB.
 CAPACITY = 16384
 
@@ -28,11 +30,16 @@ def charge(weight: int) -> None:
     global _weight
     weight = min(weight, CAPACITY // 4)
     if _weight + weight > CAPACITY:
-        forget_all()
+        _empty()
     _weight += weight
 
 
 def forget_all() -> None:
+    KINS.clear()
+    _empty()
+
+
+def _empty() -> None:
     global _weight
     TABLE.clear()
     RECORDS[:] = [None] * len(RECORDS)

@@ -54,6 +54,8 @@ class InlineCall(NamedTuple):
 class Executable(ABC):
     """Moves, ready to run on one device."""
 
+    kept_bytes = 28 << 10  # Roughly the memory that it holds.
+
     @abstractmethod
     def run(self, *operands: Arrays) -> None:
         """Runs on the outputs, the inputs and the parameters, which fill the buffers in order."""

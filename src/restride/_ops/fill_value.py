@@ -1,5 +1,6 @@
 """A caller's constant, as the bytes of an element."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,14 @@ class FillValue:
                 raise mismatch(self._name, shown(self.value), f"a value that {dtype} can hold")
             self._bytes[dtype] = held.tobytes()
         return self._bytes[dtype]
+
+
+def fill_value(value: Any, name: str) -> FillValue:
+    """Operations share an integer's, and with it the bytes that it has worked out."""
+    return _shared(value, name) if type(value) is int else FillValue(value, name)
+
+
+_shared = lru_cache(maxsize=64)(FillValue)
 
 
 def _snapshot(value: Any) -> Any:

@@ -77,6 +77,17 @@ class Operation(ABC):
         """Equal for operations that do the same."""
         return (type(self), *vars(self).values())
 
+    def numbers(self) -> Shape:
+        """The arguments that tend to change with the input's shape, such as the widths of a pad."""
+        return ()
+
+    def with_numbers(self, numbers: Shape) -> "Operation":
+        return self
+
+    def kin(self) -> Hashable:
+        """Equal for operations that differ only in their numbers."""
+        return self.key()
+
     @abstractmethod
     def result_shape(self, sources: Sequence[View]) -> Shape:
         """Checks the arguments against the sources, which are the `views` of an `Arrays`."""

@@ -1,6 +1,6 @@
 """Adds a border to each axis."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import product
 from math import prod
@@ -12,10 +12,10 @@ from restride._support.arguments import shown
 from restride._support.errors import mismatch
 
 from .borders import border_copies, constant_border, padded, repeating_border
-from .fill_value import ZERO, FillValue
+from .fill_value import ZERO, FillValue, fill_value
 from .namespace import Namespace
 from .operation import Call, Operation, Outline, UnaryOperation
-from .pad_arguments import Pairs, WidthsByAxis, as_width
+from .pad_arguments import Pairs, WidthsByAxis, parse_widths
 
 # Each padded axis triples the moves. From this many on, the outer axes are padded one by one.
 _MAX_MOVES = 100
@@ -61,10 +61,21 @@ class Pad(UnaryOperation):
         if isinstance(pad_width, Mapping):
             self.widths = WidthsByAxis.parse(pad_width)
         else:
-            self.widths = Pairs.parse(pad_width, "pad_width", as_width)
-        self.fills = Pairs.parse(constant_values, "constant_values", FillValue)
+            self.widths = parse_widths(pad_width)
+        self.fills = Pairs.parse(constant_values, "constant_values", fill_value)
         if mode != "constant" and self.fills.values != (ZERO,):
             raise mismatch("constant_values", shown(constant_values), f"none in mode {mode}")
+
+    def numbers(self) -> Shape:
+        return self.widths.values
+
+    def with_numbers(self, numbers: Shape) -> Operation:
+        twin = copy(self)
+        twin.widths = self.widths._replace(values=numbers)
+        return twin
+
+    def kin(self) -> Hashable:
+        return Pad, self.mode, self.fills, self.widths[:-1]
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         if not dst.hasobject:

@@ -1,6 +1,7 @@
 """Reads the widths and the constants of `pad`, in each form that NumPy takes."""
 
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from restride._ir.view import Shape
 from restride._support.arguments import MAX_RANK, as_integer, as_integers, resolve_axis, shown
 from restride._support.errors import mismatch
+
+_ROWS = frozenset([list, tuple])
 
 
 class Pairs(NamedTuple):
@@ -44,8 +47,13 @@ class Pairs(NamedTuple):
         raise mismatch(f"the shape of {self.name}", self.shape, expected)
 
 
-def as_width(value: Any, name: str) -> int:
-    return as_integer(value, name, 0)
+def parse_widths(given: Any) -> Pairs:
+    """A loader passes new widths at every call, so a list of plain pairs is read in bulk."""
+    if type(given) in _ROWS and len(given) <= MAX_RANK and _ROWS.issuperset(map(type, given)):
+        values = tuple(chain.from_iterable(given))
+        if set(map(len, given)) == {2} and set(map(type, values)) == {int} and min(values) >= 0:
+            return Pairs("pad_width", (len(given), 2), values)
+    return Pairs.parse(given, "pad_width", lambda value, name: as_integer(value, name, 0))
 
 
 class WidthsByAxis(NamedTuple):

@@ -1,5 +1,7 @@
 """Gives the elements, read in C order, a new shape."""
 
+from collections.abc import Hashable
+from copy import copy
 from math import prod
 from typing import Any
 
@@ -21,6 +23,17 @@ class Reshape(UnaryOperation):
             raise mismatch("shape", self.shape, "at most one -1")
         if len(self.shape) > MAX_RANK:
             raise mismatch("the rank of the result", len(self.shape), f"at most {MAX_RANK}")
+
+    def numbers(self) -> Shape:
+        return self.shape
+
+    def with_numbers(self, numbers: Shape) -> "Reshape":
+        twin = copy(self)
+        twin.shape = numbers
+        return twin
+
+    def kin(self) -> Hashable:
+        return type(self), len(self.shape)
 
     def infer(self, shape: Shape) -> Shape:
         size, known = prod(shape), prod([n for n in self.shape if n != -1])

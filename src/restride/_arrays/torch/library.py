@@ -116,6 +116,7 @@ def _eager_on_unusual(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
 
 class _Torch(Library):
     name = "PyTorch"
+    has_byte_strides = False
     namespace = _NAMESPACE
     costs = Costs(
         library_call=2600,
@@ -174,7 +175,7 @@ class _Torch(Library):
         address = array.data_ptr()
         if not address and array.numel():
             return None
-        return (array.dtype, array.shape, array.stride(), array.device, needs_gradient), address
+        return (array.shape, array.stride(), array.dtype, array.device, needs_gradient), address
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         (dtype, strides, nbytes), device = _in_torch_terms(view), _device(like.device)

@@ -8,7 +8,10 @@ from restride._ir.simplify import simplify
 from . import tuning
 
 
-def bytes_per_thread(moves: Sequence[Move]) -> int:
-    largest = simplify(max(moves, key=lambda move: move.nbytes)) if moves else None
-    is_rows = largest is not None and largest.itemsize >= tuning.MIN_ALIGNED_ROW
-    return tuning.BYTES_PER_THREAD * (tuning.ROW_SPEED if is_rows else 1)
+def useful_threads(moves: Sequence[Move], parts: int) -> int:
+    """How many threads a call is worth, if it has this many parts with such moves."""
+    work = 0
+    for move in moves:
+        is_rows = move.is_fill or simplify(move).itemsize >= tuning.MIN_ALIGNED_ROW
+        work += (move.nbytes + move.nbytes_read) * (1 if is_rows else tuning.ROW_SPEED)
+    return parts * work // (2 * tuning.BYTES_PER_THREAD * tuning.ROW_SPEED)

@@ -56,9 +56,6 @@ MULTI_PASS_BYTES = 12 << 10
 # In the scratch buffer, runs of at least this length are put an odd number of lines apart, so that
 # they do not compete for the same cache sets. Shorter runs lie too close together to compete.
 MIN_PADDED_RUN = 256
-# A stretched schedule keeps its block size, so its last block may repeat much of the one before.
-# With at least this many blocks, that is a small part of the work.
-MIN_STRETCHED_BLOCKS = 4
 
 # Whole lines (`schedule/lines.py`)
 
@@ -109,8 +106,10 @@ MIN_TILE_REGISTERS = 8
 MIN_TILE_LINES = 4
 # A larger tile repeats more work at a ragged edge. Doubling it may multiply the work by this much.
 MAX_ADDED_OVERLAP = 1.15
-# All loops of at least this extent get the same tile, so the choice can be cached across sizes.
-LONG_LOOP = 1024
+# A longer loop is never a whole axis of a tile, so its exact extent need not be part of the choice.
+LONG_LOOP = 64
+# No tile is longer than this on any axis.
+MAX_TILE_EXTENT = 512
 # A gather costs a load and a shuffle for each place that it reads. Up to this many, it beats zips.
 MAX_GATHER_LOADS = 3
 

@@ -8,7 +8,7 @@ what it will touch a few rows later, in this block or the next, so that it can p
 `pack` writes a pass's loops as 64-bit words, and `LoopFrame` emits the code that reads them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from math import prod
@@ -19,6 +19,7 @@ from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, Valu
 from restride._backends.cpu.sizes import LINE
 from restride._ir.move import SRC, Loop
 from restride._support.integers import ceil_div, floor_power_of_two
+from restride._support.replay import larger, opaque, smaller
 
 from .passes import Pass, TiledLoop
 
@@ -52,22 +53,25 @@ def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
     return [*loops, Loop(1, (0,) * operand_count)]
 
 
-def pack(pass_: Pass) -> list[int]:
-    """Returns the words that describe a pass's loops and constants to `LoopFrame`."""
+class PackedPass(NamedTuple):
+    """The words that describe a pass's loops and constants to `LoopFrame`. The table follows."""
+
+    words: list[int]
+    table: list[int]
+    table_length: int
+
+
+def pack(pass_: Pass, narrowed: Callable[[Sequence[int]], list[int]]) -> PackedPass:
+    """`narrowed` makes words of addresses and strides, which may hold buffer numbers."""
     count = len(pass_.cursors)
     *outer, (inner, loop) = list(zip(pass_.tiled_loops(), pass_.loops, strict=True)) or [
         (TiledLoop(1, 1), Loop(1, (0,) * count))
     ]
-    table = [[0] for _ in range(count)]
-    for tiled, (_, strides) in outer:
-        turns = [*range(0, tiled.last, tiled.step), tiled.last]
-        table = [
-            [offset + turn * stride for offset in offsets for turn in turns]
-            for offsets, stride in zip(table, strides, strict=True)
-        ]
-    rows, advance = len(table[0]), abs(inner.step * loop.strides[SRC]) or 1
-    rows_ahead = min(ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes * inner.visits), rows)
-    turns_ahead = max(
+    listed = [(tiled.step, tiled.last, narrowed(strides)) for tiled, (_, strides) in outer]
+    rows = prod([tiled.visits for tiled, _ in outer])
+    advance = smaller(larger(inner.step * abs(loop.strides[SRC]), 1), tuning.MIN_PREFETCH_IN_ROW)
+    rows_ahead = smaller(ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes * inner.visits), rows)
+    turns_ahead = larger(
         ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes),
         ceil_div(tuning.MIN_PREFETCH_IN_ROW, advance),
     )
@@ -78,13 +82,26 @@ def pack(pass_: Pass) -> list[int]:
         turns=inner.visits,
         step=inner.step,
         last=inner.last,
-        prefetch_mask=floor_power_of_two(max(LINE // advance, 1)) - 1,
-        skip=min(turns_ahead * inner.step, inner.extent) if rows_ahead == 1 else inner.extent,
+        prefetch_mask=floor_power_of_two(larger(LINE // advance, 1)) - 1,
+        # Looking more than one row ahead, it prefetches the same place in that row.
+        skip=smaller(turns_ahead * inner.step + (rows_ahead - 1) * inner.extent, inner.extent),
     )
-    words = [*header, *loop.strides, *pass_.constants]
-    for offsets in table:
-        words += offsets
-    return words
+    words = [*header, *narrowed((*loop.strides, *pass_.constants))]
+    return PackedPass(words, _offsets(listed) if listed else [0] * count, rows * count)
+
+
+@opaque
+def _offsets(loops: list[tuple[int, int, list[int]]]) -> list[int]:
+    """Returns the table for loops given as step, last position and strides: operand by operand."""
+    step, last, strides = loops[0]
+    turns = [*range(0, last, step), last]
+    table = [turn * stride for stride in strides for turn in turns]
+    for step, last, strides in loops[1:]:
+        turns, rows = [*range(0, last, step), last], len(table) // len(strides)
+        table = [
+            offset + turn * strides[at // rows] for at, offset in enumerate(table) for turn in turns
+        ]
+    return table
 
 
 def resolve(b: Builder, arrays: Value, shift: Value, address: Value) -> Value:

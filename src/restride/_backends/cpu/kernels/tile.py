@@ -19,6 +19,7 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, ceil_power_of_two
+from restride._support.replay import decisive
 
 
 class Bit(NamedTuple):
@@ -57,6 +58,7 @@ class _Chain(NamedTuple):
     bits: list[Bit]
 
 
+@decisive
 def choose_tile(
     loops: Sequence[Loop], by_src: list[int], itemsize: int, vector_bytes: int, whole_lines: bool
 ) -> tuple[Tile, list[int]]:
@@ -67,10 +69,22 @@ def choose_tile(
     # Drop the details that cannot affect the choice, so that more moves hit the cache.
     far = LANE + 1
     essentials = [
-        (min(extent, tuning.LONG_LOOP), (min(dst, far), src if abs(src) < far else far))
+        (
+            extent if extent <= tuning.LONG_LOOP else _like_extent(extent),
+            (dst if dst < far else far, src if -far < src < far else far),
+        )
         for extent, (dst, src) in loops
     ]
     return _choose(tuple(essentials), tuple(by_src), itemsize, vector_bytes, whole_lines)
+
+
+@lru_cache(maxsize=4096)
+def _like_extent(extent: int) -> int:
+    """Returns one of a few extents, along which a tile can grow as far as along this long one."""
+    step = tuning.MAX_TILE_EXTENT if extent >= 8 * tuning.MAX_TILE_EXTENT else LANE
+    while step < tuning.MAX_TILE_EXTENT and _can_double(extent, step):
+        step *= 2
+    return 3 * step
 
 
 @lru_cache(maxsize=1024)
@@ -153,9 +167,12 @@ def _chain(loops: Sequence[Loop], order: list[int], side: int, itemsize: int) ->
 def _grow(loops: Sequence[Loop], extents: list[int], order: list[int]) -> Bit | None:
     """Doubles the tile along the first loop that has room, and returns the new bit, if any."""
     for at in order:
-        whole, step = loops[at].extent, extents[at]
-        covered, then_covered = ceil_div(whole, step), 2 * ceil_div(whole, 2 * step)
-        if 2 * step <= whole and then_covered <= covered * tuning.MAX_ADDED_OVERLAP:
+        if _can_double(loops[at].extent, step := extents[at]):
             extents[at] *= 2
             return Bit(at, step)
     return None
+
+
+def _can_double(whole: int, step: int) -> bool:
+    covered, then_covered = ceil_div(whole, step), 2 * ceil_div(whole, 2 * step)
+    return 2 * step <= whole and then_covered <= covered * tuning.MAX_ADDED_OVERLAP

@@ -14,6 +14,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from restride._backends.cpu.kernels import frame
@@ -25,11 +26,13 @@ from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import split_address
 from restride._support.errors import mismatch
+from restride._support.replay import opaque
 
 from . import pool
 
 _MAX_LOOPS = 64  # Each loop at least doubles the number of blocks, which fits in 63 bits.
 _MAX_CURSORS = 8
+_LIMIT = 1 << 63
 
 
 class _Job(IntEnum):
@@ -62,11 +65,10 @@ class _Cursor(IntEnum):
 class PackedSchedule(NamedTuple):
     """A schedule in the form that the driver reads. It keeps alive all that its words point to."""
 
-    nests: Sequence[BlockedNest]
     blocks: int
     words: "array[int]"
     constants: "array[int]"
-    functions: dict[Microkernel, Function]
+    functions: Sequence[Function]
 
 
 class Job:
@@ -102,39 +104,42 @@ def buffer_shift(array_count: int) -> int:
 def pack(
     nests: Sequence[BlockedNest], shift: int, address_of: Callable[[Microkernel], int]
 ) -> "array[int]":
-    words: list[int] = []
+    def narrowed(words: Sequence[int]) -> list[int]:
+        """Moves any buffer number down from `BUFFER` to bit `shift`."""
+        return [word if -_LIMIT < word < _LIMIT else _narrow(word, shift) for word in words]
+
+    pieces = []
     for nest in nests:
-        nest_start = len(words)
-        words += (0, nest.blocks, len(nest.tiled_loops), len(nest.passes))
+        head = [0, nest.blocks, len(nest.tiled_loops), len(nest.passes)]
         for tiled in reversed(nest.tiled_loops):
-            words += (tiled.visits, tiled.step, tiled.last)
+            head += (tiled.visits, tiled.step, tiled.last)
+        head[_Nest.WORDS] = len(head)
+        pieces.append(head)
         for pass_ in nest.passes:
-            pass_start = len(words)
-            words += (0, address_of(pass_.microkernel), pass_.once, len(pass_.cursors))
+            words = [0, address_of(pass_.microkernel), pass_.once, len(pass_.cursors)]
             for unresolved, cursor in zip(pass_.microkernel.unresolved, pass_.cursors, strict=True):
-                words += (unresolved, cursor.origin, *reversed(cursor.strides))
-            words += frame.pack(pass_)
-            words[pass_start] = len(words) - pass_start
-        words[nest_start] = len(words) - nest_start
-    return _narrowed(words, shift)
+                words += (unresolved, *narrowed((cursor.origin, *reversed(cursor.strides))))
+            packed = frame.pack(pass_, narrowed)
+            words += packed.words
+            words[_Pass.WORDS] = len(words) + packed.table_length
+            head[_Nest.WORDS] += words[_Pass.WORDS]
+            pieces += (words, packed.table)
+    return _as_words(pieces)
 
 
-def repack(words: "array[int]", nest: BlockedNest, shift: int) -> "array[int]":
-    """Returns `words` updated for a nest that `stretch.py` has given a new length and strides."""
-    (tiled,), (pass_,) = nest
-    words = words[:]
-    words[_Nest.BLOCKS] = words[_Nest.LOOPS + _TiledLoop.VISITS] = tiled.visits
-    words[_Nest.LOOPS + _TiledLoop.LAST] = tiled.last
-    # The offset table ends the record and has one row. The constants come just before it.
-    table = len(words) - len(pass_.cursors)
-    words[table - len(pass_.constants) : table] = _narrowed(pass_.constants, shift)
+@opaque
+def _as_words(pieces: list[list[int]]) -> "array[int]":
+    words = array("q")
+    for piece in pieces:
+        words.fromlist(piece)
     return words
 
 
-def _narrowed(words: Sequence[int], shift: int) -> "array[int]":
-    """Converts to 64-bit words, moving any buffer number down from `BUFFER` to bit `shift`."""
-    limit = 1 << 63
-    return array("q", [word if -limit < word < limit else _narrow(word, shift) for word in words])
+def join(parts: Sequence[PackedSchedule]) -> PackedSchedule:
+    """Returns the schedule that runs all of these. They must have no constants."""
+    blocks, word_lists, constants, functions = zip(*parts, strict=True)
+    words = array("q", b"".join(word_lists))
+    return PackedSchedule(sum(blocks), words, constants[0], tuple(chain(*functions)))
 
 
 def _narrow(address: int, shift: int) -> int:

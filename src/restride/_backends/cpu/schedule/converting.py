@@ -103,9 +103,8 @@ def _convert_pass(block: Block, conversion: Conversion, prefetch: bool, stream: 
         for stride, size in zip(strides, sizes, strict=True)
     )
     per_line = LINE // move.itemsize
-    lanes = min(
-        floor_power_of_two(length), tuning.STRIDED_LANES if Access.STRIDED in accesses else per_line
-    )
+    most_lanes = tuning.STRIDED_LANES if Access.STRIDED in accesses else per_line
+    lanes = floor_power_of_two(min(length, most_lanes))
     stream = stream and accesses[DST] is Access.CONTIGUOUS and lanes == per_line
     prefetch = prefetch and accesses[SRC] is Access.CONTIGUOUS
     if stream or prefetch:

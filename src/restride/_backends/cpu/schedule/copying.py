@@ -65,7 +65,7 @@ def _row_pass(block: Block, prefetch: bool, stream: bool) -> Pass:
         loops = [loops[at] for at in reversed(source_order(loops))]
     else:
         loops = listed_one_by_one(loops, 2)
-    width = min(floor_power_of_two(length), LINE)
+    width = floor_power_of_two(min(length, LINE))
     stream = stream and width == LINE
     aligned = stream or length >= tuning.MIN_ALIGNED_ROW
     microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
@@ -83,7 +83,7 @@ def spread_pass(block: Block, prefetch: bool) -> Pass | None:
     extent, (pitch, stride) = move.loops[-1]
     if extent < ELEMENTS or not stride == move.itemsize < pitch <= LANE:
         return None
-    microkernel = SpreadKernel(move.itemsize, pitch, prefetch, spans_arrays(move))
+    microkernel = SpreadKernel(int(move.itemsize), int(pitch), prefetch, spans_arrays(move))
     tile_extents = (*[1] * (len(move.loops) - 1), ELEMENTS)
     return Pass(
         microkernel, block.cursors(), move.loops, tile_extents, (), ELEMENTS * move.itemsize
@@ -103,7 +103,7 @@ def unravel_pass(block: Block, unravel: Unravel) -> Pass:
         origin, along = advance(origin, along, along.extent - 1), along.scaled(along.extent, -1)
     digits = [*reversed(unravel.digits), Digit(1, 0), Digit(1, 0)][: max(len(unravel.digits), 2)]
     contiguous = along.strides[DST] == size == digits[0].stride
-    known = size if size in (1, 2, 4, 8, 16) and not contiguous else None
+    known = int(size) if size in (1, 2, 4, 8, 16) and not contiguous else None
     source = Cursor(unravel.origin, (0,) * len(block.travel[DST]))
     return Pass(
         UnravelKernel(contiguous, known),

@@ -36,7 +36,7 @@ def peel(move: Move, address: int) -> list[Move]:
     if at is None:
         return [move]
     extent, stride = move.loops[at].extent, move.loops[at].strides[DST]
-    period = LINE // gcd(LINE, stride)
+    period = LINE // gcd(LINE, stride % LINE)
     aligned = (n for n in range(period) if (address + move.origin[DST] + n * stride) % LINE == 0)
     first = next(aligned, 0)
     if not first or extent < 4 * period:

@@ -37,7 +37,7 @@ class Scratch:
         strides, size = [], move.itemsize
         for depth, loop in enumerate(reversed(move.loops)):
             if depth == run_loops and size >= tuning.MIN_PADDED_RUN:
-                size = (ceil_div(size, LINE) | 1) * LINE
+                size = (ceil_div(size, LINE) // 2 * 2 + 1) * LINE
             strides.append(size)
             size *= loop.extent
         origin = SCRATCH + self._used

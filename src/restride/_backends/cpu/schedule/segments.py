@@ -6,8 +6,9 @@ fill the same slabs become the *segments* of one nest, which finishes a block of
 starts the next.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning
@@ -36,17 +37,16 @@ def group(moves: Sequence[Move]) -> Iterator[Segments | Move]:
     simple = [simplify(move) for move in moves]
     left = dict(enumerate(moves))
     if len(moves) > 1 and any(dst_run(move)[0] < tuning.LONG_SEGMENT_RUN for move in simple):
-        strides = {s[DST] for move in moves for extent, s in move.loops if extent > 1}
-        for pitch in sorted((s for s in strides if 0 < s <= tuning.MAX_SLAB_BYTES), reverse=True)[
-            : tuning.MAX_SLAB_PITCHES
-        ]:
+        strides = [s[DST] for move in moves for extent, s in move.loops if extent > 1]
+        pitches = sorted([s for s in strides if 0 < s <= tuning.MAX_SLAB_BYTES], reverse=True)
+        for pitch, _ in islice(groupby(pitches), tuning.MAX_SLAB_PITCHES):
             yield from _take_complete(left, pitch)
     yield from (simple[at] for at in left)
 
 
 def _take_complete(left: dict[int, Move], pitch: int) -> Iterator[Segments]:
     """Removes from `left`, and yields, each group of moves that fills slabs of `pitch` bytes."""
-    slabs: dict[Hashable, list[tuple[int, list[Loop], Move]]] = defaultdict(list)
+    placed = []
     for at, move in left.items():
         loops = sorted(
             (loop for loop in move.loops if loop.extent > 1), key=lambda loop: -loop.strides[DST]
@@ -56,11 +56,11 @@ def _take_complete(left: dict[int, Move], pitch: int) -> Iterator[Segments]:
         low, high = inner.reach(DST)
         if outer and low // pitch == (high + move.itemsize - 1) // pitch:
             key = (low // pitch, *[(loop.extent, loop.strides[DST]) for loop in outer])
-            slabs[key].append((at, outer, inner))
-    for members in slabs.values():
-        numbers, outers, inners = zip(*members, strict=True)
+            placed.append((key, at, outer, inner))
+    for _, members in groupby(sorted(placed), key=itemgetter(0)):
+        _, numbers, outers, inners = zip(*members, strict=True)
         fits = max(map(staged_bytes, inners)) <= MAX_STAGED_BYTES
-        if fits and len(members) > 1 and sum(inner.nbytes for inner in inners) == pitch:
+        if fits and len(numbers) > 1 and sum(inner.nbytes for inner in inners) == pitch:
             shared = [
                 Loop(
                     alike[0].extent,

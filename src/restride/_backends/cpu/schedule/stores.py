@@ -39,27 +39,30 @@ def traffic(moves: Sequence[Move]) -> int:
     return sum([move.nbytes + move.nbytes_read for move in moves]) // 2
 
 
-def fits_cache(nbytes: int) -> bool:
-    return nbytes < tuning.STREAM_BYTES
+class Strategy(NamedTuple):
+    """How a schedule uses memory. Every strategy writes the same bytes."""
+
+    prefetch: bool
+    stream: bool
+    aligns: bool  # The schedule may depend on where in a cache line the output starts.
 
 
-def _streams(moves: Sequence[Move]) -> bool:
-    return not fits_cache(min(traffic(moves), 2 * sum([move.nbytes for move in moves])))
+def first_strategy(written: int, traffic: int, is_alone: bool) -> Strategy:
+    streams = traffic >= tuning.STREAM_BYTES and 2 * written >= tuning.STREAM_BYTES
+    return Strategy(traffic >= tuning.STREAM_BYTES, streams, is_alone)
 
 
-def depends_on_alignment(moves: Sequence[Move], cpu: Processor) -> bool:
+def depends_on_alignment(moves: Sequence[Move], cpu: Processor, strategy: Strategy) -> bool:
     """Whether the schedule depends on the offset of the output within its cache line."""
-    if len(moves) != 1:
+    if len(moves) != 1 or not strategy.aligns:
         return False
-    return suits_lines(moves[0], cpu) if _streams(moves) else peelable_loop(moves[0]) is not None
+    return suits_lines(moves[0], cpu) if strategy.stream else peelable_loop(moves[0]) is not None
 
 
-def schedule(moves: Sequence[Move], cpu: Processor, offset: int) -> Schedule:
+def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: int) -> Schedule:
     """Schedules moves for an output at `offset` in its line. A single move must be simplified."""
-    memory_use = MemoryUse(
-        cpu.isa.vector_bytes, prefetch=not fits_cache(traffic(moves)), stream=_streams(moves)
-    )
-    if len(moves) == 1:
+    memory_use = MemoryUse(cpu.isa.vector_bytes, strategy.prefetch, strategy.stream)
+    if len(moves) == 1 and strategy.aligns:
         if not memory_use.stream:
             moves = peel(moves[0], offset)
         elif nests := _in_whole_lines(moves[0], cpu, memory_use, offset):
