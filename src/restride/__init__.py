@@ -17,7 +17,7 @@ from ._api.layout import (
     transpose,
     transpose_1xw,
 )
-from ._api.memory import empty
+from ._api.memory import empty, release_memory
 from ._api.parallel import parallel_for
 from ._api.patches import col2im, fold, im2col, unfold
 from ._api.plans import Plan
@@ -65,6 +65,7 @@ __all__ = [
     "parallel_for",
     "quantize",
     "rearrange",
+    "release_memory",
     "reshape",
     "set_jit",
     "set_num_threads",

@@ -35,6 +35,7 @@ SIGNATURES = {
     "conv2d": f"x, weight, bias=None, *, {WINDOW}, groups=1, layout='NCHW', out=None",
     "pack_filters": "weight, groups=1",
     "empty": "info, device='cpu'",
+    "release_memory": "",
     "devices": "",
     "parallel_for": "window, fn",
     "set_num_threads": "n",

@@ -1,10 +1,11 @@
-"""Allocation by description."""
+"""Allocation by description, and giving memory back."""
 
 from typing import Any
 
 import numpy as np
 
 from restride._arrays.libraries import library_for
+from restride._arrays.numpy.memory import empty_pool
 from restride._dispatch.devices import resolve_device
 from restride._ir.operands import Arrays
 from restride._support.errors import Naming, mismatch
@@ -33,3 +34,15 @@ def empty(info: TensorInfo, device: str = "cpu") -> Any:
         ):
             raise mismatch("info", "a tensor of references", "it to be dense and on the CPU")
         return np.empty(info.shape, info.dtype)
+
+
+def release_memory() -> None:
+    """Frees the memory that is kept for reuse by large NumPy results.
+
+    Results that still live are not affected. `RESTRIDE_POOL_BYTES` bounds how much is kept.
+
+    >>> rs.transpose(np.zeros((2048, 2048), "float32")).shape
+    (2048, 2048)
+    >>> rs.release_memory()
+    """
+    empty_pool()

@@ -5,6 +5,7 @@ from typing import Any
 
 from restride._arrays.describe import plain, plain_arguments
 from restride._arrays.library import as_items
+from restride._arrays.numpy.memory import reclaiming
 from restride._ops.operation import Arguments, Operation
 from restride._support.errors import DeviceError, Naming
 
@@ -89,7 +90,7 @@ def _try_eager(request: Request, op: Operation, given: Arguments) -> Any:
         out = None if given.out is None else plain(given.out, "out", True)
         if out is not None:
             request.namespace.accept_out(out, given.x)
-        result = request.eager(op, request.namespace, given.x, request.dtype, out)
+        result = reclaiming(request.eager, op, request.namespace, given.x, request.dtype, out)
     except MemoryError:
         raise
     except Exception:

@@ -15,7 +15,7 @@ import numpy as np
 
 from restride._arrays.library import Library, as_items
 from restride._arrays.numpy.library import NUMPY
-from restride._arrays.numpy.memory import ALIGNED_OUTPUT, LINE, address_of
+from restride._arrays.numpy.memory import ALIGNED_OUTPUT, LINE, POOLED_OUTPUT, address_of
 from restride._ir.operands import Arrays
 from restride._ir.view import dense_strides
 from restride._ops.operation import Arguments
@@ -140,7 +140,7 @@ def _inline_fields(
         is_inline = is_few and given.out is None
         return {**fields, "allocate": library.allocator_for(dst)} if is_inline else None
     is_c_order = dst.strides == dense_strides(dst.shape, dst.dtype.itemsize)
-    if given.out is None and dst.room() != (0, dst.nbytes):
+    if given.out is None and (dst.room() != (0, dst.nbytes) or dst.nbytes >= POOLED_OUTPUT):
         return None
     return {
         **fields,

@@ -9,6 +9,7 @@ from functools import cache
 from math import ceil
 
 from .arguments import as_integer
+from .control_groups import MEMBERSHIP, MOUNT, folders_of, read
 from .errors import Naming, mismatch
 
 MAX_THREADS = 1024
@@ -78,38 +79,17 @@ def _available() -> int:
     return min(processors, cpu_quota() or processors, MAX_THREADS)
 
 
-def cpu_quota(mount: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> int | None:
+def cpu_quota(mount: str = MOUNT, membership: str = MEMBERSHIP) -> int | None:
     """The tightest limit, in whole processors, of this process's control group and its parents."""
-    limits = []
-    for line in _read(membership).splitlines() or ["0::/"]:
-        controllers, _, group = line.partition(":")[2].partition(":")
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        parts = [part for part in group.split("/") if part]
-        for root in {controllers, controllers and "cpu"}:
-            # A container mounts its own group as the root, but may still be told the host's path.
-            folder = os.path.join(mount, root)
-            tails = [parts[start:] for start in range(len(parts))]
-            inside = next((t for t in tails if os.path.isdir(os.path.join(folder, *t))), parts)
-            for depth in range(len(inside) + 1):
-                limits.append(_limit_in(os.path.join(folder, *inside[:depth])))
-    return min(filter(None, limits), default=None)
+    return min(filter(None, map(_limit_in, folders_of("cpu", mount, membership))), default=None)
 
 
 def _limit_in(folder: str) -> int | None:
     version_1 = (f"{folder}/cpu.cfs_quota_us", f"{folder}/cpu.cfs_period_us")
-    words = (_read(f"{folder}/cpu.max") or " ".join(map(_read, version_1))).split()
+    words = (read(f"{folder}/cpu.max") or " ".join(map(read, version_1))).split()
     if len(words) != 2 or not all(word.isdecimal() and int(word) for word in words):
         return None
     return ceil(int(words[0]) / int(words[1]))
-
-
-def _read(path: str) -> str:
-    try:
-        with open(path, errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""
 
 
 if hasattr(os, "register_at_fork"):  # A worker process often sets its own affinity.

@@ -1,20 +1,28 @@
 """Allocates NumPy results, with the same alignment on every route."""
 
 import ctypes
+import os
 import sys
+from collections.abc import Callable
+from functools import cache
 from math import prod
+from typing import Any, TypeVar
 
 import numpy as np
 
 from restride._ir.view import DType, NDArray, Shape
+from restride._support.lazy_import import lazy_import
 
 # Below this, aligning a result costs more than the split stores that it saves.
 ALIGNED_OUTPUT = 128 << 10
 # NumPy asks Linux for huge pages from 4 MiB up. Only those that lie wholly inside are granted.
 HUGE_OUTPUT = 4 << 20
+# From this size up, results come from the pool. It is at least `HUGE_OUTPUT`, for whole pages.
+POOLED_OUTPUT = 4 << 20
 LINE = 64
 _HUGE_PAGE = 2 << 20
 
+_Result = TypeVar("_Result")
 _BYTE = np.dtype(np.uint8)
 _DATA_OFFSET = object.__basicsize__
 _word_at = ctypes.c_ssize_t.from_address
@@ -26,15 +34,13 @@ def address_of(array: NDArray) -> int:
 
 
 def aligned_memory(count: int) -> tuple[NDArray, int]:
-    """New bytes, and the offset in them at which `count` aligned ones start."""
-    alignment = _HUGE_PAGE if count >= HUGE_OUTPUT else LINE
-    memory = np.empty(min(count + alignment, sys.maxsize), _BYTE)
-    return memory, -_word_at(id(memory) + _DATA_OFFSET).value % alignment
+    """Unwritten bytes for a result, and the offset in them at which `count` aligned ones start."""
+    return reclaiming(_result_memory, count)
 
 
 def aligned_bytes(count: int) -> NDArray:
-    memory, start = aligned_memory(count)
-    return memory[start : start + count]
+    """Working memory, which is freed when it is dropped."""
+    return reclaiming(_new_bytes, count)
 
 
 def new_array(shape: Shape, dtype: DType) -> NDArray:
@@ -44,3 +50,54 @@ def new_array(shape: Shape, dtype: DType) -> NDArray:
         return np.empty(shape, dtype)
     memory, start = aligned_memory(count)
     return np.ndarray(shape, dtype, memory, start)
+
+
+def empty_pool() -> bool:
+    """Frees the idle buffers, and lets the others go with their results. False if unused."""
+    was_used = bool(_pool.cache_info().currsize)
+    if was_used:
+        _pool().clear()
+        _pool.cache_clear()
+    return was_used
+
+
+def reclaiming(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    """Calls `function`. If memory runs out, it empties the pool and tries once more."""
+    try:
+        return function(*arguments)
+    except MemoryError:
+        empty_pool()
+    try:
+        return function(*arguments)
+    except MemoryError:
+        empty_pool()  # The second try may have left a buffer in it.
+        raise
+
+
+def _result_memory(count: int) -> tuple[NDArray, int]:
+    # The pool is imported on first use, which is not possible while Python shuts down.
+    if count >= POOLED_OUTPUT and not sys.is_finalizing():
+        return _pool().take(count), 0
+    return _new_memory(count)
+
+
+def _new_memory(count: int) -> tuple[NDArray, int]:
+    alignment = _HUGE_PAGE if count >= HUGE_OUTPUT else LINE
+    memory = np.empty(min(count + alignment, sys.maxsize), _BYTE)
+    return memory, -_word_at(id(memory) + _DATA_OFFSET).value % alignment
+
+
+def _new_bytes(count: int) -> NDArray:
+    memory, start = _new_memory(count)
+    return memory[start : start + count]
+
+
+@cache
+def _pool() -> Any:
+    pool = lazy_import(f"{__package__}.pool")
+    return pool.BufferPool(pool.chosen_limit(), _new_bytes, _HUGE_PAGE)
+
+
+# After a fork, a write to a kept buffer would copy its pages, which costs more than new ones.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_pool.cache_clear)

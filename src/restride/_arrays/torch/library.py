@@ -19,7 +19,7 @@ from restride._arrays.library import (
     as_items,
     one_array,
 )
-from restride._arrays.numpy.memory import HUGE_OUTPUT
+from restride._arrays.numpy.memory import HUGE_OUTPUT, empty_pool
 from restride._ir.operands import Arrays
 from restride._ir.view import DType, Room, View
 from restride._ops.namespace import DeclinedError
@@ -188,6 +188,8 @@ class _Torch(Library):
         except RuntimeError as error:
             if like.device != "cpu":
                 raise
+            if empty_pool():
+                return self.allocate(view, like, room)
             raise MemoryError(str(error)) from None
         address = _address_of(tensor, "the result")
         if nbytes >= HUGE_OUTPUT and like.device == "cpu":
