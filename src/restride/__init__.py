@@ -6,7 +6,8 @@ from ._support import command_start as _command_start  # noqa: F401
 from . import files, kernels
 from ._api.conversions import dequantize, normalize, quantize
 from ._api.explain import explain
-from ._api.joining import concat, pad, stack, tile, unstack
+from ._api.indexing import repeat, roll, take, take_along_axis
+from ._api.joining import concat, pad, split, stack, tile, unstack
 from ._api.layout import (
     copy,
     flip,
@@ -66,10 +67,15 @@ __all__ = [
     "quantize",
     "rearrange",
     "release_memory",
+    "repeat",
     "reshape",
+    "roll",
     "set_jit",
     "set_num_threads",
+    "split",
     "stack",
+    "take",
+    "take_along_axis",
     "tile",
     "transpose",
     "transpose_1xw",

@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from ._api import indexing as _indexing
 from ._api import joining as _joining
 from ._api import layout as _layout
 from ._api import patches as _patches
@@ -17,8 +18,12 @@ __all__ = [
     "Interleave4x4",
     "Pad",
     "Rearrange",
+    "Repeat",
     "Reshape",
+    "Roll",
+    "Split",
     "Stack",
+    "Take",
     "Tile",
     "Transpose",
     "Transpose1xW",
@@ -99,6 +104,38 @@ class Unstack(_Kernel, function=_joining.unstack):
 
     >>> len(rs.kernels.Unstack(2).configure(rs.TensorInfo((1, 2, 4), "int8")).dst)
     4
+    """
+
+
+class Split(_Kernel, function=_joining.split):
+    """`rs.split` as a kernel. Its `dst` is a tuple, and its plan takes no `out` or window.
+
+    >>> [d.shape for d in rs.kernels.Split(2).configure(rs.TensorInfo((5, 4), "int8")).dst]
+    [(3, 4), (2, 4)]
+    """
+
+
+class Take(_Kernel, function=_indexing.take):
+    """`rs.take` as a kernel. It keeps a copy of the indices, and checks them as it configures.
+
+    >>> rs.kernels.Take([2, 1, 0], -1).configure(rs.TensorInfo((4, 6, 4), "uint8")).dst.shape
+    (4, 6, 3)
+    """
+
+
+class Roll(_Kernel, function=_indexing.roll):
+    """`rs.roll` as a kernel.
+
+    >>> rs.kernels.Roll(-3, (1, 2)).configure(rs.TensorInfo((1, 7, 7), "int8")).dst.shape
+    (1, 7, 7)
+    """
+
+
+class Repeat(_Kernel, function=_indexing.repeat):
+    """`rs.repeat` as a kernel.
+
+    >>> rs.kernels.Repeat(3, 1).configure(rs.TensorInfo((1, 2, 4), "int8")).dst.shape
+    (1, 6, 4)
     """
 
 

@@ -131,7 +131,52 @@ class Case:
 
     def unstack(self):
         x = self.array(self.shape(1))
-        return x, {"axis": self.draw(axes_of(x.ndim))}
+        return x, {"axis": self.draw(axes_of(x.ndim)), **self.cast()}
+
+    def split(self):
+        x = self.array(self.shape(1))
+        cuts = st.integers(0, 4) | st.lists(st.integers(-5, 20), max_size=3)
+        name = self.draw(st.sampled_from(["indices_or_sections", "sizes"]))
+        return x, {name: self.draw(cuts), "axis": self.draw(axes_of(x.ndim)), **self.cast()}
+
+    def indices(self, shape, extent):
+        dtype = self.draw(rarely(st.sampled_from(["i8", "i8", "i4", "u1", "u8"]), self.dtypes))
+        reach = self.draw(rarely(st.just(extent), st.just(extent + 2)))
+        least = self.draw(st.sampled_from([0, -reach])) * (np.dtype(dtype).kind == "i")
+        values = np.random.default_rng(reach).integers(least, max(reach, least + 1), shape)
+        is_number = np.dtype(dtype).kind in "iufb"
+        return np.asarray(values).astype(dtype if is_number else "i2")
+
+    def take(self):
+        x = self.array(self.shape())
+        axis = self.draw(st.none() | axes_of(x.ndim))
+        extent = x.shape[axis] if axis is not None and -x.ndim <= axis < x.ndim else x.size
+        indices = self.indices(self.shape(0, 2), extent)
+        mode = self.draw(st.sampled_from(["raise", "raise", "wrap", "clip"]))
+        indices = indices.tolist() if self.draw(st.integers(0, 3)) == 3 else indices
+        return x, {"indices": indices, "axis": axis, "mode": mode, **self.cast()}
+
+    def take_along_axis(self):
+        x = self.array(self.shape(1))
+        axis = self.draw(rarely(axes_of(x.ndim), st.none()))
+        shape = [self.draw(rarely(st.sampled_from([n, n, 1]), st.just(2))) for n in x.shape]
+        extent = x.shape[axis] if axis is not None and -x.ndim <= axis < x.ndim else x.size
+        return x, {"indices": self.indices(shape, extent), "axis": axis, **self.cast()}
+
+    def roll(self):
+        x = self.array(self.shape())
+        shifts = rarely(st.integers(-5, 5), st.just(2**70))
+        shift = self.draw(shifts | st.tuples(shifts, shifts))
+        axis = self.draw(st.none() | axes_of(x.ndim) | st.tuples(*[axes_of(x.ndim)] * 2))
+        return x, {"shift": shift, "axis": axis, **self.cast()}
+
+    def repeat(self):
+        x, counts = self.array(self.shape(0, 2)), rarely(st.integers(0, 3), st.just(-1))
+        axis = self.draw(st.none() | axes_of(x.ndim))
+        extent = x.shape[axis] if axis is not None and -x.ndim <= axis < x.ndim else x.size
+        each = [self.draw(counts), 2, 0, 1] * extent
+        repeats = self.draw(counts | rarely(st.just(each[:extent]), st.just(each)))
+        return x, {"repeats": repeats, "axis": axis, **self.cast()}
 
     def tile(self):
         reps = st.lists(rarely(st.integers(1, 3), st.just(0)), max_size=3)
@@ -288,6 +333,10 @@ def test_eager_is_generated_code(library, name, monkeypatch):
         inputs = [convert(item) for item in (x if isinstance(x, list) else [x])]
         first = [inputs if isinstance(x, list) else inputs[0]]
         first += [options.pop("pattern")] if name == "rearrange" else []
+        if isinstance(options.get("indices"), np.ndarray) and library == "torch":
+            options["indices"] = data.draw(st.sampled_from([as_tensor, np.copy]))(
+                options["indices"]
+            )
         call = partial(getattr(rs, name), *first, **options)
         converts = options.get("dtype") is not None or "flip" in options or name == "fold"
 
@@ -318,5 +367,6 @@ def test_eager_is_generated_code(library, name, monkeypatch):
         assert_alike(outs[1][0], outs[0][0], [], converts)
 
     compare()
-    always_declines = library == "jax" and name in ("normalize", "quantize", "dequantize")
+    has_parameters = name in ("normalize", "quantize", "dequantize", "take", "take_along_axis")
+    always_declines = library == "jax" and has_parameters
     assert routes["eager"] or always_declines, routes

@@ -19,7 +19,12 @@ SIGNATURES = {
     "transpose_1xw": "b, *, width=None, out=None",
     "rearrange": "x, pattern, /, *, out=None, dtype=None, sizes=None, **axis_sizes",
     "concat": "arrays, axis=0, *, out=None, dtype=None",
-    "unstack": "x, axis=0",
+    "unstack": "x, axis=0, *, out=None, dtype=None",
+    "split": "x, indices_or_sections=None, axis=0, *, sizes=None, out=None, dtype=None",
+    "take": "x, indices, axis=None, *, mode='raise', out=None, dtype=None",
+    "take_along_axis": "x, indices, axis=-1, *, out=None, dtype=None",
+    "roll": "x, shift, axis=None, *, out=None, dtype=None",
+    "repeat": "x, repeats, axis=None, *, out=None, dtype=None",
     "flip": "x, axis=None, *, out=None",
     "tile": "x, reps, *, out=None",
     "pad": "x, pad_width, mode='constant', *, constant_values=0, out=None",
@@ -60,6 +65,10 @@ SIGNATURES = {
     "kernels.Rearrange": "pattern, /, *, sizes=None, **axis_sizes",
     "kernels.Concat": "axis=0",
     "kernels.Unstack": "axis=0",
+    "kernels.Split": "indices_or_sections=None, axis=0, *, sizes=None",
+    "kernels.Take": "indices, axis=None, *, mode='raise'",
+    "kernels.Roll": "shift, axis=None",
+    "kernels.Repeat": "repeats, axis=None",
     "kernels.Flip": "axis=None",
     "kernels.Tile": "reps",
     "kernels.Pad": "pad_width, mode='constant', *, constant_values=0",
@@ -90,6 +99,7 @@ def test_signature(name):
 def test_exactly_these_names_are_exported_each_with_an_example(module, prefix):
     pinned = {n.removeprefix(prefix).split(".")[0] for n in SIGNATURES if n.startswith(prefix)}
     visible = {name for name in vars(module) if not name.startswith("_")}
+    visible -= {"einops"}  # It appears only once a program has imported it.
     assert visible == set(module.__all__) == pinned | (set() if prefix else OTHER_NAMES)
     for name in visible - {"kernels", "files"}:
         assert ">>>" in getattr(module, name).__doc__, name

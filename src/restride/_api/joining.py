@@ -6,6 +6,7 @@ from typing import Any, Literal, SupportsIndex
 from restride._dispatch.call import call
 from restride._ops.concat import Concat
 from restride._ops.pad import Pad
+from restride._ops.split import Split
 from restride._ops.stack import Stack
 from restride._ops.tile import Tile
 from restride._ops.unstack import Unstack
@@ -35,13 +36,32 @@ def concat(
     return call(Concat, (axis,), arrays, out, dtype, ())
 
 
-def unstack(x: Any, axis: SupportsIndex = 0) -> tuple[Any, ...]:
+def unstack(
+    x: Any, axis: SupportsIndex = 0, *, out: Any = None, dtype: Any = None
+) -> tuple[Any, ...]:
     """A dense array for each index of an axis, from one pass over `x`.
 
     >>> rs.unstack(np.array([[1, 2], [3, 4]]), axis=1)
     (array([1, 3]), array([2, 4]))
     """
-    return call(Unstack, (axis,), x, None, None, ())  # type: ignore[no-any-return]
+    return call(Unstack, (axis,), x, out, dtype, ())  # type: ignore[no-any-return]
+
+
+def split(
+    x: Any,
+    indices_or_sections: Integers | None = None,
+    axis: SupportsIndex = 0,
+    *,
+    sizes: Integers | None = None,
+    out: Any = None,
+    dtype: Any = None,
+) -> tuple[Any, ...]:
+    """Dense parts of `x`, as `np.array_split` cuts them, or else with the extents in `sizes`.
+
+    >>> rs.split(np.array([1, 2, 3, 4, 5]), sizes=[1, 4])
+    (array([1]), array([2, 3, 4, 5]))
+    """
+    return call(Split, (indices_or_sections, axis, sizes), x, out, dtype, ())  # type: ignore[no-any-return]
 
 
 def tile(x: Any, reps: Integers, *, out: Any = None) -> Any:

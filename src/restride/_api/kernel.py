@@ -5,19 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from restride._arrays.describe import host_values
 from restride._dispatch.devices import resolve_device
 from restride._dispatch.plan import infer, require_addressable
 from restride._dispatch.request import Intercepted
-from restride._ir.view import View
-from restride._ops.operation import Operation, Takes
+from restride._ir.indexed import require_in_range
+from restride._ir.view import NDArray, View
+from restride._ops.indices import require_index_dtype
+from restride._ops.operation import INDICES, Operation, Takes
+from restride._ops.parts import MAX_PARTS, PartsOperation
+from restride._ops.take import Take
 from restride._support.arguments import shown
-from restride._support.errors import Naming, ValidationError, mismatch
+from restride._support.errors import Naming, NotAnArrayError, ValidationError, mismatch
 
 from .plans import Plan, Source, source_views
 from .status import Status
 from .tensor_info import Quantization, TensorInfo, view_of
-
-_MAX_RESULTS = 1 << 24
 
 
 class Kernel:
@@ -43,15 +46,25 @@ class Kernel:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         bound = self._signature.bind(*args, **kwargs)
         given = type(self)._function(Intercepted(None), **bound.arguments)
-        self._parse(given.kind, given.arguments)
+        self._parse(given.kind, given.arguments, given.parameters)
 
-    def _parse(self, kind: type[Operation], arguments: tuple[Any, ...]) -> None:
+    def _parse(
+        self, kind: type[Operation], arguments: tuple[Any, ...], parameters: tuple[Any, ...] = ()
+    ) -> None:
         self._op: Operation | ValidationError
-        self._takes, self._arguments = kind.takes, ", ".join(map(shown, arguments))
+        self._takes, self._arguments = kind.takes, ", ".join(map(shown, parameters + arguments))
+        self._indices: NDArray | None = None
         try:
-            self._op = kind(*arguments)
+            self._op = op = kind(*arguments)
+            if kind.has_indices:
+                self._indices = _own_copy(op.bind(parameters).parameters()[INDICES])
+                self._op = op.with_parameters(
+                    [View.dense(self._indices.shape, self._indices.dtype)]
+                )
         except ValidationError as error:
             self._op = error
+        except NotAnArrayError as error:
+            self._op = ValidationError(*error.args)
 
     @property
     def name(self) -> str:
@@ -80,7 +93,7 @@ class Kernel:
     ) -> Plan:
         """Compiles a plan, or raises what `validate` reports. It infers `dst` if none is given."""
         with Naming(self.name):
-            return Plan(self.name, *self._check(src, dst), resolve_device(device))
+            return Plan(self.name, *self._check(src, dst), resolve_device(device), self._indices)
 
     def _check(self, src: Any, dst: Any) -> tuple[Operation, Source, Source, View]:
         op = self._op
@@ -96,17 +109,25 @@ class Kernel:
         require_addressable((*source_views(source), result))
         if result.dtype.hasobject:
             raise mismatch("the dtype of src", result.dtype, "one that holds no references")
+        if (
+            isinstance(op, Take)
+            and self._indices is not None
+            and op.mode == "raise"
+            and result.nbytes
+        ):
+            require_in_range(self._indices, op.extent(infos[0].shape))
         quantization = _carried_quantization(
             op, infos, stacked=self._takes is Takes.EITHER and source is infos
         )
-        if op.gives_list:
-            member = TensorInfo(result.shape[1:], result.dtype, quantization=quantization)
-            members = (member,) * min(result.shape[0], _MAX_RESULTS)
-            if len(members) < result.shape[0]:
-                raise mismatch("the number of results", result.shape[0], f"at most {_MAX_RESULTS}")
-            if given_list is not None and given_list not in (members, list(members)):
-                raise mismatch("dst", shown(given_list), f"None, or {len(members)} of {member}")
-            return op, source, members, result
+        if isinstance(op, PartsOperation):
+            if result.shape[0] > MAX_PARTS:
+                raise mismatch("the number of results", result.shape[0], f"at most {MAX_PARTS}")
+            parts: list[TensorInfo] = []
+            for count, shape in op.part_shapes(infos[0].shape):
+                parts += [TensorInfo(shape, result.dtype, quantization=quantization)] * count
+            if given_list is not None and given_list not in (parts, tuple(parts)):
+                raise mismatch("dst", shown(given_list), f"None, or {len(parts)}: {shown(parts)}")
+            return op, source, tuple(parts), result
         if dst is None:
             dst = TensorInfo(result.shape, result.dtype, quantization=quantization)
         elif dst.quantization != quantization:
@@ -124,6 +145,13 @@ class Kernel:
         if not infos or not all(isinstance(info, TensorInfo) for info in infos):
             raise mismatch("src", shown(src), expected)
         return infos
+
+
+def _own_copy(indices: Any) -> NDArray:
+    """Dense 64-bit indices on the host, from where any device can take them."""
+    values = host_values(indices, INDICES)
+    require_index_dtype(values.dtype, indices)
+    return values.astype("u8" if values.dtype.kind == "u" else "i8", "C")
 
 
 def _carried_quantization(

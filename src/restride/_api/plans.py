@@ -12,7 +12,7 @@ from restride._dispatch.planned import Layout, keep, run_layout, signature_of
 from restride._dispatch.run import run
 from restride._dispatch.table import TABLE
 from restride._ir.operands import Arrays
-from restride._ir.view import View
+from restride._ir.view import NDArray, View
 from restride._ir.window import Window
 from restride._ops.operation import Arguments, Operation
 from restride._support.arguments import shown
@@ -41,7 +41,14 @@ class Plan:
     """
 
     def __init__(
-        self, name: str, op: Operation, src: Source, dst: Source, result: View, device: str
+        self,
+        name: str,
+        op: Operation,
+        src: Source,
+        dst: Source,
+        result: View,
+        device: str,
+        indices: NDArray | None = None,
     ) -> None:
         self._name, self._op, self._src, self._dst, self._device = name, op, src, dst, device
         self._sources = source_views(src)
@@ -52,7 +59,9 @@ class Plan:
         self._layout = Layout()
         self._layout.plan, self._layout.is_bought = self._plan, True
         self._room = (dst.offset, dst.nbytes) if isinstance(dst, TensorInfo) else None
-        self._is_repeatable = self._room in (None, result.member().room())
+        self._indices = indices
+        self._parameters = () if indices is None else (describe(indices, "indices"),)
+        self._is_repeatable = indices is None and self._room in (None, result.member().room())
         if self._plan.executable.inline_call() or (device == "cpu" and isinstance(src, tuple)):
             native.load(library_for(device))
 
@@ -63,7 +72,7 @@ class Plan:
 
     @property
     def dst(self) -> Any:
-        """The output's info, as given or as inferred. For `Unstack` it is a tuple of them."""
+        """The output's info, as given or as inferred. For parts it is a tuple of them."""
         return self._dst
 
     @property
@@ -85,7 +94,8 @@ class Plan:
 
     def __reduce__(self) -> Any:
         """Code suits one process, so another configures the plan again."""
-        return Plan, (self._name, self._op, self._src, self._dst, self._plan.dst, self._device)
+        layouts = self._src, self._dst, self._plan.dst
+        return Plan, (self._name, self._op, *layouts, self._device, self._indices)
 
     def explain(self, assembly: bool = False) -> str:
         """The simplified loops, tiles, instruction set and threads; on request the code too."""
@@ -125,10 +135,10 @@ class Plan:
             if into is None:
                 if window is not None:
                     raise mismatch("out", None, "an array, as a window is given")
-                return run(plan, inputs, None, room=self._room)
+                return run(plan, inputs, None, self._parameters, self._room)
             if window is not None and overlaps(plan, inputs, into):
                 raise mismatch("out", "a view that overlaps an input", "none, as a window is given")
-            run(plan, inputs, into)
+            run(plan, inputs, into, self._parameters)
             return out
 
     def _plan_within(self, window: object) -> planning.Plan:

@@ -13,7 +13,8 @@ from restride._ir.evaluate import FLOAT32, convert_into
 from restride._ir.operands import Arrays
 from restride._ir.overlap import as_numpy
 from restride._ir.view import BUFFER, NDArray, View
-from restride._ops.operation import Arguments, Operation, Takes
+from restride._ops.indices import require_index_dtype
+from restride._ops.operation import INDICES, Arguments, Operation, Takes
 from restride._ops.stack import Stack
 from restride._support.errors import NotAnArrayError, mismatch
 from restride._support.quiet import quietly
@@ -47,8 +48,9 @@ def plain_inputs(kind: type[Operation], x: Any) -> Any:
 
 def plain_arguments(given: Arguments, library: Library) -> Arguments:
     """The call with plain inputs, and with each parameter that is a list of arrays stacked."""
+    dtype = None if given.kind.has_indices else "float32"
     parameters = [
-        library.call(Stack, (0,), value, None, "float32") if _holds_arrays(value) else value
+        library.call(Stack, (0,), value, None, dtype) if _holds_arrays(value) else value
         for value in given.parameters
     ]
     return given._replace(x=plain_inputs(given.kind, given.x), parameters=tuple(parameters))
@@ -136,9 +138,18 @@ def describe_parameter(value: Any, name: str, device: str) -> Arrays:
     """A parameter on the input's device, or on the host, from where a GPU uploads it."""
     given = describe(value, name)
     view = given.views[0]
-    require_real(view.dtype, f"the dtype of {name}")
+    if name == INDICES:
+        require_index_dtype(view.dtype, value)
+    else:
+        require_real(view.dtype, f"the dtype of {name}")
     if given.device not in ("cpu", device):
         raise mismatch(f"the device of {name}", given.device, f"{device} or cpu")
+    if name == INDICES:
+        if given.device == device:
+            return given
+        # A GPU gets a dense copy, which no other thread can change after it has been checked.
+        wide = np.uint64 if view.dtype.kind == "u" else np.int64
+        return NUMPY.describe(opened(given).astype(wide, "C"), name, False)
     if given.device == "cpu" and (device != "cpu" or view.nbytes <= _SMALL_PARAMETER_BYTES):
         converted = np.empty(view.shape, FLOAT32)
         quietly(convert_into, converted, opened(given))
@@ -152,6 +163,14 @@ def opened(given: Arrays) -> NDArray:
     if type(array) is np.ndarray:
         return array
     return as_numpy(view, given.addresses[0], owner=array).view(view.dtype)
+
+
+def host_values(value: Any, name: str) -> NDArray:
+    """An array's values on the host. It waits for one that is on a device."""
+    if type(value) is np.ndarray:
+        return value
+    given = describe(value, name)
+    return opened(given) if given.device == "cpu" else given.library.to_host(given.items[0])
 
 
 def readable(value: Any, may_wait: bool) -> NDArray | None:

@@ -76,6 +76,10 @@ class Library(Allocator):
         described = self.describe(array, "", is_output)
         return (*described.views[0], described.device), described.addresses[0]
 
+    def shows_strides(self, array: Any) -> bool:
+        """Whether this is a plain tensor outside any trace, whose views have a `stride()`."""
+        return False
+
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         """The function that gives the bytes of an array of this one's type."""
         return attrgetter("nbytes")

@@ -12,7 +12,8 @@ import numpy as np
 from restride._ir.bounds import resolve_limits
 from restride._ir.conversion import Formula
 from restride._ir.evaluate import FLOAT32, calculate_into, convert_into
-from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move, Unravel, advance, describe
+from restride._ir.indexed import INDEX, host_indices, positions, require_in_range
+from restride._ir.move import DST, PARAMETERS, SRC, Lookup, Loop, Move, Unravel, advance, describe
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import as_numpy
 from restride._ir.simplify import simplify
@@ -33,6 +34,8 @@ class ReferenceExecutable(Executable):
     def run(self, *operands: Arrays) -> None:
         addresses = [address for arrays in operands for address in arrays.addresses]
         for move in self._moves:
+            if move.lookup and move.lookup.mode == "raise":
+                require_in_range(host_indices(operands[INDEX]), move.lookup.extent)
             for chunk in _chunks(move):
                 quietly(_run, chunk, addresses)
 
@@ -84,6 +87,16 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         whole = opened(View(extents, strides, np.dtype((np.void, dtype.itemsize)), unravel.origin))
         return whole[np.unravel_index(counts, extents)].view(dtype)
 
+    def picked(lookup: Lookup, dtype: DType) -> NDArray:
+        extents, strides = zip(*lookup.digits, strict=True)
+        own = tuple([loop.strides[SRC] for loop in move.loops])
+        bits = np.dtype((np.void, dtype.itemsize))
+        whole = opened(View(shape + extents, own + strides, bits, move.origin[SRC]))
+        places = positions(operand(INDEX, lookup.dtype), lookup.extent, lookup.mode)
+        index = (*np.indices(shape, sparse=True), *np.unravel_index(places, extents))
+        values: NDArray = whole[index]
+        return values.view(dtype)
+
     if move.fill is not None:
         operand(DST, raw)[...] = np.frombuffer(move.fill, raw)[0]
     elif conversion and conversion.formula is Formula.SUM:
@@ -96,7 +109,10 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         operand(DST, conversion.dst)[...] = total
     else:
         dtype = conversion.src if conversion else raw
-        values = unravelled(move.unravel, dtype) if move.unravel else operand(SRC, dtype)
+        if move.lookup:
+            values = picked(move.lookup, dtype)
+        else:
+            values = unravelled(move.unravel, dtype) if move.unravel else operand(SRC, dtype)
         if conversion is None:
             operand(DST, raw)[...] = values
         elif conversion.scalar_ops:

@@ -16,7 +16,9 @@ from .table import charge
 
 def replayable_class(signature: Signature | None, operands: Operands) -> Hashable | None:
     """None for a call whose planning is never replayed."""
-    return class_key(*signature.parts()) if signature and operands.inputs.device == "cpu" else None
+    if not signature or operands.inputs.device != "cpu" or operands.op.has_indices:
+        return None
+    return class_key(*signature.parts())
 
 
 def _plan_in_class(

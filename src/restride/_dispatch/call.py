@@ -68,6 +68,8 @@ def call(
             size, floor = request.measure_list(x)
         else:
             size, floor = request.meter(x), 0
+            if parameters:
+                size = request.op.weigh(size, x, parameters)
     except Exception:
         size, floor = 0, 1 << 62
     request.allowance = allowance = request.allowance - size - CALL_BYTES

@@ -8,9 +8,11 @@ from restride._arrays.library import as_items
 from restride._ir.operands import Arrays
 from restride._ir.view import View
 from restride._ops.operation import Arguments, Operation
+from restride._ops.parts import PartsOperation
 from restride._support.arguments import as_dtype
 
 from .out import describe_out
+from .parts import describe_parts
 from .plan import infer
 from .planned import describe_parameters, owner_of
 from .request import Request, exact
@@ -34,7 +36,7 @@ def check(request: Request, op: Operation, given: Arguments) -> Operands:
         op.check_gradient()
         x = tuple(map(library.detached, x)) if type(x) is tuple else library.detached(x)
     inputs = describe_list(x, name) if type(x) is tuple else describe(x, name)
-    out = None if given.out is None else describe_out(given.out, inputs.device)
+    out = None if given.out is None or op.gives_list else describe_out(given.out, inputs.device)
     parameters = describe_parameters(op, inputs.device)
     dtype = request.dtype
     if dtype is None and op.default_dtype:
@@ -47,11 +49,15 @@ def check(request: Request, op: Operation, given: Arguments) -> Operands:
         "out",
         None if dtype is None else as_dtype(dtype),
     )
+    if given.out is not None and isinstance(op, PartsOperation):
+        out = describe_parts(given.out, op.parts(inputs.views[0].shape, dst.dtype), inputs)
+        with_views = op.into(out.views)
     op.check_values(dst.dtype.type.__name__, readable)
     return Operands(with_views, inputs, out, parameters, dst, needs_gradient)
 
 
 def layout_key(request: Request, op: Operation, operands: Operands) -> Hashable:
-    _, inputs, _, parameters, dst, needs_gradient = operands
+    _, inputs, out, parameters, dst, needs_gradient = operands
     layouts = inputs.views, dst, exact(dst.dtype), *[given.views for given in parameters]
-    return owner_of(request, op), layouts, inputs.device, needs_gradient
+    parts = out.views if out and op.gives_list else None
+    return owner_of(request, op), layouts, parts, inputs.device, needs_gradient

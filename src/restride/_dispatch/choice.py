@@ -52,7 +52,7 @@ def decide(
     if layout.estimate is None:
         layout.estimate = _estimate(request, layout, operands)
     has_lead = layout.estimate.gain > 0 and not layout.estimate.keeps_library
-    if max(dst.nbytes, inputs.views[0].nbytes) >= HUGE_BYTES:
+    if max(dst.nbytes, 0 if operands.op.has_indices else inputs.views[0].nbytes) >= HUGE_BYTES:
         if inputs.device == "cpu" or has_lead:
             layout.estimate = layout.estimate._replace(keeps_library=False)
             return Verdict(True, "huge")

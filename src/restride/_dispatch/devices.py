@@ -62,9 +62,12 @@ def compile_part(
 def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Executable:
+    kind, _, index = device.partition(":")
+    if moves and moves[0].lookup:
+        with BUILD_LOCK:
+            return _compile_indexed(moves[0], kind, int(index or 0))
     if device == "cpu":
         return compile_part(moves, array_count, widest_span, 1)
-    kind, _, index = device.partition(":")
     with BUILD_LOCK:
         if kind == "cuda":
             from restride._backends.gpu.cuda import CudaExecutable
@@ -73,3 +76,17 @@ def compile_moves(
         from restride._backends.gpu.opencl import OpenClExecutable
 
         return OpenClExecutable(moves, all_devices()[int(index)])
+
+
+def _compile_indexed(move: Move, kind: str, index: int) -> Executable:
+    if kind == "cpu":
+        from restride._backends.cpu.indexed.executable import CpuIndexedExecutable
+
+        return CpuIndexedExecutable(move)
+    if kind == "cuda":
+        from restride._backends.gpu.indexed.cuda import CudaIndexedExecutable
+
+        return CudaIndexedExecutable(move, index)
+    from restride._backends.gpu.indexed.opencl import OpenClIndexedExecutable
+
+    return OpenClIndexedExecutable(move, all_devices()[index])

@@ -72,7 +72,8 @@ def estimate(
     if device == "cpu":
         library_work, generated_work = _on_cpu(move, elements, dst.dtype.itemsize, threads, costs)
         rented += library_work + _REFERENCE_MOVE * outline.move_count * (not has_eager)
-        generated += generated_work
+        rented += outline.library_time
+        generated += generated_work + outline.generated_time
         purchases = [Purchase(kind, _CPU_COMPILE * kernels, "compiling this kind of move"), LLVM]
         generated += _RUNNING_IN_PYTHON * (not is_short)
         finding = _FINDING_IN_PYTHON + _FINDING_AN_ARRAY * arrays

@@ -30,7 +30,8 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
         items = as_items(given.x)
         if library.is_followed((*items, *given.parameters)):
             return library.follow(given)
-        op, calls = request.op.bind(given.parameters), request.calls_since_granted(given.x)
+        op = request.op.bind(given.parameters)
+        calls = request.calls_since_granted(given.x, given.parameters)
         if postpones(request, given, size, calls, commit=True):
             request.renew(HUGE_BYTES, size)
             if (result := _try_eager(request, op, given)) is not None:
@@ -118,8 +119,9 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
 
 
 def _with_references(operands: Operands, out: Any) -> Any:
-    result = move_references(operands.op, operands.inputs, operands.dst)
+    result = move_references(operands.op, operands.inputs, operands.dst, operands.parameters)
     if operands.out is None:
         return result.copy("F") if operands.op.in_fortran_order else result
-    operands.out.items[0][...] = result
+    for into, values in zip(operands.out.items, as_items(result), strict=True):
+        into[...] = values
     return out

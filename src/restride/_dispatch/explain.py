@@ -7,6 +7,7 @@ from restride._arrays.library import as_items, check_shapes
 from restride._ir.move import describe
 from restride._ir.simplify import simplify
 from restride._ops.operation import Arguments, Call
+from restride._ops.parts import PartsOperation
 from restride._support.arguments import as_dtype
 from restride._support.errors import Naming
 
@@ -47,7 +48,7 @@ def explain_call(given: Arguments, call: Call) -> str:
             check_shapes(op, given.x, None if request.dtype is None else as_dtype(request.dtype))
             why = f"{library.name} is tracing or deferring it, or restride lacks its device"
             return f"{kind.name}: {own}\nWhy: {why}."
-        size, _ = request.measure(given.x)
+        size, _ = request.measure(given.x, given.parameters)
         is_postponed = postpones(request, given, size, 1, commit=False)
         operands = check(request, op, given)
         layout = copy(TABLE.get(layout_key(request, op, operands)) or Layout())
@@ -63,7 +64,14 @@ def explain_call(given: Arguments, call: Call) -> str:
     if verdict.reason == "unpaid" and layout.estimate:
         lines.append(_prices(layout.estimate))
     dst = operands.dst
-    return "\n".join([*lines, f"Result: {dst.shape} {dst.dtype}, {dst.nbytes:,} bytes", *moves])
+    results = [dst]
+    if isinstance(op, PartsOperation):
+        results = list(op.parts(operands.inputs.views[0].shape, dst.dtype))
+    shapes = ", ".join(
+        f"{v.shape[0]} of {v.shape[1:]}" if v.is_list else str(v.shape) for v in results
+    )
+    nbytes = sum([view.nbytes for view in results])
+    return "\n".join([*lines, f"Result: {shapes} {dst.dtype}, {nbytes:,} bytes", *moves])
 
 
 def _verdict(
@@ -75,9 +83,11 @@ def _verdict(
         conversion = operands.op.outline(operands.inputs.views, operands.dst).typical.conversion
         if conversion and not conversion.is_generated:
             return Verdict(False, "rare")
-    calls = request.calls_since_granted(given.x, pending=True)
+    calls = request.calls_since_granted(given.x, given.parameters, pending=True)
     verdict = decide(request, layout, operands, calls, commit=False)
-    is_unexamined = not layout.is_bought and (is_postponed or request.lets_pass(given.x))
+    is_unexamined = not layout.is_bought and (
+        is_postponed or request.lets_pass(given.x, given.parameters)
+    )
     if verdict.reason == "no gain":  # At most, a shorter way to the library is bought.
         return Verdict(False, "no gain")
     return Verdict(False, "unpaid") if verdict.buys and is_unexamined else verdict
@@ -88,7 +98,7 @@ def _moves(layout: Layout, operands: Operands) -> list[str]:
         return ["Plan:", layout.plan.executable.explain(False)]
     if not operands.dst.nbytes or operands.dst.dtype.hasobject:
         return []
-    typical, count, _ = operands.op.outline(operands.inputs.views, operands.dst)
+    typical, count, *_ = operands.op.outline(operands.inputs.views, operands.dst)
     others = f" (and about {count - 1} more)" if count > 1 else ""
     return [f"Plan: {describe(simplify(typical))}{others}"]
 

@@ -3,6 +3,7 @@
 Their bytes must never be copied. The operation moves their positions, and NumPy the elements.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from .plan import infer, plan_for
 from .run import run
 
 
-def move_references(op: Operation, inputs: Arrays, dst: View) -> Any:
+def move_references(op: Operation, inputs: Arrays, dst: View, parameters: Sequence[Arrays]) -> Any:
     """A new array with the shape of `dst`, or a tuple of them if the operation gives a list."""
     # Position 0 is what zero bytes of padding stand for.
     parts, numbered, count = [np.zeros(1, dst.dtype)], [], 1
@@ -33,7 +34,8 @@ def move_references(op: Operation, inputs: Arrays, dst: View) -> Any:
     twin = op.on_positions(dst.dtype.itemsize, position_of)
     numbers = join(numbered, "x") if inputs.views[0].is_list else numbered[0]
     places = infer(twin, numbers.views, None, "out")
-    positions = run(plan_for(twin, numbers.views, places, "cpu", generate=False), numbers, None)
+    plan = plan_for(twin, numbers.views, places, "cpu", generate=False)
+    positions = run(plan, numbers, None, parameters)
     elements = np.concatenate(parts)
     if op.gives_list:
         return tuple(elements[part.reshape(-1)].reshape(part.shape) for part in positions)

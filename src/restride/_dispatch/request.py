@@ -6,7 +6,8 @@ call that uses it up is examined, stands in for those before it, and sets the ne
 """
 
 import marshal
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from math import inf
 from typing import Any, NamedTuple
 
@@ -102,8 +103,11 @@ class Request:
             TABLE[kind] = TABLE.get(kind, 0) - size
             self.granted, self.allowance = size + 1, self.allowance - self.granted + size + 1
 
-    def measure(self, x: Any) -> tuple[int, int]:
+    def measure(self, x: Any, parameters: Sequence[Any] = ()) -> tuple[int, int]:
         """The bytes that a call counts as, and the allowance at which it must be examined."""
+        if parameters and as_items(x) is not x:
+            with suppress(Exception):
+                return self.op.weigh(self.meter(x), x, parameters), 0
         return self.measure_list(x) if as_items(x) is x else (self.meter(x), 0)
 
     def measure_list(self, x: Any) -> tuple[int, int]:
@@ -114,13 +118,15 @@ class Request:
             (first + last >> 1) + _ARRAY_BYTES
         ) * count, -slack * count if first < _MAX_SLACK_ARRAY else 0
 
-    def lets_pass(self, x: Any) -> bool:
-        size, floor = self.measure(x)
+    def lets_pass(self, x: Any, parameters: Sequence[Any]) -> bool:
+        size, floor = self.measure(x, parameters)
         return self.allowance - size - CALL_BYTES > floor and size <= self.largest
 
-    def calls_since_granted(self, x: Any, pending: bool = False) -> float:
+    def calls_since_granted(
+        self, x: Any, parameters: Sequence[Any], pending: bool = False
+    ) -> float:
         """How many calls like this have passed. A `pending` one has not been counted yet."""
-        size, floor = self.measure(x)
+        size, floor = self.measure(x, parameters)
         spent = self.granted - self.allowance + pending * (size + CALL_BYTES)
         return max(min(spent, self.granted - floor) / (size + CALL_BYTES), 1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from restride._arrays.describe import describe, join
+from restride._arrays.describe import describe
 from restride._ir.operands import Arrays
 from restride._ir.view import NDArray, Room, View
 from restride._ops.operation import Operation
@@ -11,6 +11,7 @@ from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype
 
 from .out import describe_out, meets, overlaps
+from .parts import run_into_parts
 from .plan import Plan, infer, plan_for
 
 # Below this, NumPy finishes a move before a compiler has started.
@@ -26,9 +27,9 @@ def run(
 ) -> Any:
     """Gives the result, which is a new array if there is no `out`."""
     library = inputs.library
+    if plan.op.gives_list:
+        return run_into_parts(plan, inputs, out)
     if out is None:
-        if plan.op.gives_list:
-            return _run_into_list(plan, inputs)
         result = library.allocate(plan.dst, inputs, room)
         plan.executable.run(result, inputs, *parameters)
         return library.deliver(result, inputs)
@@ -48,14 +49,6 @@ def _through_temporary(
     into_it = plan_for(plan.op, plan.sources, dense, plan.device, generate=generate)
     into_it.executable.run(temporary, inputs, *parameters)
     return plan_for(Copy(), (dense,), plan.dst, plan.device, generate=generate), temporary, ()
-
-
-def _run_into_list(plan: Plan, inputs: Arrays) -> tuple[Any, ...]:
-    member = plan.dst.member()
-    results = [inputs.library.allocate(member, inputs) for _ in range(plan.dst.shape[0])]
-    if results:
-        plan.executable.run(join(results, "the result"), inputs)
-    return tuple([inputs.library.deliver(result, inputs) for result in results])
 
 
 def run_now(

@@ -13,7 +13,7 @@ from math import prod
 from typing import NamedTuple
 
 from .conversion import Conversion
-from .view import BUFFER, View, split_address
+from .view import BUFFER, DType, View, split_address
 
 DST, SRC, PARAMETERS = 0, 1, 2
 
@@ -43,6 +43,23 @@ class Unravel(NamedTuple):
     digits: tuple[Digit, ...]
 
 
+class Lookup(NamedTuple):
+    """Turns an index into an offset, by bringing it into range and splitting it into digits."""
+
+    dtype: DType
+    mode: str  # "raise", "wrap" or "clip", as in `np.take`.
+    digits: tuple[Digit, ...]  # Outermost first. There are several only for a flattened view.
+
+    @property
+    def extent(self) -> int:
+        return prod([digit.extent for digit in self.digits])
+
+    def reach(self) -> tuple[int, int]:
+        """Returns the least and the greatest offset."""
+        travels = [(extent - 1) * stride for extent, stride in self.digits]
+        return sum([min(n, 0) for n in travels]), sum([max(n, 0) for n in travels])
+
+
 class Move(NamedTuple):
     """Copies `itemsize` bytes at each point of `loops`, which are listed outermost first.
 
@@ -55,6 +72,8 @@ class Move(NamedTuple):
       `0 <= coordinate < limit` holds for all of them. Elsewhere the value is `fill`.
     - `reduce_loops`: the value is the sum of the source over these further loops, in their order,
       leaving out any terms beyond the limits.
+    - `lookup`: the third operand is the address of an index, whose offset is added to `SRC`. Such a
+      move is the only one of its call, and back ends run it as `indexed.py` describes.
     """
 
     loops: tuple[Loop, ...]
@@ -65,6 +84,7 @@ class Move(NamedTuple):
     conversion: Conversion | None = None
     limits: tuple[int, ...] = ()
     reduce_loops: tuple[Loop, ...] = ()
+    lookup: Lookup | None = None
 
     @staticmethod
     def between(dst: View, src: View, *others: View) -> "Move":
@@ -78,7 +98,7 @@ class Move(NamedTuple):
     def is_plain(self) -> bool:
         """Whether the move only copies bytes between strided addresses."""
         return self.fill is None and not (
-            self.unravel or self.conversion or self.limits or self.reduce_loops
+            self.unravel or self.conversion or self.limits or self.reduce_loops or self.lookup
         )
 
     @property
@@ -146,6 +166,9 @@ def describe(move: Move) -> str:
     notes = [f"{verb} {move.itemsize}-byte elements", f"loops {loops or 'none'}"]
     if move.conversion:
         notes.append(f"converting {move.conversion.describe()}")
+    if move.lookup:
+        dtype, mode, _ = move.lookup
+        notes.append(f"picking from {move.lookup.extent} by {dtype} indices in {mode} mode")
     if move.reduce_loops:
         notes.append(f"{prod(loop.extent for loop in move.reduce_loops)} terms")
     if move.limits:

@@ -22,6 +22,10 @@ class Allocator(ABC):
         """The CUDA stream or OpenCL queue on which work on these arrays is ordered, if any."""
         return None
 
+    @abstractmethod
+    def to_host(self, array: Any) -> Any:
+        """A device array's values as a NumPy array. It waits for the device."""
+
     def written(self, array: Any) -> None:
         """Tells the library that a caller's array has changed."""
         return

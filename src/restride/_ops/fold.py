@@ -169,7 +169,7 @@ class Fold(UnaryOperation):
         return [_gather(src, dst, slides, phases) for phases in product(*map(_phases, slides))]
 
     def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        typical, count, _ = super().outline(sources, dst)
+        typical, count, *_ = super().outline(sources, dst)
         offsets = prod(slide.kernel for slide in self.geometry.over(self.output_size))
         return Outline(typical, count * self.geometry.box_count(), 3 * offsets + 3)
 

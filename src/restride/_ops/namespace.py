@@ -63,7 +63,19 @@ class Namespace(ABC):
         """`axis` counts the positions of a sliding patch, and a new last axis runs along it."""
         raise DeclinedError
 
+    def flat(self, x: Any) -> Any:
+        """The elements in C order. It is a copy if it cannot be a view."""
+        return x.reshape(-1)
+
+    def cut(self, x: Any, axis: int, starts: Sequence[int], sizes: Sequence[int]) -> Sequence[Any]:
+        before = (slice(None),) * axis
+        return [x[(*before, slice(at, at + n))] for at, n in zip(starts, sizes, strict=True)]
+
     # Results
+
+    def as_shape(self, y: Any, shape: Shape) -> Any:
+        """A new dense result in another shape, without a copy."""
+        return y.reshape(shape)
 
     @abstractmethod
     def dense(self, x: Any, dtype: Any, out: Any, shape: Shape | None = None) -> Any:
@@ -84,6 +96,36 @@ class Namespace(ABC):
 
     @abstractmethod
     def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Any: ...
+
+    def repeated(self, x: Any, count: int, axis: int, dtype: Any, out: Any) -> Any:
+        before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        single = x.reshape((*before, extent, 1, *after))
+        copies = self.broadcast(single, (*before, extent, count, *after))
+        return self.dense(copies, dtype, out, (*before, extent * count, *after))
+
+    def rolled(self, x: Any, shifts: Shape, axes: Shape, dtype: Any, out: Any) -> Any:
+        """No axis is negative or given twice."""
+        for shift, axis in zip(shifts, axes, strict=True):
+            extent = x.shape[axis]
+            if moved := shift % (extent or 1):
+                parts = self.cut(x, axis, (extent - moved, 0), (moved, extent - moved))
+                x = self.concat(parts, axis, None, None)
+        return self.dense(x, dtype, out)
+
+    def take(self, x: Any, indices: Any, axis: int, mode: str, dtype: Any, out: Any) -> Any:
+        """`indices` are as the caller gave them, with Python's integers made a NumPy array."""
+        raise DeclinedError
+
+    def take_along(self, x: Any, indices: Any, axis: int, dtype: Any, out: Any) -> Any:
+        raise DeclinedError
+
+    def add_at(self, shape: Shape, indices: Any, axis: int, mode: str, values: Any) -> Any:
+        """Zeros of `shape`, with each value added where `take` would have read it."""
+        raise DeclinedError
+
+    def add_along(self, shape: Shape, indices: Any, axis: int, values: Any) -> Any:
+        """The same for `take_along`. Only the indices may need broadcasting."""
+        raise DeclinedError
 
     def calculate(
         self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
@@ -130,6 +172,9 @@ class Namespace(ABC):
     # Whole operations, which a library may do in one call. None means that it cannot.
 
     def pad(self, x: Any, widths: Widths, mode: str, fill: FillValue) -> Any:
+        return None
+
+    def repeated_each(self, x: Any, counts: Any, axis: int, dtype: Any, out: Any) -> Any:
         return None
 
     def fold(self, x: Any, slides: Sequence[Any]) -> Any:

@@ -51,8 +51,12 @@ class Outline(NamedTuple):
     typical: Move
     move_count: int
     library_calls: int = 1  # Those that `eager` makes.
+    # Nanoseconds on the CPU that the typical move does not show, on each route.
+    library_time: float = 0
+    generated_time: float = 0
 
 
+INDICES = "indices"  # The parameter of this name keeps its integers. Others become float32.
 KINDS: dict[str, "type[Operation]"] = {}  # By class name, which is how a traced graph stores one.
 
 
@@ -68,6 +72,7 @@ class Operation(ABC):
     takes: ClassVar[Takes] = Takes.ONE
     gives_list: ClassVar[bool] = False  # Each index of the result's first axis is its own array.
     default_dtype: ClassVar[str | None] = None  # If set, it serves when `dtype` and `out` do not.
+    has_indices: ClassVar[bool] = False  # It has the parameter `INDICES`, and reads part of `x`.
     in_fortran_order = False  # The layout of a new result.
 
     def __init_subclass__(cls) -> None:
@@ -141,6 +146,10 @@ class Operation(ABC):
         """Replaces those values in order. Before `result_shape` and `moves`, they become views."""
         return self
 
+    def weigh(self, nbytes: int, x: Any, parameters: Sequence[Any]) -> int:
+        """Roughly the bytes that a call moves, if `x` has `nbytes`. It may raise for bad input."""
+        return nbytes
+
     def check_values(self, dtype_name: str, read: Callable[[Any, bool], Any]) -> None:
         """Checks what a layout does not show.
 
@@ -212,6 +221,6 @@ class UnaryOperation(Operation):
     def outline(self, sources: Sequence[View], dst: View) -> Outline:
         if len(sources) > 1:
             whole = sources[0]._replace(shape=stacked_shape(sources))
-            typical, count, calls = super().outline([whole], dst)
-            return Outline(typical, count * len(sources), calls)
+            outline = super().outline([whole], dst)
+            return outline._replace(move_count=outline.move_count * len(sources))
         return super().outline(sources, dst)

@@ -34,6 +34,10 @@ class BadAxisError(ValidationError, AxisError):
         return str(self.args[0])
 
 
+class BadIndexError(ValidationError, IndexError):
+    """An index is out of range."""
+
+
 class NotAnArrayError(TypeError):
     """An argument that must be an array is something else."""
 

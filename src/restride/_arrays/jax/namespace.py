@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from restride._ir.conversion import is_number
+from restride._ir.indexed import positions, require_in_range
 from restride._ir.view import DType, Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
@@ -28,6 +29,25 @@ def _is_plain_cast(src: DType, dst: DType) -> bool:
     if src.kind in "biu":
         return dst.kind in "biu" or dst.name in ("float16", "float32", "float64")
     return (src.name, dst.name) in (("float16", "float32"), ("float32", "float16"))
+
+
+def _positions(indices: Any, extent: int, mode: str) -> Any:
+    """Indices that are all in range. XLA cannot raise, so traced ones are checked on the host."""
+    if not extent or extent >> 31 or indices.dtype.kind not in "iu":
+        raise DeclinedError
+
+    def on_host(values: Any) -> Any:
+        if mode == "raise":
+            require_in_range(np.asarray(values), extent)
+        return positions(np.asarray(values), extent, mode).astype(np.int32)
+
+    if not isinstance(indices, jax.core.Tracer):
+        return on_host(indices)
+    if mode == "raise":
+        outline = jax.ShapeDtypeStruct(indices.shape, np.int32)  # type: ignore[no-untyped-call]
+        return jax.pure_callback(on_host, outline, indices, vmap_method="expand_dims")
+    wide = indices.astype(np.int32) if indices.dtype.itemsize < 4 else indices
+    return (wide % extent if mode == "wrap" else wide.clip(0, extent - 1)).astype(np.int32)
 
 
 class JaxNamespace(Namespace):
@@ -64,6 +84,14 @@ class JaxNamespace(Namespace):
     def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Any:
         return jnp.stack(self._alike(arrays, dtype), axis)
 
+    def take(self, x: Any, indices: Any, axis: int, mode: str, dtype: Any, out: Any) -> Any:
+        places = _positions(indices, x.shape[axis], mode)
+        return self.dense(jnp.take(x, places, axis, mode="clip"), dtype, out)
+
+    def take_along(self, x: Any, indices: Any, axis: int, dtype: Any, out: Any) -> Any:
+        places = _positions(indices, x.shape[axis], "raise")
+        return self.dense(jnp.take_along_axis(x, places, axis, mode="clip"), dtype, out)
+
     def empty(self, like: Any, shape: Shape, out: Any) -> Any:
         return jnp.zeros_like(like, shape=shape)
 
@@ -90,6 +118,15 @@ class GradientNamespace(JaxNamespace):
 
     def add(self, y: Any, index: Index, values: Any) -> Any:
         return y.at[index].add(values)
+
+    def add_at(self, shape: Shape, indices: Any, axis: int, mode: str, values: Any) -> Any:
+        index = (*[slice(None)] * axis, _positions(indices, shape[axis], mode))
+        return jnp.zeros(shape, values.dtype).at[index].add(values)
+
+    def add_along(self, shape: Shape, indices: Any, axis: int, values: Any) -> Any:
+        index = list(jnp.indices(values.shape, sparse=True))
+        index[axis] = _positions(indices, shape[axis], "raise")
+        return jnp.zeros(shape, values.dtype).at[tuple(index)].add(values)
 
     def parameter(self, value: Any, like: Any) -> Any:
         return jnp.asarray(value, "float32")

@@ -9,7 +9,7 @@ from restride._arrays.library import adjoints, as_items, check_shapes
 from restride._ir.conversion import is_number
 from restride._ops.operation import Arguments, Call
 from restride._support.arguments import as_dtype
-from restride._support.errors import mismatch
+from restride._support.errors import BadIndexError, mismatch
 
 from .namespace import GradientNamespace, JaxNamespace, require_kept
 
@@ -39,8 +39,12 @@ def follow(given: Arguments, call: Call) -> Any:
     op.check_values(result.type.__name__, NAMESPACE.readable)
     try:
         return op.eager(NAMESPACE, x, dtype, None)
+    except BadIndexError:
+        raise
     except Exception:
-        pass
+        if kind.gives_list:
+            expected = "one that JAX's own operations do exactly, as a transform follows it"
+            raise mismatch("the call", f"from {x.dtype} to {result}", expected) from None
 
     places = [at for at, value in enumerate(parameters) if isinstance(value, jax.Array)]
 

@@ -17,10 +17,11 @@ from restride._ir.conversion import is_complex, is_number, require_castable
 from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, is_plain_cast
 from restride._ir.view import DType, NDArray, Shape
 from restride._ops.fill_value import FillValue
-from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
+from restride._ops.namespace import Arithmetic, DeclinedError, Index
 from restride._support.arguments import as_dtype
 from restride._support.quiet import quietly
 
+from .indexing import IndexingNamespace
 from .memory import ALIGNED_OUTPUT, new_array
 
 # With `out`, a conversion that needs a temporary larger than this goes a chunk at a time instead.
@@ -28,7 +29,7 @@ _MAX_TEMPORARY_ELEMENTS = 1 << 18
 _FORWARD, _BACKWARD = slice(None), slice(None, None, -1)
 
 
-class NumPyNamespace(Namespace):
+class NumPyNamespace(IndexingNamespace):
     def accept_out(self, out: Any, x: Any) -> None:
         if type(out) is not ndarray or not (out.flags.c_contiguous and out.flags.writeable):
             raise DeclinedError

@@ -33,6 +33,7 @@ def call(
     are_tensors = len(items) > 0 and all(isinstance(item, Tensor) for item in items)
     if out is None and are_tensors and not _holds_arrays(arguments):
         spelled = dtype if dtype is None or isinstance(dtype, (str, torch.dtype)) else _name(dtype)
+        parameters = tuple([list(value) if type(value) is range else value for value in parameters])
         return _in_graph(_connected(door, kind), arguments, x, spelled, parameters)
     return outside_graph(door, kind, arguments, x, out, dtype, parameters)
 

@@ -208,6 +208,10 @@ class _Torch(Library):
     def written(self, array: Any) -> None:
         torch.autograd.graph.increment_version(array)
 
+    def shows_strides(self, array: Any) -> bool:
+        is_plain = type(array) in _PLAIN_TYPES and array.layout is torch.strided
+        return is_plain and not array.is_nested and not is_recording()
+
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         if type(array) not in _PLAIN_TYPES:
             return self.unmetered

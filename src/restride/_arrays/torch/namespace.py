@@ -4,7 +4,7 @@ Left alone, PyTorch keeps channels-last order, promotes mixed dtypes, skips empt
 joins, rounds twice on the way to the narrow floats, saturates float8 and wraps floats to integers.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,11 +14,12 @@ from torch import Tensor
 
 from restride._ir.view import Shape, dense_strides
 from restride._ops.fill_value import FillValue
-from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace, Widths
+from restride._ops.namespace import Arithmetic, DeclinedError, Index, Widths
 from restride._support.arguments import as_dtype, dtype_name
 from restride._support.errors import mismatch
 from restride._support.quiet import flushes_subnormals, quietly
 
+from .indexing import IndexingNamespace, reshaped_as_new
 from .state import has_forward_gradients, is_capturing, is_recording, is_wrapper
 
 _DENSE = torch.contiguous_format
@@ -31,8 +32,6 @@ _COMPLEX = {torch.complex64, torch.complex128}
 _REAL = {torch.bool, *_INTEGERS, *_FLOATS, *_FLOAT8}
 _WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
 MOVED_DTYPES = {*_REAL, *_COMPLEX, *_WIDE_UNSIGNED}
-# Unlike `view`, this gives a tensor that autograd treats as one of its own.
-_reshaped_as_new: Callable[[Tensor, Shape], Tensor] = torch.ops.aten._unsafe_view.default
 _MIN_BLOCKED_ELEMENTS = 3600
 _PAD_MODES = {"edge": "replicate", "reflect": "reflect"}
 
@@ -93,7 +92,7 @@ def _span(tensor: Tensor) -> range:
     return range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
 
 
-class TorchNamespace(Namespace):
+class TorchNamespace(IndexingNamespace):
     """For plain tensors. `TracedNamespace` serves those that a tracer or a transform follows."""
 
     def accept_out(self, out: Any, x: Any) -> None:
@@ -134,7 +133,7 @@ class TorchNamespace(Namespace):
             y = x.clone(memory_format=_DENSE)
         else:
             y = x.to(dtype=dtype, memory_format=_DENSE)
-        return y if shape is None else _reshaped_as_new(y, shape)
+        return y if shape is None else reshaped_as_new(y, shape)
 
     def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
         if dtype is None and out is None and suits_permute_copy(x):
@@ -337,6 +336,8 @@ class ByteNamespace(TorchNamespace):
 class TracedNamespace(TorchNamespace):
     """For tensors of any subclass, whose extents may be symbolic."""
 
+    is_traced = True
+
     def is_plain(self, value: Any) -> bool:
         return isinstance(value, Tensor)
 
@@ -367,7 +368,7 @@ class TracedNamespace(TorchNamespace):
 
     def reshaped(self, x: Tensor, shape: Shape, dtype: Any, out: Any) -> Tensor:
         # Going through a vector keeps the graph free of guards on which extents divide which.
-        return _reshaped_as_new(_reshaped_as_new(self.dense(x, dtype, None), (-1,)), shape)
+        return reshaped_as_new(reshaped_as_new(self.dense(x, dtype, None), (-1,)), shape)
 
     def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
         return getattr(y, operation)(value)  # type: ignore[no-any-return]

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from restride._arrays.library import as_items
 from restride._ops.concat import Concat
 from restride._ops.flip import Flip
 from restride._ops.fold import Fold, Unfold
@@ -85,7 +86,7 @@ def _decoded(tensors: list[Tensor], text: str, extents: list[int]) -> tuple[Any,
 def _register_call(operators: Any, call: Call) -> None:
     def run(tensors: list[Tensor], text: str, extents: list[int], dtype: Any, _: Any) -> Any:
         kind, arguments, x, parameters = _decoded([t.detach() for t in tensors], text, extents)
-        converts = kind.default_dtype or any(tensor.dtype != dtype for tensor in tensors)
+        converts = kind.default_dtype or any(tensor.dtype != dtype for tensor in as_items(x))
         return call(kind, arguments, x, None, dtype if converts else None, parameters)
 
     def outline(tensors: list[Tensor], text: str, extents: Any, dtype: Any, shape: Any) -> Tensor:

@@ -52,6 +52,23 @@ class SingleCalls(Namespace):
     def flipped(self, x: Tensor, axes: Shape, out: Any) -> Any:
         return methodcaller("flip", axes)
 
+    def flat(self, x: Any) -> Any:
+        raise DeclinedError
+
+    def cut(self, x: Any, axis: int, starts: Sequence[int], sizes: Sequence[int]) -> Any:
+        raise DeclinedError
+
+    def repeated(self, x: Tensor, count: int, axis: int, dtype: Any, out: Any) -> Any:
+        if dtype is not None or x.requires_grad:
+            raise DeclinedError
+        return methodcaller("repeat_interleave", count, axis)
+
+    def rolled(self, x: Tensor, shifts: Shape, axes: Shape, dtype: Any, out: Any) -> Any:
+        if dtype is not None or not axes or (x.dtype in HALVES and x.is_cpu):
+            raise DeclinedError
+        shifts = tuple([shift % x.shape[axis] for shift, axis in zip(shifts, axes, strict=True)])
+        return methodcaller("roll", shifts, axes)
+
     def _joining(self, join: Any, arrays: Sequence[Any], axis: int | None, dtype: Any) -> Any:
         # Under autocast, PyTorch refuses to join the other kind of half on the CPU.
         if axis is None or dtype is not None or (arrays[0].dtype in HALVES and arrays[0].is_cpu):

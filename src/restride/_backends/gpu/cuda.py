@@ -5,14 +5,24 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from restride._ir.move import Move
 from restride._ir.operands import Arrays, Executable
+from restride._ir.view import View
 from restride._support.errors import DeviceError
 from restride._support.lock import BUILD_LOCK
 
 from .device_move import Alignments
 from .dialect import CUDA, KERNEL_NAME, Limits
-from .launch import ALIGNED, CompiledLaunch, alignments_of, compiled_launches, explain
+from .launch import (
+    CompiledLaunch,
+    Scheduler,
+    alignments_of,
+    compiled_launches,
+    explain,
+    usual_alignments,
+)
 from .nvrtc import architecture_for, compile_source
 from .schedule import schedule
 
@@ -29,7 +39,7 @@ def limits_for(capability: tuple[int, int]) -> Limits:
     return LIMITS._replace(abilities=LIMITS.abilities | {"float8"}) if has_float8 else LIMITS
 
 
-def _checked(answer: tuple[Any, ...]) -> Any:
+def checked(answer: tuple[Any, ...]) -> Any:
     if answer[0]:
         raise DeviceError(f"the CUDA driver reports {answer[0].name}")
     return answer[-1]
@@ -37,10 +47,10 @@ def _checked(answer: tuple[Any, ...]) -> Any:
 
 def device_count() -> int:
     try:
-        _checked(driver.cuInit(0))
+        checked(driver.cuInit(0))
     except (RuntimeError, OSError) as error:
         raise DeviceError(f"CUDA needs an NVIDIA GPU and its driver ({error})") from None
-    return int(_checked(driver.cuDeviceGetCount()))
+    return int(checked(driver.cuDeviceGetCount()))
 
 
 class _Device(NamedTuple):
@@ -53,10 +63,10 @@ class _Device(NamedTuple):
 @cache
 def _device(index: int) -> _Device:
     device_count()
-    device, attributes = _checked(driver.cuDeviceGet(index)), driver.CUdevice_attribute
-    name = _checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
+    device, attributes = checked(driver.cuDeviceGet(index)), driver.CUdevice_attribute
+    name = checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
     major, minor = (
-        _checked(driver.cuDeviceGetAttribute(attribute, device))
+        checked(driver.cuDeviceGetAttribute(attribute, device))
         for attribute in (
             attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
             attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
@@ -64,7 +74,7 @@ def _device(index: int) -> _Device:
     )
     architecture = architecture_for(10 * major + minor, name)
     # PyTorch, CuPy and JAX all use the primary context.
-    context = _checked(driver.cuDevicePrimaryCtxRetain(device))
+    context = checked(driver.cuDevicePrimaryCtxRetain(device))
     capability = divmod(int(architecture.partition("_")[2]), 10)
     return _Device(name, architecture, context, limits_for(capability))
 
@@ -73,8 +83,8 @@ def _device(index: int) -> _Device:
 def _load(text: str, architecture: str) -> tuple[Any, bytes]:
     """A kernel that any context can launch, and its code, which the driver may read later."""
     code = compile_source(text, architecture)
-    library = _checked(driver.cuLibraryLoadData(code, [], [], 0, [], [], 0))
-    kernel = _checked(driver.cuLibraryGetKernel(library, KERNEL_NAME.encode()))
+    library = checked(driver.cuLibraryLoadData(code, [], [], 0, [], [], 0))
+    kernel = checked(driver.cuLibraryGetKernel(library, KERNEL_NAME.encode()))
     return driver.CUfunction(int(kernel)), code
 
 
@@ -85,9 +95,11 @@ def _launch(function: Any, groups: int, threads: int, stream: Any, words: "array
     """
     start = words.buffer_info()[0]
     words[0] = start + words.itemsize
-    _checked(driver.cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, start, 0))
+    checked(driver.cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, start, 0))
 
 
+_BYTE = np.dtype(np.uint8)
+_MAX_ARGUMENT_UPLOAD = 64 << 10  # A larger parameter is copied, unless a graph is being captured.
 _UPLOAD_WORDS = 1000
 _UPLOAD = f"""
 struct Arguments {{ unsigned *to; long long count; unsigned words[{_UPLOAD_WORDS}]; }};
@@ -98,16 +110,34 @@ extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
 _stream = lru_cache(maxsize=64)(driver.CUstream)
 
 
+def is_capturing(stream: Any) -> bool:
+    idle = driver.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_NONE
+    return bool(checked(driver.cuStreamIsCapturing(stream)) != idle)
+
+
+def stream_for(out: Arrays, inputs: Arrays) -> tuple[Any, bool]:
+    """The stream of a call, and whether the call must wait for it.
+
+    A library that exposes no stream, such as JAX, could free an input or read the result at any
+    time.
+    """
+    handle = inputs.library.stream(inputs)
+    return _stream(out.library.stream(out) or 0 if handle is None else handle), handle is None
+
+
 class CudaExecutable(Executable):
-    def __init__(self, moves: Sequence[Move], index: int) -> None:
-        self._moves, self._device = moves, _device(index)
-        self._context = int(self._device.context)
+    def __init__(
+        self, moves: Sequence[Move], index: int, scheduler: Scheduler | None = None
+    ) -> None:
+        self._moves, self._device, self._scheduler = moves, _device(index), scheduler or schedule
+        self.context, self._context = self._device.context, int(self._device.context)
         self._variants: dict[Alignments, list[CompiledLaunch[Any]]] = {}
 
-    def prepare(self, alignments: Alignments = ALIGNED) -> list[CompiledLaunch[Any]]:
+    def prepare(self, alignments: Alignments = ()) -> list[CompiledLaunch[Any]]:
+        alignments = alignments or usual_alignments(self._moves)
         with BUILD_LOCK:
             compiled = []
-            for launch in schedule(self._moves, alignments, self._device.limits):
+            for launch in self._scheduler(self._moves, alignments, self._device.limits):
                 compiled += compiled_launches(
                     launch, _load(launch.text, self._device.architecture)[0]
                 )
@@ -116,16 +146,12 @@ class CudaExecutable(Executable):
 
     def run(self, *operands: Arrays) -> None:
         if int(driver.cuCtxGetCurrent()[1]) != self._context:
-            _checked(driver.cuCtxPushCurrent(self._device.context))
+            checked(driver.cuCtxPushCurrent(self._device.context))
             try:
                 return self.run(*operands)
             finally:
                 driver.cuCtxPopCurrent()
-        # A library that exposes no stream, such as JAX, could free an input or read the result at
-        # any time. The call must then wait for the device to finish.
-        handle = operands[1].library.stream(operands[1])
-        must_wait = handle is None
-        stream = _stream(operands[0].library.stream(operands[0]) or 0 if handle is None else handle)
+        stream, must_wait = stream_for(operands[0], operands[1])
         if len(operands) > 2:
             placed = [given for given in operands[2:] if given.device != "cpu"]
             must_wait |= any(given.library.stream(given) is None for given in placed)
@@ -141,16 +167,25 @@ class CudaExecutable(Executable):
             words = array("q", [0, *[addresses[buffer] for buffer in buffers]]) + numbers
             _launch(function, groups, threads, stream, words)
         if must_wait:
-            _checked(driver.cuStreamSynchronize(stream))
+            checked(driver.cuStreamSynchronize(stream))
         return None
 
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
-        """Uploads a host parameter in launch arguments, since a graph cannot capture a copy."""
+        """Uploads a host parameter. A small one goes in launch arguments, which a graph keeps."""
         if parameter.device != "cpu":
             return parameter
+        nbytes = parameter.views[0].nbytes
+        placed = inputs.library.allocate(View.dense((nbytes,), _BYTE), inputs)
+        if nbytes > _MAX_ARGUMENT_UPLOAD and not is_capturing(stream):
+            # The driver has read pageable memory, as this is, by the time that it returns.
+            checked(
+                driver.cuMemcpyHtoDAsync(
+                    placed.addresses[0], parameter.addresses[0], nbytes, stream
+                )
+            )
+            return placed
         with BUILD_LOCK:
             function = _load(_UPLOAD, self._device.architecture)[0]
-        placed = inputs.library.allocate(parameter.views[0], inputs)
         values, most = parameter.items[0].tobytes(), 4 * _UPLOAD_WORDS
         for start in range(0, len(values), most):
             part = values[start : start + most]
@@ -160,4 +195,6 @@ class CudaExecutable(Executable):
         return placed
 
     def explain(self, assembly: bool) -> str:
-        return explain(self._moves, self._device.limits, self._device.name, assembly)
+        return explain(
+            self._moves, self._scheduler, self._device.limits, self._device.name, assembly
+        )

@@ -1,7 +1,7 @@
 """The parts of launching that the CUDA and OpenCL executables share."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import gcd
 from typing import Generic, NamedTuple, TypeVar
 
@@ -11,10 +11,10 @@ from restride._ir.simplify import simplify
 
 from .device_move import VECTOR, Alignments
 from .dialect import Limits
-from .schedule import schedule
 from .source import Launch
 
 Handle = TypeVar("Handle")
+Scheduler = Callable[[Sequence[Move], Alignments, Limits], list[Launch]]
 
 # Some OpenCL devices count work items in 32 bits, so a larger grid is launched in parts.
 MAX_GROUPS = 1 << 22
@@ -55,8 +55,16 @@ def alignments_of(operands: Sequence[Arrays]) -> Alignments:
 ALIGNED = (VECTOR, VECTOR)  # Libraries allocate arrays with at least this alignment.
 
 
-def explain(moves: Sequence[Move], limits: Limits, device: str, source: bool) -> str:
-    launches = schedule(moves, ALIGNED, limits)
+def usual_alignments(moves: Sequence[Move]) -> Alignments:
+    """Those of new arrays, one for the output, the inputs and each parameter of these moves."""
+    parameters = [len(m.conversion.parameters) for m in moves if m.conversion]
+    return ALIGNED + (VECTOR,) * (max(parameters, default=0) + any(m.lookup for m in moves))
+
+
+def explain(
+    moves: Sequence[Move], scheduler: Scheduler, limits: Limits, device: str, source: bool
+) -> str:
+    launches = scheduler(moves, usual_alignments(moves), limits)
     lines = [f"dialect: {limits.dialect.name}, for {device}"]
     lines += [f"move: {describe(simplify(move))}" for move in moves]
     lines += [f"{launch.groups} groups: {launch.summary}" for launch in launches]

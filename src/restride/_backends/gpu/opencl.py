@@ -16,7 +16,7 @@ from restride._support.lock import BUILD_LOCK
 
 from .device_move import Alignments
 from .dialect import KERNEL_NAME, OPENCL, Limits
-from .launch import CompiledLaunch, alignments_of, compiled_launches, explain
+from .launch import CompiledLaunch, Scheduler, alignments_of, compiled_launches, explain
 from .schedule import schedule
 
 _MAX_THREADS = 256
@@ -90,8 +90,10 @@ _upload_once = lru_cache(maxsize=64)(_upload)
 
 
 class OpenClExecutable(Executable):
-    def __init__(self, moves: Sequence[Move], device: Any) -> None:
-        self._moves, self._device = moves, device
+    def __init__(
+        self, moves: Sequence[Move], device: Any, scheduler: Scheduler | None = None
+    ) -> None:
+        self._moves, self._device, self._scheduler = moves, device, scheduler or schedule
         self._variants: dict[tuple[Any, Alignments], list[CompiledLaunch[Any]]] = {}
 
     def prepare(self) -> None:
@@ -101,7 +103,7 @@ class OpenClExecutable(Executable):
         self, context: Any, alignments: Alignments, limits: Limits
     ) -> list[CompiledLaunch[Any]]:
         device, compiled = self._device, []
-        for launch in schedule(self._moves, alignments, limits):
+        for launch in self._scheduler(self._moves, alignments, limits):
             code = _build(context, device, launch.text, _build_options(limits))
             # Code that uses many registers may allow fewer threads than the device does.
             allowed = code.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
@@ -155,4 +157,6 @@ class OpenClExecutable(Executable):
             result.events[:] = [*filter(_holds_host_memory, result.events), *events]
 
     def explain(self, assembly: bool) -> str:
-        return explain(self._moves, limits_for(self._device), self._device.name, assembly)
+        return explain(
+            self._moves, self._scheduler, limits_for(self._device), self._device.name, assembly
+        )

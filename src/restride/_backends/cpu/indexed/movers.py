@@ -1,0 +1,171 @@
+"""The movers, each of which writes one segment of the output through its table of offsets."""
+
+from typing import NamedTuple
+
+from restride._backends.convert import convert
+from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
+from restride._backends.cpu.kernels.vector_machine import VectorMachine
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
+from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LINE
+from restride._backends.number import Number
+from restride._ir.conversion import Conversion
+from restride._ir.move import DST, SRC
+
+from .blocks import Block, Frame, Job, in_vectors
+
+
+class Segment(NamedTuple):
+    dst: Value  # Where its first element goes, which may be in the scratch buffer.
+    src: Value  # What the offsets are added to.
+    table: Value
+    length: Value  # In indices.
+
+
+def _converted(b: Builder, cpu: Processor, to: Conversion | None, bits: Value, lanes: int) -> Value:
+    if to is None:
+        return bits
+    number = Number(VectorMachine(b, lanes, cpu), f"i{8 * to.src.itemsize}", bits)
+    result: Value = convert(to, number).value
+    return result
+
+
+def _rows(frame: Frame, block: Block, segment: Segment, at: Value) -> tuple[Value, Value, Value]:
+    """The addresses of one index's output and input, and of the input to prefetch."""
+    here, coming = (frame.b.field(segment.table, n) for n in (at, at + frame[Job.AHEAD]))
+    return segment.dst + at * block.inner.strides[DST], segment.src + here, segment.src + coming
+
+
+class Gather(NamedTuple):
+    """Reads a vector of single elements with one instruction, for a dense output."""
+
+    itemsize: int  # Of the source.
+    conversion: Conversion | None
+    lanes: int
+
+    def describe(self) -> str:
+        return f"gathers of {self.lanes} elements"
+
+    def emit(self, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
+        b, size = frame.b, self.conversion.dst.itemsize if self.conversion else self.itemsize
+        for at, lanes in in_vectors(b, b.word(0), segment.length, self.lanes):
+            if lanes == 1:
+                offset = b.load("i32", segment.table + at * 4).cast("sext", "i64")
+                bits = b.load(vector(1, f"i{8 * self.itemsize}"), segment.src + offset)
+            else:
+                offsets = b.load(vector(lanes, "i32"), segment.table + at * 4)
+                bits = self._gathered(frame, segment.src, offsets)
+            b.store(_converted(b, cpu, self.conversion, bits, lanes), segment.dst + at * size)
+
+    def _gathered(self, frame: Frame, src: Value, offsets: Value) -> Value:
+        b, lanes, starts = frame.b, self.lanes, offsets
+        if self.itemsize < 4:  # The instruction reads four bytes, which must end within the row.
+            starts = b.minimum(offsets, b.splat(frame[Job.LAST_WORD].cast("trunc", "i32"), lanes))
+        element = f"i{8 * max(self.itemsize, 4)}"
+        kind = vector(lanes, element)
+        places = b.emit(vector(lanes, "ptr"), f"getelementptr i8, {b.pointer(src)}, {starts}")
+        options = b.constant(1, "i32"), b.constant(1, vector(lanes, "i1")), b.constant(0, kind)
+        words = b.intrinsic(
+            kind, f"llvm.masked.gather.v{lanes}{element}.v{lanes}p0", places, *options
+        )
+        if self.itemsize >= 4:
+            return words
+        shifted = words >> ((offsets - starts) << 3)
+        return shifted.cast("trunc", vector(lanes, f"i{8 * self.itemsize}"))
+
+
+class ShortRows(NamedTuple):
+    """Copies rows of under two cache lines, each with one move of `width` bytes or two."""
+
+    width: int
+    is_exact: bool
+    prefetch: bool
+
+    def describe(self) -> str:
+        return f"rows, {self.width} bytes at a time" + ", prefetch" * self.prefetch
+
+    def emit(self, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
+        b, length = frame.b, frame[Job.ITEMSIZE]
+        kind = vector(self.width, "i8") if self.width > WORD_BYTES else f"i{8 * self.width}"
+        starts = [b.word(0)] if self.is_exact else [b.word(0), length - self.width]
+        with b.loop(segment.length) as at:
+            dst, src, coming = _rows(frame, block, segment, at)
+            if self.prefetch:
+                b.prefetch(coming)
+                if self.width == LINE and not self.is_exact:
+                    b.prefetch(coming + LINE)
+                if self.width > WORD_BYTES or not self.is_exact:  # It may end in another line.
+                    b.prefetch(coming + (length - 1))
+            for start in starts:
+                b.store(b.load(kind, src + start), dst + start)
+
+
+class LongRows(NamedTuple):
+    """Copies rows in whole lines of the output. The run counts their bytes."""
+
+    stream: bool
+    prefetch: bool
+
+    def describe(self) -> str:
+        return (
+            "rows, a line at a time"
+            + ", streaming stores" * self.stream
+            + ", prefetch" * self.prefetch
+        )
+
+    def emit(self, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
+        b, kind, length = frame.b, vector(LINE, "i8"), block.run.stop - block.run.start
+        with b.loop(segment.length) as at:
+            dst, src, coming = _rows(frame, block, segment, at)
+            with b.when(length < LINE):  # The last piece of a row that is cut into blocks.
+                copy_short(b, dst, src, length)
+            with b.when(length >= LINE):
+                head, last = -dst & (LINE - 1), length - LINE
+                tail = (dst + length) & (LINE - 1)
+                if self.prefetch:
+                    b.prefetch(coming)
+                    b.prefetch(coming + (length - 1))
+                if self.stream:
+                    # A line that two rows share is read before it is written, so ask for it early.
+                    with b.when(tail.differs(0)):
+                        b.prefetch(dst + (length - 1), write=True)
+                    copy_short(b, dst, src, head)
+                else:
+                    b.store(b.load(kind, src), dst)
+                with b.loop(length - tail, head, LINE) as offset:
+                    if self.prefetch:
+                        b.prefetch(coming + offset + (LINE - 1))
+                    (b.stream if self.stream else b.store)(b.load(kind, src + offset), dst + offset)
+                if self.stream:
+                    copy_short(b, dst + (length - tail), src + (length - tail), tail)
+                else:
+                    b.store(b.load(kind, src + last), dst + last)
+
+
+class Runs(NamedTuple):
+    """Moves a run with any strides for each index, and converts it if need be."""
+
+    itemsize: int  # Of the source, or 0 for a size that is not a small power of two.
+    conversion: Conversion | None
+    lanes: int  # 1 unless the run is contiguous on both sides.
+    prefetch: bool
+
+    def describe(self) -> str:
+        return f"runs, {self.lanes} at a time" + ", prefetch" * self.prefetch
+
+    def emit(self, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
+        b, run = frame.b, block.run
+        with b.loop(segment.length) as row:
+            dst, src, coming = _rows(frame, block, segment, row)
+            for at, lanes in in_vectors(b, b.word(0), run.stop - run.start, self.lanes):
+                to, distance = dst + at * run.strides[DST], at * run.strides[SRC]
+                for line in range(0, max(lanes * self.itemsize, 1) * self.prefetch, LINE):
+                    b.prefetch(coming + distance + line)
+                if self.itemsize:
+                    bits = b.load(vector(lanes, f"i{8 * self.itemsize}"), src + distance)
+                    b.store(_converted(b, cpu, self.conversion, bits, lanes), to)
+                else:
+                    copy_bytes(b, to, src + distance, frame[Job.ITEMSIZE])
+
+
+Mover = Gather | ShortRows | LongRows | Runs

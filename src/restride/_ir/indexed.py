@@ -1,0 +1,95 @@
+"""The indexed move, in which an array of indices chooses where each element is read.
+
+An operation writes one as a `Move` with a `lookup`, so that windows and estimates treat it like any
+other. Back ends get it as an `IndexedMove`, its normal form.
+
+Indices are checked in a pass of their own, before anything is written. The move then clamps each
+one again, so an index that another thread changes meanwhile cannot lead outside the source.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from restride._support.errors import BadIndexError
+
+from .conversion import Conversion
+from .move import DST, PARAMETERS, SRC, Lookup, Loop, Move
+from .operands import Arrays
+from .overlap import as_numpy
+from .simplify import fuse, simplify
+from .view import NDArray
+
+INDEX = PARAMETERS  # The operand that is the address of an element's index.
+ONCE = Loop(1, (0, 0, 0))
+
+
+class IndexedMove(NamedTuple):
+    """At each point of `loops`, one index is read and one *run* of elements is moved.
+
+    A run that is contiguous on both sides, and is not converted, is a single wide element.
+    """
+
+    loops: tuple[Loop, ...]
+    run: Loop  # It lies inside the loops, and stays on one index.
+    origin: tuple[int, ...]
+    itemsize: int
+    conversion: Conversion | None
+    lookup: Lookup
+
+    @staticmethod
+    def of(move: Move) -> "IndexedMove":
+        assert move.lookup is not None
+        loops, origin, size = (simple := simplify(move)).loops, simple.origin, move.itemsize
+        if loops and not move.conversion and loops[-1].strides == (size, size, 0):
+            loops, size = loops[:-1], size * loops[-1].extent
+        run = ONCE
+        if loops and not loops[-1].strides[INDEX]:
+            loops, run = loops[:-1], loops[-1]
+        return IndexedMove(loops, run, origin, size, move.conversion, move.lookup)
+
+    @property
+    def src_itemsize(self) -> int:
+        return self.conversion.src.itemsize if self.conversion else self.itemsize
+
+    def over_indices(self) -> "IndexedMove":
+        """The loops that visit each index once, in the order of memory."""
+        loops = [Loop(n, (0, 0, strides[INDEX])) for n, strides in self.loops if strides[INDEX]]
+        loops.sort(key=lambda loop: -abs(loop.strides[INDEX]))
+        origin = (self.origin[DST], self.origin[SRC], self.origin[INDEX])
+        return IndexedMove(fuse(loops), ONCE, origin, self.lookup.dtype.itemsize, None, self.lookup)
+
+
+def positions(indices: NDArray, extent: int, mode: str) -> NDArray:
+    """A new array of the indices as places from 0 up to `extent`. Unless it wraps, it clamps."""
+    wide = indices.astype(np.uint64 if indices.dtype.kind == "u" else np.int64)
+    if mode == "wrap":
+        np.remainder(wide, wide.dtype.type(extent), wide)
+    else:
+        if mode == "raise" and indices.dtype.kind == "i":
+            np.add(wide, extent, wide, where=wide < 0)
+        np.clip(wide, 0, extent - 1, wide)
+    return wide.view(np.int64)
+
+
+def host_indices(indices: Arrays) -> NDArray:
+    """The values of an executable's indices. It waits for those on a device."""
+    if indices.device != "cpu":
+        return np.asarray(indices.library.to_host(indices.items[0]))
+    view = indices.views[0]
+    return as_numpy(view, indices.addresses[0], indices.items).view(view.dtype)
+
+
+def require_in_range(indices: NDArray, extent: int) -> None:
+    if indices.size and not -extent <= int(indices.min()) <= int(indices.max()) < extent:
+        raise first_out_of_range(indices, extent)
+
+
+def first_out_of_range(indices: NDArray, extent: int) -> BadIndexError:
+    wide = indices.astype(np.uint64 if indices.dtype.kind == "u" else np.int64)
+    is_bad = wide >= extent if wide.dtype.kind == "u" else (wide >= extent) | (wide < -extent)
+    if not is_bad.any():
+        return BadIndexError("indices had an entry out of range, and has changed during the call")
+    place = np.unravel_index(is_bad.argmax(), wide.shape)
+    name = f"indices{list(map(int, place))}" if place else "indices"
+    return BadIndexError(f"{name} is {wide[place]}, expected one from {-extent} to {extent - 1}")

@@ -1,0 +1,1 @@
+"""Layers, as in `einops.layers`."""

@@ -1,0 +1,166 @@
+"""The indexed move on processors and GPUs that this machine may not have."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import restride as rs
+from restride._backends.cpu import tuning
+from restride._backends.cpu.indexed import schedule
+from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
+from restride._backends.gpu import launch, opencl, source
+from restride._backends.gpu.indexed.launches import check_launches, move_launches
+from restride._ir.indexed import IndexedMove
+from restride._ir.view import View
+from restride._ops.take import Take, TakeAlongAxis
+from tests.conftest import forget_plans
+from tests.support.devices import OpenClDevice
+from tests.support.processes import run_script
+
+from .samples import SAMPLES
+
+TARGETS = {isa.name: Processor.generic(isa) for isa in INSTRUCTION_SETS}
+
+
+def move_of(sample):
+    x, indices = (View(a.shape, a.strides, a.dtype) for a in (sample.x, sample.indices))
+    op = Take(sample.axis, sample.mode) if sample.mode else TakeAlongAxis(sample.axis)
+    op, dtype = op.with_parameters([indices]), np.dtype(sample.dtype or x.dtype)
+    (move,) = op.lower(x.in_buffer(1), View.dense(op.infer(x.shape), dtype))
+    return move
+
+
+@pytest.mark.parametrize(
+    ("isa", "name", "instruction"),
+    [
+        ("avx512", "columns", "vpgatherdd"),
+        ("avx512", "long rows", "vmovnt"),
+        ("avx512", "short rows", "vmovnt"),
+        ("avx2", "channels", "vpshufb"),
+        ("neon", "channels", "tbl"),
+    ],
+)
+def test_the_instructions(isa, name, instruction, monkeypatch):
+    monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
+    kernel = schedule.move_pass(IndexedMove.of(move_of(SAMPLES[name])), TARGETS[isa]).kernel
+    assert re.search(
+        rf"\t{instruction}", compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
+    )
+
+
+def test_every_sample_compiles_for_neon_with_no_helper():
+    target, moves = TARGETS["neon"], [IndexedMove.of(move_of(s)) for s in SAMPLES.values()]
+    makers = schedule.move_pass, schedule.check_pass
+    for text in {make(move, target).kernel.emit(target) for move in moves for make in makers}:
+        assert compiler.compile_object(text, target)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="not x86")
+@pytest.mark.parametrize("isa", ["avx2", "sse2"])
+def test_a_lower_instruction_set(isa):
+    script = """
+        from tests.indexing.samples import SAMPLES
+        from tests.support.devices import Device
+        for sample in SAMPLES.values():
+            sample.check(Device())
+        print(rs.kernels.Take([0]).configure(rs.TensorInfo(3, "u1")).explain())
+    """
+    assert f"instruction set: {isa}" in run_script(script, RESTRIDE_ISA=isa)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
+def test_nvrtc_compiles_every_sample():
+    from restride._backends.gpu import cuda, nvrtc
+
+    limits, aligned = cuda.limits_for((9, 0)), (16, 16, 16, 16)
+    for text in {
+        written.text
+        for sample in SAMPLES.values()
+        for write in (check_launches, move_launches)
+        for written in write([move_of(sample)], aligned, limits)
+    }:
+        assert nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+def test_no_race_and_no_access_out_of_bounds():
+    checker = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable"]
+    done = subprocess.run(
+        [*checker, sys.executable, "-m", "tests.indexing.samples"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
+    )
+    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+
+
+def test_a_small_device_with_64_bit_offsets(monkeypatch):
+    small = opencl.Limits(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
+    monkeypatch.setattr(opencl, "limits_for", lambda _: small)
+    monkeypatch.setattr(launch, "MAX_GROUPS", 3)
+    monkeypatch.setattr(source, "_INT_LIMIT", 0)
+    forget_plans()
+    for name in ("columns", "flattened view"):
+        SAMPLES[name].check(OpenClDevice())
+    forget_plans()
+
+
+def test_offsets_beyond_32_bits():
+    x = np.zeros((5, 1 << 30), "u1")  # Only the pages that are touched take memory.
+    x[:, 7] = range(5)
+    indices = np.arange(40) % 5
+    assert rs.take(x[:, 7], indices).tolist() == indices.tolist()
+    assert rs.take(x, indices << 30 | 7).tolist() == indices.tolist()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["raise", "clip", "wrap"])
+def test_only_raise_waits_for_the_stream(mode):
+    x, indices = torch.zeros(512, 64, device="cuda"), torch.zeros(99, dtype=int, device="cuda")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        rs.take(x.add_(0), indices.add_(0), 0, mode=mode)  # Loading a kernel may wait.
+        torch.cuda.synchronize()
+        x[5].add_(7)
+        torch.cuda._sleep(500_000_000)
+        slept = torch.cuda.current_stream().record_event()
+        y = rs.take(x, indices.add_(5), 0, mode=mode)
+        assert slept.query() == (mode == "raise")
+        assert bool((y == 7).all())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("route", ["always", "auto"])
+def test_a_bad_index_leaves_the_gpu_usable(route):
+    rs.set_jit(route)
+    x = torch.randn(50, 8, device="cuda", requires_grad=True)
+    with pytest.raises(IndexError, match=r"indices\[1\] is 50"):
+        rs.take(x, torch.tensor([0, 50], device="cuda"), 0)
+    for indices in ([3, -1, 3], torch.tensor([3, -1, 3]), torch.tensor([3, -1, 3], device="cuda")):
+        y = rs.take(x, indices, 0)
+        assert torch.equal(y, x[[3, 49, 3]])
+        assert torch.autograd.grad(y.sum(), x)[0][[3, 49, 0], 0].tolist() == [2, 1, 0]
+
+
+@pytest.mark.gpu
+def test_graph_capture():
+    x, indices = torch.randn(300, 64, device="cuda"), torch.zeros(70, dtype=int, device="cuda")
+    calls = [lambda: rs.take(x, indices, 0, mode="clip"), lambda: rs.take(x, [4, 2], 0)]
+    for call in [*calls, lambda: rs.take(x, indices, 0)]:
+        call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = [call() for call in calls]
+        with pytest.raises(rs.ValidationError, match="a graph cannot wait"):
+            rs.take(x, indices, 0)
+    indices.random_(300)
+    graph.replay()
+    assert torch.equal(results[0], x[indices])
+    assert torch.equal(results[1], x[[4, 2]])
