@@ -67,6 +67,15 @@ def numpy_lines(side: int) -> Iterator[Line]:
     yield Line("stack last", lambda: np.stack(six, -1), lambda rs: rs.stack(six, -1))
     yield Line("concat", lambda: np.concatenate(six), lambda rs: rs.concat(six))
     yield Line("pad", lambda: np.pad(x, 2), lambda rs: rs.pad(x, 2))
+    ragged = [part[: side - at * side // 8] for at, part in enumerate(six)]
+
+    def loop() -> np.ndarray:
+        batch = np.zeros((len(ragged), max(map(len, ragged)), side), "f4")
+        for at, part in enumerate(ragged):
+            batch[at, : len(part)] = part
+        return batch
+
+    yield Line("pad_stack", loop, lambda rs: rs.pad_stack(ragged))
     yield Line("tile", lambda: np.tile(x, (2, 2)), lambda rs: rs.tile(x, (2, 2)))
     yield Line(
         "normalize",
@@ -97,6 +106,9 @@ def torch_lines(side: int, device: str = "cpu") -> Iterator[Line]:
     yield Line("stack", lambda: torch.stack(six), lambda rs: rs.stack(six))
     yield Line("concat", lambda: torch.cat(six), lambda rs: rs.concat(six))
     yield Line("pad", lambda: torch.nn.functional.pad(x, (2, 2, 2, 2)), lambda rs: rs.pad(x, 2))
+    ragged = [part[: rows - at * rows // 8] for at, part in enumerate(six)]
+    pad_sequence = torch.nn.utils.rnn.pad_sequence
+    yield Line("pad_stack", lambda: pad_sequence(ragged, True), lambda rs: rs.pad_stack(ragged))
     if device == "cpu":
         yield Line(
             "HWC to CHW",

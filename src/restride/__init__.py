@@ -7,7 +7,7 @@ from . import files, kernels
 from ._api.conversions import dequantize, normalize, quantize
 from ._api.explain import explain
 from ._api.indexing import repeat, roll, take, take_along_axis
-from ._api.joining import concat, pad, split, stack, tile, unstack
+from ._api.joining import concat, pad, pad_stack, split, stack, tile, unstack
 from ._api.layout import (
     copy,
     flip,
@@ -63,6 +63,7 @@ __all__ = [
     "pack",
     "pack_filters",
     "pad",
+    "pad_stack",
     "parallel_for",
     "quantize",
     "rearrange",

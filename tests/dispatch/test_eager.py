@@ -192,6 +192,15 @@ class Case:
         constant = self.draw(fills | st.tuples(fills, fills)) if mode == "constant" else 0
         return x, {"pad_width": self.draw(widths), "mode": mode, "constant_values": constant}
 
+    def pad_stack(self):
+        shape, cuts = self.shape(), st.sampled_from([0, 0, 0, 1, 5])
+        shapes = [
+            tuple(max(n - self.draw(cuts), 0) for n in own) for own in self.like_shapes(shape)
+        ]
+        row = self.draw(st.sampled_from([None, None, shape, [n + 2 for n in shape]]))
+        fill = self.draw(st.sampled_from([0] * 4 + FILLS))
+        return self.arrays(shapes), {"shape": row, "fill": fill, **self.cast()}
+
     def col2im(self):
         x = self.array(self.shape(2))
         pixels = x.shape[-2] if x.ndim > 1 else 1

@@ -101,8 +101,8 @@ def test_generated_patterns(library, case, data):
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
 def test_a_copy_is_one_generated_move_and_a_view_is_none(convert, monkeypatch):
-    plans, build = [], examine.build
-    monkeypatch.setattr(examine, "build", lambda *a, **k: plans.append(build(*a, **k)) or plans[-1])
+    plans, run = [], examine.run
+    monkeypatch.setattr(examine, "run", lambda plan, *rest: plans.append(plan) or run(plan, *rest))
     x = convert(np.random.default_rng(0).random((4, 6, 32, 50), "f4"))
     for name, given_x, pattern, count in [
         ("rearrange", x, "b c h w -> b c (h w)", 0),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import restride as rs
 from restride._backends.cpu.indexed import tuning
 from restride._backends.cpu.llvm import compiler
-from restride._dispatch import examine
+from restride._dispatch import buying
 from tests.support.arrays import arrays, assert_same, layouts, random_array, shapes
 from tests.support.fenced import fenced
 
@@ -193,7 +193,7 @@ def test_new_values_do_not_plan_and_new_sizes_do_not_compile(monkeypatch):
     rs.take(x, rng.integers(0, 500, 300), 0), rs.repeat(x, rng.permutation(500) % 3, 0)
     monkeypatch.setattr(compiler, "_load", None)
     assert_same(rs.take(x[:400], indices := rng.integers(0, 400, 333), 0), x[indices])
-    monkeypatch.setattr(examine, "build", None)
+    monkeypatch.setattr(buying, "build", None)
     indices = np.empty(300, "i8")
     for _ in range(40):
         indices[...], counts = rng.integers(-500, 500, 300), rng.permutation(500) % 3

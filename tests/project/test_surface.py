@@ -25,6 +25,7 @@ SIGNATURES = {
     "take_along_axis": "x, indices, axis=-1, *, out=None, dtype=None",
     "roll": "x, shift, axis=None, *, out=None, dtype=None",
     "repeat": "x, repeats, axis=None, *, out=None, dtype=None",
+    "pad_stack": "arrays, *, shape=None, fill=0, out=None, dtype=None",
     "flip": "x, axis=None, *, out=None",
     "tile": "x, reps, *, out=None",
     "pad": "x, pad_width, mode='constant', *, constant_values=0, out=None",

@@ -14,6 +14,8 @@ from restride._ops.operation import Arguments, Call, Operation, Takes
 from restride._support.arguments import as_dtype
 from restride._support.errors import mismatch
 
+from .ragged import RaggedInputs
+
 Eager = Callable[[Any, Any, Any, Any, Any], Any]  # The arguments of `Operation.eager`, with self.
 # All of an array that a plan depends on, starting with its shape and its strides; and its address.
 Signature = tuple[tuple[Any, ...], int]
@@ -31,6 +33,7 @@ class Costs(NamedTuple):
     renting: float = 1200  # The path from a public function to the library's operations.
     inner_loop: float = 5  # Starting its innermost loop.
     gradient: float = 0  # Recording a planned call for autograd.
+    new_shapes: float = 0  # Compiling its own operations for shapes that it has not seen.
     has_threads: bool = True  # It uses vector conversions and several threads, as restride does.
 
 
@@ -79,6 +82,10 @@ class Library(Allocator):
     def shows_strides(self, array: Any) -> bool:
         """Whether this is a plain tensor outside any trace, whose views have a `stride()`."""
         return False
+
+    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
+        """A whole list at once. None unless all are plain, with one dtype and one device."""
+        return None
 
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         """The function that gives the bytes of an array of this one's type."""

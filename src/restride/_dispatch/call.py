@@ -25,6 +25,7 @@ from . import native
 from .examine import examine
 from .native import ENTRIES
 from .planned import run_planned
+from .ragged.examine import examine_ragged
 from .request import CALL_BYTES, Intercepted, find_request
 from .table import TABLE
 
@@ -89,4 +90,5 @@ def call(
             return request.eager(op, request.namespace, x, request.dtype, out)
         except Exception:
             pass
-    return examine(request, Arguments(kind, arguments, x, out, dtype, parameters), size)
+    given = Arguments(kind, arguments, x, out, dtype, parameters)
+    return (examine_ragged if kind.is_ragged else examine)(request, given, size)

@@ -42,6 +42,12 @@ def native_entry(library: str) -> Purchase:
     return Purchase(f"native entry for {library}", 60 * _MS, "compiling the native entry")
 
 
+def shared_purchases(kind: Hashable, device: str) -> tuple[Purchase, ...]:
+    """One function of this kind, and the device's compiler."""
+    price, compiler = (_CPU_COMPILE, LLVM) if device == "cpu" else (_GPU_COMPILE, _NVRTC)
+    return Purchase(kind, 2 * price, "compiling this kind of move"), compiler
+
+
 def estimate(
     outline: Outline,
     sources: tuple[View, ...],

@@ -34,13 +34,13 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
         calls = request.calls_since_granted(given.x, given.parameters)
         if postpones(request, given, size, calls, commit=True):
             request.renew(HUGE_BYTES, size)
-            if (result := _try_eager(request, op, given)) is not None:
+            if (result := try_eager(request, op, given)) is not None:
                 return result
 
         operands = check(request, op, given)
         if operands.dst.dtype.hasobject:
             request.renew(HUGE_BYTES, size)
-            result = _try_eager(request, op, given)
+            result = try_eager(request, op, given)
             return _with_references(operands, given.out) if result is None else result
         layout = TABLE.get(key := layout_key(request, op, operands))
         if layout is None:
@@ -58,7 +58,7 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
                 return result
             buys = False
         if not buys and layout.plan is None:
-            if (result := _try_eager(request, op, given)) is not None:
+            if (result := try_eager(request, op, given)) is not None:
                 return result
             layout.estimate = None  # The rent is higher than it assumed.
             buys = operands.inputs.device != "cpu"
@@ -67,7 +67,7 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
                 make_plan(request, layout, operands, buys, signature, size)
             except DeviceError:  # The GPU has no compiler here, but its library may do the call.
                 may_rent = policy.get_jit() != "always" and operands.inputs.device != "cpu"
-                if not may_rent or (result := _try_eager(request, op, given)) is None:
+                if not may_rent or (result := try_eager(request, op, given)) is None:
                     raise
                 policy.give_up_on(operands.inputs.device)
                 return result
@@ -83,7 +83,7 @@ def examine(request: Request, given: Arguments, size: int) -> Any:
         return result if given.out is None else given.out
 
 
-def _try_eager(request: Request, op: Operation, given: Arguments) -> Any:
+def try_eager(request: Request, op: Operation, given: Arguments) -> Any:
     """None if the library's own operations decline."""
     if request.namespace is None:
         return None

@@ -16,6 +16,7 @@ from .check import Operands, check, layout_key
 from .choice import Verdict, decide, postpones
 from .classes import Tally
 from .planned import Layout
+from .ragged.examine import layout_to_explain
 from .request import Request, find_request
 from .table import TABLE
 
@@ -52,9 +53,10 @@ def explain_call(given: Arguments, call: Call) -> str:
         is_postponed = postpones(request, given, size, 1, commit=False)
         operands = check(request, op, given)
         layout = copy(TABLE.get(layout_key(request, op, operands)) or Layout())
-        layout.share_of_misses = (
-            Tally.of(op).share_of_misses() if operands.inputs.device == "cpu" else 1
-        )
+        if operands.inputs.device == "cpu" and not op.has_indices:
+            layout.share_of_misses = Tally.of(op).share_of_misses()
+        if kind.is_ragged:
+            layout = layout_to_explain(request, operands)
         verdict = _verdict(request, layout, operands, given, is_postponed)
         moves = _moves(layout, operands)
     if layout.plan is not None and not layout.plan.is_generated:

@@ -157,6 +157,8 @@ class Namespace(ABC):
     def name_of(self, dtype: Any) -> str:
         return str(dtype.type.__name__)
 
+    largest: Any = max  # Of some extents. A tracer's version keeps them symbolic.
+
     def constant(self, fill: FillValue, like: Any) -> Any:
         """A fill as a value for `assign`."""
         raise DeclinedError
@@ -175,6 +177,11 @@ class Namespace(ABC):
         return None
 
     def repeated_each(self, x: Any, counts: Any, axis: int, dtype: Any, out: Any) -> Any:
+        return None
+
+    def pad_stack(
+        self, arrays: Any, shapes: Any, row: Shape, fill: FillValue, dtype: Any, out: Any
+    ) -> Any:
         return None
 
     def fold(self, x: Any, slides: Sequence[Any]) -> Any:

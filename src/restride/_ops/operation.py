@@ -73,6 +73,7 @@ class Operation(ABC):
     gives_list: ClassVar[bool] = False  # Each index of the result's first axis is its own array.
     default_dtype: ClassVar[str | None] = None  # If set, it serves when `dtype` and `out` do not.
     has_indices: ClassVar[bool] = False  # It has the parameter `INDICES`, and reads part of `x`.
+    is_ragged: ClassVar[bool] = False  # Its inputs' layouts are a table that is read at run time.
     in_fortran_order = False  # The layout of a new result.
 
     def __init_subclass__(cls) -> None:

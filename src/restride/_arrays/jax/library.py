@@ -50,7 +50,13 @@ def _is_served(array: Any) -> bool:
 class _Jax(Library):
     name = "JAX"
     namespace = tracing.NAMESPACE
-    costs = Costs(library_call=8000, listed_array=500, planned_call=80_000, planned_array=10_000)
+    costs = Costs(
+        library_call=8000,
+        listed_array=500,
+        planned_call=80_000,
+        planned_array=10_000,
+        new_shapes=30e6,
+    )
 
     def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
         if is_output:

@@ -1,12 +1,15 @@
 """Describes and allocates NumPy arrays."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from restride._arrays.library import Costs, Library, Signature, one_array
+from restride._arrays.ragged import RaggedInputs
 from restride._ir.operands import Arrays
+from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View, dense_strides
 from restride._support.errors import mismatch
 
@@ -39,6 +42,15 @@ class _NumPy(Library):
         dtype = array.dtype  # Equal ones may differ in their metadata, or as long and long long.
         variant = id(dtype) if dtype.metadata or dtype.names else dtype.char
         return (array.shape, array.strides, dtype, variant), address_of(array)
+
+    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
+        if set(map(type, items)) != {np.ndarray}:
+            return None
+        dtype = items[0].dtype
+        if dtype.hasobject or [x.dtype for x in items].count(dtype) != len(items):
+            return None
+        src = RaggedList([x.shape for x in items], [x.strides for x in items], 1, dtype)
+        return RaggedInputs(Arrays(items, list(map(address_of, items)), (), "cpu", self), [src])
 
     def device_of(self, x: Any) -> str:
         return "cpu"

@@ -21,6 +21,7 @@ from restride._ops.namespace import Arithmetic, DeclinedError, Index
 from restride._support.arguments import as_dtype
 from restride._support.quiet import quietly
 
+from . import ragged
 from .indexing import IndexingNamespace
 from .memory import ALIGNED_OUTPUT, new_array
 
@@ -30,6 +31,8 @@ _FORWARD, _BACKWARD = slice(None), slice(None, None, -1)
 
 
 class NumPyNamespace(IndexingNamespace):
+    pad_stack = ragged.pad_stack
+
     def accept_out(self, out: Any, x: Any) -> None:
         if type(out) is not ndarray or not (out.flags.c_contiguous and out.flags.writeable):
             raise DeclinedError

@@ -20,7 +20,9 @@ from restride._arrays.library import (
     one_array,
 )
 from restride._arrays.numpy.memory import HUGE_OUTPUT, empty_pool
+from restride._arrays.ragged import RaggedInputs
 from restride._ir.operands import Arrays
+from restride._ir.ragged import RaggedList
 from restride._ir.view import DType, Room, View
 from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Call, Operation
@@ -176,6 +178,28 @@ class _Torch(Library):
         if not address and array.numel():
             return None
         return (array.shape, array.stride(), array.dtype, array.device, needs_gradient), address
+
+    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
+        if self.is_recording() or not set(map(type, items)).issubset(_PLAIN_TYPES):
+            return None
+        dtype, device = kind = items[0].dtype, items[0].device
+        if [(x.dtype, x.device) for x in items].count(kind) != len(items):
+            return None
+        if dtype not in MOVED_DTYPES or not _is_served(items[0]) or any(map(Tensor.is_neg, items)):
+            return None
+        try:  # Sparse and nested tensors lack one of these.
+            shapes, strides = [x.shape for x in items], [x.stride() for x in items]
+            addresses = list(map(Tensor.data_ptr, items))
+        except RuntimeError:
+            return None
+        lacks_memory = not all(addresses) and any(x.numel() and not x.data_ptr() for x in items)
+        if lacks_memory or (dtype.is_complex and any(map(Tensor.is_conj, items))):
+            return None
+        return RaggedInputs(
+            Arrays(items, addresses, (), "cpu" if items[0].is_cpu else str(device), self),
+            [RaggedList(shapes, strides, dtype.itemsize, _numpy_dtype(dtype))],
+            torch.is_grad_enabled() and any(x.requires_grad for x in items),
+        )
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         (dtype, strides, nbytes), device = _in_torch_terms(view), _device(like.device)

@@ -5,7 +5,7 @@ joins, rounds twice on the way to the narrow floats, saturates float8 and wraps 
 """
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from restride._support.arguments import as_dtype, dtype_name
 from restride._support.errors import mismatch
 from restride._support.quiet import flushes_subnormals, quietly
 
+from . import ragged
 from .indexing import IndexingNamespace, reshaped_as_new
 from .state import has_forward_gradients, is_capturing, is_recording, is_wrapper
 
@@ -94,6 +95,8 @@ def _span(tensor: Tensor) -> range:
 
 class TorchNamespace(IndexingNamespace):
     """For plain tensors. `TracedNamespace` serves those that a tracer or a transform follows."""
+
+    pad_stack = ragged.pad_stack
 
     def accept_out(self, out: Any, x: Any) -> None:
         if type(out) is not Tensor or not out.is_contiguous() or out.is_conj() or out.is_neg():
@@ -337,6 +340,8 @@ class TracedNamespace(TorchNamespace):
     """For tensors of any subclass, whose extents may be symbolic."""
 
     is_traced = True
+    pad_stack = IndexingNamespace.pad_stack
+    largest = staticmethod(partial(reduce, torch.sym_max))
 
     def is_plain(self, value: Any) -> bool:
         return isinstance(value, Tensor)

@@ -1,0 +1,89 @@
+"""`pad_stack` in NumPy's own operations: one allocation, and an assignment for each array."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from restride._ir.conversion import require_castable
+from restride._ir.evaluate import convert_into
+from restride._ir.view import NDArray, Shape
+from restride._ops.fill_value import FillValue
+from restride._ops.namespace import DeclinedError, Namespace
+from restride._support.quiet import quietly
+
+from .memory import ALIGNED_OUTPUT
+
+# Filling a smaller row whole takes less time than a second assignment for its padding.
+_MIN_BORDERED_ROW = 32 << 10
+
+
+def pad_stack(
+    xp: Namespace,
+    arrays: Sequence[Any],
+    shapes: Sequence[Shape],
+    row: Shape,
+    fill: FillValue,
+    dtype: Any,
+    out: Any,
+) -> NDArray:
+    like = arrays[0]
+    own, is_alike = like.dtype, True
+    for item in arrays:
+        if type(item) is not ndarray:
+            raise DeclinedError
+        if item.dtype is not own and item.dtype != own:
+            is_alike = False
+    if dtype is not None:
+        for src in {item.dtype for item in arrays}:
+            require_castable(src, dtype)
+        like = np.empty(0, dtype)
+    if own.names or own.hasobject or (dtype is None and not is_alike):
+        raise DeclinedError
+
+    shape, row_bytes = (len(arrays), *row), prod(row) * like.itemsize
+    if out is None and fill.is_zero and row_bytes * len(arrays) < ALIGNED_OUTPUT:
+        y = np.zeros(shape, like.dtype)
+    else:
+        value, y = xp.constant(fill, like), xp.empty(like, shape, out)
+        if row_bytes < _MIN_BORDERED_ROW:
+            y[...] = value
+        else:
+            _fill_borders(y, shapes, value)
+
+    if dtype is not None and not (is_alike and dtype == own):
+        quietly(_convert_all, y, arrays)
+        return y
+    rest = row[1:]
+    for at, item in enumerate(arrays):
+        if row and shapes[at][1:] == rest:  # NumPy reads this index twice as fast.
+            y[at, : len(item)] = item
+        else:
+            _corner(y, at, shapes[at])[...] = item
+    return y
+
+
+def _corner(y: NDArray, at: int, shape: Shape) -> NDArray:
+    index: Any = (at, *map(slice, shape), ...)
+    return y[index]  # type: ignore[no-any-return]
+
+
+def _fill_borders(y: NDArray, shapes: Sequence[Shape], value: NDArray) -> None:
+    row = y.shape[1:]
+    for at, shape in enumerate(shapes):
+        inside: tuple[Any, ...] = (at,)
+        for extent, whole in zip(shape, row, strict=True):
+            if extent < whole:
+                y[(*inside, slice(extent, None))] = value
+            inside += (slice(extent),)
+
+
+def _convert_all(y: NDArray, arrays: Sequence[NDArray]) -> None:
+    for at, item in enumerate(arrays):
+        part = _corner(y, at, item.shape)
+        if item.dtype == y.dtype:
+            part[...] = item
+        else:
+            convert_into(part, item)

@@ -1,0 +1,1 @@
+"""Runs a `RaggedMove` on the CPU's pool of threads, with one function for all layouts."""

@@ -1,0 +1,305 @@
+"""The function that runs a ragged move. Only the element size and the conversion are compiled in.
+
+It counts the batch's elements in C order, and threads claim *chunks* of those numbers. A thread
+divides the first number into an input and its indices. From there it walks the runs of one *plane*,
+which is the last two axes, and then divides again. Each run is a part to copy and a part to fill,
+so the output is written once, and in order.
+
+A fill is a copy from a *pattern*: the fill's bytes, repeated until a vector can be loaded from any
+place in the first element. That serves elements of every size.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from restride._backends.convert import convert
+from restride._backends.cpu import tuning
+from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
+from restride._backends.cpu.kernels.vector_machine import VectorMachine
+from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike, vector
+from restride._backends.cpu.llvm.float_mode import default_float_mode
+from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LINE
+from restride._backends.number import Number
+from restride._ir.conversion import Conversion
+
+
+class Stores(IntEnum):
+    """Ordinary stores; runs that are streamed; or blocks that are streamed from the scratch."""
+
+    DIRECT, STREAMED, STAGED = range(3)
+
+
+class Header(NamedTuple):
+    """The first words of a job. They are integers in the runtime, and IR values here.
+
+    After them come the destination's extents and its strides, without those of the inputs' axis,
+    and then the move's rows, the pattern, the destination's address and those of the inputs.
+    """
+
+    claimed: Any  # The number of elements that threads have claimed so far.
+    chunk: Any  # A multiple of `block`.
+    block: Any  # The elements that are staged at a time. It is a multiple of 64.
+    elements: Any
+    stores: Any
+    prefetch_bytes: Any
+    rank: Any
+    runs_per_input: Any
+    input_pitch: Any
+    origin: Any
+    pattern: Any  # This and `addresses` are indices of words.
+    addresses: Any
+
+
+class RaggedKernel(NamedTuple):
+    itemsize: int
+    conversion: Conversion | None
+
+
+def emit(kernel: RaggedKernel, cpu: Processor) -> str:
+    """`body(job, scratch)`, for the thread pool."""
+    b = Builder(2)
+    with default_float_mode(b, cpu):
+        _Walk(b, _Runs(b, kernel, cpu)).claim_chunks()
+    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
+        b.intrinsic("void", "llvm.x86.sse.sfence")
+    return b.finish()
+
+
+class _Place(NamedTuple):
+    """The address of an element, and the stride from it to the next."""
+
+    address: Value
+    step: Value
+
+    def after(self, count: ValueLike) -> "_Place":
+        return _Place(self.address + self.step * count, self.step)
+
+
+class _Plane(NamedTuple):
+    """What is left of a plane, from the start of one run."""
+
+    dst: _Place  # The step of these two leads from run to run.
+    src: _Place
+    runs: Value
+    copied_runs: Value  # How many of them have elements of the input. It may be negative.
+    src_length: Value
+    src_step: Value
+
+
+class _Walk:
+    """Emits the loops that cut a job into parts of runs."""
+
+    def __init__(self, b: Builder, runs: "_Runs") -> None:
+        self._b, self._runs = b, runs
+        self._job, self._scratch = job, _ = b.arguments
+        fields = len(Header._fields)
+        self._header = header = Header(0, *[b.field(job, at) for at in range(1, fields)])
+        self._axes = job + fields * WORD_BYTES
+        self._addresses = job + header.addresses * WORD_BYTES
+        self._pattern = job + header.pattern * WORD_BYTES
+        self._out = b.field(self._addresses, 0) + header.origin
+        self._length, self._step = self._axis(self._axes, header.rank - 1)
+        self._streams = header.stores.equals(Stores.STREAMED)
+        self._is_staged = header.stores.equals(Stores.STAGED)
+
+    def _axis(self, row: Value, axis: Value) -> tuple[Value, Value]:
+        return self._b.field(row, axis), self._b.field(row, axis + self._header.rank)
+
+    def claim_chunks(self) -> None:
+        b, header, size = self._b, self._header, self._runs.size
+        # Blocks start this much early, so that those of a dense output start at cache lines.
+        skew = (self._out & (LINE - 1)) // size
+        with b.repeat() as all_claimed:
+            first = b.atomic("add", self._job, header.chunk) - skew
+            b.jump_if(first >= header.elements, all_claimed)
+            stop = b.minimum(first + header.chunk, header.elements)
+            with b.loop(stop, first, header.block) as start:
+                low, high = b.maximum(start, 0), b.minimum(start + header.block, stop)
+                dense = self._out + low * size
+                stage = self._scratch + (dense & (LINE - 1))
+                self._write(low, high, stage - low * size)
+                with b.when(self._is_staged):
+                    _stream(b, dense, lambda at: stage + at, (high - low) * size)
+
+    def _plane(self, run: Value) -> _Plane:
+        b, header = self._b, self._header
+        number, rest = run // header.runs_per_input, b.variable(run % header.runs_per_input)
+        row = self._axes + (number + 1) * header.rank * (2 * WORD_BYTES)
+        dst = b.variable(self._out + number * header.input_pitch)
+        src = b.variable(b.field(self._addresses, number + 1))
+        runs, copied_runs, dst_pitch, src_pitch = map(b.variable, (1, 1, 0, 0))
+        with b.loop(header.rank - 1) as depth:
+            axis = header.rank - 2 - depth
+            length, dst_stride = self._axis(self._axes, axis)
+            extent, src_stride = self._axis(row, axis)
+            index = rest.get() % length
+            rest.set(rest.get() // length)
+            dst.set(dst.get() + index * dst_stride)
+            src.set(src.get() + index * src_stride)
+            with b.when(depth.equals(0)):
+                runs.set(length - index)
+                copied_runs.set(extent - index)
+                dst_pitch.set(dst_stride)
+                src_pitch.set(src_stride)
+            copied_runs.set(b.select(index < extent, copied_runs.get(), 0))
+        places = _Place(dst.get(), dst_pitch.get()), _Place(src.get(), src_pitch.get())
+        return _Plane(*places, runs.get(), copied_runs.get(), *self._axis(row, header.rank - 1))
+
+    def _prefetch_distance(self, plane: _Plane) -> Value:
+        """Emits a distance along a long run, and otherwise a whole number of runs."""
+        b, wanted = self._b, self._header.prefetch_bytes
+        distance, run_bytes = b.variable(wanted), plane.src_length * self._runs.src_size
+        with b.when(run_bytes < wanted):
+            distance.set((wanted // b.maximum(run_bytes, 1) + 1) * plane.src.step)
+        return distance.get()
+
+    def _write(self, low: Value, high: Value, staged_origin: Value) -> None:
+        """Emits the elements from number `low` up to `high`."""
+        b, runs, length, step = self._b, self._runs, self._length, self._step
+        written = b.variable(low)
+        with b.repeat() as finished:
+            position = b.variable(written.get() % length)
+            plane = self._plane(written.get() // length)
+            ahead, is_seamless = (
+                self._prefetch_distance(plane),
+                plane.dst.step.equals(length * step),
+            )
+            plane_done = b.label()
+            with b.loop(plane.runs) as run:
+                first, has_input = position.get(), run < plane.copied_runs
+                # The runs that are left hold only padding, so those that touch are filled as one.
+                is_rest = is_seamless & has_input.equals(0)
+                whole = b.select(is_rest, length * (plane.runs - run), length)
+                count = b.minimum(whole - first, high - written.get())
+                available = b.select(has_input, b.maximum(plane.src_length - first, 0), 0)
+                copied = b.minimum(available, count)
+                direct = plane.dst.after(run).address + first * step
+                staged = staged_origin + written.get() * runs.size
+                dst = _Place(b.select(self._is_staged, staged, direct), step)
+                with b.when(copied > 0):
+                    src = _Place(plane.src.after(run).address, plane.src_step).after(first)
+                    runs.copy(dst, src, copied, self._streams, ahead)
+                with b.when(count > copied):
+                    runs.fill(dst.after(copied), self._pattern, count - copied, self._streams)
+                written.set(written.get() + count)
+                position.set(b.word(0))
+                b.jump_if(written.get() >= high, finished)
+                b.jump_if(is_rest, plane_done)
+            b.place(plane_done)
+
+
+class _Runs:
+    """Emits the copy, the conversion or the fill of a part of one run, which is not empty."""
+
+    def __init__(self, b: Builder, kernel: RaggedKernel, cpu: Processor) -> None:
+        self._b, self._cpu, (self.size, self._conversion) = b, cpu, kernel
+        self.src_size = kernel.conversion.src.itemsize if kernel.conversion else self.size
+
+    def fill(self, dst: _Place, pattern: Value, count: Value, streams: Value) -> None:
+        b, size = self._b, self.size
+        with b.when(dst.step.equals(size)):
+            _write_bytes(b, dst.address, lambda at: pattern + at % size, count * size, streams)
+        with b.when(dst.step.differs(size)), b.loop(count) as at:
+            self._copy_element(dst.after(at).address, pattern)
+
+    def copy(self, dst: _Place, src: _Place, count: Value, streams: Value, ahead: Value) -> None:
+        b, size, done = self._b, self.size, self._b.label()
+        is_packed = dst.step.equals(size)
+        is_contiguous = is_packed & src.step.equals(self.src_size)
+        if self._conversion is None:
+            with b.when(is_contiguous):
+                _write_bytes(
+                    b, dst.address, lambda at: src.address + at, count * size, streams, ahead
+                )
+                b.jump(done)
+        else:
+            lanes = LINE // max(size, min(self.src_size, 4))
+            with b.when(is_contiguous & (count >= lanes)):
+                with b.loop(count, 0, lanes) as position:
+                    at = b.minimum(position, count - lanes)
+                    address = src.address + at * self.src_size
+                    for line in range(0, lanes * self.src_size, LINE):
+                        b.prefetch(address + ahead + line)
+                    loaded = b.load(vector(lanes, f"i{8 * self.src_size}"), address)
+                    b.store(self._converted(loaded, lanes), dst.address + at * size)
+                b.jump(done)
+        if size in (1, 2, 4, 8):
+            lanes = tuning.STRIDED_LANES
+            with b.when(is_packed & (count >= lanes)):
+                with b.loop(count, 0, lanes) as position:
+                    at = b.minimum(position, count - lanes)
+                    b.store(self._gathered(src.after(at), lanes), dst.address + at * size)
+                b.jump(done)
+        with b.loop(count) as at:
+            if self._conversion is None:
+                self._copy_element(dst.after(at).address, src.after(at).address)
+            else:
+                b.store(self._gathered(src.after(at), 1), dst.after(at).address)
+        b.place(done)
+
+    def _copy_element(self, dst: Value, src: Value) -> None:
+        b = self._b
+        if self.size > LINE:
+            copy_bytes(b, dst, src, b.word(self.size))
+        else:
+            kind = f"i{8 * self.size}" if self.size <= WORD_BYTES else vector(self.size, "i8")
+            b.store(b.load(kind, src), dst)
+
+    def _gathered(self, src: _Place, lanes: int) -> Value:
+        b, kind = self._b, f"i{8 * self.src_size}"
+        value, address = b.undefined(vector(lanes, kind)), src.address
+        for lane in range(lanes):
+            value = b.insert(value, b.load(kind, address), lane)
+            address += src.step
+        return self._converted(value, lanes)
+
+    def _converted(self, loaded: Value, lanes: int) -> Value:
+        if self._conversion is None:
+            return loaded
+        bits = Number(VectorMachine(self._b, lanes, self._cpu), f"i{8 * self.src_size}", loaded)
+        result: Value = convert(self._conversion, bits).value
+        return result
+
+
+_Source = Callable[[Value], Value]  # From an offset in the output to the address of its bytes.
+_LINE = vector(LINE, "i8")
+
+
+def _read(b: Builder, address: Value, ahead: Value | None) -> Value:
+    if ahead is not None:
+        b.prefetch(address + ahead)
+    return b.load(_LINE, address)
+
+
+def _write_bytes(
+    b: Builder, dst: Value, src: _Source, length: Value, streams: Value, ahead: Value | None = None
+) -> None:
+    done, start = b.label(), b.word(0)
+    with b.when(length < LINE):
+        copy_short(b, dst, src(start), length)
+        b.jump(done)
+    with b.when(streams):
+        _stream(b, dst, src, length, ahead)
+        b.jump(done)
+    last = length - LINE
+    b.store(_read(b, src(start), ahead), dst)
+    with b.loop(last, -(dst & (LINE - 1)) + LINE, LINE) as at:
+        b.store(_read(b, src(at), ahead), dst + at)
+    b.store(_read(b, src(last), ahead), dst + last)
+    b.place(done)
+
+
+def _stream(
+    b: Builder, dst: Value, src: _Source, length: Value, ahead: Value | None = None
+) -> None:
+    """Streams the whole lines. The two ends share theirs, and get ordinary stores."""
+    head = b.minimum(-dst & (LINE - 1), length)
+    stop = length - ((length - head) & (LINE - 1))
+    with b.loop(stop, head, LINE) as at:
+        b.stream(_read(b, src(at), ahead), dst + at)
+    with b.loop(2) as end:  # A loop over the two ends emits the short copy only once.
+        is_tail = end.equals(1)
+        at = b.select(is_tail, stop, 0)
+        copy_short(b, dst + at, src(at), b.select(is_tail, length - stop, head))

@@ -1,0 +1,1 @@
+"""Runs a `RaggedMove` on a GPU, with one function for all layouts."""

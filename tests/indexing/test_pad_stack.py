@@ -1,0 +1,299 @@
+"""`pad_stack` against a plain loop, on every route and device."""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.utils.rnn import pad_sequence
+
+import restride as rs
+from restride._backends.cpu import tuning
+from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.ragged import executable
+from restride._backends.gpu import opencl
+from restride._backends.gpu.ragged import launches
+from restride._dispatch import call, table
+from restride._ir.ragged import RaggedList, ragged_move
+from restride._ir.view import View
+from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
+from tests.support.devices import Device, OpenClDevice
+from tests.support.fenced import fenced
+from tests.support.processes import run_script
+from tests.support.ragged import batch_of, by_loop, check, check_samples
+
+FILLS = {
+    "u1": 114,
+    "i2": -2,
+    "f4": -0.0,
+    "c16": 1 + 2j,
+    "V3": np.void(b"abc"),
+    "V70": np.void(bytes(range(70))),
+}
+
+
+@st.composite
+def batches(draw, dtypes):
+    row, dtype = draw(shapes(max_rank=4, max_size=6000)), draw(st.sampled_from(dtypes))
+    extents = [st.integers(0, n) | st.just(n) if draw(st.booleans()) else st.just(n) for n in row]
+    listed = draw(st.lists(st.tuples(*extents), min_size=1, max_size=5))
+    if draw(st.booleans()):
+        items = batch_of(listed, dtype)
+    else:
+        items = [draw(arrays(shape, np.dtype(dtype))) for shape in listed]
+    options = {"shape": draw(st.sampled_from([None, row]))}
+    return items, {**options, "fill": draw(st.sampled_from([0, FILLS[dtype]]))}
+
+
+@given(st.data())
+def test_any_batch(device, data):
+    is_opencl = isinstance(device, OpenClDevice)  # PoCL takes a second for each element size.
+    items, options = data.draw(batches(["u1", "V3"] if is_opencl else list(FILLS)))
+    check(device, items, data.draw(layouts(items[0].ndim + 1)), **options)
+
+
+def test_samples(device):
+    check_samples(device)
+
+
+@pytest.mark.parametrize("unstaged", [64, 1 << 30])
+def test_long_runs_on_several_threads(monkeypatch, threads, unstaged):
+    threads(3)
+    monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
+    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
+    monkeypatch.setattr(executable, "MIN_UNSTAGED_RUN", unstaged)
+    for dtype in ("f4", "V3"):
+        items = batch_of([(n, 81) for n in (300, 1, 0, 77, 299)], dtype)
+        for layout in (Layout(), Layout(offset=3), Layout(padding=(0, 1, 0))):
+            check(Device(), items, layout, fill=FILLS[dtype])
+
+
+def test_conversions_and_mixed_dtypes(device):
+    lengths = [(n, 5) for n in (40, 0, 1, 13)]
+    mixed = [*batch_of(lengths, "u1"), *batch_of(lengths, "f4"), *batch_of(lengths[:1], "u1")]
+    check(device, mixed, fill=0.5, dtype="f4")
+    if not isinstance(device, OpenClDevice):
+        views = batch_of(lengths, "f4", Layout(), Layout((1, 0)), Layout(offset=1))
+        check(device, views, Layout(steps=(1, -1, 1)), fill=-np.inf, dtype="f2")
+        check(device, views, dtype="f2")
+
+
+def test_empty_inputs_and_results(device):
+    check(device, batch_of([(0, 3), (2, 0)], "u1"), fill=7)
+    check(device, batch_of([(0, 3), (0, 1)], "u1"))
+    check(device, batch_of([(1, 0, 1), (1, 1, 1), (0, 1, 1)], "u1"), fill=7)
+    check(device, batch_of([(), ()], "u1"))
+
+
+def test_a_list_longer_than_one_launch(device):
+    check(device, batch_of([(n % 7, n % 5) for n in range(300)], "u1"), fill=9)
+
+
+def test_an_out_that_overlaps_the_inputs(device):
+    whole = random_array((3, 50), "u1")
+    parts = [whole[2, 10:], whole[0, ::-1], whole[1, :7]]
+    placed = device.put(whole)
+    for _ in range(3):
+        expected = by_loop([device.get(device.view_of(placed, part)).copy() for part in parts])
+        rs.pad_stack([device.view_of(placed, part) for part in parts], out=placed)
+        assert_same(device.get(placed), expected)
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+def test_nothing_outside_the_arrays_is_touched(at_end):
+    items = [fenced((n,), "u1", at_end) for n in (*range(1, 70), 4096)]
+    for dtype in (None, "f4"):
+        out = fenced((len(items), 4096), dtype or "u1", at_end)
+        assert_same(rs.pad_stack(items, out=out, dtype=dtype), by_loop(items, dtype=dtype))
+
+
+def test_axes_that_every_input_fills_are_fused():
+    f4 = np.dtype("f4")
+    strides = [(320, 4), (0, 0), (12345, 4)]  # Those of an empty or a unit axis mean nothing.
+    src = RaggedList([(7, 80), (0, 80), (1, 80)], strides, 1, f4)
+    move = ragged_move(src, View.dense((3, 9, 80), f4), bytes(4))
+    assert (move.dst.shape, move.rows().tolist()) == ((3, 720), [560, 4, 0, 4, 80, 4])
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", "opencl", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
+)
+def test_new_lengths_compile_and_remember_nothing(device, monkeypatch):
+    rng = np.random.default_rng(0)
+
+    def one_batch(count, longest):
+        items = batch_of(rng.integers(1, longest, (count, 2)).tolist(), "u1")
+        assert_same(device.get(rs.pad_stack(device.put_all(items))), by_loop(items))
+
+    one_batch(3, 9)
+    one_batch(4, 500)  # This one starts the threads.
+    texts, remembered, write = set(), len(table.TABLE), launches.ragged_text
+    monkeypatch.setattr(compiler, "_load", None)
+    monkeypatch.setattr(launches, "ragged_text", lambda *a: texts.add(write(*a)) or write(*a))
+    for count, longest in [(1, 2), (2, 300), (40, 17), (5, 100)]:
+        one_batch(count, longest)
+    assert len(texts) == (device.name != "cpu")
+    assert len(table.TABLE) == remembered
+
+
+@pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("rows", [3, 4000])
+def test_a_batch_that_repeats_runs_no_python(convert, rows, monkeypatch):
+    def batch(seed):
+        return [random_array((n, 80), "f4", seed=seed + n) for n in (rows, 1, 2)]
+
+    for _ in range(3):
+        rs.pad_stack([*map(convert, batch(0))], fill=2)
+    rs.transpose(convert(np.zeros((2, 2), "f4")))  # Any plan loads the native entry.
+    for _ in range(32):
+        rs.pad_stack([*map(convert, batch(0))], fill=2)
+    monkeypatch.setattr(call, "examine_ragged", None)
+    got = rs.pad_stack([*map(convert, batch(9))], fill=2)
+    assert_same(np.asarray(got), by_loop(batch(9), fill=2))
+
+
+def test_a_stream_of_batches_buys_code_and_small_ones_do_not():
+    script = """
+rng, x = np.random.default_rng(0), np.ones((1500, 80), "f4")
+for _ in range(300):
+    rs.pad_stack([x[:n] for n in rng.integers(1, 9, 8)])
+print("llvmlite" in sys.modules)
+for _ in range(150):
+    batch = [x[:n] for n in rng.integers(200, 1500, 64)]
+    if "llvmlite" not in sys.modules:
+        rs.pad_stack(batch)
+print("llvmlite" in sys.modules, rs.explain(rs.pad_stack, batch).splitlines()[0])
+"""
+    assert run_script(script, RESTRIDE_JIT="") == "False\nTrue pad_stack: generated code on cpu"
+
+
+@pytest.mark.parametrize(
+    ("items", "options", "message"),
+    [
+        ([], {}, "arrays is empty"),
+        ([(2,), (2, 1)], {}, "the rank of input 1 is 2, expected 1"),
+        ([(2,), (4,)], {"shape": 3}, r"input 1 is \(4,\), expected one that fits in shape \(3,\)"),
+        ([(2,), (3,)], {"shape": (3, 1)}, r"shape is \(3, 1\), expected one of rank 1"),
+        ([(2,), (3,)], {"shape": -1}, "shape is"),
+        ([(2,), (3,)], {"fill": 256}, "fill is 256, expected a value that uint8 can hold"),
+        ([(3,), (3,)], {"fill": 0.5}, "fill is 0.5"),
+        ([(2,), (3,)], {"fill": [1, 2]}, "fill is"),
+        ([(2,), (4,)], {}, r"the shape of out is \(2, 3\), expected \(2, 4\)"),
+        ([(2,), (3,)], {"dtype": "f4"}, "the dtype of out is uint8"),
+    ],
+)
+@pytest.mark.parametrize("zeros", [partial(np.zeros, dtype="u1"), torch.ByteTensor(1).new_zeros])
+def test_errors_come_before_the_first_write(jit, zeros, items, options, message):
+    out = zeros((2, 3)) + 5
+    with pytest.raises(rs.ValidationError, match=f"pad_stack: .*{message}"):
+        rs.pad_stack([zeros(shape) for shape in items], out=out, **options)
+    assert (out == 5).all()
+
+
+def test_other_inputs(jit):
+    assert rs.pad_stack([[1, 2], [3]], fill=9).tolist() == [[1, 2], [3, 9]]
+    words = [np.array(["a", "b"], object), np.array(["c"], object)]
+    assert rs.pad_stack(words, fill=None).tolist() == [["a", "b"], ["c", None]]
+    assert rs.pad_stack([np.ones(1), np.ones(2)], dtype="c8").tolist() == [[1, 0], [1, 1]]
+    conjugates = [torch.tensor([1j, 2j]), torch.tensor([3j]).conj()]
+    assert rs.pad_stack(conjugates).tolist() == [[1j, 2j], [-3j, 0]]
+    with pytest.raises(rs.ValidationError, match="the dtype of input 1"):
+        rs.pad_stack([np.ones(1), np.ones(2, "f4")])
+    with pytest.raises(TypeError):
+        rs.pad_stack([np.ones(1), np.ma.masked_all(2)])
+
+
+def test_gradients(jit):
+    items = [torch.randn(shape, dtype=torch.float64).requires_grad_() for shape in [(3, 1), (1, 2)]]
+    assert torch.autograd.gradcheck(lambda *x: rs.pad_stack(x, fill=1.5), items)
+    assert torch.autograd.gradgradcheck(lambda *x: rs.pad_stack(x, shape=(4, 2)) ** 2, items)
+
+
+def test_torch_compile_takes_new_lengths_in_one_graph():
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    compiled = torch.compile(lambda x: rs.pad_stack(x, fill=-1), backend=backend, fullgraph=True)
+    for lengths in [(5, 3, 4), (2, 7, 3), (3, 4, 9)]:
+        items = [torch.randn(n, 6) for n in lengths]
+        for item in items:
+            torch._dynamo.mark_dynamic(item, 0)
+        assert torch.equal(compiled(items), pad_sequence(items, True, -1))
+    assert len(graphs) == 1
+
+
+def test_jax(jit):
+    import jax
+
+    items = [np.arange(n * 2, dtype="f4").reshape(n, 2) for n in (3, 1)]
+    placed, function = jax.device_put(items), partial(rs.pad_stack, fill=7)
+    for run in (function, jax.jit(function)):
+        assert_same(np.asarray(run(placed)), by_loop(items, fill=7))
+    gradients = jax.grad(lambda x: (function(x) ** 2).sum())(placed)
+    assert all(np.array_equal(got, 2 * x) for got, x in zip(gradients, items, strict=True))
+
+
+def test_64_bit_counters_and_a_small_device(monkeypatch):
+    monkeypatch.setattr(launches, "_WIDE_ROW", 0)
+    monkeypatch.setattr(opencl, "_MAX_THREADS", 32)
+    monkeypatch.setattr(opencl, "_MAX_ARRAYS", 2)
+    check(OpenClDevice(), batch_of([(5, 3, 90), (7, 2, 3), (1, 4, 200)], "u1"), fill=3)
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+def test_no_race_and_no_access_out_of_bounds():
+    command = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable", sys.executable]
+    done = subprocess.run(
+        [*command, "-m", "tests.support.ragged"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
+    )
+    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
+@pytest.mark.parametrize(("src", "dst"), [("u1", "u1"), ("f4", "f2")])
+def test_nvrtc_compiles_one_launch_that_holds_the_table(src, dst):
+    from restride._backends.gpu import cuda, nvrtc
+
+    src, dst = np.dtype(src), np.dtype(dst)
+    listed = RaggedList([(n, 80) for n in range(1, 129)], [(80, 1)] * 128, src.itemsize, src)
+    move = ragged_move(listed, View.dense((128, 128, 80), dst), bytes(dst.itemsize))
+    (launch,) = launches.RaggedLaunches([move]).launches((16, 16), cuda.limits_for((9, 0)))
+    sizes = f"at[{len(launch.buffers)}]; i64 first; i64 v[{len(launch.values)}];"
+    assert sizes in launch.text
+    assert 8 * (len(launch.buffers) + 1 + len(launch.values)) <= 4096
+    assert nvrtc.compile_source(launch.text, "sm_90").startswith(b"\x7fELF")
+
+
+@pytest.mark.gpu
+def test_tensors_on_a_gpu_and_in_a_graph(jit):
+    items = [torch.randn(n % 50, 80, device="cuda") for n in range(200)]
+    for _ in range(3):
+        assert torch.equal(rs.pad_stack(items, fill=2), pad_sequence(items, True, 2))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = rs.pad_stack(items[::-1], fill=2)
+    for item in items:
+        item.normal_()
+    graph.replay()
+    assert torch.equal(y, pad_sequence(items[::-1], True, 2))
+
+
+@pytest.mark.gpu
+def test_a_row_of_over_2_to_the_31_elements_on_a_gpu():
+    long = torch.randint(0, 255, (2**31 + 9,), dtype=torch.uint8, device="cuda")
+    y = rs.pad_stack([long[3:-4], long], fill=255)
+    assert torch.equal(y[0, :-7], long[3:-4])
+    assert y[0, -7:].tolist() == [255] * 7
+    assert torch.equal(y[1], long)
