@@ -33,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
+    parser.add_argument("--mebibytes", type=int, default=4096, help="the size of the files' movie")
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
 
@@ -117,7 +118,8 @@ def main() -> None:
         elif arguments.suite == "files":
             from . import files
 
-            for line in files.measure(arguments.output, arguments.only or [""]):
+            size = arguments.mebibytes << 20
+            for line in files.measure(arguments.output, arguments.only or [""], size):
                 console.print(line)
         elif arguments.suite == "gpu-host":
             from . import gpu

@@ -1,7 +1,9 @@
 """Permutes arrays that are larger than memory, from file to file.
 
-`src` is a `.npy` path, a `Raw`, or a host array or memmap. `dst` is a `.npy` path or `Raw(path)`,
-and appears whole or not at all. `memory` bounds the working buffers. `progress` is called with the
+`src` and `dst` are paths, `Raw` files, or objects with a shape and slicing. A path's suffix chooses
+its format: `.npy`, `.npz`, HDF5, Zarr, TIFF, NIfTI or safetensors. A `dst` path appears whole or
+not at all. `name` and `dst_name` are the array's names within the two files, and `chunks` and
+`compression` are the result's. `memory` bounds the working memory. `progress` is called with the
 bytes done and the bytes in all.
 """
 
@@ -9,12 +11,13 @@ import typing as _typing
 
 from ._files.raw import Raw
 from ._ops.rearrange import Rearrange as _Rearrange
+from ._ops.transpose import Copy as _Copy
 from ._ops.transpose import Transpose as _Transpose
 from ._support.arguments import Integers as _Integers
 from ._support.errors import Naming as _Naming
 from ._support.lazy_import import lazy_import as _lazy_import
 
-__all__ = ["Raw", "rearrange", "transpose"]
+__all__ = ["Raw", "copy", "rearrange", "transpose"]
 
 _Progress = _typing.Callable[[int, int], object]
 
@@ -32,6 +35,10 @@ def transpose(
     memory: int | str = "1GiB",
     overwrite: bool = False,
     progress: _Progress | None = None,
+    name: str | None = None,
+    dst_name: str | None = None,
+    chunks: _Integers | None = None,
+    compression: str | None = None,
 ) -> None:
     """Writes `rs.transpose(src, axes, dtype=dtype)` to a file.
 
@@ -41,8 +48,9 @@ def transpose(
     ...     np.load(f"{folder}/out.npy").shape
     (4, 4, 9)
     """
+    options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
     with _Naming("files.transpose"):
-        _permute(_Transpose(axes), src, dst, dtype, memory, overwrite, progress)
+        _permute(_Transpose(axes), src, dst, *options)
 
 
 def rearrange(
@@ -55,6 +63,10 @@ def rearrange(
     memory: int | str = "1GiB",
     overwrite: bool = False,
     progress: _Progress | None = None,
+    name: str | None = None,
+    dst_name: str | None = None,
+    chunks: _Integers | None = None,
+    compression: str | None = None,
 ) -> None:
     """Writes `rs.rearrange(src, pattern, sizes=sizes, dtype=dtype)` to a file.
 
@@ -64,5 +76,33 @@ def rearrange(
     ...     np.load(f"{folder}/out.npy").shape
     (16, 9)
     """
+    options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
     with _Naming("files.rearrange"):
-        _permute(_Rearrange(pattern, sizes, {}), src, dst, dtype, memory, overwrite, progress)
+        _permute(_Rearrange(pattern, sizes, {}), src, dst, *options)
+
+
+def copy(
+    src: _typing.Any,
+    dst: _typing.Any,
+    *,
+    dtype: _typing.Any = None,
+    memory: int | str = "1GiB",
+    overwrite: bool = False,
+    progress: _Progress | None = None,
+    name: str | None = None,
+    dst_name: str | None = None,
+    chunks: _Integers | None = None,
+    compression: str | None = None,
+) -> None:
+    """Writes `src` with the same axes, in another format, dtype or chunks.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez_compressed(f"{folder}/in.npz", movie=np.zeros((9, 4, 4)), mask=np.ones(9))
+    ...     rs.files.copy(f"{folder}/in.npz", f"{folder}/out.npy", name="movie", dtype="float32")
+    ...     np.load(f"{folder}/out.npy").dtype
+    dtype('float32')
+    """
+    options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
+    with _Naming("files.copy"):
+        _permute(_Copy(), src, dst, *options)

@@ -5,28 +5,39 @@ import pty
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import restride as rs
-from restride._files import draft
+from restride._files import disk
 from tests.support.arrays import assert_same, random_array
+
+from .command import restride
 
 X = random_array((6, 8, 10), ">u2").copy("F")
 SRC = "[red] café (1).NPY"
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_with_a_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_a_file(_in_an_empty_folder):
     with open(SRC, "wb") as file:
         np.save(file, X)
 
 
-def restride(*words, **options):
+def in_a_process(*words, **options):
     options = options or {"capture_output": True}
     return subprocess.run([sys.executable, "-m", "restride", *words], text=True, **options)
+
+
+def test_the_command_in_a_process_of_its_own():
+    done = in_a_process("transpose", SRC, "out.npy")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert_same(np.load("out.npy"), X.T)
+    done = in_a_process("transpose", SRC, "out.npy")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
 
 
 @pytest.mark.parametrize("axes", ["2,0,1", "2 0 1", "(2, 0, 1)", "-1,0,1"])
@@ -67,9 +78,32 @@ def test_a_mistake_is_one_line(words, message):
     assert not os.path.exists("out.npy")
 
 
+def test_info_lists_the_arrays_of_a_file():
+    with h5py.File("all.h5", "w") as file:
+        file.create_dataset("[bold]raw/my frames", data=X, chunks=(1, 8, 10))
+        file["mask"] = np.ones(3, bool)
+    assert restride("info", "all.h5").stdout.splitlines() == [
+        "name                 shape       dtype  chunks",
+        "[bold]raw/my frames  (6, 8, 10)  >u2    (1, 8, 10)",
+        "mask                 (3,)        bool   -",
+    ]
+    assert restride("info", SRC).stdout.splitlines()[1] == "-     (6, 8, 10)  >u2    -"
+
+
+def test_the_options_of_formats():
+    np.savez("in.npz", movie=X, mask=X[0])
+    options = ["--dst-name", "a/b", "--chunks", "2", "-1", "5", "--compression", "GZIP"]
+    assert restride("copy", "in.npz", "out.h5", "--name", "movie", *options).returncode == 0
+    with h5py.File("out.h5") as file:
+        assert (file["a/b"].chunks, file["a/b"].compression) == ((2, 8, 5), "gzip")
+        assert_same(file["a/b"][...], X)
+    assert "one of these as --name: 'movie', 'mask'" in restride("copy", "in.npz", "x.h5").stderr
+    assert "that name as --dst-name" in restride("copy", SRC, "out.h5", "--force").stderr
+
+
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
-    restride("transpose", SRC, "out.npy", stderr=theirs, env=os.environ | {"TERM": "xterm"})
+    in_a_process("transpose", SRC, "out.npy", stderr=theirs, env=os.environ | {"TERM": "xterm"})
     os.close(theirs)
     shown = b""
     with suppress(OSError):
@@ -116,7 +150,8 @@ def test_ctrl_c_during_the_imports(start, tmp_path):
     (tmp_path / "restride").write_text("from restride._cli.main import main\nmain()")
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "numpy.py").write_text("raise KeyboardInterrupt")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    folders = tmp_path / "site", Path(rs.__file__).parents[1]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(
         [sys.executable, *start, "info"], env=environment, capture_output=True, text=True
     )
@@ -135,7 +170,7 @@ def test_paths_in_python():
 def test_a_system_without_fallocate_writes_the_result_only_once(monkeypatch):
     monkeypatch.delattr(os, "posix_fallocate", raising=False)
     with open("draft", "wb") as file:
-        draft.reserve(file, 1 << 20, ".")
+        disk.reserve(file, 1 << 20, ".")
     assert os.path.getsize("draft") == 0
     rs.files.transpose(np.tile(X, (20, 9, 9)), "out.npy", memory="64KiB")
     assert_same(np.load("out.npy"), np.tile(X, (20, 9, 9)).T)

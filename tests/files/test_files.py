@@ -3,8 +3,6 @@
 import errno
 import os
 import pickle
-import signal
-import subprocess
 
 import einops
 import ml_dtypes
@@ -15,10 +13,9 @@ from hypothesis import strategies as st
 from numpy.lib import format as npy
 
 import restride as rs
-from restride._files import draft, passes, permute
+from restride._files import budget, draft, options, passes, tuning
 from tests.support import references
 from tests.support.arrays import assert_same, random_array, shapes
-from tests.support.processes import command, run_script
 
 X = random_array((60, 50, 70), "i4").copy()
 
@@ -43,8 +40,8 @@ def dst(tmp_path):
     data=st.data(),
 )
 def test_any_permutation(src, dst, monkeypatch, shape, pair, order, form, memory, data):
-    monkeypatch.setattr(permute, "MIN_MEMORY", 0)
-    monkeypatch.setattr(passes, "LONG_RUN_BYTES", data.draw(st.sampled_from([0, 1 << 20])))
+    monkeypatch.setattr(budget, "MIN_MEMORY", 0)
+    monkeypatch.setattr(tuning, "LONG_RUN_BYTES", data.draw(st.sampled_from([0, 1 << 20])))
     x, axes = (
         random_array(shape, pair[0]).copy(order),
         data.draw(st.permutations(range(len(shape)))),
@@ -78,7 +75,7 @@ def test_short_runs_take_two_passes(src, dst, monkeypatch):
         passes, "_one_pass", lambda *a: sinks.append(type(a[1]).__name__) or one_pass(*a)
     )
     rs.files.rearrange(src, dst, "t (h p) w -> h (p w) t", sizes={"p": 5}, memory="200K")
-    assert sinks == ["ScratchFile", "ResultFile"]
+    assert sinks == ["Scratch", "ResultFile"]
     assert_same(np.load(dst), einops.rearrange(X, "t (h p) w -> h (p w) t", p=5))
 
 
@@ -118,7 +115,7 @@ def test_bfloat16_needs_a_raw_result(src, dst):
     ],
 )
 def test_sizes(text, count):
-    assert permute.as_memory(text) == count
+    assert options.as_memory(text) == count
 
 
 def with_shape(shape):
@@ -207,7 +204,7 @@ def test_an_existing_result_is_kept_unless_replaced_whole(src, dst, drafts):
 
 
 @pytest.mark.parametrize(
-    "failing", ["os.posix_fallocate", "os.fsync", "restride._files.stores.ResultFile.write"]
+    "failing", ["os.posix_fallocate", "os.fsync", "restride._files.stores.dense.ResultFile.write"]
 )
 def test_a_full_disk(src, dst, drafts, monkeypatch, failing):
     def full(*_):
@@ -222,30 +219,3 @@ def test_a_full_disk(src, dst, drafts, monkeypatch, failing):
 def test_a_result_larger_than_the_disk(dst):
     with pytest.raises(OSError, match="No space left"):
         rs.files.transpose(np.broadcast_to(np.uint8(1), (1 << 25, 1 << 25)), dst)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_kill_harms_nothing(src, dst, number):
-    dst.write_text("precious")
-    script = f"""
-        def kill(done, total):
-            if done > total * 3 // 4:
-                os.kill(os.getpid(), {int(number)})
-        rs.files.transpose({str(src)!r}, {str(dst)!r}, memory="64K", overwrite=True, progress=kill)
-    """
-    assert subprocess.run(command(script)).returncode == -number
-    assert dst.read_text() == "precious"
-    assert_same(np.load(src), X)
-
-
-@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux's count")
-@pytest.mark.parametrize("given", ["src", "np.load(src, 'r')"])
-def test_peak_memory_on_100_times_the_budget(src, dst, given):
-    npy.open_memmap(src, "w+", "u2", (800, 512, 512))
-    script = f"""
-        src = {str(src)!r}
-        rs.files.transpose({given}, {str(dst)!r}, (1, 2, 0), memory="4MiB")
-        print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
-    """
-    assert int(run_script(script)) < (4 + 200) << 10
-    dst.unlink()

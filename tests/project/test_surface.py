@@ -8,7 +8,10 @@ import restride as rs
 
 WINDOW = "stride=1, padding=0, dilation=1"
 VIEW = "dtype=None, out=None, flip=None, axes=None"
-FILE = "dtype=None, memory='1GiB', overwrite=False, progress=None"
+FILE = (
+    "dtype=None, memory='1GiB', overwrite=False, progress=None, "
+    "name=None, dst_name=None, chunks=None, compression=None"
+)
 SIGNATURES = {
     "transpose": "x, axes=None, *, out=None, dtype=None",
     "matrix_transpose": "x, *, out=None, dtype=None",
@@ -79,6 +82,7 @@ SIGNATURES = {
     "kernels.Interleave4x4": "height=4",
     "files.transpose": f"src, dst, axes=None, *, {FILE}",
     "files.rearrange": f"src, dst, pattern, *, sizes=None, {FILE}",
+    "files.copy": f"src, dst, *, {FILE}",
     "files.Raw": "path, shape=None, dtype=None, offset=0, order='C'",
 }
 OTHER_NAMES = {"DeviceError", "Status", "ValidationError"}

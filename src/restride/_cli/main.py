@@ -1,7 +1,9 @@
 """Runs a command. A user's mistake ends in one line, never a traceback."""
 
+import re
 import signal
 import sys
+import warnings
 from argparse import Namespace
 from contextlib import nullcontext
 
@@ -10,21 +12,24 @@ from rich.console import Console
 
 import restride as rs
 from restride import files
+from restride._files.faults import one_line
 from restride._support.arguments import as_dtype
 
-from . import machine
+from . import listing, machine
 from .arguments import parse
+
+_ARGUMENT = re.compile(
+    r"""(?<!\w)(['"]).*?\1|(dst_name|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"""
+)
 
 
 def main() -> None:
     arguments = parse(sys.argv[1:])
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # So drafts are removed.
+    # As an exception, a request to stop removes the drafts.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.formatwarning = lambda message, *_, **__: f"restride: {one_line(message)}\n"
     try:
-        {"info": machine.info, "bench": machine.bench}.get(
-            arguments.command, lambda: _permute(arguments)
-        )()
+        _run(arguments)
     except KeyboardInterrupt:
         print("restride: interrupted", file=sys.stderr)
         sys.exit(130)
@@ -37,7 +42,25 @@ def main() -> None:
     except MemoryError:
         sys.exit("restride: out of memory; give a smaller --memory")
     except (rs.ValidationError, rs.DeviceError) as error:
-        sys.exit("restride: " + " ".join(str(error).removeprefix("files.").splitlines()))
+        sys.exit(
+            "restride: " + _with_options(" ".join(str(error).removeprefix("files.").splitlines()))
+        )
+
+
+def _with_options(message: str) -> str:
+    """Names arguments as the command does, but leaves the user's own quoted text alone."""
+    return _ARGUMENT.sub(lambda m: f"--{m[2].replace('_', '-')}" if m[2] else m[0], message)
+
+
+def _run(arguments: Namespace) -> None:
+    if arguments.command == "bench":
+        machine.bench()
+    elif arguments.command != "info":
+        _permute(arguments)
+    elif arguments.file is None:
+        machine.info()
+    else:
+        listing.show(arguments.file)
 
 
 def _note_bytes(option: str, text: str | None) -> None:
@@ -81,8 +104,14 @@ def _permute(arguments: Namespace) -> None:
             "memory": arguments.memory,
             "overwrite": arguments.force,
             "progress": report,
+            "name": arguments.name,
+            "dst_name": arguments.dst_name,
+            "chunks": arguments.chunks,
+            "compression": arguments.compression,
         }
         if arguments.command == "transpose":
             files.transpose(src, dst, arguments.axes, **options)
+        elif arguments.command == "copy":
+            files.copy(src, dst, **options)
         else:
             files.rearrange(src, dst, arguments.pattern, sizes=dict(arguments.size), **options)

@@ -1,91 +1,95 @@
 """Moves an array from store to store: in one pass, or in two through a scratch file.
 
-One thread reads the next block and another writes the last while the caller's permutes this one,
-so the memory is four buffers.
+One thread reads the next block and another writes the last while the caller's permutes this one.
 """
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from math import prod
 
 from restride._arrays.numpy.memory import aligned_bytes
 from restride._ir.view import NDArray, Shape
 
-from .boxes import Box, block_for, boxes, run_length
-from .draft import reserve
-from .stores import DenseFile, HostArray, ScratchFile, put
-
-BUFFERS = 4
-# Larger blocks gain nothing, and leave the disk idle at the start and at the end.
-_MAX_BLOCK_BYTES = 256 << 20
-# With runs this long, a disk spends its time on bytes and not on requests.
-LONG_RUN_BYTES = 256 << 10
-
-Progress = Callable[[int, int], object]
+from .blocks import blocks_for
+from .boxes import Box, boxes
+from .budget import OVERLAPPED_BUFFERS, Budget
+from .disk import reserve
+from .progress import Tally
+from .stores.base import Piece, Store, put
+from .stores.dense import ResultFile
+from .stores.scratch import Scratch, ShrinkingScratch
 
 
-def transfer(
-    source: DenseFile | HostArray, result: DenseFile, memory: int, folder: str, progress: Progress
-) -> None:
-    shape, itemsize = result.shape, max(source.dtype.itemsize, result.dtype.itemsize)
-    size, most = prod(shape), min(memory // BUFFERS, max(_MAX_BLOCK_BYTES, itemsize)) // itemsize
-    buffers = [aligned_bytes(min(most, size) * itemsize) for _ in range(BUFFERS)]
-    total, done, passes = size * result.dtype.itemsize, 0, 1
-
-    def advance(box: Box) -> None:
-        nonlocal done
-        done += prod(map(len, box)) * result.dtype.itemsize
-        progress(done // passes, total)
-
-    in_memory = isinstance(source, HostArray) and not source.is_mapped
-    orders = [result.order] if in_memory else [source.order, result.order]
-    block = block_for(shape, most, *orders)
-    run = min(run_length(shape, block, order) for order in orders)
-    first, second = block_for(shape, most, source.order), block_for(shape, most, result.order)
-    run_of_two = prod(map(min, first, second))
-    # A mapped source is mapped in far larger parts than a short run.
-    is_mapped = isinstance(source, HostArray) and source.is_mapped
-    scattered = run_length(shape, block, source.order) < prod(block)
-    if not (is_mapped and scattered) and (run * itemsize >= LONG_RUN_BYTES or run_of_two < 2 * run):
-        _one_pass(source, result, shape, block, buffers, advance)
+def transfer(source: Store, result: Store, budget: Budget, folder: str, tally: Tally) -> None:
+    blocks = blocks_for(source, result, budget)
+    size = max(map(prod, blocks)) * max(source.dtype.itemsize, result.dtype.itemsize)
+    buffers = [aligned_bytes(size) for _ in range(budget.buffers)]
+    if len(blocks) == 1:
+        _one_pass(source, result, blocks[0], buffers, tally)
         return
-    passes, dtype = 2, min(result.dtype, source.dtype, key=lambda dtype: dtype.itemsize)
+    tally.passes += 1
+    first, second = blocks
+    with _scratch(source, result, first, second, folder) as scratch:
+        _one_pass(source, scratch, first, buffers, tally)
+        _one_pass(scratch, result, second, buffers, tally)
+
+
+@contextmanager
+def _scratch(
+    source: Store, result: Store, first: Shape, second: Shape, folder: str
+) -> Iterator[Scratch]:
+    """A dense result serves as its own scratch, which needs no more space and no more pages."""
+    if isinstance(result, ResultFile):
+        with result.reopen() as file:
+            yield Scratch(file, result.offset, result.shape, result.dtype, first, second)
+        return
+    dtype = min(result.dtype, source.dtype, key=lambda dtype: dtype.itemsize)
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
-        scratch = ScratchFile(file, shape, dtype, first, source.order)
-        reserve(file, scratch.nbytes, folder)
-        _one_pass(source, scratch, shape, first, buffers, advance)
-        _one_pass(scratch, result, shape, second, buffers, advance)
+        reserve(file, prod(result.shape) * dtype.itemsize, folder)
+        yield ShrinkingScratch(file, 0, result.shape, dtype, first, second)
 
 
 def _one_pass(
-    source: DenseFile | HostArray | ScratchFile,
-    sink: DenseFile | ScratchFile,
-    shape: Shape,
-    block: Shape,
-    buffers: list[NDArray],
-    advance: Callable[[Box], None],
+    source: Store, sink: Store, block: Shape, buffers: list[NDArray], tally: Tally
 ) -> None:
-    pending = boxes(shape, block, source.order)
-    box: Box | None = next(pending)
-    (filling, filled), (arranging, draining) = buffers[:2], buffers[2:]
-    with ThreadPoolExecutor(2, "restride") as threads:
-        assert box is not None
-        reading = threads.submit(source.read, box, filling)
-        writing: Future[None] | None = None
-        while box is not None:
-            pieces, following = reading.result(), next(pending, None)
+    """With two buffers, each is both of a pair, and its next use waits for its last."""
+    overlaps = len(buffers) == OVERLAPPED_BUFFERS
+    (filling, filled), (arranging, draining) = (
+        (buffers[:2], buffers[2:]) if overlaps else (buffers[:1] * 2, buffers[1:] * 2)
+    )
+    pending = boxes(source.shape, block, source.order)
+    # Each side keeps to one thread, as an allocator keeps freed memory for each thread.
+    with ThreadPoolExecutor(1, "restride") as reader, ThreadPoolExecutor(1, "restride") as writer:
+
+        def read_next(buffer: NDArray) -> tuple[Box, list[Piece]] | None:
+            box = next(pending, None)
+            return None if box is None else (box, source.read(box, buffer))
+
+        reading = reader.submit(read_next, filling)
+        writing: Future[None] = writer.submit(lambda: None)
+        while read := reading.result():
+            box, pieces = read
             filling, filled = filled, filling
-            if following is not None:
-                reading = threads.submit(source.read, following, filling)
-            arranged = sink.arrange(box, arranging)
-            for values, index in pieces:
-                put(values, arranged[index].reshape(values.shape))  # Splitting an axis is a view.
-            if writing:
+            if overlaps:
+                reading = reader.submit(read_next, filling)
+            else:
                 writing.result()
-            writing = threads.submit(sink.write, box, arranging)
+            _move(pieces, sink.arrange(box, arranging))
+            if not overlaps:
+                reading = reader.submit(read_next, filling)
+            writing.result()
+            writing = writer.submit(sink.write, box, arranging)
             arranging, draining = draining, arranging
-            advance(box)
-            box = following
-        assert writing is not None
+            tally.advance(prod(map(len, box)))
         writing.result()
+
+
+def _move(pieces: list[Piece], places: list[Piece]) -> None:
+    """Only a scratch file has a block in several pieces, so the other side has it whole."""
+    for piece in pieces:
+        for place in places:
+            values, into = piece.values[place.region], place.values[piece.region]
+            shape = max(values.shape, into.shape, key=len)
+            put(values.reshape(shape), into.reshape(shape))  # Splitting an axis is a view.

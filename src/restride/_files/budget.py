@@ -1,0 +1,96 @@
+"""Divides the caller's memory between our buffers and the formats' libraries."""
+
+from math import prod
+from typing import NamedTuple
+
+from restride._ir.view import Shape
+from restride._support.errors import ValidationError, mismatch
+from restride._support.integers import ceil_div
+
+from . import tuning
+from .factors import Factors
+from .stores.base import Allowance, StoredArray
+
+MIN_MEMORY = 64 << 10
+# One buffer is read into, two are permuted between, and one is written from.
+OVERLAPPED_BUFFERS = 4
+_FEWEST_BUFFERS = 2
+
+
+class Share(NamedTuple):
+    """What the source or the result gets."""
+
+    grain: Shape
+    allowance: Allowance
+
+
+class Budget(NamedTuple):
+    buffers: int
+    block_elements: int
+    source: Share
+    result: Share
+
+
+def default_chunk_bytes(memory: int) -> int:
+    return min(tuning.CHUNK_BYTES, memory // 32)
+
+
+def require_minimum(memory: int, itemsize: int) -> None:
+    least = max(MIN_MEMORY, OVERLAPPED_BUFFERS * itemsize)
+    if memory < least:
+        raise mismatch("memory", f"{memory:,} bytes", f"at least {least:,}")
+
+
+def divide(
+    memory: int, source: StoredArray, result: StoredArray, factors: tuple[Factors, Factors]
+) -> Budget:
+    if budget := _divided(memory, source, result, factors):
+        return budget
+    side, array = max(("src", source), ("dst", result), key=lambda pair: _chunk_bytes(pair[1]))
+    mebibytes = ceil_div(max(memory, _chunk_bytes(array)), 1 << 20)
+    while not _divided(mebibytes << 20, source, result, factors):
+        mebibytes += ceil_div(mebibytes, 32)
+    mebibytes += ceil_div(mebibytes, 7)  # The result's default chunks grow with the budget.
+    raise ValidationError(
+        f"memory is {memory:,} bytes, too little for the chunks of {side}, {array.chunks} of "
+        f"{_chunk_bytes(array):,} bytes each; give memory {mebibytes}MiB or more"
+    )
+
+
+def _divided(
+    memory: int, source: StoredArray, result: StoredArray, factors: tuple[Factors, Factors]
+) -> Budget | None:
+    """Reading, permuting and writing overlap, unless the chunks leave no room for that."""
+    arrays, itemsize = (source, result), max(source.dtype.itemsize, result.dtype.itemsize)
+    shares = [_share(a, f, memory, itemsize) for a, f in zip(arrays, factors, strict=True)]
+    grain = max(prod(share.grain) for share in shares)
+    copies = sum(_copies(share.allowance) for share in shares)
+    for buffers in (OVERLAPPED_BUFFERS, _FEWEST_BUFFERS):
+        block_bytes = (memory - copies) // buffers
+        if block_bytes >= grain * itemsize:
+            if source.max_threads or result.max_threads:
+                block_bytes -= int(block_bytes * tuning.ALLOCATOR_SHARE)
+            block = max(grain, min(block_bytes, tuning.MAX_BLOCK_BYTES) // itemsize)
+            return Budget(buffers, block, *shares)
+    return None
+
+
+def _chunk_bytes(array: StoredArray) -> int:
+    return prod(array.chunks or ()) * array.dtype.itemsize
+
+
+def _share(array: StoredArray, factors: Factors, memory: int, itemsize: int) -> Share:
+    chunks = array.chunks or (1,) * len(array.shape)
+    grain = factors.grain(chunks, exact=True)
+    if prod(grain) * itemsize * 2 * OVERLAPPED_BUFFERS > memory:
+        grain = min(grain, factors.grain(chunks, exact=False), key=prod)
+    if not array.max_threads:
+        return Share(grain, Allowance(0, 0))
+    portion = max(_chunk_bytes(array), min(tuning.PORTION_BYTES, memory // 64))
+    affordable = int(memory * tuning.LIBRARY_SHARE / 2) // (tuning.COPIES_IN_LIBRARY * portion)
+    return Share(grain, Allowance(portion, max(1, min(array.max_threads, affordable))))
+
+
+def _copies(allowance: Allowance) -> int:
+    held = tuning.COPIES_IN_LIBRARY * allowance.portion_bytes * allowance.threads
+    return max(0, held - tuning.UNCOUNTED_BYTES)

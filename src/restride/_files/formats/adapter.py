@@ -1,0 +1,101 @@
+"""What an adapter gives and takes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from restride._ir.view import DType, Shape
+from restride._support.errors import ValidationError, mismatch
+
+from ..disk import write_all
+from ..draft import Target, file_draft
+from ..metadata import Compression
+from ..progress import Tally
+from ..stores.base import StoredArray
+
+# The name of the array in a file that has no names.
+UNNAMED = ""
+_MAX_LISTED = 20
+
+
+class Source(NamedTuple):
+    """`paths` are the files or folders that hold it, and `name` is its name there."""
+
+    array: StoredArray
+    paths: tuple[str, ...]
+    name: str = UNNAMED
+    compression: Compression | None = None
+    attributes: Mapping[str, Any] = MappingProxyType({})
+
+
+class Reader(Protocol):
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        """Opens a file, which the stack closes."""
+
+    def names(self) -> list[str]: ...
+
+    def open(self, name: str, stack: ExitStack) -> Source | None:
+        """Gives nothing if the file has no such array."""
+
+
+class Result(NamedTuple):
+    """The array to create. `memory` is the budget, which is free again at the end of `create`."""
+
+    target: Target
+    shape: Shape
+    dtype: DType
+    name: str
+    chunks: Shape
+    compression: Compression | None
+    attributes: Mapping[str, Any]
+    memory: int
+    tally: Tally
+
+
+@contextmanager
+def create_after(header: bytes, result: Result) -> Iterator[StoredArray]:
+    """A file that is a header and then the elements."""
+    with file_draft(result.target) as draft:
+        write_all(draft.file, memoryview(header))
+        yield draft.dense_array(len(header), result.shape, result.dtype)
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(map(repr, names[:_MAX_LISTED])) + more
+
+
+def require_no_others(path: str, names: list[str], name: str) -> None:
+    if others := [other for other in names if other != name]:
+        cure = "write to a new path"
+        if len(names) == 1:
+            cure += ", or give that name as dst_name"
+        raise ValidationError(
+            f"{path!r} holds other arrays, which replacing it would drop: {listed(others)}; {cure}"
+        )
+
+
+def as_group_path(name: str) -> str:
+    """A name for HDF5 or Zarr, where slashes make groups."""
+    parts = [part for part in name.split("/") if part]
+    if not parts or {".", ".."} & set(parts):
+        raise mismatch("dst_name", repr(name), "a name such as 'data' or 'group/data'")
+    return "/".join(parts)
+
+
+def is_numpy_dtype(dtype: DType) -> bool:
+    """Other libraries take the types of ml_dtypes for plain bytes."""
+    fields = [field.base for field, *_ in (dtype.fields or {}).values()]
+    return dtype.type.__module__ == "numpy" and all(map(is_numpy_dtype, fields))
+
+
+def cannot_hold(format_name: str, dtype: DType) -> ValidationError:
+    cure = (
+        "write a raw file or .safetensors instead, or convert with a dtype such as float32"
+        if dtype.names is None and not is_numpy_dtype(dtype)
+        else "write a raw file instead"
+        if not is_numpy_dtype(dtype)
+        else "write .npy instead, or convert with another dtype"
+    )
+    return ValidationError(f"dtype is {dtype}, which {format_name} cannot hold; {cure}")

@@ -1,0 +1,226 @@
+"""HDF5 and MATLAB 7.3 files, through h5py."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from math import prod
+from typing import Any
+
+import h5py
+import numpy as np
+
+from restride._support.errors import ValidationError, mismatch
+
+from ..disk import open_for_reading, require_space
+from ..draft import file_draft
+from ..faults import WrongFormatError, one_line, reading, require_local, wrong_format
+from ..metadata import Compression, as_json_text
+from ..stores.base import StoredArray
+from ..stores.dense import DenseFile, require_size
+from ..stores.sliced import Guard, SlicedArray
+from .adapter import (
+    Result,
+    Source,
+    as_group_path,
+    cannot_hold,
+    is_numpy_dtype,
+    require_no_others,
+)
+from .hdf5_output import Output
+
+CODECS = {"gzip", "lzf", "szip"} & set(h5py.filters.encode)
+_CACHE_BYTES = 1 << 20
+_MAX_CHUNK_BYTES = (4 << 30) - 1
+_MAX_LINKS = 16
+# These describe the object's place in its own file, and not its values.
+_BOOKKEEPING = ("DIMENSION_LIST", "REFERENCE_LIST", "_Netcdf4", "MATLAB_")
+_MATLAB_INTERNALS = ("#refs#/", "#subsystem#/")
+
+
+class Reader:
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        self._path = path
+        if not h5py.is_hdf5(path):
+            if path.lower().endswith(".mat"):
+                cure = "save it in MATLAB with -v7.3"
+                raise WrongFormatError(f"{path!r} is not a MATLAB file of version 7.3; {cure}")
+            raise wrong_format(path, "an HDF5 file")
+        with reading(path):
+            self._file = stack.enter_context(h5py.File(path, "r", rdcc_nbytes=_CACHE_BYTES))
+
+    def names(self) -> list[str]:
+        """Soft links are second names, and are left out."""
+        links: dict[str, Any] = {}
+        with reading(self._path):
+            self._file.visititems_links(links.__setitem__)
+            return [
+                name
+                for name, link in links.items()
+                if not name.startswith(_MATLAB_INTERNALS)
+                and (
+                    isinstance(link, h5py.ExternalLink)
+                    or (
+                        isinstance(link, h5py.HardLink)
+                        and isinstance(self._file[name], h5py.Dataset)
+                    )
+                )
+            ]
+
+    def open(self, name: str, stack: ExitStack) -> Source | None:
+        with reading(self._path):
+            dataset = self._follow(self._file, name, _MAX_LINKS)
+            if not isinstance(dataset, h5py.Dataset):
+                return None
+            source = source_of(dataset, partial(reading, self._path))
+            array = self._dense(dataset, stack) or source.array
+        return source._replace(array=array, paths=(self._path, *source.paths), name=name.strip("/"))
+
+    def _follow(self, group: Any, name: str, links_left: int) -> Any:
+        """Looks at each link on the way before HDF5 follows it."""
+        found = group.file if name.startswith("/") else group
+        for part in filter(None, name.split("/")):
+            if not isinstance(found, h5py.Group) or not links_left:
+                return None
+            link = found.get(part, getlink=True)
+            if isinstance(link, h5py.SoftLink):
+                found = self._follow(found, link.path, links_left - 1)
+            elif isinstance(link, h5py.ExternalLink):
+                require_local(link.filename, self._path)
+                if (found := found.get(part)) is None:
+                    target = f"{link.path!r} in {link.filename!r}"
+                    raise ValidationError(f"{self._path!r} links to {target}; put that file back")
+            else:
+                found = found.get(part)
+        return found
+
+    def _dense(self, dataset: Any, stack: ExitStack) -> DenseFile | None:
+        """The raw path, if the file has all the elements in a row and just as NumPy has them."""
+        offset = dataset.id.get_offset()
+        if (
+            offset is None
+            or dataset.dtype.hasobject
+            or dataset.dtype.shape
+            or dataset.id.get_storage_size() != dataset.nbytes
+            or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype, logical=True)
+        ):
+            return None
+        dataset.file.flush()  # This process may have the file open for writing too.
+        file = open_for_reading(dataset.file.filename, stack)
+        require_size(file, offset, dataset.shape, dataset.dtype)
+        return DenseFile(file, offset, dataset.shape, dataset.dtype)
+
+
+def source_of(dataset: Any, guard: Guard = nullcontext) -> Source:
+    path = dataset.file.filename
+    if dataset.shape is None:
+        raise ValidationError(f"{dataset.name!r} in {path!r} has no shape; name another array")
+    others = [name for name, *_ in dataset.external or ()]
+    if dataset.is_virtual:
+        others += [part.file_name for part in dataset.virtual_sources()]
+    for other in others:
+        require_local(other, path)
+    _require_filters(dataset)
+    # An element that is itself an array shows as more axes.
+    shape, dtype = dataset.shape + dataset.dtype.shape, dataset.dtype.base
+    chunks = dataset.chunks and dataset.chunks + dataset.dtype.shape
+    array = SlicedArray(
+        _Subarrays(dataset) if dataset.dtype.shape else dataset, shape, dtype, chunks, guard=guard
+    )
+    level = dataset.compression_opts if dataset.compression == "gzip" else None
+    compression = dataset.compression and Compression(dataset.compression, level, dataset.shuffle)
+    paths = (path, *(os.path.join(os.path.dirname(path), name) for name in others if name != "."))
+    return Source(array, paths, (dataset.name or "").strip("/"), compression, _attributes(dataset))
+
+
+class _Subarrays:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __getitem__(self, slices: Any) -> Any:
+        rank = self._dataset.ndim
+        return self._dataset[slices[:rank]][(..., *slices[rank:])]
+
+
+def _require_filters(dataset: Any) -> None:
+    properties = dataset.id.get_create_plist()
+    for number, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(number):
+            raise ValidationError(
+                f"{dataset.file.filename!r} needs the HDF5 filter {number} "
+                f"({name.decode(errors='replace')[:20]!r}); install hdf5plugin, and import it or "
+                "set HDF5_PLUGIN_PATH to its plugins"
+            )
+
+
+def _attributes(dataset: Any) -> dict[str, Any]:
+    kept = {}
+    for key in () if dataset.is_scale else dataset.attrs:
+        with suppress(OSError, TypeError):  # NumPy has no dtype for some.
+            dtype = dataset.attrs.get_id(key).dtype
+            is_plain = not dtype.hasobject or h5py.check_string_dtype(dtype)
+            if is_plain and not key.startswith(_BOOKKEEPING):
+                kept[key] = dataset.attrs[key]
+    return {key: value for key, value in kept.items() if not isinstance(value, h5py.Empty)}
+
+
+@contextmanager
+def create(result: Result) -> Iterator[StoredArray]:
+    shape, dtype, name = result.shape, result.dtype, as_group_path(result.name)
+    if not is_numpy_dtype(dtype) or not _has_type(dtype):
+        raise cannot_hold("HDF5", dtype)
+    if prod(result.chunks) * dtype.itemsize > _MAX_CHUNK_BYTES:
+        raise mismatch(
+            "chunks", result.chunks, "ones under 4 GiB, which all of HDF5's readers take"
+        )
+    if not result.compression:
+        require_space(prod(shape) * dtype.itemsize, result.target.folder)
+    with file_draft(result.target) as draft:
+        file = Output(draft.file)
+        with file.checked(), h5py.File(file, "w", rdcc_nbytes=_CACHE_BYTES) as root:
+            try:
+                dataset = root.create_dataset(name, shape, dtype, **_layout(result))
+            except (ValueError, TypeError) as error:
+                raise ValidationError(f"HDF5 cannot hold this array: {one_line(error)}") from error
+            for key, value in result.attributes.items():
+                _set_attribute(dataset, key, value)
+            yield SlicedArray(dataset, shape, dtype, dataset.chunks, guard=file.checked)
+
+
+def _has_type(dtype: np.dtype[Any]) -> bool:
+    try:
+        h5py.h5t.py_create(dtype, logical=True)
+    except TypeError:
+        return False
+    return True
+
+
+def _layout(result: Result) -> dict[str, Any]:
+    if not result.shape or 0 in result.shape:  # These cannot have chunks.
+        return {}
+    if not result.compression:
+        return {"chunks": result.chunks}
+    codec, level, shuffle, _ = result.compression
+    level = level if codec == "gzip" and level in range(10) else None
+    return {
+        "chunks": result.chunks,
+        "compression": codec,
+        "compression_opts": level,
+        "shuffle": shuffle,
+    }
+
+
+def _set_attribute(dataset: Any, key: str, value: Any) -> None:
+    """What HDF5 has no type or no room for goes as JSON text."""
+    if isinstance(value, list) and len(set(map(type, value))) > 1 and str in map(type, value):
+        value = as_json_text(value)  # NumPy would turn its numbers into text.
+    try:
+        dataset.attrs[key] = value
+    except (TypeError, ValueError, OSError, RuntimeError):
+        with suppress(ValueError, OSError, RuntimeError):  # An empty name, or a zero byte.
+            dataset.attrs[key] = as_json_text(value)
+
+
+def require_replaceable(path: str, name: str) -> None:
+    with ExitStack() as stack:
+        require_no_others(path, Reader(path, stack).names(), as_group_path(name))

@@ -1,0 +1,52 @@
+"""Which format a path has."""
+
+import os
+from typing import Any, NamedTuple
+
+from restride._support.lazy_import import lazy_import
+
+from ..faults import MissingExtraError
+
+
+class Format(NamedTuple):
+    name: str
+    module: str
+    suffixes: tuple[str, ...]
+    is_written: bool = True
+    has_names: bool = False
+    has_chunks: bool = False
+    is_folder: bool = False
+
+    def adapter(self) -> Any:
+        try:
+            return lazy_import(f"{__package__}.{self.module}")
+        except ImportError as error:
+            cure = 'install it with: pip install "restride[files]"'
+            raise MissingExtraError(f"{self.name} needs a library ({error}); {cure}") from error
+
+
+NPY = Format(".npy", "npy", (".npy",))
+RAW = Format("a raw file", "bare", ())
+HDF5 = Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".he5"), has_names=True, has_chunks=True)
+ZARR = Format("Zarr", "zarr", (".zarr",), has_names=True, has_chunks=True, is_folder=True)
+NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"), is_written=False)
+FORMATS = (
+    NPY,
+    Format(".npz", "npz", (".npz",), is_written=False),
+    HDF5,
+    Format("MATLAB", "hdf5", (".mat",), is_written=False),
+    ZARR,
+    Format("TIFF", "tiff", (".tif", ".tiff", ".btf")),
+    NIFTI,
+    Format("safetensors", "safetensors", (".safetensors",), has_names=True),
+)
+ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+
+
+def format_by_suffix(path: str) -> Format:
+    name = path.rstrip("/" + os.sep).lower()
+    return next((format for format in FORMATS if name.endswith(format.suffixes)), NPY)
+
+
+def is_zarr_folder(path: str) -> bool:
+    return any(os.path.isfile(os.path.join(path, marker)) for marker in ZARR_MARKERS)

@@ -1,0 +1,236 @@
+"""Zarr folders, through zarr: versions 2 and 3 are read, and version 3 is written."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import zarr
+from zarr.codecs import BloscCodec
+from zarr.storage import LocalStore
+
+from restride._support.errors import ValidationError, mismatch
+from restride._support.thread_count import get_num_threads
+
+from ..disk import require_space, start_writeback
+from ..draft import folder_draft
+from ..faults import reading
+from ..metadata import Compression, as_json, codec_name
+from ..stores.base import StoredArray
+from ..stores.sliced import Guard, SlicedArray
+from .adapter import (
+    UNNAMED,
+    Result,
+    Source,
+    as_group_path,
+    cannot_hold,
+    is_numpy_dtype,
+    require_no_others,
+)
+from .table import ZARR_MARKERS, is_zarr_folder
+
+_STANDARD_CODECS = ("blosc", "gzip", "zstd")
+CODECS = (*_STANDARD_CODECS, "bz2", "lz4", "lzma")
+_METADATA_FILES = {*ZARR_MARKERS, ".zattrs", ".zmetadata", ".DS_Store"}
+_CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
+
+
+def _pickled(path: str) -> ValidationError:
+    return ValidationError(f"{path!r} holds pickled objects, which are never loaded")
+
+
+@contextmanager
+def _opening(path: str) -> Iterator[None]:
+    """zarr finds no dtype for an array whose codec is pickle, though the array is not damaged."""
+    with reading(path):
+        try:
+            yield
+        except ValueError as error:
+            if "'pickle'" in str(error):
+                raise _pickled(path) from error
+            raise
+
+
+class Reader:
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        self._path = path
+        if not is_zarr_folder(path):
+            markers = ", ".join(ZARR_MARKERS)
+            raise ValidationError(f"{path!r} is not Zarr, expected a folder with one of {markers}")
+        # A store object keeps zarr from reading the path as a URL.
+        with _opening(path):
+            self._root: Any = zarr.open(LocalStore(path, read_only=True), mode="r")
+            if isinstance(self._root, zarr.Group):  # A consolidated list may be out of date.
+                self._root = zarr.open_group(self._root.store, mode="r", use_consolidated=False)
+
+    def names(self) -> list[str]:
+        """Found from the folders, so that one array that zarr cannot open hides no other."""
+        if isinstance(self._root, zarr.Array):
+            return [UNNAMED]
+        return sorted(self._arrays_in(""))
+
+    def _arrays_in(self, group: str) -> Iterator[str]:
+        for entry in os.scandir(os.path.join(self._path, group)):
+            if is_zarr_folder(entry.path):
+                name = group + entry.name
+                try:
+                    is_group = isinstance(self._root[name], zarr.Group) and not entry.is_symlink()
+                except (KeyError, TypeError, ValueError):
+                    is_group = False
+                yield from self._arrays_in(f"{name}/") if is_group else [name]
+
+    def open(self, name: str, stack: ExitStack) -> Source | None:
+        name = name.strip("/")
+        if isinstance(self._root, zarr.Array):
+            array = None if name else self._root
+        elif {".", ".."} & set(name.split("/")):
+            return None
+        else:
+            with _opening(self._path):
+                array = self._root.get(name)
+        if not isinstance(array, zarr.Array):
+            return None
+        return source_of(array, partial(reading, self._path))
+
+
+def _threads() -> int:
+    """One more than the processors, as each also waits for the disk."""
+    return get_num_threads() + 1
+
+
+def _configurations(array: Any) -> list[tuple[str, dict[str, Any]]]:
+    """The name and the settings of each codec."""
+    found = []
+    for codec in (*array.filters, *array.compressors):
+        if array.metadata.zarr_format == 2:
+            found.append((codec.codec_id, codec.get_config()))
+        else:
+            entry = codec.to_dict()
+            found.append((entry["name"].removeprefix("numcodecs."), entry.get("configuration", {})))
+    return found
+
+
+def source_of(array: Any, guard: Guard = nullcontext) -> Source:
+    is_local = isinstance(array.store, LocalStore)
+    where = os.path.join(array.store.root, array.path) if is_local else str(array.store_path)
+    compression = None
+    for name, settings in _configurations(array):
+        if name == "pickle":
+            raise _pickled(where)
+        if codec_name(name) in CODECS:
+            compression = Compression(
+                codec_name(name),
+                settings.get("level", settings.get("clevel")),
+                settings.get("shuffle") not in (None, 0, "noshuffle"),
+                settings.get("cname"),
+            )
+    sliced = SlicedArray(array, array.shape, array.dtype, array.chunks, _threads(), guard)
+    return Source(sliced, (where,), array.path, compression, dict(array.attrs))
+
+
+class _Output(LocalStore):
+    """Keeps a failed write until `checked` ends.
+
+    zarr would raise it while its other writes went on, which would make the draft's folder again.
+    """
+
+    _failure: OSError | None = None
+
+    async def set(self, key: str, value: Any) -> None:
+        try:
+            await super().set(key, value)
+            await asyncio.to_thread(self._start_writeback, key)
+        except OSError as error:
+            self._failure = error
+
+    def _start_writeback(self, key: str) -> None:
+        with open(self.root / key, "rb", buffering=0) as file:
+            start_writeback(file)
+
+    @contextmanager
+    def checked(self) -> Iterator[None]:
+        yield
+        if self._failure:
+            raise self._failure
+
+
+@contextmanager
+def create(result: Result) -> Iterator[StoredArray]:
+    name = _checked_name(result.name)
+    if not is_numpy_dtype(result.dtype):
+        raise cannot_hold("Zarr", result.dtype)
+    dtype = result.dtype.newbyteorder("=")  # In version 3 the byte order is no part of the type.
+    if not result.compression:
+        require_space(prod(result.shape) * dtype.itemsize, result.target.folder)
+    # zarr works in a thread of its own, which a Ctrl-C in ours would leave writing.
+    with folder_draft(result.target) as folder:
+        store = _Output(folder)
+        with store.checked(), ThreadPoolExecutor(1, "restride") as thread:
+            array = thread.submit(_create_array, store, name, result._replace(dtype=dtype)).result()
+        yield SlicedArray(array, result.shape, dtype, result.chunks, _threads(), store.checked)
+
+
+def _checked_name(name: str) -> str:
+    path = as_group_path(name.replace("\\", "/")) if name else UNNAMED
+    if _METADATA_FILES & set(path.split("/")):
+        raise mismatch("dst_name", repr(name), "a name that the format has not reserved")
+    return path
+
+
+def _create_array(store: _Output, name: str, result: Result) -> Any:
+    try:
+        return zarr.create_array(
+            store,
+            name=name or None,
+            shape=result.shape,
+            dtype=result.dtype,
+            chunks=result.chunks,
+            compressors=_compressors(result),
+            attributes=as_json(dict(result.attributes)),
+            zarr_format=3,
+            # Looking for empty chunks costs a pass, and takes some other bits for zero.
+            config={"write_empty_chunks": True},
+        )
+    except (ValueError, TypeError) as error:
+        raise cannot_hold("Zarr", result.dtype) from error
+
+
+def _compressors(result: Result) -> Any:
+    if result.compression is None:
+        return None
+    codec, level, shuffle, inner = result.compression
+    if codec == "blosc":
+        if inner is None:
+            return [BloscCodec(shuffle="shuffle")]
+        settings: dict[str, Any] = {"cname": inner, "clevel": level}
+        return [BloscCodec(shuffle="shuffle" if shuffle else "noshuffle", **settings)]
+    settings = {} if level is None or (codec == "gzip" and level < 0) else {"level": level}
+    name = codec if codec in _STANDARD_CODECS else f"numcodecs.{codec}"
+    return [{"name": name, "configuration": settings}]
+
+
+def require_replaceable(path: str, name: str) -> None:
+    """Only a folder that holds the one array and nothing else may be deleted."""
+    if not is_zarr_folder(path):
+        raise ValidationError(f"{path!r} is a folder but no Zarr array; write to a new path")
+    with ExitStack() as stack:
+        names, name = Reader(path, stack).names(), _checked_name(name)
+    if not names:
+        raise ValidationError(f"{path!r} is a Zarr group but no array; write to a new path")
+    if names != [UNNAMED]:
+        require_no_others(path, names, name)
+    groups = [part for part in names[0].split("/") if part]
+    for folder, folders, files in os.walk(path):
+        depth = len(Path(folder).relative_to(path).parts)
+        for entry in sorted({*folders, *files} - _METADATA_FILES):
+            if not (
+                entry == groups[depth] if depth < len(groups) else _CHUNK_NAME.fullmatch(entry)
+            ):
+                cure = "move that away, or write to a new path"
+                raise ValidationError(f"{folder!r} holds {entry!r}, which is not its array; {cure}")

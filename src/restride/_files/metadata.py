@@ -1,0 +1,72 @@
+"""What goes from a source to a result besides its elements."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restride._support.errors import mismatch
+
+_SYNONYMS = {"zlib": "gzip", "deflate": "gzip", "adobe_deflate": "gzip", "gz": "gzip"}
+# The words by which HDF5, NeXus, netCDF, xarray, OME, ilastik and Fiji describe axes.
+_AXIS_WORDS = re.compile(
+    r"(^|_)(axis(tags)?|axes|n?dims?|dimensions?|coordinates|coords|shape|chunk(s|sizes)|multiscales"
+    r"|ome|omero|resolution|spacing|affine|transform|(element|voxel|pixel)_?size)(_|$)"
+)
+
+
+class Compression(NamedTuple):
+    """`codec` is in lower case, and is gzip for every kind of deflate."""
+
+    codec: str
+    level: int | None = None
+    shuffle: bool = False
+    # The codec within Blosc.
+    inner: str | None = None
+
+
+def codec_name(text: str) -> str:
+    name = text.strip().lower()
+    return _SYNONYMS.get(name, name)
+
+
+def choose_compression(
+    asked: str | None, inherited: Compression | None, known: Collection[str], format_name: str
+) -> Compression | None:
+    if asked is None:
+        return inherited if inherited and inherited.codec in known else None
+    codec = codec_name(asked)
+    if codec == "none":
+        return None
+    if codec not in known:
+        names = ", ".join(["none", *sorted(known)])
+        raise mismatch("compression", repr(asked), f"one that {format_name} has here: {names}")
+    return Compression(codec)
+
+
+def without_axes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attributes.items() if not _names_axes(key)}
+
+
+def _names_axes(key: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", key)
+    return bool(_AXIS_WORDS.search(words.lower()))
+
+
+def as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=_plain))
+
+
+def as_json_text(value: Any) -> str:
+    plain = as_json(value)
+    return plain if isinstance(plain, str) else json.dumps(plain)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, np.inexact):
+        return value.tolist()
+    return float(value) if isinstance(value, np.floating) else str(value)

@@ -1,0 +1,61 @@
+"""Reads the options of `rs.files`, as people type them."""
+
+import os
+import re
+from typing import Any, NamedTuple
+
+from restride._ir.view import Shape
+from restride._support.arguments import as_integer, as_integers, shown
+from restride._support.errors import mismatch
+
+from .raw import Raw
+
+_SIZE = re.compile(
+    r"\s*([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgt])(i?b?)|b?)\s*", re.IGNORECASE
+)
+
+
+class Options(NamedTuple):
+    """As the caller gave them."""
+
+    dtype: Any
+    memory: Any
+    overwrite: Any
+    progress: Any
+    name: Any
+    dst_name: Any
+    chunks: Any
+    compression: Any
+
+
+def as_memory(memory: Any) -> int:
+    """Bytes, or text. `GB` is a power of 1000; `GiB` and a bare `G` are powers of 1024."""
+    if not isinstance(memory, str):
+        whole = isinstance(memory, float) and memory.is_integer()
+        return as_integer(int(memory) if whole else memory, "memory")
+    parts = _SIZE.fullmatch(memory)
+    if not parts:
+        raise mismatch("memory", shown(memory), "a size such as '512MiB' or '2 GB'")
+    base = 1000 if (parts[3] or "").lower() == "b" else 1024
+    return int(float(parts[1]) * base ** " kmgt".index((parts[2] or " ").lower()))
+
+
+def as_chunks(chunks: Any, shape: Shape) -> Shape:
+    """As in Dask, -1 is the whole axis. So is anything longer."""
+    extents = as_integers(chunks, "chunks")
+    if len(extents) != len(shape) or any(n < 1 and n != -1 for n in extents):
+        raise mismatch("chunks", extents, f"a positive extent, or -1, for each axis of {shape}")
+    return tuple(max(1, n if c == -1 else min(c, n)) for c, n in zip(extents, shape, strict=True))
+
+
+def as_text(value: Any, argument: str) -> str | None:
+    if value is not None and not (isinstance(value, str) and value and "\0" not in value):
+        raise mismatch(argument, shown(value), "a name")
+    return value
+
+
+def path_of(value: Any) -> str | None:
+    path = value.path if isinstance(value, Raw) else value
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return None
+    return os.path.expanduser(os.fsdecode(path))

@@ -1,0 +1,84 @@
+"""Opens `src`: a path in some format, or an object."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from restride._support.errors import ValidationError, mismatch
+
+from .formats.adapter import UNNAMED, Reader, Source, listed
+from .formats.bare import open_raw
+from .formats.npy import has_magic
+from .formats.table import NPY, ZARR, format_by_suffix, is_zarr_folder
+from .objects import source_of
+from .options import path_of
+from .raw import Raw
+
+
+def open_source(src: Any, name: str | None, stack: ExitStack) -> Source:
+    path = path_of(src)
+    if name is not None and (path is None or isinstance(src, Raw)):
+        raise mismatch("name", repr(name), "none, as src is one array")
+    if path is None:
+        source = source_of(src, stack)
+    elif isinstance(src, Raw):
+        _require_regular(path)
+        source = open_raw(src, path, stack)
+    else:
+        source = _named(_reader(path, stack), path, name, stack)
+    dtype = source.array.dtype
+    if dtype.hasobject or not dtype.itemsize:
+        expected = "one of a fixed size; objects and strings of any length are never loaded"
+        raise mismatch("the dtype of src", dtype, expected)
+    return source
+
+
+def contents(src: str) -> Iterator[tuple[str, Source | ValidationError]]:
+    """Each array of a file by name, or why it cannot be read."""
+    path = os.path.expanduser(src)
+    with ExitStack() as stack:
+        reader = _reader(path, stack)
+        for name in reader.names():
+            try:
+                # An array may open a file of its own, and there may be thousands.
+                with ExitStack() as own:
+                    if source := reader.open(name, own):
+                        yield name, source
+            except ValidationError as error:
+                if name == UNNAMED:
+                    raise
+                yield name, error
+
+
+def _require_regular(path: str) -> None:
+    # Opening a pipe would wait for its writer.
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise mismatch("src", repr(path), "a regular file")
+
+
+def _reader(path: str, stack: ExitStack) -> Reader:
+    format = format_by_suffix(path)
+    if is_zarr_folder(path):  # Such as an array within a group, which has no suffix.
+        format = ZARR
+    elif not (format.is_folder and os.path.isdir(path)):
+        _require_regular(path)
+        if has_magic(path):
+            format = NPY
+    reader: Reader = format.adapter().Reader(path, stack)
+    return reader
+
+
+def _named(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Source:
+    if name is not None and (source := reader.open(name, stack)):
+        return source
+    names = reader.names()
+    if name is None and len(names) == 1 and (source := reader.open(names[0], stack)):
+        return source
+    if not names:
+        raise ValidationError(f"{path!r} holds no array")
+    if names == [UNNAMED]:
+        raise mismatch("name", repr(name), f"none, as the array in {path!r} has no name")
+    fault = f"holds {len(names):,} arrays" if name is None else f"has no array named {name!r}"
+    raise ValidationError(f"{path!r} {fault}; give one of these as name: {listed(names)}")

@@ -1,0 +1,1 @@
+"""The places that blocks are read from and written to."""

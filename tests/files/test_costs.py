@@ -1,0 +1,177 @@
+"""How often a chunk is decoded or written, and how much memory a job takes."""
+
+import gzip
+import os
+import re
+import zipfile
+from itertools import product
+
+import einops
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+from zarr.storage import LocalStore
+
+import restride as rs
+from restride._files import budget
+from restride._files.formats import tiff_pages
+from tests.support.arrays import random_array
+from tests.support.processes import run_script
+
+from .libraries import assert_equal, load, save
+
+X = random_array((48, 40, 50), "u2").copy()
+
+
+class Counted:
+    """Counts the slices that touch each of its chunks."""
+
+    def __init__(self, array, chunks):
+        self.array, self.chunks, self.shape, self.dtype = array, chunks, array.shape, array.dtype
+        self.touches = np.zeros([-(-n // c) for n, c in zip(self.shape, chunks, strict=True)], int)
+
+    def _count(self, slices):
+        sides = zip(slices, self.chunks, strict=True)
+        self.touches[tuple(slice(s.start // c, -(-s.stop // c)) for s, c in sides)] += 1
+
+    def __getitem__(self, slices):
+        self._count(slices)
+        return self.array[slices]
+
+    def __setitem__(self, slices, values):
+        self._count(slices)
+        self.array[slices] = values
+
+
+@given(
+    shape=st.tuples(*[st.integers(1, 24)] * 3),
+    axes=st.permutations(range(3)),
+    room=st.sampled_from([2, 4, 9, 50]),
+    data=st.data(),
+)
+def test_each_chunk_is_touched_once(monkeypatch, shape, axes, room, data):
+    monkeypatch.setattr(budget, "MIN_MEMORY", 0)
+    x = random_array(shape, "u2").copy()
+    src, dst = (
+        Counted(array, tuple(data.draw(st.integers(-(-n // 6), n)) for n in array.shape))
+        for array in (x, np.zeros_like(x.transpose(axes)))
+    )
+    memory = 8 + room * 2 * int(max(np.prod(src.chunks), np.prod(dst.chunks)))
+    rs.files.transpose(src, dst, axes, memory=memory)
+    assert_equal(dst.array, x.transpose(axes))
+    assert (src.touches == 1).all()
+    assert (dst.touches == 1).all()
+
+
+@pytest.mark.parametrize(("rows", "most"), [(8, 1), (2, 1), (7, 2)])
+def test_a_pattern_that_splits_chunks(rows, most):
+    pattern = "t (h p) w -> h (p w) t"
+    expected = einops.rearrange(X, pattern, p=4)
+    src, dst = Counted(X, (3, rows, 50)), Counted(np.zeros_like(expected), (1, 25, 48))
+    rs.files.rearrange(src, dst, pattern, sizes={"p": 4}, memory="64KiB")
+    assert_equal(dst.array, expected)
+    assert src.touches.max() <= most
+    assert (dst.touches == 1).all()
+
+
+def record(monkeypatch, owner, method, note):
+    notes, original = [], getattr(owner, method)
+
+    def noting(*arguments, **options):
+        notes.append(note(*arguments))
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(owner, method, noting)
+    return notes
+
+
+def test_crossed_zarr_chunks_are_read_once_and_written_once(monkeypatch):
+    save("in.zarr", X, (2, 40, 50), compressed=True)
+    read, written = (record(monkeypatch, LocalStore, m, lambda *a: a[1]) for m in ("get", "set"))
+    rs.files.transpose("in.zarr", "out.zarr", (1, 2, 0), chunks=(10, 10, -1), memory="128KiB")
+    for keys, grid in [(read, (24, 1, 1)), (written, (4, 5, 1))]:
+        expected = ["c/{}/{}/{}".format(*place) for place in product(*map(range, grid))]
+        assert sorted(key for key in keys if key.startswith("c/")) == sorted(expected)
+
+
+def test_tiff_strips_are_decoded_once(monkeypatch):
+    tifffile.imwrite("in.tif", X, compression="zlib", rowsperstrip=15)
+    strips = record(monkeypatch, tiff_pages.Pages, "_decode", lambda *_: None)
+    rs.files.transpose("in.tif", "out.npy", memory="64KiB")
+    assert len(strips) == 48 * 3
+
+
+@pytest.mark.parametrize(
+    ("suffix", "stream"), [("npz", zipfile.ZipExtFile), ("nii.gz", gzip.GzipFile)]
+)
+@pytest.mark.parametrize("axes", [(1, 2, 0), (0, 1, 2), (2, 1, 0)])
+def test_a_stream_is_decoded_once(monkeypatch, suffix, stream, axes):
+    src = save(f"in.{suffix}", X, compressed=True)
+    places = record(monkeypatch, stream, "seek", lambda _, to, *whence: 0 if whence else to)
+    rs.files.transpose(src, "out.h5", axes, chunks=(8, 8, 8), memory="64KiB")
+    in_elements = [place for place in places if place > 1000]
+    assert len(in_elements) > 5
+    assert in_elements == sorted(set(in_elements))
+    assert_equal(load("out.h5"), X.transpose(axes))
+
+
+def test_contiguous_elements_bypass_the_library(monkeypatch):
+    save("in.h5", X), save("in.tif", X)
+    monkeypatch.delattr(h5py.Dataset, "__getitem__")
+    monkeypatch.delattr(tiff_pages.Pages, "__getitem__")
+    for suffix in ("h5", "tif"):
+        rs.files.transpose(f"in.{suffix}", f"{suffix}.npy")
+        assert_equal(np.load(f"{suffix}.npy"), X.T)
+
+
+@pytest.mark.parametrize(("side", "chunks"), [("src", None), ("dst", (-1, -1))])
+def test_too_large_a_chunk_names_a_budget_that_does(side, chunks):
+    x = np.tile(X[0], (40, 30))
+    save("in.h5", x, None if chunks else x.shape)
+    with pytest.raises(rs.ValidationError, match=f"chunks of {side}.* 4,800,000 bytes") as caught:
+        rs.files.transpose("in.h5", "out.zarr", chunks=chunks, memory="1MiB")
+    assert os.listdir() == ["in.h5"]
+    enough = re.search(r"give memory (\w+)", str(caught.value))[1]
+    rs.files.transpose("in.h5", "out.zarr", chunks=chunks, memory=enough)
+    assert_equal(load("out.zarr"), x.T)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/clear_refs"), reason="needs Linux's count")
+@pytest.mark.parametrize(
+    ("suffix", "opened", "result"),
+    [
+        ("npy", "path", "npy"),
+        ("npy", "np.load(path, 'r')", "safetensors"),
+        ("h5", "__import__('h5py').File(path, rdcc_nbytes=1 << 20)['data']", "zarr"),
+        ("zarr", "path", "h5"),
+        ("tif", "path", "tif"),
+        ("nii.gz", "path", "npy"),
+        ("npz", "path", "npy"),
+        ("safetensors", "path", "tif"),
+    ],
+)
+def test_peak_memory(suffix, opened, result):
+    """A small job first loads the libraries and the compiler, which the budget does not cover."""
+    x = np.broadcast_to(np.arange(256, dtype="u2")[:, None, None], (256, 256, 512))
+    save(f"small.{suffix}", x[:8, :64, :64], (1, 64, 64), compressed=suffix != "h5")
+    save(f"large.{suffix}", x, (1, 256, 512), compressed=suffix != "h5")
+    script = f"""
+        def peak():
+            return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+
+        for size in ("small", "large"):
+            path = size + ".{suffix}"
+            with open("/proc/self/clear_refs", "w") as file:
+                file.write("5")
+            before = peak()
+            options = dict(memory="16MiB", compression="zstd" if "tif" in path else "none")
+            rs.files.transpose({opened}, size + "-out.{result}", (1, 2, 0), **options)
+        print(peak() - before)
+    """
+    for_new_kernels = 6
+    growth = int(run_script(script, RESTRIDE_CACHE_DIR=os.path.abspath("code"))) / 1024
+    assert growth < 16 + for_new_kernels
+    assert np.array_equal(load(f"large-out.{result}"), x.transpose(1, 2, 0))
