@@ -11,20 +11,24 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from itertools import cycle
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
+import einops
 import numpy as np
 from rich import box
 from rich.table import Table
 
 import restride as rs
+import restride.einops as our_einops
 
 SIDES = (8, 32, 64, 128, 256, 512, 1500)
 GPU_SIDES = (45, 256, 1448, 5792)  # 8 KiB to 128 MiB of float32.
 # A line is behind if it takes over 1.15 times its peer's time, plus this.
 ALLOWED_SECONDS = {"numpy": 1e-6, "torch": 3e-6}
 _WARM_UP_SECONDS, _TURN_SECONDS = 0.1, 0.002
+_INDEX_SETS = 4
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
@@ -34,6 +38,18 @@ class Line(NamedTuple):
     name: str
     peer: Callable[[], Any]
     ours: Callable[[Any], Any]  # It takes the module, so that `rs.explain` can stand in for it.
+    rewind: Callable[[], Any] = lambda: None  # After it, both sides' next calls have equal inputs.
+
+
+class _Indices:
+    """Gives each side other index values at each call, as a program's are."""
+
+    def __init__(self, sets: Any) -> None:
+        self._sets = list(sets)
+        self.rewind()
+
+    def rewind(self) -> None:
+        self.ours, self.peer = cycle(self._sets), cycle(self._sets)
 
 
 class Row(NamedTuple):
@@ -76,6 +92,8 @@ def numpy_lines(side: int) -> Iterator[Line]:
         return batch
 
     yield Line("pad_stack", loop, lambda rs: rs.pad_stack(ragged))
+    yield from numpy_indexing_lines(x, cube, rng)
+    yield from einops_lines(cube, image)
     yield Line("tile", lambda: np.tile(x, (2, 2)), lambda rs: rs.tile(x, (2, 2)))
     yield Line(
         "normalize",
@@ -86,6 +104,81 @@ def numpy_lines(side: int) -> Iterator[Line]:
         "quantize",
         lambda: np.rint(x / scale).clip(-128, 127).astype(np.int8),
         lambda rs: rs.quantize(x, scale),
+    )
+
+
+def numpy_indexing_lines(x: np.ndarray, cube: np.ndarray, rng: Any) -> Iterator[Line]:
+    side = len(x)
+    picks = _Indices(rng.integers(0, side, (_INDEX_SETS, side)))
+    along = _Indices(rng.integers(0, side, (_INDEX_SETS, side, side // 4)))
+    for name, axis in (("take rows", 0), ("take columns", 1)):
+        yield Line(
+            name,
+            lambda axis=axis: np.take(x, next(picks.peer), axis),
+            lambda rs, axis=axis: rs.take(x, next(picks.ours), axis),
+            picks.rewind,
+        )
+    yield Line(
+        "take_along_axis",
+        lambda: np.take_along_axis(x, next(along.peer), 1),
+        lambda rs: rs.take_along_axis(x, next(along.ours), 1),
+        along.rewind,
+    )
+    yield Line("roll", lambda: np.roll(x, (3, 3), (0, 1)), lambda rs: rs.roll(x, (3, 3), (0, 1)))
+    yield Line("repeat", lambda: np.repeat(cube, 2, 1), lambda rs: rs.repeat(cube, 2, 1))
+    yield Line(
+        "split",
+        lambda: tuple([part.copy() for part in np.array_split(x, 3, 1)]),
+        lambda rs: rs.split(x, 3, 1),
+    )
+
+
+def torch_indexing_lines(x: Any, cube: Any) -> Iterator[Line]:
+    import torch
+
+    side = len(x)
+    picks = _Indices(torch.randint(side, (_INDEX_SETS, side), device=x.device))
+    along = _Indices(torch.randint(side, (_INDEX_SETS, side, side // 4), device=x.device))
+    for name, axis in (("take rows", 0), ("take columns", 1)):
+        yield Line(
+            name,
+            lambda axis=axis: torch.index_select(x, axis, next(picks.peer)),
+            lambda rs, axis=axis: rs.take(x, next(picks.ours), axis),
+            picks.rewind,
+        )
+    yield Line(
+        "take_along_axis",
+        lambda: torch.gather(x, 1, next(along.peer)),
+        lambda rs: rs.take_along_axis(x, next(along.ours), 1),
+        along.rewind,
+    )
+    yield Line("roll", lambda: torch.roll(x, (3, 3), (0, 1)), lambda rs: rs.roll(x, (3, 3), (0, 1)))
+    yield Line(
+        "repeat", lambda: torch.repeat_interleave(cube, 2, 1), lambda rs: rs.repeat(cube, 2, 1)
+    )
+    yield Line(
+        "split",
+        lambda: tuple([part.contiguous() for part in torch.tensor_split(x, 3, 1)]),
+        lambda rs: rs.split(x, 3, 1),
+    )
+
+
+def einops_lines(cube: Any, image: Any) -> Iterator[Line]:
+    """Here the peer is einops itself."""
+    for name, x, pattern, sizes in (
+        ("einops view", cube, "a b c -> c (a b)", {}),
+        ("einops swap", cube, "a b c -> (b a) c", {}),
+        ("einops patches", image[: len(image) // 4 * 4], "(h p) w c -> h (c w p)", {"p": 4}),
+    ):
+        yield Line(
+            name,
+            lambda x=x, pattern=pattern, sizes=sizes: einops.rearrange(x, pattern, **sizes),
+            lambda _, x=x, pattern=pattern, sizes=sizes: our_einops.rearrange(x, pattern, **sizes),
+        )
+    yield Line(
+        "einops repeat",
+        lambda: einops.repeat(cube, "a b c -> a (b 2) c"),
+        lambda _: our_einops.repeat(cube, "a b c -> a (b 2) c"),
     )
 
 
@@ -109,6 +202,8 @@ def torch_lines(side: int, device: str = "cpu") -> Iterator[Line]:
     ragged = [part[: rows - at * rows // 8] for at, part in enumerate(six)]
     pad_sequence = torch.nn.utils.rnn.pad_sequence
     yield Line("pad_stack", lambda: pad_sequence(ragged, True), lambda rs: rs.pad_stack(ragged))
+    yield from torch_indexing_lines(x, cube)
+    yield from einops_lines(cube, image)
     if device == "cpu":
         yield Line(
             "HWC to CHW",
@@ -151,9 +246,11 @@ def measure(line: Line, side: int, rounds: int, wait: Callable[[], Any]) -> Row:
         return (time.perf_counter() - start) / count
 
     def check() -> None:
-        got, expected = line.ours(rs), line.peer()
-        if got.dtype != expected.dtype or got.shape != expected.shape or (got != expected).any():
-            raise SystemExit(f"restride gave a wrong result for {line.name} at side {side}")
+        line.rewind()
+        results = [y if type(y) is tuple else (y,) for y in (line.ours(rs), line.peer())]
+        for got, wanted in zip(*results, strict=True):
+            if got.dtype != wanted.dtype or got.shape != wanted.shape or (got != wanted).any():
+                raise SystemExit(f"restride gave a wrong result for {line.name} at side {side}")
 
     check()
     count, warm = max(int(_TURN_SECONDS / seconds(3, line.peer)), 3), 0.0
@@ -162,7 +259,8 @@ def measure(line: Line, side: int, rounds: int, wait: Callable[[], Any]) -> Row:
     turns = [(seconds(count, line.ours, rs), seconds(count, line.peer)) for _ in range(4 * rounds)]
     check()
     ours, peer = map(median, zip(*turns, strict=True))
-    return Row(line.name, side, ours, peer, line.ours(_Explaining()))
+    route = line.ours(_Explaining())
+    return Row(line.name, side, ours, peer, route if type(route) is str else "unknown")
 
 
 def rows_of(library: str, rounds: int, only: list[str]) -> Iterator[Row]:
@@ -198,7 +296,8 @@ def report(library: str, rounds: int, only: list[str]) -> tuple[Table, str]:
     return table, (
         f"Lead {geometric_mean(leads):.2f} by the geometric mean, at worst {min(leads):.2f}; "
         f"behind (!) in {sum(map(is_behind, rows))} of {len(rows)}. "
-        "A g marks generated code; the other cells used the library's own operations."
+        "A g marks generated code; the other cells used the library's own operations. "
+        "The einops lines do not show their route."
     )
 
 
