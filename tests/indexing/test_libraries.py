@@ -155,10 +155,32 @@ def test_jax():
         jax.jit(rs.take)(x, indices * 4).block_until_ready()
 
 
-def test_dask():
+@pytest.mark.parametrize(
+    "line",
+    [
+        lambda xp, x: xp.roll(x, (1, -3), (0, 1)),
+        lambda xp, x: xp.roll(x, 11),
+        lambda xp, x: xp.split(x, [5], 1)[1],
+        lambda xp, x: xp.take(x, [[5, -1], [0, 5]], 0),
+        lambda xp, x: xp.take(x, 50, mode="wrap"),
+        lambda xp, x: xp.take(x, np.zeros(0, int), 1),
+        lambda xp, x: xp.repeat(x, 3, 1),
+        lambda xp, x: xp.repeat(x, 0),
+        lambda xp, x: xp.repeat(x, [0, 0, 0, 2, 1, 4], 0),
+    ],
+)
+def test_dask(line):
     x = np.arange(48).reshape(6, 8)
-    lazy = dask.array.from_array(x, 3)
-    assert np.array_equal(rs.roll(lazy, (1, -3), (0, 1)), np.roll(x, (1, -3), (0, 1)))
-    assert np.array_equal(rs.split(lazy, [5], 1)[1], x[:, 5:])
+    lazy, expected = line(rs, dask.array.from_array(x, 3)), line(np, x)
+    assert lazy.shape == expected.shape
+    assert lazy.compute().tolist() == expected.tolist()
+
+
+def test_what_dask_refuses():
+    lazy = dask.array.from_array(np.arange(6), 3)
+    with pytest.raises(IndexError, match=r"take: indices\[1\] is 6"):
+        rs.take(lazy, [0, 6])
+    with pytest.raises(TypeError, match="indices is a lazy Dask Array"):
+        rs.take(lazy, lazy)
     with pytest.raises(TypeError, match="a Dask array is taken only"):
-        rs.take(lazy, [0], 0)
+        rs.take_along_axis(lazy, np.array([0]))

@@ -10,10 +10,12 @@ from typing import Any
 import dask.array
 import numpy as np
 
+from restride._ir.indexed import positions, require_in_range
 from restride._ir.operands import Arrays
 from restride._ir.view import DType, Room, Shape, View
 from restride._ops.namespace import Arithmetic, DeclinedError, Namespace
 from restride._ops.operation import Arguments, Call
+from restride._ops.repeat import Repeat
 from restride._ops.scaling import Calculate
 from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype
@@ -44,10 +46,15 @@ class _DaskNamespace(Namespace):
     def __init__(self, call: Call) -> None:
         self._call = call
 
-    def _map(self, kind: Any, given: Any, dtype: DType, x: Any, *parameters: Any) -> Any:
+    def _map(
+        self, kind: Any, given: Any, dtype: DType, x: Any, *parameters: Any, new: Any = None
+    ) -> Any:
+        """`new` is the result's chunks, if they are not those of `x`."""
         options = {"call": self._call, "kind": kind, "given": given, "to": dtype, "dtype": dtype}
         meta = da.utils.meta_from_array(x, dtype=dtype)
-        return da.map_blocks(_on_block, x, *parameters, chunks=x.chunks, meta=meta, **options)
+        return da.map_blocks(
+            _on_block, x, *parameters, chunks=new or x.chunks, meta=meta, **options
+        )
 
     def permute(self, x: Any, axes: Shape) -> Any:
         return da.transpose(x, axes)
@@ -74,6 +81,23 @@ class _DaskNamespace(Namespace):
 
     def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Any:
         return self._joined(da.stack, arrays, axis, dtype)
+
+    def take(self, x: Any, indices: Any, axis: int, mode: str, dtype: Any, out: Any) -> Any:
+        axis, extent = axis % x.ndim, x.shape[axis]
+        if isinstance(indices, da.Array):  # They could not be checked without computing them.
+            raise NotAnArrayError("indices is a lazy Dask Array, expected an array in memory")
+        indices = as_plain_array(indices, "indices", must_share=False)
+        if mode == "raise":
+            require_in_range(indices, extent)
+        places = positions(indices, extent or 1, mode).reshape(-1)
+        picked = _without_empty_chunks(x[(slice(None),) * axis + (places,)])
+        shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+        return self.dense(picked.reshape(shape), dtype, out)
+
+    def repeated(self, x: Any, count: int, axis: int, dtype: Any, out: Any) -> Any:
+        extents = tuple([count * extent for extent in x.chunks[axis]])
+        chunks = (*x.chunks[:axis], extents, *x.chunks[axis + 1 :])
+        return self._map(Repeat, (count, axis), x.dtype if dtype is None else dtype, x, new=chunks)
 
     def calculate(
         self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
@@ -130,7 +154,8 @@ class _Dask(Library):
             return op.eager(_DaskNamespace(self.call), x, dtype, None)
         except (DeclinedError, NotImplementedError):
             raise NotAnArrayError(
-                "a Dask array is taken only by calls that permute, flip, join, split or scale it"
+                "a Dask array is taken only by calls that permute, flip, join, split, scale, roll, "
+                "repeat or take from it"
             ) from None
 
 

@@ -85,8 +85,8 @@ class Roll(UnaryOperation):
         axes, shifts = self._by_axis(x.ndim)
         if not self.is_flat:
             return xp.rolled(x, shifts, axes, dtype, out)
-        if dtype is None and out is None:
-            return xp.as_shape(xp.rolled(xp.flat(x), shifts, axes, None, None), x.shape)
+        if out is None:
+            return xp.as_shape(xp.rolled(xp.flat(x), shifts, axes, dtype, None), x.shape)
         return xp.dense(xp.rolled(xp.flat(x), shifts, axes, None, None), dtype, out, x.shape)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
