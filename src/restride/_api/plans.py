@@ -62,7 +62,8 @@ class Plan:
         self._indices = indices
         self._parameters = () if indices is None else (describe(indices, "indices"),)
         self._is_repeatable = indices is None and self._room in (None, result.member().room())
-        if self._plan.executable.inline_call() or (device == "cpu" and isinstance(src, tuple)):
+        is_short = indices is None and self._plan.executable.inline_call()
+        if is_short or (device == "cpu" and isinstance(src, tuple)):
             native.load(library_for(device))
 
     @property

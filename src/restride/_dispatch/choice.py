@@ -19,6 +19,8 @@ _PATIENCE = 32
 # Describing a narrow float needs ml_dtypes. Until its import has paid, only bytes are counted.
 _ML_DTYPES = Purchase("ml_dtypes", 800e6, "loading ml_dtypes")
 _GUESSED_LOSS_PER_BYTE = 0.2
+# Python must run the plan if the native entry cannot read the indices where they lie.
+_DESCRIBING_INDICES = 25_000
 
 
 class Verdict(NamedTuple):
@@ -71,8 +73,13 @@ def _estimate(request: Request, layout: Layout, operands: Operands) -> Estimate:
     library = request.library
     x = inputs.items if inputs.views[0].is_list else inputs.items[0]
     may_call_singly = layout.may_call_singly and operands.out is None and not operands.parameters
+    outline = op.outline(inputs.views, dst)
+    if op.has_indices:
+        indices = operands.parameters[0]
+        if not (op.has_index_array and indices.library is library and native.serves(library)):
+            outline = outline._replace(generated_time=outline.generated_time + _DESCRIBING_INDICES)
     return estimate(
-        op.outline(inputs.views, dst),
+        outline,
         inputs.views,
         dst,
         inputs.device,

@@ -29,6 +29,8 @@ _PLANNING, _PLANNING_A_MOVE = 150_000, 100_000
 _REPLAYING, _REPLAYING_A_MOVE = 25_000, 10_000
 # A long plan is run from Python. Without the native entry, it is found from Python too.
 _RUNNING_IN_PYTHON, _FINDING_IN_PYTHON, _FINDING_AN_ARRAY = 3000, 4000, 800
+# Python allocates each array of a result that has several.
+_RUNNING_INTO_PARTS, _ALLOCATING_A_PART = 20_000, 4000
 # Recording a call for the native entry, and how much faster than the library a plan must look.
 _RECORDING, _LEAST_LEAD = 30_000, 0.2
 # `_backends/reference.py` takes this long for each move.
@@ -36,6 +38,8 @@ _REFERENCE_MOVE = 12_000
 _THREADED_LIBRARY_BYTES = 256 << 10
 # A launch from Python, beyond the work that the CPU would have needed, and a GPU's time for a byte.
 _GPU_LAUNCH, _GPU_LIBRARY_LAUNCH, _GPU_BYTE = 8000, 4000, 0.0008
+# What checking indices on a GPU adds to the library's route, and the least that a plan then takes.
+_GPU_LIBRARY_CHECK, _GPU_CHECKED_CALL = 50_000, 45_000
 
 
 def native_entry(library: str) -> Purchase:
@@ -69,9 +73,12 @@ def estimate(
     renting = 2 * costs.renting
     rented += renting + (costs.listed_array + costs.checking_an_array) * arrays
     generated = costs.planned_call + costs.planned_array * arrays + costs.gradient * needs_gradient
-    kind = (device, _kind_of(move), dst.nbytes >= tuning.STREAM_BYTES, outline.move_count > 1)
+    if dst.is_list:
+        generated += _RUNNING_INTO_PARTS + _ALLOCATING_A_PART * dst.array_count
+    is_large, mode = dst.nbytes >= tuning.STREAM_BYTES, move.lookup and move.lookup.mode
+    kind = (device, _kind_of(move), is_large, outline.move_count > 1, mode)
     # Many moves of one operation mostly share their code.
-    kernels = min(outline.move_count, 3) + (move.conversion is not None)
+    kernels = min(outline.move_count, 3) + (move.conversion is not None) + (mode == "raise")
     elements = prod(dst.shape)
     threads = useful_threads([move], max(dst.nbytes // max(move.nbytes, 1), 1))
     is_short = device == "cpu" and threads < 2
@@ -94,6 +101,9 @@ def estimate(
             generated + _GPU_LAUNCH * (1 + outline.move_count) + _FINDING_AN_ARRAY * arrays,
             generated_work,
         )
+        if mode == "raise":  # The library's route reduces the indices, and then the device idles.
+            rented += _GPU_LIBRARY_CHECK
+            generated = max(generated, _GPU_CHECKED_CALL)
         purchases = [Purchase(kind, _GPU_COMPILE * kernels, "compiling this kind of move"), _NVRTC]
     if move.conversion and not move.conversion.is_generated:
         generated = rented

@@ -19,6 +19,7 @@ from restride._arrays.numpy.memory import ALIGNED_OUTPUT, LINE, POOLED_OUTPUT, a
 from restride._ir.operands import Arrays
 from restride._ir.view import dense_strides
 from restride._ops.operation import Arguments
+from restride._support.errors import Naming
 from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
@@ -34,6 +35,8 @@ IS_SUPPORTED = (
     and "t" not in getattr(sys, "abiflags", "")
     and np.__version__.startswith("2.")
 )
+
+_WORD_BYTES = array("q").itemsize
 
 # The entry for one ndarray, which is the shortest call and is tried before anything else.
 numpy_entry: Callable[..., Any] | None = None
@@ -92,16 +95,32 @@ def offer(
     needs_gradient: bool,
 ) -> None:
     """Makes the record with which the entry will run `plan` for a call that has these words."""
-    # The words hold the parameters' values, so the record keeps copies that will not change.
-    copies = [np.array(parameter.items[0]) for parameter in parameters]
-    parameters = [NUMPY.describe(copy, "", False) for copy in copies]
+    finish, reach = _finish_with_gradient if needs_gradient else _finish, {}
+    if _reads_indices_in_place(given, library):
+        if parameters[0].device != plan.device:
+            return
+        # The entry tests the indices, like the input, for overlap with `out`.
+        (low, high), (dst_low, dst_high) = parameters[0].views[0].span(), plan.dst.span()
+        reach = {"nearest_indices": dst_low - high, "farthest_indices": dst_high - low}
+        copies, in_python = [], partial(_finish_with_indices, finish, library, plan)
+    else:
+        # The words hold the parameters' values, so the record keeps copies that will not change.
+        copies = [np.array(parameter.items[0]) for parameter in parameters]
+        parameters = [NUMPY.describe(copy, "", False) for copy in copies]
+        in_python = partial(finish, library, plan, parameters)
     code, fields = _code("entry"), _inline_fields(given, library, plan, copies)
     if fields is None or needs_gradient:
-        finish = _finish_with_gradient if needs_gradient else _finish
-        record = code.Record(words, gain, partial(finish, library, plan, parameters))
+        record = code.Record(words, gain, in_python)
     else:
-        record = code.Record(words, gain, None, **fields)
+        record = code.Record(words, gain, None, **fields, **reach)
     _keep(given, record, (plan, copies))
+
+
+def _reads_indices_in_place(given: Arguments, library: Library) -> bool:
+    """As the entry decides it."""
+    own = library.tensor_access.tensor if library.tensor_access else np.ndarray
+    is_one = type(given.x) not in (list, tuple) and len(given.parameters) == 1
+    return is_one and type(given.parameters[0]) is own and given.kind.has_index_array
 
 
 def offer_single_call(
@@ -159,19 +178,44 @@ def _dtypes_in(value: Any) -> dict[int, Any]:
 
 
 def _finish(
-    library: Library, plan: Plan, parameters: Sequence[Arrays], addresses: bytes, x: Any, out: Any
+    library: Library,
+    plan: Plan,
+    parameters: Sequence[Arrays],
+    addresses: bytes,
+    x: Any,
+    out: Any,
+    given: Sequence[Any],
 ) -> Any:
     """Runs a plan that releases the GIL or launches on a GPU. The output's address comes first."""
     words = array("q", addresses)
     inputs = Arrays(as_items(x), words[1:], plan.sources, plan.device, library)
     into = None if out is None else Arrays((out,), words[:1], (plan.dst,), plan.device, library)
-    return run(plan, inputs, into, parameters)
+    try:
+        return run(plan, inputs, into, parameters)
+    except Exception:
+        with Naming(plan.op.name):
+            raise
 
 
 def _finish_with_gradient(
-    library: Library, plan: Plan, parameters: Sequence[Arrays], addresses: bytes, x: Any, out: Any
+    library: Library, plan: Plan, parameters: Sequence[Arrays], addresses: bytes, x: Any, *rest: Any
 ) -> Any:
     op = plan.op.with_parameters([parameter.items[0] for parameter in parameters])
     return library.with_gradient(
-        op, x, partial(_finish, library, plan, parameters, addresses, x, out)
+        op, x, partial(_finish, library, plan, parameters, addresses, x, *rest)
     )
+
+
+def _finish_with_indices(
+    finish: Callable[..., Any],
+    library: Library,
+    plan: Plan,
+    addresses: bytes,
+    x: Any,
+    out: Any,
+    given: Sequence[Any],
+) -> Any:
+    """The last address is that of the caller's indices."""
+    rest, last = addresses[:-_WORD_BYTES], array("q", addresses[-_WORD_BYTES:])
+    indices = Arrays(given, last, tuple(plan.op.parameters().values()), plan.device, library)
+    return finish(library, plan, (indices,), rest, x, out, given)

@@ -31,7 +31,7 @@ def run(
         return run_into_parts(plan, inputs, out)
     if out is None:
         result = library.allocate(plan.dst, inputs, room)
-        plan.executable.run(result, inputs, *parameters)
+        plan.executable.run_into_new(result, inputs, *parameters)
         return library.deliver(result, inputs)
     if overlaps(plan, inputs, out) or (parameters and any(meets(p, out) for p in parameters)):
         plan, inputs, parameters = _through_temporary(plan, inputs, parameters)
@@ -47,7 +47,7 @@ def _through_temporary(
     dense, generate = View.dense(plan.dst.shape, plan.dst.dtype), plan.is_generated
     temporary = inputs.library.allocate(dense, inputs)
     into_it = plan_for(plan.op, plan.sources, dense, plan.device, generate=generate)
-    into_it.executable.run(temporary, inputs, *parameters)
+    into_it.executable.run_into_new(temporary, inputs, *parameters)
     return plan_for(Copy(), (dense,), plan.dst, plan.device, generate=generate), temporary, ()
 
 

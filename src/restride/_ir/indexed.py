@@ -3,8 +3,8 @@
 An operation writes one as a `Move` with a `lookup`, so that windows and estimates treat it like any
 other. Back ends get it as an `IndexedMove`, its normal form.
 
-Indices are checked in a pass of their own, before anything is written. The move then clamps each
-one again, so an index that another thread changes meanwhile cannot lead outside the source.
+Indices are checked in a pass of their own, before a caller's array is written. The move then clamps
+each one again, so an index that another thread changes meanwhile cannot lead outside the source.
 """
 
 from typing import NamedTuple

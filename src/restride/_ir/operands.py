@@ -44,6 +44,10 @@ class Arrays(NamedTuple):
     library: Allocator
 
 
+MAX_INLINE_WORDS = 512  # The native entry has room for a header of this length.
+REFUSED = -1  # An inline call that has written nothing puts this in place of the output's address.
+
+
 class InlineCall(NamedTuple):
     """How native code runs an executable on its own thread: `function(job, scratch)`.
 
@@ -70,6 +74,10 @@ class Executable(ABC):
 
     @abstractmethod
     def explain(self, assembly: bool) -> str: ...
+
+    def run_into_new(self, *operands: Arrays) -> None:
+        """`run`, for an output that nobody sees if it raises. It may write before it checks."""
+        self.run(*operands)
 
     def inline_call(self) -> InlineCall | None:
         """None unless a run is so short that it needs no other thread, and may keep the GIL."""

@@ -73,6 +73,8 @@ class Operation(ABC):
     gives_list: ClassVar[bool] = False  # Each index of the result's first axis is its own array.
     default_dtype: ClassVar[str | None] = None  # If set, it serves when `dtype` and `out` do not.
     has_indices: ClassVar[bool] = False  # It has the parameter `INDICES`, and reads part of `x`.
+    # The caller gave that parameter as an array, so a plan can read it where it lies.
+    has_index_array = False
     is_ragged: ClassVar[bool] = False  # Its inputs' layouts are a table that is read at run time.
     in_fortran_order = False  # The layout of a new result.
 

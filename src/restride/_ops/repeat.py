@@ -65,6 +65,7 @@ class RepeatEach(Take):
     """Takes each entry as often as its count says. The counts are a parameter on the host."""
 
     name = "repeat"
+    has_index_array = False
     counts: Any = None
 
     def __init__(self, entries: int, axis: SupportsIndex | None) -> None:

@@ -17,15 +17,14 @@ from .indices import as_integer_array, require_index_dtype
 from .namespace import DeclinedError, Namespace
 from .operation import INDICES, Call, Outline, UnaryOperation
 
-# Nanoseconds on the CPU, for the estimate: following one index in the library's loop and in a
-# generated one, and a planned call, which Python must make because its indices may have changed.
-_LIBRARY_LOOKUP, _GENERATED_LOOKUP, _PLANNED_CALL = 1.5, 0.4, 25_000
+# Nanoseconds on the CPU to follow one index, in the library's loop and in a generated one.
+_LIBRARY_LOOKUP, _GENERATED_LOOKUP = 1.5, 0.4
 _LARGEST_METERED = 1 << 61
 
 
 class Take(UnaryOperation):
     name = "take"
-    has_indices = True
+    has_indices = has_index_array = True
     indices: Any = None  # `bind` sets it.
 
     def __init__(self, axis: SupportsIndex | None, mode: str) -> None:
@@ -36,8 +35,10 @@ class Take(UnaryOperation):
     def bind(self, values: Sequence[Any]) -> Self:
         (indices,) = values
         bound = object.__new__(type(self))
-        bound.axis, bound.mode = self.axis, self.mode
-        bound.indices = indices if type(indices) is ndarray else as_integer_array(indices)
+        bound.axis, bound.mode, bound.indices = self.axis, self.mode, indices
+        if type(indices) is not ndarray:
+            bound.indices = as_integer_array(indices)
+            bound.has_index_array = bound.indices is indices
         return bound
 
     def parameters(self) -> dict[str, Any]:
@@ -103,9 +104,7 @@ class Take(UnaryOperation):
         while loops and not loops[-1].strides[INDEX]:
             loops.pop()
         lookups = prod([loop.extent for loop in loops])
-        return Outline(
-            move, 1, 2, _LIBRARY_LOOKUP * lookups, _PLANNED_CALL + _GENERATED_LOOKUP * lookups
-        )
+        return Outline(move, 1, 2, _LIBRARY_LOOKUP * lookups, _GENERATED_LOOKUP * lookups)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         axis = self.axis

@@ -46,7 +46,10 @@ class IndexingNamespace(Namespace):
         return bool(indices.data_ptr()) and not (x.requires_grad and torch.is_grad_enabled())
 
     def _positions(self, like: Tensor, indices: Any, extent: int, mode: str) -> Tensor:
-        """New indices beside `like`, none of them negative. In a trace, PyTorch checks them."""
+        """Indices beside `like`, none of them negative. In a trace, PyTorch checks them.
+
+        They are new ones wherever autograd would keep them.
+        """
         if not extent or (is_recording() and not self.is_traced):
             raise DeclinedError
         if type(indices) is np.ndarray and indices.dtype.kind in "iu":
@@ -78,6 +81,8 @@ class IndexingNamespace(Namespace):
             least, greatest = torch.stack(wide.aminmax()).tolist()
             if least < -extent or greatest >= extent:
                 raise DeclinedError
+            if least >= 0 and not like.requires_grad and wide.device == like.device:
+                return wide
         return self._beside(like, torch.where(wide < 0, wide + extent, wide))
 
     def _beside(self, like: Tensor, places: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ _DLPACK_COMPLEX = 5
 class Reader(ABC):
     """The output's address is the first in the context's `addresses`, and the inputs' follow."""
 
+    array_type = "ndarray"  # Its name in the context.
     has_state = False  # Whether `inspect` has anything to ask.
 
     def __init__(self, e: Emitter) -> None:
@@ -104,6 +105,7 @@ class _Tensor(IntEnum):
 
 
 class TensorReader(Reader):
+    array_type = "tensor"
     has_state = True
 
     def __init__(self, e: Emitter) -> None:

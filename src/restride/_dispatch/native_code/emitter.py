@@ -31,6 +31,7 @@ OBJECTS = {
     **{kind.__name__: kind for kind in (tuple, list, dict, int, bool, str, np.ndarray, *SCALARS)},
     "None": None,
     "False": False,
+    "has_index_array": "has_index_array",
     "byte": np.dtype(np.uint8),
     "requires_grad": "requires_grad",
 }

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, Variable
 from restride._backends.cpu.llvm.processor import Processor
+from restride._ir.operands import REFUSED
 
 from .arrays import Reader
 from .emitter import BYTES_DATA, CONTEXT, MAX_ARRAYS, TUPLE_ITEMS, Emitter, ObjectField
@@ -25,6 +26,8 @@ class Record(NamedTuple):
     parameters: bytes = b""
     nearest: int = 0
     farthest: int = 0
+    nearest_indices: int = 0  # These two differ only if the second array is one of indices.
+    farthest_indices: int = 0
     allocate: Any = None  # Makes a tensor. The remaining fields describe a NumPy array.
     dtype: Any = None
     shape: bytes = b""
@@ -67,6 +70,18 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         items.set(snapshot.get() + TUPLE_ITEMS)
         count.set(e.field(snapshot.get(), ObjectField.SIZE))
         b.jump_if((count.get() > MAX_ARRAYS) | count.get().equals(0), e.fail)
+    # An array of indices is read like a second input, so that its values are not among the words.
+    spelled = b.variable(e.field(parameters, ObjectField.SIZE))
+    with b.when(spelled.get().equals(1) & is_list.equals(0)):
+        indices, pair = b.field(parameters + TUPLE_ITEMS, 0), b.buffer(2)
+        with b.when(e.is_a(indices, reader.array_type)):
+            answer = e.call("PyObject_GetAttr", kind, e["has_index_array"])
+            with b.when(e.is_same(answer, e["False"]).equals(0)):
+                b.set_field(pair, 0, x)
+                b.set_field(pair, 1, indices)
+                items.set(pair)
+                count.set(b.word(2))
+                spelled.set(b.word(0))
     # A record that hands the call to its library holds whatever state the library is in. Tensors
     # look for one of those first, and ask about their state only if there is none.
     wants_words = given_count > 6
@@ -79,7 +94,7 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
             state.set(reader.inspect(items.get(), count.get(), out))
         e.cursor.set(words + WORD_BYTES)  # The first word will be the hash.
         e.put(kind + state.get())
-        _spell_arguments(e, arguments, dtype, parameters)
+        _spell_arguments(e, arguments, dtype, parameters, spelled.get())
         e.put(b.select(is_list, count.get(), 0))
         with b.loop(count.get()) as index:
             reader.spell_input(items.get(), index)
@@ -106,7 +121,7 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         result.set(e.call("PyObject_Vectorcall", record.single_call, passed, 1, 0))
         b.jump(done)
     with b.when(record.finish.differs(0)):
-        result.set(_finish_in_python(e, record.finish, inputs, out, count.get()))
+        result.set(_finish_in_python(e, record.finish, (inputs, out, parameters), count.get()))
         b.jump(done)
     result.set(_run_inline(reader, record, out, count.get(), done))
     b.jump(done)
@@ -121,10 +136,11 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     return b.finish(result.get())
 
 
-def _spell_arguments(e: Emitter, arguments: Value, dtype: Value, parameters: Value) -> None:
-    b = e.b
-    for values in (arguments, parameters):
-        count = e.field(values, ObjectField.SIZE)
+def _spell_arguments(
+    e: Emitter, arguments: Value, dtype: Value, parameters: Value, parameter_count: Value
+) -> None:
+    b, argument_count = e.b, e.field(arguments, ObjectField.SIZE)
+    for values, count in ((arguments, argument_count), (parameters, parameter_count)):
         e.put(count)
         with b.loop(count) as index:
             e.spell(b.field(values + TUPLE_ITEMS, index), 1)
@@ -159,14 +175,14 @@ def _look_up(e: Emitter, words: Value, nbytes: Value, held: Variable, found: str
         b.place(other)
 
 
-def _finish_in_python(e: Emitter, finish: Value, x: Value, out: Value, count: Value) -> Value:
-    """Calls `finish(addresses, x, out)`."""
-    b, passed = e.b, e.b.buffer(3)
+def _finish_in_python(e: Emitter, finish: Value, given: tuple[Value, ...], count: Value) -> Value:
+    """Calls `finish(addresses, *given)`."""
+    b, passed = e.b, e.b.buffer(1 + len(given))
     addresses = e.call("PyBytes_FromStringAndSize", e["addresses"], (count + 1) * WORD_BYTES)
     e.give_up_if(addresses.equals(0))
-    for at, value in enumerate((addresses, x, out)):
+    for at, value in enumerate((addresses, *given)):
         b.set_field(passed, at, value)
-    result = e.call("PyObject_Vectorcall", finish, passed, 3, 0)
+    result = e.call("PyObject_Vectorcall", finish, passed, 1 + len(given), 0)
     e.call("Py_DecRef", addresses)
     return result
 
@@ -177,7 +193,10 @@ def _run_inline(reader: Reader, record: Any, out: Value, count: Value, no_memory
     with b.when(out.differs(e["None"])):
         with b.loop(count + 1, 1) as index:
             distance = b.field(addresses, index) - b.field(addresses, 0)
-            b.jump_if((distance > record.nearest) & (distance < record.farthest), e.fail)
+            is_indices = index.equals(2) & record.nearest_indices.differs(record.farthest_indices)
+            nearest = b.select(is_indices, record.nearest_indices, record.nearest)
+            farthest = b.select(is_indices, record.farthest_indices, record.farthest)
+            b.jump_if((distance > nearest) & (distance < farthest), e.fail)
         e.call("Py_IncRef", out)
     with b.when(out.equals(e["None"])):
         result.set(reader.allocate(record, count, no_memory))
@@ -186,4 +205,7 @@ def _run_inline(reader: Reader, record: Any, out: Value, count: Value, no_memory
     for place, source in ((job, record.header), (after_inputs, record.parameters)):
         e.copy_words(place, source + BYTES_DATA, e.field(source, ObjectField.SIZE))
     b.call(record.function, job + record.start, e["scratch"])
+    with b.when(b.field(addresses, 0).equals(REFUSED)):  # Python's path will raise the error.
+        e.call("Py_DecRef", result.get())
+        b.jump(e.fail)
     return result.get()

@@ -1,19 +1,23 @@
 """The CPU's `Executable` for an indexed move."""
 
+from array import array
 from typing import Any
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.llvm.processor import Processor, host
 from restride._backends.cpu.runtime import pool
 from restride._ir.indexed import INDEX, IndexedMove, first_out_of_range, host_indices
 from restride._ir.move import Move, describe
-from restride._ir.operands import Arrays, Executable
+from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCall
 from restride._ir.simplify import simplify
 from restride._ir.view import split_address
+from restride._support.lock import BUILD_LOCK
 from restride._support.thread_count import get_num_threads
 
 from .blocks import Job
+from .inline import InlinePasses
 from .schedule import Pass, check_pass, move_pass
 
 
@@ -24,35 +28,36 @@ def _emit(described: tuple[str, Any], cpu: Processor) -> str:
 
 class _Compiled:
     def __init__(self, scheduled: Pass, move: IndexedMove) -> None:
-        self.kernel, self._words, self._useful_threads = scheduled
-        self._offsets = [split_address(address)[1] for address in move.origin]
-        self._body = compiler.Callee(
+        self.kernel, self.words, self.useful_threads = scheduled
+        for at, address in enumerate(move.origin):  # Each run adds the arrays' addresses.
+            self.words[at] = split_address(address)[1]
+        self.words[Job.CHUNK] = self.words[Job.BLOCKS]
+        self.body = compiler.Callee(
             compiler.function_for(_emit, (repr(self.kernel), self.kernel)), 2
         )
 
     def threads(self) -> int:
-        return 1 if self._useful_threads == 1 else min(self._useful_threads, get_num_threads())
+        return 1 if self.useful_threads == 1 else min(self.useful_threads, get_num_threads())
 
     def run(self, operands: tuple[Arrays, ...]) -> bool:
-        """Whether all went well. It works on a copy of the words, so threads may share a plan."""
-        words, threads = self._words[:], self.threads()
-        for at, offset in enumerate(self._offsets):
-            words[at] = operands[at].addresses[0] + offset
-        chunks = threads * tuning.CHUNKS_PER_THREAD if threads > 1 else 1
-        words[Job.CHUNK] = words[Job.BLOCKS] // chunks or 1
-        pool.run(self._body, words.buffer_info()[0], threads)
+        """Whether every index was in range. Threads may share a plan, so it copies the words."""
+        words, threads = self.words[:], self.threads()
+        for at, given in enumerate(operands):
+            words[at] += given.addresses[0]
+        if threads > 1:
+            words[Job.CHUNK] = words[Job.BLOCKS] // (threads * tuning.CHUNKS_PER_THREAD) or 1
+        pool.run(self.body, words.buffer_info()[0], threads)
         return not words[Job.FAILED]
 
 
 class CpuIndexedExecutable(Executable):
     def __init__(self, move: Move) -> None:
         self._move, indexed = move, IndexedMove.of(move)
-        self._extent, self._mover = (
-            indexed.lookup.extent,
-            _Compiled(move_pass(indexed, host()), indexed),
-        )
+        self._extent = indexed.lookup.extent
+        self._mover = _Compiled(move_pass(indexed, host()), indexed)
         is_checked = indexed.lookup.mode == "raise"
         self._check = _Compiled(check_pass(indexed, host()), indexed) if is_checked else None
+        self._inline: InlinePasses | None = None
 
     def prepare(self) -> None:
         """Everything has been compiled already."""
@@ -61,6 +66,24 @@ class CpuIndexedExecutable(Executable):
         if self._check and not self._check.run(operands):
             raise first_out_of_range(host_indices(operands[INDEX]), self._extent)
         self._mover.run(operands)
+
+    def run_into_new(self, *operands: Arrays) -> None:
+        """The move notices a bad index too, so the indices are read only once."""
+        if not self._mover.run(operands):
+            raise first_out_of_range(host_indices(operands[INDEX]), self._extent)
+
+    def inline_call(self) -> InlineCall | None:
+        if self._mover.useful_threads > 1:
+            return None
+        if self._inline is None:
+            passes = [
+                (part.body.function.address, part.words) if part else (0, array("q"))
+                for part in (self._check, self._mover)
+            ]
+            with BUILD_LOCK:
+                self._inline = self._inline or InlinePasses(passes)
+        call = self._inline.call
+        return call if len(call.header) <= MAX_INLINE_WORDS * WORD_BYTES else None
 
     def explain(self, assembly: bool) -> str:
         isa, kernel = host().isa, self._mover.kernel

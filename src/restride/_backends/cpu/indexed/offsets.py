@@ -67,7 +67,10 @@ class CheckKernel(NamedTuple):
 
 
 class Offsets(NamedTuple):
-    """Makes the table of source offsets for a range of the inner loop."""
+    """Makes the table of source offsets for a range of the inner loop.
+
+    In raise mode it clamps an index that is out of range, and sets `Job.FAILED`.
+    """
 
     indices: Indices
     mode: str
@@ -115,7 +118,13 @@ class Offsets(NamedTuple):
                 wrapped.set(from_the_end(values.apply("srem" if is_signed else "urem", extent)))
             return wrapped.get()
         if self.mode == "raise":
-            values = from_the_end(values)
-        elif is_signed:
+            places = b.variable(values)
+            with b.when(_any(values.compare("uge", extent))):  # Most indices are plain places.
+                shifted = from_the_end(values)
+                with b.when(_any(shifted.compare("uge", extent))):
+                    b.set_field(frame.job, Job.FAILED, 1)
+                places.set(_unsigned(b, "umin", shifted, extent - 1))
+            return places.get()
+        if is_signed:
             values = b.maximum(values, 0)
         return _unsigned(b, "umin", values, extent - 1)

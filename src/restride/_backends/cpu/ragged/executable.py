@@ -11,7 +11,7 @@ from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.llvm.processor import host
 from restride._backends.cpu.runtime import pool
 from restride._backends.cpu.sizes import LINE
-from restride._ir.operands import Arrays, Executable, InlineCall
+from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCall
 from restride._ir.ragged import RaggedMove
 from restride._ir.view import dense_strides
 from restride._support.integers import round_up
@@ -21,7 +21,6 @@ from restride._support.thread_count import get_num_threads
 from .kernel import Header, RaggedKernel, Stores, emit
 from .tuning import MIN_UNSTAGED_RUN, STAGE_BYTES
 
-_MAX_INLINE_WORDS = 512  # The native entry has room for a header of this length.
 _CHUNK, _BLOCK = Header._fields.index("chunk"), Header._fields.index("block")
 
 
@@ -106,7 +105,7 @@ class CpuRaggedExecutable(Executable):
 
     def inline_call(self) -> InlineCall | None:
         job, *others = self._jobs
-        if others or job.useful_threads > 1 or len(job.words) > _MAX_INLINE_WORDS:
+        if others or job.useful_threads > 1 or len(job.words) > MAX_INLINE_WORDS:
             return None
         return InlineCall(job.body.function.address, job.words.tobytes(), 0)
 
