@@ -1,4 +1,4 @@
-"""One call for each kind of indexed move. As a script, it runs them on OpenCL."""
+"""One call for each kind of indexed move. As a script, it runs the short ones on OpenCL."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -86,5 +86,6 @@ if __name__ == "__main__":
     rs.set_jit("always")
     device = OpenClDevice()
     for sample in SAMPLES.values():
-        sample.check(device)
+        if sample.expected().size < 7000:  # Oclgrind is slow.
+            sample.check(device)
     print("all samples are right")

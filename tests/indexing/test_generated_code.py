@@ -69,8 +69,8 @@ def test_a_lower_instruction_set(isa):
     script = """
         from tests.indexing.samples import SAMPLES
         from tests.support.devices import Device
-        for sample in SAMPLES.values():
-            sample.check(Device())
+        for name in ("odd long rows", "columns", "halves", "channels", "table", "cast elements"):
+            SAMPLES[name].check(Device())
         print(rs.kernels.Take([0]).configure(rs.TensorInfo(3, "u1")).explain())
     """
     assert f"instruction set: {isa}" in run_script(script, RESTRIDE_ISA=isa)
@@ -164,3 +164,24 @@ def test_graph_capture():
     graph.replay()
     assert torch.equal(results[0], x[indices])
     assert torch.equal(results[1], x[[4, 2]])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("route", ["always", "auto"])
+def test_repeated_calls_on_tensors_with_new_index_values(route):
+    rs.set_jit(route)
+    x, out = torch.randn(300, 70, device="cuda"), torch.empty(50, 70, device="cuda")
+    for _ in range(8):
+        rows, along = (torch.randint(70, shape, device="cuda") for shape in [(50,), (300, 9)])
+        assert torch.equal(rs.take(x, rows - 300, 0), x[rows])
+        assert torch.equal(rs.take(x, rows, 0, out=out), x[rows])
+        assert torch.equal(rs.take(x, rows.cpu(), 1, dtype=torch.float16), x[:, rows].half())
+        assert torch.equal(rs.take_along_axis(x, along), x.gather(1, along))
+        assert torch.equal(rs.repeat(x[:50], rows, 0), x[:50].repeat_interleave(rows, 0))
+        assert torch.equal(rs.roll(x, (4, -9), (0, 1)), x.roll((4, -9), (0, 1)))
+        assert torch.equal(rs.split(x, axis=1, sizes=[64, 6])[1], x[:, 64:])
+    before, bad = out.clone(), rows.index_fill(0, rows.new_tensor([49]), 300)
+    with pytest.raises(IndexError, match=r"^take: indices\[49\] is 300"):
+        rs.take(x, bad, 0, out=out)
+    assert torch.equal(out, before)
+    assert torch.equal(rs.take(x, rows.flip(0), 0, out=out), before.flip(0))

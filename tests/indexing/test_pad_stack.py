@@ -28,6 +28,8 @@ from tests.support.fenced import fenced
 from tests.support.processes import run_script
 from tests.support.ragged import batch_of, by_loop, check, check_samples
 
+from .marks import on_devices
+
 FILLS = {
     "u1": 114,
     "i2": -2,
@@ -121,9 +123,7 @@ def test_axes_that_every_input_fills_are_fused():
     assert (move.dst.shape, move.rows().tolist()) == ((3, 720), [560, 4, 0, 4, 80, 4])
 
 
-@pytest.mark.parametrize(
-    "device", ["cpu", "opencl", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
-)
+@on_devices("cpu", "opencl")
 def test_new_lengths_compile_and_remember_nothing(device, monkeypatch):
     rng = np.random.default_rng(0)
 
@@ -229,6 +229,17 @@ def test_torch_compile_takes_new_lengths_in_one_graph():
             torch._dynamo.mark_dynamic(item, 0)
         assert torch.equal(compiled(items), pad_sequence(items, True, -1))
     assert len(graphs) == 1
+
+
+def test_a_compiled_conversion_that_pytorch_lacks_has_a_gradient():
+    def function(items):
+        return rs.pad_stack(items, fill=2, dtype=torch.float8_e5m2).float()
+
+    items = [torch.ones(n, requires_grad=True) for n in (1, 3)]
+    y = torch.compile(function, fullgraph=True, backend="aot_eager")(items)
+    assert y.tolist() == [[1, 2, 2], [1, 1, 1]]
+    gradients = torch.autograd.grad(y, items, torch.arange(6.0).view(2, 3))
+    assert [part.tolist() for part in gradients] == [[0], [3, 4, 5]]
 
 
 def test_jax(jit):

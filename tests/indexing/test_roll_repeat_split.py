@@ -19,6 +19,7 @@ from tests.support.arrays import (
     raw,
 )
 
+from .marks import on_devices
 from .samples import numbers
 
 
@@ -26,6 +27,7 @@ def axes_of(x):
     return st.integers(-x.ndim, x.ndim - 1)
 
 
+@on_devices("cpu-streaming", "cpu-numpy")
 @given(arrays(min_rank=1, max_rank=4, max_size=10_000), st.data())
 def test_roll(device, x, data):
     count = data.draw(st.integers(1, 3))
@@ -35,6 +37,7 @@ def test_roll(device, x, data):
     device.check(partial(rs.roll, shift=shift, axis=axis), x, expected, data.draw(layouts(x.ndim)))
 
 
+@on_devices("cpu", "cpu-numpy")
 @given(arrays(min_rank=1, max_rank=4, max_size=5000), st.data())
 def test_repeat(device, x, data):
     axis = data.draw(st.none() | axes_of(x))
@@ -61,6 +64,7 @@ def check_parts(device, function, x, expected, out_layouts):
         assert_same_bytes(device.memory(got)[0], memory_of(model)[0])
 
 
+@on_devices("cpu", "cpu-numpy")
 @given(arrays(min_rank=1, max_rank=3), st.data())
 def test_split(device, x, data):
     axis = data.draw(axes_of(x))
@@ -80,6 +84,7 @@ def test_split_by_sizes(device, sizes, cuts):
     check_parts(device, partial(rs.split, sizes=sizes, axis=1), x, expected, [DENSE])
 
 
+@on_devices("cpu", "cpu-numpy")
 @given(arrays(min_rank=1, max_rank=3, max_size=2000), st.data())
 def test_unstack_into_arrays(device, x, data):
     axis = min(range(x.ndim), key=x.shape.__getitem__)

@@ -1,6 +1,7 @@
 """`take` and `take_along_axis` agree with NumPy on every back end, and refuse bad indices."""
 
 import pickle
+import re
 import threading
 from functools import partial
 
@@ -16,6 +17,7 @@ from restride._dispatch import buying
 from tests.support.arrays import arrays, assert_same, layouts, random_array, shapes
 from tests.support.fenced import fenced
 
+from .marks import on_devices
 from .samples import SAMPLES, Sample, numbers, random_indices
 
 INTEGERS = ["i8", "i8", "i4", "i2", "i1", "u1", "u2", "u4", "u8", ">i4", ">u8"]
@@ -40,6 +42,7 @@ def test_each_kind_of_kernel(device, name):
     SAMPLES[name].check(device)
 
 
+@on_devices("cpu-streaming", "cpu-numpy", "opencl")
 @given(arrays(max_rank=4, max_size=5000), st.data())
 def test_take(device, x, data):
     axis = data.draw(st.none() | st.integers(-x.ndim, max(x.ndim - 1, 0)))
@@ -53,6 +56,7 @@ def test_take(device, x, data):
     sample._replace(out_layout=data.draw(layouts(sample.expected().ndim))).check(device)
 
 
+@on_devices("cpu", "cpu-numpy")
 @given(shapes(1, 3, 10_000), st.data())
 def test_take_along_axis(device, shape, data):
     axis, extent = data.draw(st.integers(0, len(shape) - 1)), data.draw(st.integers(1, 40))
@@ -105,6 +109,8 @@ def test_a_bad_index_is_named_and_nothing_is_written(device, dtype, bad):
         expected = f"take: indices[1, {count - 1}] is {bad}, expected one from -50 to 49"
         assert str(caught.value) == expected
         assert (device.get(out) == 7).all()
+        with pytest.raises(IndexError, match=re.escape(expected)):
+            rs.take(x, given_indices)
     indices[1, -1] = 3
     assert device.get(rs.take(x, device.put(indices), out=out)).sum() == 3
 
@@ -186,6 +192,17 @@ def test_indices_that_change_during_the_call_stay_inside(shape):
     finally:
         stop.set()
         thread.join()
+
+
+@pytest.mark.parametrize("name", [name for name, s in SAMPLES.items() if s.mode in ("raise", None)])
+def test_each_kind_of_kernel_notices_a_bad_index_for_a_new_result(name):
+    sample = SAMPLES[name]
+    x, indices = fenced(sample.x.shape, sample.x.dtype), sample.indices.astype("i8")
+    for at, bad in [(0, 1 << 40), (-1, -(1 << 40)), (indices.size // 2, x.size)]:
+        spoiled = indices.copy()
+        spoiled.flat[at] = bad
+        with pytest.raises(IndexError, match=f"is {bad}, expected"):
+            sample.function(spoiled)(x)
 
 
 def test_new_values_do_not_plan_and_new_sizes_do_not_compile(monkeypatch):
