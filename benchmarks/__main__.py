@@ -18,7 +18,7 @@ from . import harness, report
 
 _SUITES = (
     "everyday, programs, swin, core, wide, sweep, products, files, overheads, "
-    "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "indexing, gpu-indexing, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -34,15 +34,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
     parser.add_argument("--mebibytes", type=int, default=4096, help="the size of the files' movie")
+    parser.add_argument("--other-sizes", action="store_true", help="for the indexing suites")
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
 
 
-def load_cases(suite: str, seed: int) -> list[Any]:
+def load_cases(suite: str, seed: int, other_sizes: bool) -> list[Any]:
     from . import core, permutations, wide
 
     if suite in ("core", "wide"):
         return core.CASES if suite == "core" else wide.CASES
+    if suite == "indexing":
+        from . import indexing
+
+        return indexing.cases(other_sizes)
     if suite in ("sweep", "gpu-sweep"):
         return import_module(f"{__package__}.{suite.replace('-', '_')}").cases(seed)
     if suite in ("gpu", "gpu-others"):
@@ -60,7 +65,7 @@ def run_cases(arguments: argparse.Namespace) -> None:
     wanted = arguments.only or [""]
     cases = [
         case
-        for case in load_cases(arguments.suite, arguments.seed)
+        for case in load_cases(arguments.suite, arguments.seed, arguments.other_sizes)
         if any(t in case.name for t in wanted)
     ]
     if not cases:
@@ -75,7 +80,7 @@ def run_cases(arguments: argparse.Namespace) -> None:
             results.append(case.measure(arguments.rounds))
     console.print(report.table(results))
     console.print(harness.summary(results))
-    name = Path(arguments.suite).stem
+    name = Path(arguments.suite).stem + "-other-sizes" * arguments.other_sizes
     arguments.output.mkdir(parents=True, exist_ok=True)
     (arguments.output / f"{name}.json").write_text(json.dumps([asdict(r) for r in results]))
     report.chart(results, f"restride and its peers: {name}", arguments.output / f"{name}.png")
@@ -121,6 +126,11 @@ def main() -> None:
             size = arguments.mebibytes << 20
             for line in files.measure(arguments.output, arguments.only or [""], size):
                 console.print(line)
+        elif arguments.suite == "gpu-indexing":
+            from . import gpu_indexing
+
+            only = arguments.only or [""]
+            console.print(*gpu_indexing.report(arguments.other_sizes, arguments.rounds, only))
         elif arguments.suite == "gpu-host":
             from . import gpu
 
