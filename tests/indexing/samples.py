@@ -64,6 +64,8 @@ SAMPLES = {
     "halves": Sample(
         random_array((22, 403), "f2"), random_indices((403,), -9, 420, "i4"), 1, "clip"
     ),
+    "permuted bytes": Sample(random_array((37, 70), "u1"), random_indices((77,), -70, 70), 1),
+    "few columns": Sample(random_array((21, 300), "f4"), random_indices((35,), 0, 300), 1),
     "channels": Sample(random_array((3001, 4), "u1"), np.array([2, 1, 0]), 1),
     "more channels": Sample(random_array((777, 3), "u2"), np.array([0, 0, 2, 1, 1]), -1),
     "table": Sample(random_array((256,), "f8"), random_indices((5003,), -256, 256, ">i2"), None),

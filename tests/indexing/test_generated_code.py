@@ -41,7 +41,9 @@ def move_of(sample):
 @pytest.mark.parametrize(
     ("isa", "name", "instruction"),
     [
-        ("avx512", "columns", "vpgatherdd"),
+        ("avx512", "few columns", "vpgatherdd"),
+        ("avx512", "halves", "vpunpcklwd"),
+        ("neon", "permuted bytes", "zip1"),
         ("avx512", "long rows", "vmovnt"),
         ("avx512", "short rows", "vmovnt"),
         ("avx2", "channels", "vpshufb"),

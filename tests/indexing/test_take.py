@@ -14,7 +14,7 @@ import restride as rs
 from restride._backends.cpu.indexed import tuning
 from restride._backends.cpu.llvm import compiler
 from restride._dispatch import buying
-from tests.support.arrays import arrays, assert_same, layouts, random_array, shapes
+from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
 from tests.support.fenced import fenced
 
 from .marks import on_devices
@@ -70,6 +70,16 @@ def test_take_along_axis(device, shape, data):
         draw_indices(data, broadcastable(shape[axis]), extent),
     )
     Sample(x, indices, axis - len(shape), None, None, data.draw(layouts(len(shape)))).check(device)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.parametrize("device", ["cpu", "cpu-streaming"], indirect=True)
+def test_the_same_columns_of_many_rows(device, dtype):
+    for rows, columns, picks in [(16, 65, 65), (35, 65, 191), (50, 250, 66), (33, 12_000, 12_000)]:
+        x, indices = random_array((2, rows, columns), dtype), random_indices((picks,), 0, columns)
+        assert "panels" in rs.kernels.Take(indices, 2).configure(rs.TensorInfo.of(x)).explain()
+        Sample(x, indices, 2, out_layout=Layout(offset=3)).check(device)
+        Sample(x[:, ::-1], indices, 2, out_layout=Layout(padding=(0, 0, 1))).check(device)
 
 
 @pytest.mark.parametrize(("src", "dst"), [("f8", "i1"), ("i2", "f8"), (">f4", "f2")])

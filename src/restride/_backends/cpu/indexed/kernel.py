@@ -12,6 +12,7 @@ from restride._ir.move import DST, SRC
 from .blocks import Block, Frame, Job
 from .movers import Mover, Segment
 from .offsets import Offsets
+from .panels import Panels
 from .shuffle import emit_shuffles
 from .stage import Stage
 
@@ -26,12 +27,14 @@ class IndexedKernel(NamedTuple):
     mover: Mover
     shares_indices: bool  # A block has the whole inner loop, and one table for all its rows.
     shuffles: bool
+    panels: Panels | None
     sweeps: bool  # It prefetches all of a coming row of the middle loop.
     staged: int  # The bytes that are collected before they are streamed, or 0 for direct stores.
 
     def describe(self) -> str:
         return (
             "byte shuffles, and " * self.shuffles
+            + (f"panels of {self.panels.rows} rows, and " if self.panels else "")
             + self.mover.describe()
             + ", one table of offsets a block" * self.shares_indices
             + ", prefetch of coming rows" * self.sweeps
@@ -55,6 +58,8 @@ class IndexedKernel(NamedTuple):
                 )
             if self.shuffles:
                 first_row = emit_shuffles(frame, cpu, block, frame.scratch, stage)
+            if self.panels:
+                first_row = self.panels.emit(frame, cpu, block, self.offsets, stage)
             with b.loop(middle.stop, first_row) as row:
                 starts = [
                     origin[at] + row * middle.strides[at] + run.start * run.strides[at]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from restride._backends.cpu import tuning as cpu_tuning
 from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.llvm.processor import Processor
-from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.indexed import INDEX, ONCE, IndexedMove
-from restride._ir.move import DST, SRC, Loop
+from restride._ir.move import DST, SRC, Digit, Loop
 from restride._support.integers import ceil_div, even_share, floor_power_of_two, round_up
 
 from . import tuning
@@ -17,6 +17,7 @@ from .blocks import Job, pack
 from .kernel import STAGE_BYTES, TABLE_BYTES, IndexedKernel
 from .movers import Gather, LongRows, Mover, Runs, ShortRows
 from .offsets import CheckKernel, Indices, Offsets
+from .panels import Panels
 from .shuffle import shuffle_width
 
 _MACHINE_SIZES = (1, 2, 4, 8)
@@ -97,6 +98,9 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
     is_dense = nest.run_bytes == run.extent * run.strides[DST] == inner.strides[DST]
     mover = _mover(move, nest, cpu, (low, high), prefetch, is_large)
     is_whole_row = nest.steps[:2] == [run.extent, inner.extent]
+    panels = _panels(move, nest, cpu) if is_whole_row and is_rows and is_dense else None
+    if panels:
+        nest.steps[2] = min(round_up(nest.steps[2], panels.rows), middle.extent)
     continues = middle.strides[DST] == inner.extent * inner.strides[DST]
     streams_itself = isinstance(mover, LongRows) and mover.stream
     is_staged = is_large and is_dense and (continues or nest.steps[2] == 1) and not streams_itself
@@ -110,6 +114,7 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
     pitch = max(middle.strides[SRC], middle.strides[DST])
     shuffles = shares and is_rows and is_dense and continues and pitch <= shuffle_width(cpu)
     shuffles &= low == 0 and high + size <= middle.strides[SRC]
+    panels = panels if shares and not shuffles else None
     if shuffles:
         mover, width = _short_rows(size, False), shuffle_width(cpu)
         fields[Job.SHUFFLED_ROWS] = width // pitch
@@ -146,9 +151,29 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
         bool(inner.strides[SRC]),
     )
     kernel = IndexedKernel(
-        offsets, mover, shares, shuffles, sweeps, tuning.STAGED_BYTES * is_staged
+        offsets, mover, shares, shuffles, panels, sweeps, tuning.STAGED_BYTES * is_staged
     )
     return nest.finish(kernel, move, fields)
+
+
+def _panels(move: IndexedMove, nest: _Nest, cpu: Processor) -> Panels | None:
+    """None unless many contiguous rows have the same indices, which pick much of each row."""
+    size, inner, middle, extent = move.itemsize, nest.inner, nest.middle, move.lookup.extent
+    if size not in tuning.PANEL_ITEMSIZES or move.lookup.digits != (Digit(extent, size),):
+        return None
+    rows, pitch = LANE // size, abs(middle.strides[SRC])
+    if inner.strides[SRC] or middle.strides[INDEX] or middle.extent < rows:
+        return None
+    if min(extent, inner.extent) * size < cpu.isa.vector_bytes:
+        return None
+    if inner.extent * tuning.MAX_COLUMNS_PER_PICK < extent:
+        return None
+    if inner.extent * WORD_BYTES + LINE + extent * LANE > TABLE_BYTES:
+        return None
+    if inner.extent * LANE + tuning.STAGED_BYTES + 2 * LINE > STAGE_BYTES:
+        return None
+    is_far = pitch * middle.extent >= tuning.MIN_PREFETCHED_SPAN
+    return Panels(size, floor_power_of_two(ceil_div(tuning.AHEAD_BYTES, extent * LANE)) * is_far)
 
 
 def _short_rows(size: int, prefetch: bool) -> ShortRows:

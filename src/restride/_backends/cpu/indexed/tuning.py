@@ -37,3 +37,6 @@ MIN_SWEPT_ROW, MAX_SWEPT_ROW, SWEPT_LINES = 128, 64 << 10, 16
 GATHERING_SETS = ("avx512", "avx2")
 # Elements that are spread over more than this are prefetched and read one by one on all of them.
 MAX_GATHERED_SPAN = 16 << 20
+# Rows of these elements that share their indices are transposed to panels, which need no gathers.
+# Every column is transposed, so a row may have at most this many for each one that is picked.
+PANEL_ITEMSIZES, MAX_COLUMNS_PER_PICK = (1, 2, 4), 4
