@@ -16,6 +16,7 @@ from restride._ir.view import View
 from restride._ops.transpose import Copy, Transpose
 from tests.conftest import forget_plans
 from tests.gpu.samples import run_all
+from tests.support.arrays import random_array
 from tests.support.devices import OpenClDevice
 
 LIMITS = opencl.Limits(opencl.OPENCL, threads=256, shared_bytes=32768, arrays=16, values=80)
@@ -92,3 +93,10 @@ def test_explain(device):
     assert plan.device == "opencl:0"
     assert "16-byte loads, 16-byte stores" in plan.explain()
     assert "__kernel" in plan.explain(assembly=True)
+
+
+@pytest.mark.parametrize("tiles", [7, 16, 211])
+def test_bundles_of_tiles_cover_the_source(device, tiles):
+    """No count near a bundle's divides 211, so some groups are spare."""
+    x = random_array((97, 64 * tiles - 3), "u4")
+    device.check(rs.transpose, x, x.T)

@@ -4,18 +4,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from math import prod
 
+from restride._backends.blocking import source_order
 from restride._support.integers import ceil_div
 
 from .device_move import VECTOR
 from .source import Odometer, Source, moved
-from .tile_layout import TileLayout
+from .tile_layout import SEGMENT_BYTES, TileLayout
+
+BUNDLE = 16
 
 
 class TileFrame:
     """Declares the shared memory, `tile`, and finds `corner`, each operand's value at its start.
 
     Groups are numbered in the destination's order, so that tiles which share a cache line write it
-    at about the same time. At a ragged edge, a whole tile is moved back to end at the edge.
+    at about the same time. Where tiles also share the source's lines, a *bundle* of neighbours
+    along the source comes first, so that memory delivers those lines once.
+
+    At a ragged edge, a whole tile is moved back to end at the edge.
     """
 
     def __init__(self, source: Source, layout: TileLayout) -> None:
@@ -27,13 +33,21 @@ class TileFrame:
 
         swept = [at for at, loop in enumerate(loops) if extents[at] < loop.extent]
         visits = [ceil_div(loops[at].extent - extents[at], layout.steps[at]) + 1 for at in swept]
-        self.groups = prod(visits)
+        across, bundle = next((at for at in source_order(loops) if at in swept), None), 1
+        if across is not None and across != swept[-1] and layout.src.granule < SEGMENT_BYTES:
+            place = swept.index(across)
+            bundle = _bundle_for(visits[place])
+            visits[place] = ceil_div(visits[place], bundle)
+        self.groups = prod(visits) * bundle
         kind = source.counter_type(self.groups)
         group = source.let(kind, f"({kind})a.first + GROUP")
         positions = []
         # For each loop number, the C conditions for this tile being the first and the last on it.
         self.ends: dict[int, tuple[str, str]] = {}
-        for at, visit in zip(swept, Odometer(source, visits, kind).indices(group), strict=True):
+        indices = Odometer(source, visits, kind).indices(source.let(kind, f"{group} / {bundle}"))
+        for at, visit in zip(swept, indices, strict=True):
+            if at == across:
+                visit = f"({visit} * {bundle} + {group} % {bundle})"
             start = source.let("offset", f"(offset){visit} * {layout.steps[at]}")
             last = source.value(loops[at].extent - extents[at])
             positions.append(source.let("offset", f"{start} < {last} ? {start} : {last}"))
@@ -87,6 +101,12 @@ class TileFrame:
         """Emits a guard against items past `count`, unless `count` is a multiple of `granule`."""
         ragged = count % (granule or self.source.threads)
         return self.source.block(f"if ({item} < {count})" if ragged else "")
+
+
+def _bundle_for(visits: int) -> int:
+    """Returns a count near `BUNDLE` that about divides `visits`. Spare groups repeat a tile."""
+    counts = sorted(range(1, 2 * BUNDLE), key=lambda count: max(count / BUNDLE, BUNDLE / count))
+    return next(count for count in counts if -visits % count * 100 <= visits)
 
 
 def _quotient(number: str, divisor: int, limit: int) -> str:

@@ -9,8 +9,9 @@ Rows that are not aligned to a vector are *shifted*: they are still read and wri
 vectors, which begin wherever the alignment falls within the row.
 """
 
+from collections import Counter
 from collections.abc import Sequence
-from math import prod
+from math import gcd, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ from .device_move import ARRAY, VECTOR, DeviceMove, alignment_of
 # Shorter misaligned runs are not shifted, and use narrower loads and stores instead.
 _MIN_SHIFTED_RUN = 64
 SECTOR = 32  # The smallest unit that a GPU's memory can write without reading it first.
+# Neighbouring threads write this many bytes of one row, which is all banks and one cache line.
+SEGMENT_BYTES = 128
+_BANK, _WARP = 4, 32
 
 
 class Side(NamedTuple):
@@ -35,6 +39,7 @@ class Side(NamedTuple):
     run_bytes: int
     width: int
     shifted: bool
+    granule: int  # The power of two, up to a cache line, that divides all rows' lengths and starts.
 
 
 def _side(
@@ -62,7 +67,10 @@ def _side(
     width = alignment_of(device_move.alignments[side], start, run_bytes, *jumps)
     shifted = width < VECTOR and run_bytes >= _MIN_SHIFTED_RUN
     row_count = prod(extents[at] for at in axes)
-    return Side(axes[::-1], run, row_count, run_bytes, VECTOR if shifted else width, shifted)
+    outside = [loop.strides[side] for at, loop in enumerate(loops) if at not in run]
+    granule = width if width < VECTOR else gcd(SEGMENT_BYTES, run_bytes, *jumps, *outside)
+    width = VECTOR if shifted else width
+    return Side(axes[::-1], run, row_count, run_bytes, width, shifted, granule)
 
 
 class TileLayout:
@@ -90,18 +98,24 @@ class TileLayout:
             if loops[at].strides[SRC] < 0
         ]
         self.src_shift = sum((extents[at] - 1) * loops[at].strides[SRC] for at in reversed_run)
-        self.src = src = _side(
-            device_move, extents, steps, SRC, by_src, move.origin[SRC] + self.src_shift
-        )
+        src = _side(device_move, extents, steps, SRC, by_src, move.origin[SRC] + self.src_shift)
+        self.pitch, self.start = round_up(src.run_bytes, src.width), -self.src_shift
+        self._arrange(src, loops)
+        # With rows in the destination's order, an element is found with fewer divisions, which
+        # matters for small elements. Short rows must keep their order, to be loaded together.
+        if self.src_size < _BANK and src.run_bytes >= _MIN_SHIFTED_RUN and len(src.rows) > 1:
+            conflicts = self._bank_conflicts()
+            self._arrange(src._replace(rows=sorted(src.rows)), loops)
+            if self._bank_conflicts() > conflicts:
+                self._arrange(src, loops)
 
-        self.pitch = round_up(src.run_bytes, src.width)
-        self.strides = [0] * len(loops)
+    def _arrange(self, src: Side, loops: Sequence[Loop]) -> None:
+        """Places the source's rows in shared memory, in the order that `src` gives them."""
+        self.src, self.strides, step = src, [0] * len(loops), self.pitch
         for at in src.run:
             self.strides[at] = loops[at].strides[SRC]
-        step = self.pitch
         for at in reversed(src.rows):
-            self.strides[at], step = step, step * extents[at]
-        self.start = -self.src_shift
+            self.strides[at], step = step, step * self.extents[at]
 
         # Neighbouring threads gather neighbouring chunks. If those lie an even number of vectors
         # apart in shared memory, the threads compete for a few banks. An unused vector (the skew)
@@ -109,9 +123,18 @@ class TileLayout:
         run = self._offsets(self.dst.run)
         per_chunk = self.dst.width // self.dst_size
         apart = abs(int(run[per_chunk])) if per_chunk < len(run) else 0
-        self.skew = max(src.width, 4)
+        self.skew = max(src.width, _BANK)
         self.period = apart if apart and apart % (2 * self.skew) == 0 else 0
         self.shared_bytes = self.skewed(step) + VECTOR
+
+    def _bank_conflicts(self) -> int:
+        """Returns the most words that the first warp reads from one bank, in its first load."""
+        leaders = self._offsets(self.dst.run)[:: max(self.dst.width // self.dst_size, 1)]
+        lanes = SEGMENT_BYTES // self.dst.width
+        segments = leaders.reshape(-1, 1, lanes if len(leaders) % lanes == 0 else len(leaders))
+        places = (segments[:_WARP] + self._offsets(self.dst.rows)[:_WARP, None]).ravel()[:_WARP]
+        words = set((self.skewed(self.start + places) // _BANK).tolist())
+        return max(Counter(word % _WARP for word in words).values())
 
     def _offsets(self, axes: list[int]) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
         offsets = np.zeros(1, np.int64)

@@ -15,13 +15,11 @@ from .device_move import VECTOR
 from .elements import converted
 from .source import Words, joined
 from .tile_frame import TileFrame
-from .tile_layout import SECTOR
+from .tile_layout import SECTOR, SEGMENT_BYTES
 
 STORE_UNROLL = 8
 # The most elements to unroll when each is located by a division. More only slow the compiler.
 UNROLLED_ELEMENTS = 16
-# Neighbouring threads write this many bytes of one row, which is all banks and one cache line.
-SEGMENT_BYTES = 128
 
 
 class _Row(NamedTuple):
