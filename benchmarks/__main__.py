@@ -17,8 +17,8 @@ from rich.table import Table
 from . import harness, report
 
 _SUITES = (
-    "everyday, programs, swin, core, wide, sweep, products, files, overheads, "
-    "indexing, gpu-indexing, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "everyday, programs, planning, mid, new-outputs, swin, core, wide, sweep, products, files, "
+    "overheads, indexing, gpu-indexing, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -48,7 +48,7 @@ def load_cases(suite: str, seed: int, other_sizes: bool) -> list[Any]:
         from . import indexing
 
         return indexing.cases(other_sizes)
-    if suite in ("sweep", "gpu-sweep"):
+    if suite in ("mid", "sweep", "gpu-sweep"):
         return import_module(f"{__package__}.{suite.replace('-', '_')}").cases(seed)
     if suite in ("gpu", "gpu-others"):
         from . import gpu, gpu_cases
@@ -112,6 +112,14 @@ def main() -> None:
             from . import programs
 
             console.print(programs.table(arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "planning":
+            from . import planning
+
+            console.print(planning.table())
+        elif arguments.suite == "new-outputs":
+            from . import new_outputs
+
+            console.print(*new_outputs.report(arguments.rounds))
         elif arguments.suite == "swin":
             from . import swin
 

@@ -1,6 +1,7 @@
 """Builds a contest from the way that each library writes an operation."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,13 @@ import torch
 
 import restride as rs
 
-from .harness import OURS, Contest, random_array
+from . import onednn
+from .harness import OURS, Contest, random_array, route_of
 
 Writer = Callable[[np.ndarray], Any]
 
 
-def contest(expected: np.ndarray, ours: Callable[..., Any], **peers: Writer) -> Contest:
+def contest(expected: np.ndarray, ours: partial, **peers: Writer) -> Contest:
     """Each contender writes to its own plain NumPy array, as a caller's would be: not aligned."""
 
     def reusing(write: Writer) -> Callable[[], np.ndarray]:
@@ -25,14 +27,25 @@ def contest(expected: np.ndarray, ours: Callable[..., Any], **peers: Writer) -> 
 
         return call
 
-    def fresh_numpy() -> np.ndarray:
+    def allocating(write: Writer) -> np.ndarray:
         out = np.empty(expected.shape, expected.dtype)
-        peers["NumPy"](out)
+        write(out)
         return out
 
     writers = {OURS: lambda out: ours(out=out), **peers}
     reused = {name: reusing(write) for name, write in writers.items()}
-    return Contest(expected, reused, {OURS: ours, "NumPy": fresh_numpy})
+    fresh = {OURS: ours} | {name: partial(allocating, write) for name, write in peers.items()}
+    route = partial(route_of, ours.func, *ours.args, **ours.keywords)
+    return Contest(expected, reused, fresh, route=route)
+
+
+def compiled(function: Callable[..., torch.Tensor], *arrays: np.ndarray) -> dict[str, Writer]:
+    """`torch.compile` of a function of these arrays, for their exact shapes."""
+    tensors = [torch.from_numpy(array) for array in arrays]
+    shape = function(*tensors).shape
+    torch.compiler.reset()
+    write = torch.compile(lambda out, *inputs: out.copy_(function(*inputs)), dynamic=False)
+    return {"torch.compile": lambda out: write(torch.from_numpy(out).view(shape), *tensors)}
 
 
 def assignments(view: np.ndarray) -> dict[str, Writer]:
@@ -49,11 +62,12 @@ def permutation(
     dtype: Any,
     axes: Sequence[int],
     opencv: Callable[[np.ndarray, np.ndarray], Any] | None = None,
+    with_compiler: bool = False,  # It takes several seconds for each case.
 ) -> Contest:
     x = random_array(shape, dtype)
-    peers = assignments(x.transpose(axes))
+    peers = assignments(x.transpose(axes)) | onednn.reorder(x.transpose(axes))
+    if with_compiler:
+        peers |= compiled(lambda tensor: tensor.permute(axes), x)
     if opencv:
         peers["OpenCV"] = lambda out: opencv(x, out)
-    return contest(
-        x.transpose(axes).copy(), lambda out=None: rs.transpose(x, axes, out=out), **peers
-    )
+    return contest(x.transpose(axes).copy(), partial(rs.transpose, x, axes), **peers)

@@ -5,10 +5,12 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 import restride as rs
 
-from .contests import assignments, contest, permutation
+from . import onednn
+from .contests import assignments, compiled, contest, permutation
 from .harness import Case, Contest, random_array
 
 
@@ -30,10 +32,11 @@ def bgr_to_rgb() -> Contest:
     tensor, order = torch.from_numpy(x), torch.tensor([2, 1, 0])
     return contest(
         x[..., ::-1].copy(),
-        lambda out=None: rs.copy(x[..., ::-1], out=out),
+        partial(rs.copy, x[..., ::-1]),
         NumPy=lambda out: np.copyto(out, x[..., ::-1]),
         PyTorch=lambda out: torch.index_select(tensor, 2, order, out=torch.from_numpy(out)),
         OpenCV=lambda out: cv2.cvtColor(x, cv2.COLOR_BGR2RGB, out),
+        **compiled(lambda image: image.flip(2), x),
     )
 
 
@@ -42,10 +45,12 @@ def stack(count: int, shape: tuple[int, ...], dtype: str, axis: int) -> Contest:
     tensors = [torch.from_numpy(array) for array in arrays]
     return contest(
         np.stack(arrays, axis),
-        lambda out=None: rs.stack(arrays, axis, out=out),
+        partial(rs.stack, arrays, axis),
         NumPy=lambda out: np.stack(arrays, axis, out=out),
         PyTorch=lambda out: torch.stack(tensors, axis, out=torch.from_numpy(out)),
         **({"OpenCV": lambda out: cv2.merge(arrays, out)} if axis == -1 else {}),
+        # Thousands of inputs would take many minutes to compile.
+        **(compiled(lambda *parts: torch.stack(parts, axis), *arrays) if count < 100 else {}),
     )
 
 
@@ -53,8 +58,10 @@ def col2im(shape: tuple[int, ...], dtype: str, size: tuple[int, int]) -> Contest
     x = random_array(shape, dtype)
     return contest(
         x.mT.reshape(shape[0], -1, *size).copy(),
-        lambda out=None: rs.col2im(x, size, out=out),
+        partial(rs.col2im, x, size),
         **assignments(x.mT),
+        **onednn.reorder(x.mT),
+        **compiled(lambda rows: rows.mT, x),
         OpenCV=partial(cv_matrices, x),
     )
 
@@ -74,23 +81,32 @@ def pack(shape: tuple[int, int], dtype: str) -> Contest:
 
         return write
 
+    def panels(matrix: torch.Tensor) -> torch.Tensor:
+        return F.pad(matrix, (0, -shape[1] % width)).view(rows, -1, width).transpose(0, 1)
+
+    peers = assignments(body) | onednn.reorder(body)
     padded = np.pad(b, [(0, 0), (0, -shape[1] % width)])
     return contest(
         padded.reshape(rows, -1, width).swapaxes(0, 1).reshape(-1, rows * width),
-        lambda out=None: rs.transpose_1xw(b, out=out),
-        **{name: with_last_panel(write) for name, write in assignments(body).items()},
+        partial(rs.transpose_1xw, b),
+        **{name: with_last_panel(write) for name, write in peers.items()},
+        **compiled(panels, b),
     )
 
 
 def reshape_padded() -> Contest:
     x = random_array((64, 256, 30, 32), "f4")[..., 1:29, 1:29]
     return contest(
-        x.reshape(64, -1), lambda out=None: rs.reshape(x, (64, -1), out=out), **assignments(x)
+        x.reshape(64, -1),
+        partial(rs.reshape, x, (64, -1)),
+        **assignments(x),
+        **onednn.reorder(x),
+        **compiled(lambda crop: crop, x),
     )
 
 
 def permuting(*arguments):
-    return partial(permutation, *arguments)
+    return partial(permutation, *arguments, with_compiler=True)
 
 
 _CASES = {

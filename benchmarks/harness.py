@@ -1,10 +1,12 @@
 """Times the contenders of one case, taking turns, and checks each one's result."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from math import inf
 from statistics import geometric_mean
 from typing import Any
@@ -16,6 +18,8 @@ import restride as rs
 OURS, ONE_THREAD, CEILING = "restride", "one thread", "ceiling"
 # A turn repeats a short call for this long, which outlasts the last library's spinning threads.
 _TURN_SECONDS = 0.02
+# restride is timed once its calls have paid for generating code and for trying other strategies.
+_WARM_UP_SECONDS = 0.5
 
 Call = Callable[[], Any]
 
@@ -33,6 +37,7 @@ class Contest:
     input_bytes: int | None = None
     # An output that the contenders share, which is cleared before each is checked.
     shared_out: np.ndarray | None = None
+    route: Callable[[], str] = str
 
     @property
     def copy_bytes(self) -> int:
@@ -43,9 +48,11 @@ class Contest:
 class Case:
     name: str
     prepare: Callable[[], Contest]
+    threads: int | None = None  # For every contender and the copy. By default, their own choice.
 
     def measure(self, rounds: int) -> "Result":
-        return _measure(self, rounds)
+        with limited_to(self.threads):
+            return _measure(self, rounds)
 
 
 @dataclass
@@ -60,6 +67,7 @@ class Result:
     first_call: float
     # On the CPU: restride on one thread, and the ceiling.
     others: dict[str, float] = field(default_factory=dict)
+    route: str = ""
 
     def share(self, contender: str) -> float:
         return self.copy / self.reused[contender]
@@ -71,6 +79,34 @@ class Result:
     @property
     def lead(self) -> float:
         return self.reused[self.best_peer] / self.reused[OURS]
+
+    @property
+    def fresh_lead(self) -> float | None:
+        peers = [seconds for name, seconds in self.fresh.items() if OURS not in name]
+        return min(peers) / self.fresh[OURS] if peers else None
+
+
+def route_of(function: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
+    first_line = rs.explain(function, *args, **kwargs).partition("\n")[0]
+    return "generated" if "generated" in first_line else "library"
+
+
+@contextmanager
+def limited_to(threads: int | None) -> Iterator[None]:
+    """oneDNN follows PyTorch's setting, as the two share OpenMP."""
+    with ExitStack() as stack:
+        for library in (rs, import_module("torch")) if threads else ():
+            stack.callback(library.set_num_threads, library.get_num_threads())
+            library.set_num_threads(threads)
+        yield
+
+
+def warm_up(call: Call) -> None:
+    spent = 0.0
+    while spent < _WARM_UP_SECONDS:
+        start = time.perf_counter()
+        call()
+        spent += min(time.perf_counter() - start, _TURN_SECONDS)  # A call that compiles is no use.
 
 
 def random_array(shape: Iterable[int], dtype: Any, seed: int = 0) -> np.ndarray:
@@ -130,22 +166,32 @@ def _measure(case: Case, rounds: int) -> Result:
     start = time.perf_counter()
     contest.fresh[OURS]()
     first_call = time.perf_counter() - start
-    groups = {"reused": contest.reused, "fresh": contest.fresh}
-    for calls in groups.values():
-        for name, call in calls.items():
-            if contest.shared_out is not None:
-                contest.shared_out.fill(0)
-            check(name, call(), contest)
+    for name, call in contest.reused.items():
+        if contest.shared_out is not None:
+            contest.shared_out.fill(0)
+        check(name, call(), contest)
+    warm_up(contest.reused[OURS])
     with ThreadPoolExecutor(1) as helper:
-        groups["copy"] = copies(contest.copy_bytes, helper)
-        alone = partial(on_one_thread, contest.reused[OURS])
-        groups["others"] = {ONE_THREAD: alone, CEILING: ceiling(contest.copy_bytes)}
+        groups = {"reused": contest.reused, "copy": copies(contest.copy_bytes, helper)}
+        if case.threads == 1:
+            del groups["copy"]["two threads"]
+        else:
+            alone = partial(on_one_thread, contest.reused[OURS])
+            groups["others"] = {ONE_THREAD: alone, CEILING: ceiling(contest.copy_bytes)}
         turns = {(group, name): call for group in groups for name, call in groups[group].items()}
         best = best_times(turns, rounds)
     times = {group: {name: best[group, name] for name in groups[group]} for group in groups}
-    copy = min(times["copy"].values())
-    reused, fresh, others = (times[group] for group in ("reused", "fresh", "others"))
-    return Result(case.name, contest.copy_bytes, copy, reused, fresh, first_call, others)
+    copy, others = min(times["copy"].values()), times.get("others", {})
+    result = Result(case.name, contest.copy_bytes, copy, times["reused"], {}, first_call, others)
+
+    # Allocating adds the same to each peer, so those that have lost need not run again.
+    losers = set(contest.reused) - {OURS, result.best_peer}
+    fresh = {name: call for name, call in contest.fresh.items() if name not in losers}
+    for name, call in fresh.items():
+        check(name, call(), contest)
+    warm_up(fresh[OURS])
+    result.fresh, result.route = best_times(fresh, rounds), contest.route()
+    return result
 
 
 def summary(results: list[Result]) -> str:
@@ -163,6 +209,7 @@ def summary(results: list[Result]) -> str:
         r.reused["NumPy"] / r.reused[OURS] for r in results if "NumPy" in r.reused
     ]
     figures["Lead over the best peer"] = [result.lead for result in results]
+    figures["With fresh outputs, lead"] = [r.fresh_lead for r in results if r.fresh_lead]
     return "\n".join(
         f"{name}: {geometric_mean(values):.2f} by the geometric mean, at worst {min(values):.2f}"
         for name, values in figures.items()

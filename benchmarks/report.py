@@ -13,6 +13,7 @@ _COLOURS |= {
     f"{OURS} OpenCL": "#7fb8f0",
     "torch.compile": "#8a3324",
     "CuPy": "#5aa469",
+    "oneDNN": "#777777",
     "JAX": "#9467bd",
 }
 
@@ -27,14 +28,18 @@ def _cells(result: Result) -> dict[str, str]:
         "copy ms": f"{result.copy * 1e3:.2f}",
         **{name: f"{result.copy / seconds:.2f}" for name, seconds in contenders.items()},
         "lead": f"{result.lead:.2f}x",
-        **{f"{name} fresh ms": f"{seconds * 1e3:.1f}" for name, seconds in result.fresh.items()},
+        "fresh": f"{result.copy / result.fresh[OURS]:.2f}" if result.fresh else "",
+        "fresh lead": f"{result.fresh_lead:.2f}x" if result.fresh_lead else "",
         "first call ms": f"{result.first_call * 1e3:.0f}",
+        "route": result.route,
     }
 
 
 def table(results: list[Result]) -> Table:
     rows = [_cells(result) for result in results]
     columns = list(max(rows, key=len))
+    columns[1:1] = [name for name in _contenders(results) if name not in columns]
+    columns.sort(key=lambda name: name not in ("copy ms", OURS))
     shown = Table("case", box=box.MARKDOWN)
     for column in columns:
         shown.add_column(column, justify="right")

@@ -8,7 +8,7 @@ import torch
 
 import restride as rs
 
-from .harness import OURS, Case, Contest
+from .harness import OURS, Case, Contest, route_of
 from .random_cases import RandomCase, draw
 
 _MOST = 256 << 20
@@ -32,7 +32,11 @@ def _prepare(case: RandomCase) -> Contest:
     }
     if min(case.steps) > 0:  # PyTorch has no reversed views.
         reused["PyTorch"] = partial(torch.from_numpy(out).copy_, torch.from_numpy(view))
-    return Contest(view.copy(), reused, {OURS: partial(rs.transpose, x, case.axes)}, shared_out=out)
+    fresh, route = (
+        partial(rs.transpose, x, case.axes),
+        partial(route_of, rs.transpose, x, case.axes),
+    )
+    return Contest(view.copy(), reused, {OURS: fresh}, shared_out=out, route=route)
 
 
 def cases(seed: int) -> list[Case]:

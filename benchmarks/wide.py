@@ -7,23 +7,29 @@ from itertools import product
 import cv2
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.lib.stride_tricks import sliding_window_view
 
 import restride as rs
 
-from .contests import contest
+from .contests import Writer, compiled, contest
 from .harness import Case, Contest, random_array
 
 
-def on(x: np.ndarray, ours, with_numpy, shape, dtype, allocating=None, **peers) -> Contest:
-    """NumPy's result is the expected one. `allocating` is a PyTorch call that takes no `out`."""
+def on(x: np.ndarray, ours, with_numpy, shape, dtype, **peers) -> Contest:
+    """NumPy's result is the expected one."""
     expected = np.empty(shape, dtype)
     with_numpy(expected)
     made = contest(expected, partial(ours, x), NumPy=with_numpy, **peers)
-    if allocating:
-        made.reused["PyTorch"] = partial(allocating, torch.from_numpy(x))
     return replace(made, input_bytes=x.nbytes)
+
+
+def with_aten(operator, x: np.ndarray, *arguments) -> dict[str, Writer]:
+    """PyTorch's operator in its form with `out`, and under `torch.compile`."""
+    tensor = torch.from_numpy(x)
+    return {
+        "PyTorch": lambda out: operator.out(tensor, *arguments, out=torch.from_numpy(out)),
+        **compiled(lambda given: operator(given, *arguments), x),
+    }
 
 
 def preprocess() -> Contest:
@@ -40,9 +46,20 @@ def preprocess() -> Contest:
         y = torch.from_numpy(out).copy_(torch.from_numpy(x).flip(3).permute(0, 3, 1, 2))
         y.div_(255).sub_(torch.from_numpy(columns[0])).div_(torch.from_numpy(columns[1]))
 
+    def in_one_line(images: torch.Tensor, mean: torch.Tensor, std: torch.Tensor) -> torch.Tensor:
+        return (images.flip(3).permute(0, 3, 1, 2) / 255 - mean) / std
+
+    # OpenCV subtracts the mean first, and then multiplies by a factor for each channel.
+    blob = cv2.dnn.Image2BlobParams()
+    blob.mean, blob.scalefactor, blob.swapRB = (255 * mean).tolist(), (1 / 255 / std).tolist(), True
+    peers = {
+        "PyTorch": with_torch,
+        "OpenCV": partial(cv2.dnn.blobFromImagesWithParams, list(x), param=blob),
+        **compiled(in_one_line, x, *columns),
+    }
     ours = partial(rs.normalize, flip=3, axes=(0, 3, 1, 2), divisor=255, mean=mean, std=std, axis=1)
-    made = on(x, ours, with_numpy, (32, 3, 640, 640), "f4", PyTorch=with_torch)
-    return replace(made, tolerance=1e-6)
+    made = on(x, ours, with_numpy, (32, 3, 640, 640), "f4", **peers)
+    return replace(made, tolerance=1e-5)
 
 
 def cast_transpose() -> Contest:
@@ -54,6 +71,7 @@ def cast_transpose() -> Contest:
         x.shape,
         "f2",
         PyTorch=lambda out: torch.from_numpy(out).copy_(torch.from_numpy(x).T),
+        **compiled(lambda matrix: matrix.T.half(), x),
     )
 
 
@@ -73,8 +91,12 @@ def quantize_nhwc() -> Contest:
         y = (torch.from_numpy(x) / scale).round_().sub_(100).clamp_(-128, 127)
         torch.from_numpy(out).copy_(y.permute(0, 2, 3, 1))
 
+    def in_one_line(batch: torch.Tensor) -> torch.Tensor:
+        return ((batch / 0.005).round() - 100).clamp(-128, 127).permute(0, 2, 3, 1).to(torch.int8)
+
+    peers = {"PyTorch": with_torch, **compiled(in_one_line, x)}
     ours = partial(rs.quantize, scale=scale, zero_point=-100, axes=(0, 2, 3, 1))
-    return replace(on(x, ours, with_numpy, (32, 56, 56, 64), "i1", PyTorch=with_torch), tolerance=1)
+    return replace(on(x, ours, with_numpy, (32, 56, 56, 64), "i1", **peers), tolerance=1)
 
 
 def unfold(shape: tuple[int, ...], kernel: int, padding: int, stride: int) -> Contest:
@@ -90,9 +112,8 @@ def unfold(shape: tuple[int, ...], kernel: int, padding: int, stride: int) -> Co
         np.copyto(out.reshape(patches.shape), patches)
 
     result = (shape[0], shape[1] * kernel**2, (shape[2] // stride) ** 2)
-    return on(
-        x, partial(rs.unfold, **window), with_numpy, result, "f4", partial(F.unfold, **window)
-    )
+    peers = with_aten(torch.ops.aten.im2col, x, *[[n, n] for n in (kernel, 1, padding, stride)])
+    return on(x, partial(rs.unfold, **window), with_numpy, result, "f4", **peers)
 
 
 def fold(shape: tuple[int, ...], side: int, kernel: int, padding: int, stride: int) -> Contest:
@@ -114,18 +135,28 @@ def fold(shape: tuple[int, ...], side: int, kernel: int, padding: int, stride: i
         np.copyto(out, total[..., padding:, padding:][..., :side, :side])
 
     result = (*patches.shape[:2], side, side)
-    return on(x, partial(rs.fold, **window), with_numpy, result, "f4", partial(F.fold, **window))
+    pairs = [[n, n] for n in (side, kernel, 1, padding, stride)]
+    peers = with_aten(torch.ops.aten.col2im, x, *pairs)
+    made = on(x, partial(rs.fold, **window), with_numpy, result, "f4", **peers)
+    return replace(made, tolerance=1e-5)
 
 
 def pad_reflect() -> Contest:
     x, widths = random_array((16, 64, 128, 128), "f4"), [(0, 0), (0, 0), (3, 3), (3, 3)]
+
+    def with_numpy(out: np.ndarray) -> None:
+        """What `np.pad` does, but into `out`, which it does not take."""
+        rows = out[..., 3:-3, :]
+        rows[..., 3:-3], rows[..., :3], rows[..., -3:] = x, x[..., 3:0:-1], x[..., -2:-5:-1]
+        out[..., :3, :], out[..., -3:, :] = rows[..., 3:0:-1, :], rows[..., -2:-5:-1, :]
+
     return on(
         x,
         partial(rs.pad, pad_width=widths, mode="reflect"),
-        lambda out: np.copyto(out, np.pad(x, widths, "reflect")),
+        with_numpy,
         (16, 64, 134, 134),
         "f4",
-        partial(F.pad, pad=(3, 3, 3, 3), mode="reflect"),
+        **with_aten(torch.ops.aten.reflection_pad2d, x, [3] * 4),
     )
 
 
@@ -138,6 +169,7 @@ def concat_alpha() -> Contest:
         NumPy=lambda out: np.concatenate(parts, -1, out),
         PyTorch=lambda out: torch.cat(tensors, -1, out=torch.from_numpy(out)),
         OpenCV=lambda out: cv2.merge(parts, out),
+        **compiled(lambda *given: torch.cat(given, -1), *parts),
     )
 
 

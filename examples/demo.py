@@ -1,8 +1,9 @@
-"""Takes photographs through the five kernels, checks each result, and times it beside NumPy."""
+"""Takes photographs through restride, checks each result, and times it beside NumPy's line."""
 
 import time
 from collections.abc import Callable
-from typing import Any
+from statistics import geometric_mean, median
+from typing import NamedTuple
 
 import numpy as np
 from rich.console import Console
@@ -11,62 +12,104 @@ from skimage import data
 
 import restride as rs
 
-
-def best_time(call: Callable[[], Any]) -> float:
-    times = []
-    for _ in range(15):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
-def compare(kernel: Any, x: Any, with_numpy: Callable[[np.ndarray], Any]) -> list[str]:
-    """`with_numpy` writes the same result to the array that it is given."""
-    infos = [rs.TensorInfo.of(item) for item in x] if isinstance(x, list) else rs.TensorInfo.of(x)
-    plan = kernel.configure(infos)  # A plan always runs generated code.
-    result = plan.run(x)
-    expected, spare = np.zeros_like(result), np.zeros_like(result)
-    with_numpy(expected)
-    if result.tobytes() != expected.tobytes():
-        raise SystemExit(f"{kernel.name} differs from NumPy")
-    ours = best_time(lambda: plan.run(x, out=result))
-    numpy = best_time(lambda: with_numpy(expected))
-    copy = best_time(lambda: np.copyto(spare, expected))
-    speeds = [f"{result.nbytes / seconds / 1e9:.1f}" for seconds in (ours, numpy, copy)]
-    return [kernel.name, *speeds, f"{numpy / ours:.1f}x", "same"]
+class Job(NamedTuple):
+    name: str
+    function: str
+    ours: Callable[[], np.ndarray]
+    with_numpy: Callable[[], np.ndarray]
 
 
-def main() -> None:
+def jobs() -> list[Job]:
     retina = data.retina()[:1408, :1408].copy()
-    height, width, _ = retina.shape
+    crops = [retina[at : at + 224, at : at + 224] for at in range(0, 1024, 64)]
     planes = [retina[..., channel].copy() for channel in range(3)]
     mirrored = data.hubble_deep_field()[36:836, 900:100:-1]
     # A 1 x 1 convolution as a matrix product: one row of 32 responses per pixel.
     filters = np.random.default_rng(0).standard_normal((3, 32), np.float32)
     responses = data.astronaut().reshape(-1, 3).astype(np.float32) @ filters
     gray = retina.mean(axis=2, dtype=np.float32)
-    panels = gray.reshape(height, width // 4, 4).swapaxes(0, 1)
 
-    def assigning(view: np.ndarray) -> Callable[[np.ndarray], None]:
-        return lambda out: np.copyto(out.reshape(view.shape), view)
+    def model_input() -> np.ndarray:
+        batch = np.stack(crops).transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        batch /= 255
+        batch -= MEAN[:, None, None]
+        batch /= STD[:, None, None]
+        return batch
 
-    kernels = rs.kernels
-    jobs = {
-        "HWC to CHW": (kernels.Transpose((2, 0, 1)), retina, assigning(retina.transpose(2, 0, 1))),
-        "flatten a mirrored crop": (kernels.Reshape((-1, 3)), mirrored, assigning(mirrored)),
-        "planes to pixels": (kernels.Stack(-1), planes, lambda out: np.stack(planes, -1, out=out)),
-        "rows to feature maps": (kernels.Col2Im((512, 512)), responses, assigning(responses.T)),
-        "pack for a product": (kernels.Transpose1xW(), gray, assigning(panels)),
-    }
-    table = Table("job", "kernel", caption="GB written per second; the copy uses one thread")
-    for heading in ("restride", "NumPy", "copy", "lead", "bits"):
+    return [
+        Job(
+            "16 crops to a model's input",
+            "normalize",
+            lambda: rs.normalize(crops, axes=(0, 3, 1, 2), divisor=255, mean=MEAN, std=STD, axis=1),
+            model_input,
+        ),
+        Job(
+            "patches for a transformer",
+            "rearrange",
+            lambda: rs.rearrange(retina, "(h p) (w q) c -> (h w) (c p q)", p=16, q=16),
+            lambda: retina.reshape(88, 16, 88, 16, 3).transpose(0, 2, 4, 1, 3).reshape(-1, 768),
+        ),
+        Job(
+            "channels first",
+            "transpose",
+            lambda: rs.transpose(retina, (2, 0, 1)),
+            lambda: retina.transpose(2, 0, 1).copy(),
+        ),
+        Job(
+            "flatten a mirrored crop",
+            "reshape",
+            lambda: rs.reshape(mirrored, (-1, 3)),
+            lambda: mirrored.reshape(-1, 3),
+        ),
+        Job(
+            "planes to pixels", "stack", lambda: rs.stack(planes, -1), lambda: np.stack(planes, -1)
+        ),
+        Job(
+            "rows to feature maps",
+            "col2im",
+            lambda: rs.col2im(responses, (512, 512)),
+            lambda: responses.T.copy().reshape(32, 512, 512),
+        ),
+        Job(
+            "pack for a product",
+            "transpose_1xw",
+            lambda: rs.transpose_1xw(gray),
+            lambda: gray.reshape(1408, -1, 4).swapaxes(0, 1).reshape(-1, 4 * 1408),
+        ),
+    ]
+
+
+def milliseconds(call: Callable[[], np.ndarray]) -> float:
+    times = []
+    for _ in range(15):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return 1000 * median(times)
+
+
+def main() -> None:
+    rs.set_jit("always")  # By default, restride compiles only once a program's calls have paid.
+    caption = "Median milliseconds for a new result, after compiling"
+    table, leads = Table("job", "function", caption=caption), []
+    for heading in ("restride", "NumPy", "faster", "bits"):
         table.add_column(heading, justify="right")
-    for job, arguments in jobs.items():
-        table.add_row(job, *compare(*arguments))
+    for job in jobs():
+        got, expected = job.ours(), job.with_numpy()
+        if (got.shape, got.tobytes()) != (expected.shape, expected.tobytes()):
+            raise SystemExit(f"{job.function} differs from NumPy")
+        ours, numpy = milliseconds(job.ours), milliseconds(job.with_numpy)
+        leads.append(numpy / ours)
+        row = f"{ours:.2f}", f"{numpy:.2f}", f"{leads[-1]:.1f}x", "same"
+        table.add_row(job.name, job.function, *row)
     console = Console(markup=False, highlight=False)
     console.print(table)
-    console.print(kernels.Transpose((2, 0, 1)).configure(rs.TensorInfo.of(retina)).explain())
+    console.print(
+        f"restride gave NumPy's results, about {geometric_mean(leads):.0f} times as fast."
+    )
 
 
 if __name__ == "__main__":

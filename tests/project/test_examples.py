@@ -28,12 +28,14 @@ def output_of(*words):
     return subprocess.check_output([sys.executable, *words], cwd=ROOT, text=True)
 
 
-def test_the_demo_checks_all_five_kernels():
-    assert output_of("examples/demo.py").count("same") == 5
+def test_the_demo_checks_every_job():
+    printed = output_of("examples/demo.py")
+    assert printed.count("same") == 7
+    assert "gave NumPy's results" in printed.splitlines()[-1]
 
 
 def test_the_data_loader_with_forked_workers():
-    printed = output_of("examples/data_loader.py", "--images", "16", "--side", "64")
+    printed = output_of("examples/data_loader.py", "--images", "40")
     assert "same batches" in printed
     assert "threads in a worker: 1" in printed
 
