@@ -19,6 +19,7 @@ from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.builder import ENTRY
 from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
 from restride._backends.cpu.schedule import stores as schedule
+from restride._backends.cpu.schedule.strategy import first_strategy
 from restride._dispatch import plan, table
 from restride._ir.conversion import Formula
 from restride._ir.move import Loop, Move
@@ -75,7 +76,7 @@ def test_an_instruction_set_that_the_host_lacks_is_refused():
 
 
 def kernels_for(moves, target):
-    strategy = schedule.first_strategy(sum(m.nbytes for m in moves), schedule.traffic(moves), True)
+    strategy = first_strategy(moves, 1, schedule.traffic(moves), target, 1)
     nests = schedule.schedule(moves, target, strategy, 0).nests
     return list(dict.fromkeys(pass_.microkernel for nest in nests for pass_ in nest.passes))
 

@@ -10,6 +10,7 @@ from restride._arrays.library import Library
 from restride._ir.operands import Arrays
 from restride._ops.operation import Arguments, Operation
 from restride._support.errors import Naming
+from restride._support.thread_count import get_num_threads
 
 from . import native
 from .classes import ArrayLayout, class_key
@@ -67,7 +68,7 @@ class Signature(NamedTuple):
         return (
             key[1 : count + 1],
             key[count + 1],
-            (type(owner) is tuple and owner[1:], key[count + 2 :]),
+            (type(owner) is tuple and owner[1:], key[count + 2 :], get_num_threads()),
         )
 
 

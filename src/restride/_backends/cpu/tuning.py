@@ -1,7 +1,7 @@
 """The CPU back end's tuning constants, each with its reason.
 
 They choose among ways to write the same bytes, so they affect speed and not results. They were
-fitted on an AMD Zen 3 with a 32 MiB last-level cache. Sizes are in bytes unless they say otherwise.
+fitted on AMD's Zen 3 and Zen 4 and Intel's Sapphire Rapids. Sizes are in bytes unless they say not.
 
 Read them as `tuning.NAME` at the point of use, so that a test can patch them in one place. Tiles,
 schedules and machine code that are already cached keep the old values. This module must not import
@@ -27,15 +27,32 @@ SPINS = 4000
 
 # Ways to store
 
-# From this size on, an input and its output no longer fit in the last-level cache together, and
-# the output is streamed. Streaming a smaller output is slower than leaving it in the cache.
-STREAM_BYTES = 10 << 20
+# An output is streamed once it and its input no longer fit in the cache together. That is from this
+# part of the last-level cache on. Streaming a smaller one is slower than leaving it in the cache.
+SHARED_CACHE_PARTS = 3
+# On a Xeon, it is from this many times the second-level caches of the threads in use.
+OWN_CACHES = 2.0
+# It is never later than this, as a very large cache is shared with many other programs.
+STREAM_BYTES = 24 << 20
 # The lines that a run shares with its neighbours cannot be streamed. There are two of them, so a
 # shorter run than this has too little left to stream and is written directly.
 MIN_STREAMED_RUN = 4 * LINE
 # A run that is this long on both sides is streamed without the scratch buffer, because staging
 # would not make it any longer.
 MIN_UNSTAGED_RUN = 1024
+
+# Trials (`runtime/trial.py`)
+
+# A rival is built once the plan's runs have taken this many times as long as building it will.
+TRIAL_PATIENCE = 4
+# Estimates in nanoseconds, of scheduling one move and of compiling one microkernel.
+SCHEDULING_TIME, COMPILING_TIME = 300_000, 30_000_000
+# A rival must take under this share of the time. Smaller differences are mostly noise.
+TRIAL_SHARE = 0.92
+# It is compared with the best of this many runs.
+TRIAL_RUNS = 4
+# If its first two runs take this many times the time to beat, it gets no third.
+TRIAL_HOPELESS = 1.4
 
 # Blocks
 

@@ -178,12 +178,12 @@ class LoopFrame:
         """Whether this turn should prefetch, which is true about once per line of the source."""
         return self._turn.apply("and", self._header.prefetch_mask).equals(0)
 
-    def prefetch_distance(self) -> Value:
-        """Emits the distance in the source from this turn to the one that it prefetches."""
+    def prefetch_distance(self, side: int) -> Value:
+        """Emits the distance on one side from this turn to the one that it prefetches."""
         skip, extent = self._header.skip, self._header.last + self._header.step
-        stride = self._strides[SRC]
+        stride = self._strides[side]
         within = self._position + skip < extent
-        return self.b.select(within, skip * stride, self.ahead[SRC] + (skip - extent) * stride)
+        return self.b.select(within, skip * stride, self.ahead[side] + (skip - extent) * stride)
 
     def last_distances(self) -> list[Value]:
         return self._distances(self._header.last)

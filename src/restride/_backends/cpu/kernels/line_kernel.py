@@ -39,7 +39,7 @@ class LineKernel(NamedTuple):
         with frame.rows(), frame.turns() as distances:
             dst, src = (frame.starts[side] + distances[side] for side in (DST, SRC))
             with b.when(frame.enters_line()):
-                coming = in_source(src + frame.prefetch_distance())
+                coming = in_source(src + frame.prefetch_distance(SRC))
                 for row in body.rows(SRC):
                     b.prefetch(coming(row))
             body.emit(lambda row: dst + pitch * row[0], in_source(src))

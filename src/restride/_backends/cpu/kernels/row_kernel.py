@@ -18,12 +18,14 @@ class RowKernel(NamedTuple):
     stream: bool  # Whole lines bypass the cache.
     prefetch: bool
     unresolved: tuple[bool, ...]
+    claim: bool  # It prefetches the lines that it will write.
 
     def describe(self) -> str:
         return (
             f"rows, {self.width} bytes at a time"
             + ", streaming stores" * self.stream
             + ", prefetch" * self.prefetch
+            + ", prefetch for writing" * self.claim
         )
 
     def emit(self, cpu: Processor) -> str:
@@ -37,6 +39,8 @@ class RowKernel(NamedTuple):
             def read(offset: ValueLike) -> Value:
                 if self.prefetch:
                     b.prefetch(coming[SRC] + offset)
+                if self.claim:
+                    b.prefetch(coming[DST] + offset, write=True)
                 return b.load(kind, src + offset)
 
             if self.prefetch:

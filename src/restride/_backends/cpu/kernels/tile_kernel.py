@@ -20,9 +20,14 @@ class TileKernel(NamedTuple):
     prefetch: bool
     unresolved: tuple[bool, ...]
     turns_span_arrays: bool
+    claim: bool  # It prefetches the lines that it will write.
 
     def describe(self) -> str:
-        return self.tile.describe() + ", prefetch" * self.prefetch
+        return (
+            self.tile.describe()
+            + ", prefetch" * self.prefetch
+            + ", prefetch for writing" * self.claim
+        )
 
     def emit(self, cpu: Processor) -> str:
         frame = LoopFrame(self.unresolved)
@@ -74,9 +79,16 @@ class TileKernel(NamedTuple):
                         later = (
                             coming(here)
                             if self.unresolved[SRC]
-                            else src(here + frame.prefetch_distance())
+                            else src(here + frame.prefetch_distance(SRC))
                         )
                         prefetch(later, range(low, high, LINE))
+                if self.claim:
+                    later = dst(distances[DST] + frame.prefetch_distance(DST))
+                    first, end = row_span(self.tile, DST)
+                    for row in body.rows(DST):
+                        # The line that a row starts in has been claimed by the tile before it.
+                        for offset in range(end - 1, first - 1, -LINE):
+                            b.prefetch(later(row) + offset, write=True)
                 body.emit(dst(distances[DST]), src(distances[SRC]))
             if self.prefetch:
                 prefetch(coming(frame.last_distances()[SRC]), range(high - 1, high))

@@ -80,6 +80,11 @@ def function_for(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function
     return (engine and engine.by_spec.get((emit, spec))) or guarded(_load, emit, spec)
 
 
+def is_loaded(emit: Callable[[Spec, Processor], str], spec: Spec) -> bool:
+    engine = _engine
+    return engine is not None and (emit, spec) in engine.by_spec
+
+
 def _load(emit: Callable[[Spec, Processor], str], spec: Spec) -> Function:
     global _engine
     engine, _engine = _engine, None  # One that fails in the middle of a load is not used again.

@@ -50,6 +50,11 @@ class Processor(NamedTuple):
             ("znver", "bdver", "btver", "x86-64", "generic")
         )
 
+    @property
+    def is_xeon(self) -> bool:
+        """One core of these reads the last-level cache hardly faster than it reads memory."""
+        return self.is_intel and self.isa.name == "avx512"
+
     @staticmethod
     def generic(isa: InstructionSet, triple: str = "") -> "Processor":
         """Returns the most basic processor that has `isa`."""

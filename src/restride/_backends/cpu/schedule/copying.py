@@ -6,7 +6,7 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.frame import listed_one_by_one
 from restride._backends.cpu.kernels.line_kernel import LineKernel
-from restride._backends.cpu.kernels.passes import Cursor, MemoryUse, Pass
+from restride._backends.cpu.kernels.passes import CONSTANTS, Cursor, MemoryUse, Pass
 from restride._backends.cpu.kernels.row_kernel import RowKernel
 from restride._backends.cpu.kernels.spread_kernel import ELEMENTS, SpreadKernel
 from restride._backends.cpu.kernels.tile import choose_tile, line_tile
@@ -23,9 +23,14 @@ from .block import Block, spans_arrays
 def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
     """Returns a pass that copies a block. Only elements wider than a lane can be streamed."""
     block, prefetch = block.simplified(), memory_use.prefetch
+    # An ordinary store waits for its line, and holds up all later stores. So the output's lines are
+    # *claimed* ahead of time. The scratch buffer is in the cache already.
+    claim = not memory_use.stream and block.move.origin[DST] > CONSTANTS
+    # Loads overlap better than stores do, so from a cached source the loops follow the output.
+    follows_output = claim and not prefetch
     if block.move.itemsize > LANE:
-        return _row_pass(block, prefetch, memory_use.stream)
-    loops = block.move.loops
+        return _row_pass(block, memory_use, claim, follows_output)
+    loops, unresolved = block.move.loops, spans_arrays(block.move)
     by_src = source_order(loops)
     # A source in memory is read fastest a few rows at a time. If the source is in the cache, it
     # matters more to write whole lines.
@@ -33,10 +38,11 @@ def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
         loops, by_src, block.move.itemsize, memory_use.vector_bytes, not prefetch
     )
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
-    order = [at for at in reversed(by_src) if covered.get(at) != loops[at].extent]
+    nesting = range(len(loops)) if follows_output else reversed(by_src)
+    order = [at for at in nesting if covered.get(at) != loops[at].extent]
     turns_span_arrays = bool(order) and loops[order[-1]].spans_arrays
     return Pass(
-        TileKernel(tile, prefetch, spans_arrays(block.move), turns_span_arrays),
+        TileKernel(tile, prefetch, unresolved, turns_span_arrays, claim and not unresolved[DST]),
         block.cursors(),
         tuple([loops[at] for at in order]),
         tuple([covered.get(at, 1) for at in order]),
@@ -59,16 +65,17 @@ def line_pass(block: Block, rows: Sequence[int], memory_use: MemoryUse) -> Pass:
     )
 
 
-def _row_pass(block: Block, prefetch: bool, stream: bool) -> Pass:
+def _row_pass(block: Block, memory_use: MemoryUse, claim: bool, follows_output: bool) -> Pass:
     length, loops = block.move.itemsize, list(block.move.loops)
-    if not stream:
-        loops = [loops[at] for at in reversed(source_order(loops))]
-    else:
+    _, prefetch, stream = memory_use
+    if stream:
         loops = listed_one_by_one(loops, 2)
+    elif not follows_output:
+        loops = [loops[at] for at in reversed(source_order(loops))]
     width = floor_power_of_two(min(length, LINE))
     stream = stream and width == LINE
     aligned = stream or length >= tuning.MIN_ALIGNED_ROW
-    microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move))
+    microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move), claim)
     return Pass(microkernel, block.cursors(), tuple(loops), (1,) * len(loops), (length,), length)
 
 

@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC, Move
 from restride._ir.view import BUFFER
@@ -50,7 +49,7 @@ def as_lines(move: Move, seam: int = 0, jump: int = 0) -> Lines:
     return Lines(move._replace(loops=tuple(loop for loop in loops if loop.extent > 1)), tuple(rows))
 
 
-def suits_lines(move: Move, cpu: Processor) -> bool:
+def suits_lines(move: Move, from_registers: bool) -> bool:
     """Whether a simplified move transposes its source into rows of whole lines, aligned alike."""
     size = move.itemsize
     if LANE % size or len(move.loops) < 2 or not move.is_plain:
@@ -66,18 +65,8 @@ def suits_lines(move: Move, cpu: Processor) -> bool:
         and across is not inner
         and abs(across.strides[SRC]) == size
         and across.extent > max(tuning.MIN_TILE_LINES, LANE // size)
-        and (streams_from_registers(move, cpu) or inner.extent * size >= tuning.MIN_STAGED_ROW)
+        and (from_registers or inner.extent * size >= tuning.MIN_STAGED_ROW)
     )
-
-
-def streams_from_registers(move: Move, cpu: Processor) -> bool:
-    """Whether to stream lines straight from registers, one line of each row at a time.
-
-    On Intel processors that is always faster than staging. On Zen 3 it is faster except for 1-byte
-    elements and for rows that are a multiple of `tuning.CROWDED_PITCH` apart.
-    """
-    pitch = move.loops[source_order(move.loops)[0]].strides[DST]
-    return cpu.is_intel or (move.itemsize > 1 and pitch % tuning.CROWDED_PITCH != 0)
 
 
 def split_into_lines(move: Move, address: int) -> Parts | None:

@@ -1,4 +1,4 @@
-"""Builds a schedule: chooses how each move's bytes are stored, and so the nests that it becomes.
+"""Builds a schedule: stores each move's bytes in the way that a strategy asks for.
 
 There are three ways:
 
@@ -13,18 +13,18 @@ There are three ways:
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, MemoryUse
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.bounds import resolve_limits
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify
 
-from .lines import as_lines, split_into_lines, streams_from_registers, suits_lines
+from .lines import as_lines, split_into_lines, suits_lines
 from .nests import aligned_nest, line_nest, move_nest
 from .peel import peel, peelable_loop
 from .segment_nest import segment_nest
 from .segments import Segments, group
+from .strategy import Strategy
 
 
 class Schedule(NamedTuple):
@@ -39,24 +39,13 @@ def traffic(moves: Sequence[Move]) -> int:
     return sum([move.nbytes + move.nbytes_read for move in moves]) // 2
 
 
-class Strategy(NamedTuple):
-    """How a schedule uses memory. Every strategy writes the same bytes."""
-
-    prefetch: bool
-    stream: bool
-    aligns: bool  # The schedule may depend on where in a cache line the output starts.
-
-
-def first_strategy(written: int, traffic: int, is_alone: bool) -> Strategy:
-    streams = traffic >= tuning.STREAM_BYTES and 2 * written >= tuning.STREAM_BYTES
-    return Strategy(traffic >= tuning.STREAM_BYTES, streams, is_alone)
-
-
-def depends_on_alignment(moves: Sequence[Move], cpu: Processor, strategy: Strategy) -> bool:
+def depends_on_alignment(moves: Sequence[Move], strategy: Strategy) -> bool:
     """Whether the schedule depends on the offset of the output within its cache line."""
     if len(moves) != 1 or not strategy.aligns:
         return False
-    return suits_lines(moves[0], cpu) if strategy.stream else peelable_loop(moves[0]) is not None
+    if strategy.stream:
+        return suits_lines(moves[0], strategy.from_registers)
+    return peelable_loop(moves[0]) is not None
 
 
 def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: int) -> Schedule:
@@ -65,7 +54,7 @@ def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: 
     if len(moves) == 1 and strategy.aligns:
         if not memory_use.stream:
             moves = peel(moves[0], offset)
-        elif nests := _in_whole_lines(moves[0], cpu, memory_use, offset):
+        elif nests := _in_whole_lines(moves[0], strategy.from_registers, memory_use, offset):
             return Schedule(nests, b"")
     constants = bytearray()
     boxes = [_with_constant(box, constants) for move in moves for box in resolve_limits(move)]
@@ -79,13 +68,13 @@ def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: 
 
 
 def _in_whole_lines(
-    move: Move, cpu: Processor, memory_use: MemoryUse, offset: int
+    move: Move, from_registers: bool, memory_use: MemoryUse, offset: int
 ) -> list[BlockedNest] | None:
-    parts = split_into_lines(move, offset) if suits_lines(move, cpu) else None
+    parts = split_into_lines(move, offset) if suits_lines(move, from_registers) else None
     if parts is None:
         return None
     nests = []
-    if not streams_from_registers(move, cpu):
+    if not from_registers:
         nests.append(aligned_nest(simplify(parts.middle), memory_use))
     elif parts.middle.nbytes:
         nests.append(line_nest(as_lines(parts.middle), memory_use))

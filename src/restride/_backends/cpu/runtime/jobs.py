@@ -1,0 +1,75 @@
+"""From moves and a strategy to a job that the driver can run."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from restride._backends.cpu import tuning
+from restride._backends.cpu.kernels.passes import Microkernel
+from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.llvm.processor import Processor, host
+from restride._backends.cpu.schedule.stores import Schedule, schedule
+from restride._backends.cpu.schedule.strategy import Strategy, other_strategies
+from restride._ir.move import Move
+from restride._support.lock import BUILD_LOCK
+
+from . import driver
+from .driver import Job, PackedSchedule
+from .trial import Rival
+
+
+def _emit(typed_microkernel: tuple[type, Microkernel], cpu: Processor) -> str:
+    """Emits a microkernel. Its type is in the key because named tuples compare as plain tuples."""
+    return typed_microkernel[1].emit(cpu)
+
+
+def microkernels_of(scheduled: Schedule) -> list[Microkernel]:
+    return [*dict.fromkeys(pass_.microkernel for nest in scheduled.nests for pass_ in nest.passes)]
+
+
+def generate(scheduled: Schedule, shift: int) -> PackedSchedule:
+    """The caller must hold the build lock."""
+    nests, constants = scheduled
+    functions = {
+        microkernel: compiler.function_for(_emit, (type(microkernel), microkernel))
+        for microkernel in microkernels_of(scheduled)
+    }
+    words = driver.pack(nests, shift, lambda microkernel: functions[microkernel].address)
+    blocks = sum([nest.blocks for nest in nests])
+    return PackedSchedule(blocks, words, array("B", constants), tuple(functions.values()))
+
+
+class Setting(NamedTuple):
+    """All that a job depends on, apart from its strategy."""
+
+    moves: Sequence[Move]
+    shift: int
+    offset: int  # Of the output in its cache line.
+    threads: int
+
+    def scheduled(self, strategy: Strategy) -> Schedule:
+        return schedule(self.moves, host(), strategy, self.offset)
+
+    def job(self, packed: PackedSchedule, strategy: Strategy) -> Job:
+        # Cores may have separate caches. A fixed share gives each thread the same data on every
+        # call, so that it finds the data in its own cache.
+        threads = self.threads
+        shares = 1 if strategy.stream else threads
+        chunk = packed.blocks // (threads * tuning.CHUNKS_PER_THREAD if threads > 1 else 1) or 1
+        return Job(packed, self.shift, threads, shares, chunk)
+
+    def built(self, scheduled: Schedule, strategy: Strategy) -> Job:
+        with BUILD_LOCK:
+            return self.job(generate(scheduled, self.shift), strategy)
+
+    def rivals(self, first: Strategy, traffic: int) -> Iterator[Rival]:
+        """One for each other strategy that gives a different schedule."""
+        seen = [self.scheduled(first)]
+        for strategy in other_strategies(first, traffic):
+            if (scheduled := self.scheduled(strategy)) not in seen:
+                seen.append(scheduled)
+                kernels = [(type(kernel), kernel) for kernel in microkernels_of(scheduled)]
+                missing = sum([not compiler.is_loaded(_emit, kernel) for kernel in kernels])
+                price = tuning.SCHEDULING_TIME * len(self.moves) + tuning.COMPILING_TIME * missing
+                yield Rival(price, partial(self.built, scheduled, strategy))
