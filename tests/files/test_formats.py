@@ -151,6 +151,13 @@ def test_hdf5():
         check("in.h5", name)
 
 
+def test_hdf5_with_a_name_that_is_not_utf8():
+    with h5py.File("in.h5", "w") as file:
+        file["in µm".encode("latin-1")] = X
+    rs.files.copy("in.h5", "out.h5")
+    assert_equal(load("out.h5", "in ?m"), X)
+
+
 def test_matlab():
     with h5py.File("in.mat", "w", userblock_size=512) as file:
         file["movie"], file["#refs#/a"] = X, X[0]
@@ -222,6 +229,13 @@ def test_tiff_with_a_page_for_each_frame(options):
     assert np.load("out.npy").shape == X.T.shape
 
 
+def test_tiff_with_a_series_for_each_frame():
+    for frame in X:
+        tifffile.imwrite("in.tif", frame, append=True)
+    with pytest.warns(UserWarning, match="12 series, and only the first"):
+        check("in.tif")
+
+
 @pytest.mark.parametrize("compression", [None, "zlib"])
 @pytest.mark.parametrize(
     ("path", "x"),
@@ -232,7 +246,9 @@ def test_tiff_with_a_page_for_each_frame(options):
         ("out.tif", X[0, 0]),
         ("out.tif", X[..., :3].astype("f4")),
         ("out.tif", X[..., :1]),
-        ("out.tif", np.tile(X[:2], (1, 19, 15))),
+        ("out.tif", np.resize(X, (2, 769, 769))),
+        ("out.tif", np.resize(X, (1025, 1025)) > 30_000),
+        ("out.tif", np.resize(X, (513, 769, 3))),
     ],
 )
 def test_writing_tiff(path, x, compression):

@@ -139,6 +139,11 @@ def test_a_missing_extra(suffix, library, adapter, monkeypatch):
     assert 'pip install "restride[files]"' in refusal(save("in.npy", X), f"out.{suffix}")
 
 
+@pytest.mark.parametrize("shape", [(9,), (9, 1)])
+def test_booleans_that_tiff_cannot_hold(shape):
+    assert "convert them to uint8" in refusal(save("in.npy", np.ones(shape, bool)), "out.tif")
+
+
 def test_nothing_is_unpickled():
     np.savez("in.npz", np.array([None]))
     assert "pickled objects" in refusal("in.npz", "out.npy")
@@ -210,7 +215,9 @@ def test_dst_may_not_hold_src():
 def test_a_bad_array_as_dst():
     square = X[0, :, :40]
     with h5py.File(save("in.h5", square), "r+") as file:
+        file["second name"] = file["data"]
         for dst, options, message in [
+            (file["second name"], {}, "the same array as src"),
             (file["data"], {}, "the same array as src"),
             (np.empty((40, 41), "u2"), {}, "the shape of dst"),
             (np.empty((40, 40), "f4"), {}, "the dtype of dst"),

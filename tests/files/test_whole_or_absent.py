@@ -6,12 +6,14 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import restride as rs
 from restride._files import draft
+from restride._files.formats.hdf5_output import Output
 from tests.support.arrays import random_array
 from tests.support.processes import command
 
@@ -53,6 +55,14 @@ def test_ctrl_c(suffix, compression, is_named, monkeypatch):
     replace(suffix, compression)
     assert_equal(load(f"out.{suffix}"), X.T)
     assert sorted(os.listdir()) == ["in.h5", f"out.{suffix}"]
+
+
+def test_hdf5_never_writes_from_the_thread_that_gets_ctrl_c(monkeypatch):
+    threads, write = set(), Output.write
+    monkeypatch.setattr(Output, "write", lambda *a: threads.add(threading.get_ident()) or write(*a))
+    replace("h5", "gzip")
+    assert threads
+    assert threading.get_ident() not in threads
 
 
 @pytest.mark.parametrize("share", [None, 0, 0.7])

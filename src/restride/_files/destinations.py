@@ -80,7 +80,8 @@ def _name_for(format: Format, source: Source, dst_name: Any) -> str:
         raise mismatch("dst_name", repr(name), f"none, as {format.name} has no names")
     if format.is_folder or not format.has_names:  # A Zarr folder can itself be the array.
         return name or UNNAMED
-    return name or source.name or _DEFAULT_NAME
+    # The source's name may hold bytes that are not UTF-8.
+    return (name or source.name or _DEFAULT_NAME).encode(errors="replace").decode()
 
 
 def _chunks_for(format: Format, shape: Shape, dtype: DType, options: Options) -> Shape:

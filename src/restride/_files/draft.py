@@ -137,4 +137,6 @@ def _publish_folder(name: str, target: Target) -> None:
             if os.path.exists(name):
                 os.rename(old, target.path)
             else:
-                shutil.rmtree(old)
+                # Under the draft's name, what an interruption leaves of it is removed too.
+                os.rename(old, name)
+                shutil.rmtree(name)

@@ -123,8 +123,7 @@ def _is_read_only(dst: Any) -> bool:
 
 def _are_one(dst: Source, src: Source) -> bool:
     places = [{os.path.realpath(path) for path in side.paths} for side in (dst, src)]
-    is_folder = any(map(os.path.isdir, places[0]))
-    if places[0] & places[1] and (is_folder or dst.name == src.name):
+    if places[0] & places[1] and (dst.address == src.address or None in (dst.address, src.address)):
         return True
     ours, theirs = dst.array, src.array
     if isinstance(ours, HostArray) and isinstance(theirs, HostArray):

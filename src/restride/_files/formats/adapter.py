@@ -27,6 +27,8 @@ class Source(NamedTuple):
     name: str = UNNAMED
     compression: Compression | None = None
     attributes: Mapping[str, Any] = MappingProxyType({})
+    # Tells the arrays of one file apart, where one array may have several names.
+    address: int | None = None
 
 
 class Reader(Protocol):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from math import prod
@@ -9,6 +10,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from h5py import h5l, h5o
 
 from restride._support.errors import ValidationError, mismatch
 
@@ -51,47 +53,44 @@ class Reader:
 
     def names(self) -> list[str]:
         """Soft links are second names, and are left out."""
-        links: dict[str, Any] = {}
+        root, links = self._file.id, []
         with reading(self._path):
-            self._file.visititems_links(links.__setitem__)
-            return [
-                name
-                for name, link in links.items()
-                if not name.startswith(_MATLAB_INTERNALS)
-                and (
-                    isinstance(link, h5py.ExternalLink)
-                    or (
-                        isinstance(link, h5py.HardLink)
-                        and isinstance(self._file[name], h5py.Dataset)
-                    )
-                )
+            # The high-level visit fails at a name that is not UTF-8.
+            root.links.visit(lambda name, link: links.append((name, link.type)), info=True)
+            names = [
+                name.decode(errors="surrogateescape")
+                for name, kind in links
+                if kind == h5l.TYPE_EXTERNAL
+                or (kind == h5l.TYPE_HARD and h5o.get_info(root, name).type == h5o.TYPE_DATASET)
             ]
+        return [name for name in names if not name.startswith(_MATLAB_INTERNALS)]
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
         with reading(self._path):
-            dataset = self._follow(self._file, name, _MAX_LINKS)
+            dataset = self._follow(self._file, name.encode(errors="surrogateescape"), _MAX_LINKS)
             if not isinstance(dataset, h5py.Dataset):
                 return None
             source = source_of(dataset, partial(reading, self._path))
             array = self._dense(dataset, stack) or source.array
         return source._replace(array=array, paths=(self._path, *source.paths), name=name.strip("/"))
 
-    def _follow(self, group: Any, name: str, links_left: int) -> Any:
+    def _follow(self, group: Any, name: bytes, links_left: int) -> Any:
         """Looks at each link on the way before HDF5 follows it."""
-        found = group.file if name.startswith("/") else group
-        for part in filter(None, name.split("/")):
-            if not isinstance(found, h5py.Group) or not links_left:
+        found = group.file if name.startswith(b"/") else group
+        for part in (part for part in name.split(b"/") if part not in (b"", b".")):
+            if not (isinstance(found, h5py.Group) and links_left and found.id.links.exists(part)):
                 return None
-            link = found.get(part, getlink=True)
-            if isinstance(link, h5py.SoftLink):
-                found = self._follow(found, link.path, links_left - 1)
-            elif isinstance(link, h5py.ExternalLink):
-                require_local(link.filename, self._path)
+            kind = found.id.links.get_info(part).type
+            if kind == h5l.TYPE_SOFT:
+                found = self._follow(found, found.id.links.get_val(part), links_left - 1)
+            elif kind == h5l.TYPE_EXTERNAL:
+                file, within = map(os.fsdecode, found.id.links.get_val(part))
+                require_local(file, self._path)
                 if (found := found.get(part)) is None:
-                    target = f"{link.path!r} in {link.filename!r}"
+                    target = f"{within!r} in {file!r}"
                     raise ValidationError(f"{self._path!r} links to {target}; put that file back")
             else:
-                found = found.get(part)
+                found = found[part]
         return found
 
     def _dense(self, dataset: Any, stack: ExitStack) -> DenseFile | None:
@@ -130,7 +129,8 @@ def source_of(dataset: Any, guard: Guard = nullcontext) -> Source:
     level = dataset.compression_opts if dataset.compression == "gzip" else None
     compression = dataset.compression and Compression(dataset.compression, level, dataset.shuffle)
     paths = (path, *(os.path.join(os.path.dirname(path), name) for name in others if name != "."))
-    return Source(array, paths, (dataset.name or "").strip("/"), compression, _attributes(dataset))
+    name, address = os.fsdecode(dataset.name or "").strip("/"), h5o.get_info(dataset.id).addr
+    return Source(array, paths, name, compression, _attributes(dataset), address)
 
 
 class _Subarrays:
@@ -159,7 +159,7 @@ def _attributes(dataset: Any) -> dict[str, Any]:
         with suppress(OSError, TypeError):  # NumPy has no dtype for some.
             dtype = dataset.attrs.get_id(key).dtype
             is_plain = not dtype.hasobject or h5py.check_string_dtype(dtype)
-            if is_plain and not key.startswith(_BOOKKEEPING):
+            if is_plain and isinstance(key, str) and not key.startswith(_BOOKKEEPING):
                 kept[key] = dataset.attrs[key]
     return {key: value for key, value in kept.items() if not isinstance(value, h5py.Empty)}
 
@@ -175,16 +175,27 @@ def create(result: Result) -> Iterator[StoredArray]:
         )
     if not result.compression:
         require_space(prod(shape) * dtype.itemsize, result.target.folder)
-    with file_draft(result.target) as draft:
-        file = Output(draft.file)
-        with file.checked(), h5py.File(file, "w", rdcc_nbytes=_CACHE_BYTES) as root:
+    # HDF5 crashes if Ctrl-C raises inside one of its writes, and only the main thread gets signals.
+    with file_draft(result.target) as draft, ThreadPoolExecutor(1, "restride") as thread:
+        file, opened = Output(draft.file), ExitStack()
+        with file.checked():
             try:
-                dataset = root.create_dataset(name, shape, dtype, **_layout(result))
-            except (ValueError, TypeError) as error:
-                raise ValidationError(f"HDF5 cannot hold this array: {one_line(error)}") from error
-            for key, value in result.attributes.items():
-                _set_attribute(dataset, key, value)
-            yield SlicedArray(dataset, shape, dtype, dataset.chunks, guard=file.checked)
+                dataset = thread.submit(_create_dataset, file, name, result, opened).result()
+                yield SlicedArray(dataset, shape, dtype, dataset.chunks, guard=file.checked)
+            finally:
+                thread.submit(opened.close).result()
+
+
+def _create_dataset(file: Output, name: str, result: Result, opened: ExitStack) -> Any:
+    root = opened.enter_context(h5py.File(file, "w", rdcc_nbytes=_CACHE_BYTES))
+    try:
+        dataset = root.create_dataset(name, result.shape, result.dtype, **_layout(result))
+    except (ValueError, TypeError) as error:
+        cure = "give other chunks or another compression"
+        raise ValidationError(f"HDF5 cannot hold this array ({one_line(error)}); {cure}") from error
+    for key, value in result.attributes.items():
+        _set_attribute(dataset, key, value)
+    return dataset
 
 
 def _has_type(dtype: np.dtype[Any]) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -91,6 +92,10 @@ class Reader:
         if name != UNNAMED:
             return None
         series, path = self.series[0], self._path
+        if len(self.series) > 1 and self.series[1].shape == series.shape:
+            # Frames that were appended one by one are a series each.
+            count = f"{len(self.series):,} series"
+            warnings.warn(f"{path!r} holds {count}, and only the first is read", stacklevel=1)
         with _refusing_damage(path):
             model = series.keyframe
             if model.dtype is None or model.compression not in _LIBRARY.TIFF.DECOMPRESSORS:
@@ -123,6 +128,8 @@ def create(result: Result) -> Iterator[StoredArray]:
         raise cannot_hold("TIFF", dtype)
     if not shape or 0 in shape:
         raise mismatch("the result's shape", shape, "an image, for TIFF; write .npy instead")
+    if dtype.kind == "b" and (len(shape) == 1 or shape[-1] == 1):  # tifffile packs these wrongly.
+        raise ValidationError(f"TIFF cannot hold booleans of shape {shape}; convert them to uint8")
     result = result._replace(dtype=dtype.newbyteorder("="))
     with file_draft(result.target) as draft:
         if not result.compression and dtype.kind != "b":
