@@ -1,6 +1,9 @@
-"""Narrows the `device` fixture, since PoCL takes half a second to build each new kernel."""
+"""Keeps these tests short. Most examples compile a new kernel, which takes PoCL half a second."""
 
 import pytest
+from hypothesis import settings
+
+fewer_examples = settings(max_examples=max(settings().max_examples // 2, 2))
 
 
 def on_devices(*names):

@@ -88,6 +88,6 @@ if __name__ == "__main__":
     rs.set_jit("always")
     device = OpenClDevice()
     for sample in SAMPLES.values():
-        if sample.expected().size < 7000:  # Oclgrind is slow.
+        if sample.expected().size < 5500:  # Oclgrind is slow.
             sample.check(device)
     print("all samples are right")

@@ -28,7 +28,7 @@ from tests.support.fenced import fenced
 from tests.support.processes import run_script
 from tests.support.ragged import batch_of, by_loop, check, check_samples
 
-from .marks import on_devices
+from .marks import fewer_examples, on_devices
 
 FILLS = {
     "u1": 114,
@@ -53,6 +53,7 @@ def batches(draw, dtypes):
     return items, {**options, "fill": draw(st.sampled_from([0, FILLS[dtype]]))}
 
 
+@fewer_examples
 @given(st.data())
 def test_any_batch(device, data):
     is_opencl = isinstance(device, OpenClDevice)  # PoCL takes a second for each element size.

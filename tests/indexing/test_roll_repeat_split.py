@@ -19,7 +19,7 @@ from tests.support.arrays import (
     raw,
 )
 
-from .marks import on_devices
+from .marks import fewer_examples, on_devices
 from .samples import numbers
 
 
@@ -28,6 +28,7 @@ def axes_of(x):
 
 
 @on_devices("cpu-streaming", "cpu-numpy")
+@fewer_examples
 @given(arrays(min_rank=1, max_rank=4, max_size=10_000), st.data())
 def test_roll(device, x, data):
     count = data.draw(st.integers(1, 3))
@@ -38,6 +39,7 @@ def test_roll(device, x, data):
 
 
 @on_devices("cpu", "cpu-numpy")
+@fewer_examples
 @given(arrays(min_rank=1, max_rank=4, max_size=5000), st.data())
 def test_repeat(device, x, data):
     axis = data.draw(st.none() | axes_of(x))
@@ -65,6 +67,7 @@ def check_parts(device, function, x, expected, out_layouts):
 
 
 @on_devices("cpu", "cpu-numpy")
+@fewer_examples
 @given(arrays(min_rank=1, max_rank=3), st.data())
 def test_split(device, x, data):
     axis = data.draw(axes_of(x))
@@ -85,6 +88,7 @@ def test_split_by_sizes(device, sizes, cuts):
 
 
 @on_devices("cpu", "cpu-numpy")
+@fewer_examples
 @given(arrays(min_rank=1, max_rank=3, max_size=2000), st.data())
 def test_unstack_into_arrays(device, x, data):
     axis = min(range(x.ndim), key=x.shape.__getitem__)

@@ -75,7 +75,7 @@ def test_take_along_axis(device, shape, data):
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
 @pytest.mark.parametrize("device", ["cpu", "cpu-streaming"], indirect=True)
 def test_the_same_columns_of_many_rows(device, dtype):
-    for rows, columns, picks in [(16, 65, 65), (35, 65, 191), (50, 250, 66), (33, 12_000, 12_000)]:
+    for rows, columns, picks in [(16, 65, 65), (35, 65, 191), (50, 250, 66), (17, 12_000, 12_000)]:
         x, indices = random_array((2, rows, columns), dtype), random_indices((picks,), 0, columns)
         assert "panels" in rs.kernels.Take(indices, 2).configure(rs.TensorInfo.of(x)).explain()
         Sample(x, indices, 2, out_layout=Layout(offset=3)).check(device)

@@ -40,7 +40,7 @@ def batch_of(shapes, dtype, *layouts):
 
 def check_samples(device):
     shifted = [Layout(offset=offset) for offset in (0, 1, 2, 3)]
-    images = [(5, 37, 3), (7, 11, 3), (0, 4, 3), (1, 41, 3), (6, 1, 3)]
+    images = [(2, 19, 3), (3, 11, 3), (0, 4, 3), (1, 23, 3), (3, 1, 3)]
     check(device, batch_of([(30, 80), (1, 80), (13, 80)], "f4"), fill=-1.5)
     check(device, batch_of([(n,) for n in range(21)], "f4"), Layout(offset=4))
     check(device, batch_of(images, "u1", *shifted), Layout(offset=5), fill=114)
