@@ -18,6 +18,7 @@ from ._api.layout import (
     transpose,
     transpose_1xw,
 )
+from ._api.low_bits import calibrate, pack_bits, unpack_bits
 from ._api.memory import empty, release_memory
 from ._api.parallel import parallel_for
 from ._api.patches import col2im, fold, im2col, unfold
@@ -28,12 +29,14 @@ from ._api.tensor_info import Quantization, TensorInfo
 from ._dispatch.devices import devices
 from ._dispatch.policy import get_jit, set_jit
 from ._ir.window import Window
+from ._ops.low_bits.bits import Bits
 from ._support.errors import DeviceError, ValidationError
 from ._support.thread_count import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bits",
     "DeviceError",
     "Plan",
     "Quantization",
@@ -41,6 +44,7 @@ __all__ = [
     "TensorInfo",
     "ValidationError",
     "Window",
+    "calibrate",
     "col2im",
     "concat",
     "conv2d",
@@ -61,6 +65,7 @@ __all__ = [
     "matrix_transpose",
     "normalize",
     "pack",
+    "pack_bits",
     "pack_filters",
     "pad",
     "pad_stack",
@@ -81,6 +86,7 @@ __all__ = [
     "transpose",
     "transpose_1xw",
     "unfold",
+    "unpack_bits",
     "unstack",
 ]
 

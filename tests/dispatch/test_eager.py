@@ -259,10 +259,37 @@ class Case:
         return ([row[...] for row in x[:, None]] if x.ndim and len(x) == 2 else x), options
 
     def quantize(self):
-        return self.affine(["scale", "zero_point"], True, [None, "u1", "i4", "float8_e4m3fn"])
+        dtypes = [None, "u1", "i4", "float8_e4m3fn", self.bits(), self.bits()]
+        return self.affine(["scale", "zero_point"], True, dtypes)
 
     def dequantize(self):
-        return self.affine(["scale", "zero_point", "offset"], True, [None, "f2", "f8"])
+        x, options = self.affine(["scale", "zero_point", "offset"], True, [None, "f2", "f8"])
+        if x.ndim and self.draw(st.booleans()):
+            bits = self.bits()
+            x, options = self.array(x.shape, bits.word), {**options, "bits": bits}
+            options["count"] = x.shape[bits.axis]
+        return x, options
+
+    def bits(self):
+        names = ["bool", "uint1", "int2", "uint2", "int4", "uint4", "float4_e2m1fn"]
+        name, word = self.draw(st.sampled_from(names)), self.draw(st.sampled_from(["u1", "i2"]))
+        order = self.draw(st.sampled_from([None, None, range(16)[::-1]]))
+        return rs.Bits(name, axis=self.draw(st.integers(-1, 0)), word=word, order=order)
+
+    def pack_bits(self):
+        dtype = self.draw(rarely(st.sampled_from(["?", "u1", "i2"]), self.dtypes))
+        return self.array(self.shape(1), dtype), {"bits": self.bits()}
+
+    def unpack_bits(self):
+        bits = self.bits()
+        x = self.array(self.shape(1), self.draw(rarely(st.just(bits.word), self.dtypes)))
+        return x, {"bits": bits, "count": self.draw(st.none() | st.integers(0, 5)), **self.cast()}
+
+    def calibrate(self):
+        x, options = self.affine([], True, ["int8", "u2", "i4", "float8_e4m3fn", self.bits()])
+        scale_dtypes = ["f4", "f2", "bfloat16", "float8_e4m3fn", "float8_e8m0fnu"]
+        options["scale_dtype"] = self.draw(st.sampled_from(scale_dtypes))
+        return x, {**options, "symmetric": self.draw(st.sampled_from([True, True, False]))}
 
 
 FUNCTIONS = sorted({kind.name for kind in KINDS.values() if hasattr(kind, "name")})
@@ -377,5 +404,5 @@ def test_eager_is_generated_code(library, name, monkeypatch):
 
     compare()
     has_parameters = name in ("normalize", "quantize", "dequantize", "take", "take_along_axis")
-    always_declines = library == "jax" and has_parameters
+    always_declines = library == "jax" and (has_parameters or name == "calibrate")
     assert routes["eager"] or always_declines, routes

@@ -38,7 +38,17 @@ SIGNATURES = {
     "interleave_4x4": "a, *, height=4, out=None",
     "normalize": f"x, *, divisor=1, mean=0, std=1, axis=-1, {VIEW}",
     "quantize": f"x, scale, zero_point=0, *, axis=None, block_size=None, {VIEW}",
-    "dequantize": f"x, scale, zero_point=0, *, axis=None, block_size=None, offset=None, {VIEW}",
+    "dequantize": (
+        "x, scale, zero_point=0, *, axis=None, block_size=None, offset=None, "
+        f"bits=None, count=None, {VIEW}"
+    ),
+    "Bits": "dtype, *, axis=-1, word='uint8', order=None",
+    "pack_bits": "x, bits, *, out=None",
+    "unpack_bits": "x, bits, *, count=None, dtype=None, out=None",
+    "calibrate": (
+        "x, dtype, *, axis=None, block_size=None, symmetric=True, scale_dtype='float32', "
+        "axes=None, flip=None"
+    ),
     "matmul": "a, b, *, bias=None, out=None",
     "pack": "b",
     "conv2d": f"x, weight, bias=None, *, {WINDOW}, groups=1, layout='NCHW', out=None",

@@ -3,6 +3,8 @@
 from typing import Any, SupportsIndex
 
 from restride._dispatch.call import call
+from restride._ops.low_bits.bits import Bits, refuse_count, spelling_of
+from restride._ops.low_bits.packing import DequantizePacked, QuantizePacked
 from restride._ops.scaling import Dequantize, Normalize, Quantize
 from restride._support.arguments import Integers
 
@@ -45,11 +47,15 @@ def quantize(
     """`clip(rint(x / scale) + zero_point)`, per tensor, along `axis`, or in blocks.
 
     Infinities saturate, and NaN gives the lowest integer. To float8 there is no `rint` and no zero
-    point, and NaN stays. The result has `dtype`, else that of `out`, else int8.
+    point, and NaN stays. The result has `dtype`, else that of `out`, else int8. With a `Bits` as
+    `dtype`, it is packed in the same pass.
 
     >>> rs.quantize(np.array([0.26, -100.0]), 0.1, 1)
     array([   4, -128], dtype=int8)
     """
+    if isinstance(dtype, Bits):
+        arguments = spelling_of(dtype, "quantize"), flip, axes, axis, block_size
+        return call(QuantizePacked, arguments, x, out, dtype.word, (scale, zero_point))
     return call(Quantize, (flip, axes, axis, block_size), x, out, dtype, (scale, zero_point))
 
 
@@ -61,6 +67,8 @@ def dequantize(
     axis: SupportsIndex | None = None,
     block_size: Integers | None = None,
     offset: Any = None,
+    bits: Bits | None = None,
+    count: SupportsIndex | None = None,
     dtype: Any = None,
     out: Any = None,
     flip: Integers | None = None,
@@ -68,11 +76,16 @@ def dequantize(
 ) -> Any:
     """`(x - zero_point) * scale`, then `+ offset` if given; per tensor, along `axis`, or in blocks.
 
+    With `bits`, `x` is packed, and has `count` elements along that axis, by default all that fit.
     The result has `dtype`, else that of `out`, else float32.
 
     >>> rs.dequantize(np.array([1, 2, 3, 4], "int8"), [0.5, 2.0], axis=0, block_size=2)
     array([0.5, 1. , 6. , 8. ], dtype=float32)
     """
-    return call(
-        Dequantize, (flip, axes, axis, block_size), x, out, dtype, (scale, zero_point, offset)
-    )
+    parameters = scale, zero_point, offset
+    if bits is not None:
+        arguments = spelling_of(bits, "dequantize"), count, flip, axes, axis, block_size
+        return call(DequantizePacked, arguments, x, out, dtype, parameters)
+    if count is not None:
+        refuse_count(count)
+    return call(Dequantize, (flip, axes, axis, block_size), x, out, dtype, parameters)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restride._ir.conversion import NARROW_FLOATS, Conversion, Formula
+from restride._ir.conversion import FLOAT_FORMATS, NARROW_FLOATS, Conversion, Formula
 from restride._ir.view import DType
 
 from . import narrow_floats
@@ -15,21 +15,28 @@ _FLOATS = {"float32": "float", "float64": "double"}
 
 
 def convert(conversion: Conversion, bits: Number, parameters: Sequence[Number] = ()) -> Number:
-    src, dst, formula, scalar_ops = conversion
+    src, dst, formula, scalar_ops = conversion[:4]
     if formula is Formula.SUM:
         return add_term(dst, bits.like(0), bits)
     if conversion.only_swaps_bytes:
         return _swapped(bits)
-    value = _value(bits, src)
-    if scalar_ops:
-        value, remaining = _as_float(value, src, "float"), iter(parameters)
-        for operation, dtype in scalar_ops:
-            if dtype is None:
-                value = _rint(value)
-            else:
-                parameter = _as_float(_value(next(remaining), dtype), dtype, "float")
-                value = value.apply(_OPCODES[operation], parameter)
+    value = calculated(conversion, bits, parameters) if scalar_ops else _value(bits, src)
     return _in_memory_order(_bits(value, src, dst, formula is Formula.QUANTIZE), dst)
+
+
+def as_float32(bits: Number, dtype: DType) -> Number:
+    return _as_float(_value(bits, dtype), dtype, "float")
+
+
+def calculated(conversion: Conversion, bits: Number, parameters: Sequence[Number]) -> Number:
+    """Emits the float that a conversion's steps give."""
+    value, remaining = as_float32(bits, conversion.src), iter(parameters)
+    for operation, dtype in conversion.scalar_ops:
+        if dtype is None:
+            value = rint(value)
+        else:
+            value = value.apply(_OPCODES[operation], as_float32(next(remaining), dtype))
+    return value
 
 
 def add_term(dtype: DType, total: Number, term: Number) -> Number:
@@ -55,7 +62,7 @@ def _value(bits: Number, dtype: DType) -> Number:
     bits = _in_memory_order(bits, dtype)
     if dtype.kind == "b":
         return bits.unless(bits.test("ne", 0), 1)
-    if dtype.name in NARROW_FLOATS:
+    if dtype.name in FLOAT_FORMATS:
         return narrow_floats.widen(bits, dtype.name)
     return bits.viewed(_FLOATS.get(dtype.name, bits.kind))
 
@@ -75,9 +82,8 @@ def _bits(value: Number, src: DType, dst: DType, quantizes: bool) -> Number:
         return value.test("une" if value.is_float else "ne", 0).resized(8)
     if dst.kind in "iu":
         if value.is_float:
-            return _saturated(
-                value if quantizes else value.unless(value.test("uno", value), 0), dst
-            )
+            value = value if quantizes else value.unless(value.test("uno", value), 0)
+            return saturated(value, dst)
         return value.resized(width, src.kind == "i")
     if dst.name in _FLOATS:
         return _as_float(value, src, _FLOATS[dst.name]).viewed(f"i{width}")
@@ -96,14 +102,13 @@ def _bits(value: Number, src: DType, dst: DType, quantizes: bool) -> Number:
     return narrow_floats.narrow(value, dst.name)
 
 
-def _saturated(value: Number, dtype: DType) -> Number:
+def saturated(value: Number, dtype: DType) -> Number:
     """Truncates a float towards zero and clamps it to the dtype. NaN gives the lowest integer."""
     limits, width = np.iinfo(dtype), 8 * dtype.itemsize
     # Find the greatest integer of the dtype that this kind of float holds exactly.
     spare = max(limits.max.bit_length() - (24 if value.kind == "float" else 53), 0)
     highest = limits.max >> spare << spare
-    inside = value.like(limits.min).unless(value.test("ogt", limits.min), value)
-    inside = inside.like(highest).unless(inside.test("olt", highest), inside)
+    inside = value.at_least(limits.min).at_most(highest)
     opcode = "fptoui" if dtype.kind == "u" and width >= 32 else "fptosi"
     result = inside.cast(opcode, f"i{max(width, 32)}")
     if spare:
@@ -111,7 +116,7 @@ def _saturated(value: Number, dtype: DType) -> Number:
     return result.resized(width)
 
 
-def _rint(value: Number) -> Number:
+def rint(value: Number) -> Number:
     if done := value.by_instruction("rint", "float"):
         return done
     # Every float from 2^23 up is a whole number, so adding 2^23 rounds a smaller one.

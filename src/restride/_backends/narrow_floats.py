@@ -3,7 +3,7 @@
 LLVM's own conversions would call helper functions that are not linked into the process.
 """
 
-from restride._ir.conversion import NARROW_FLOATS
+from restride._ir.conversion import FLOAT_FORMATS, NARROW_FLOATS, POWER_OF_TWO
 
 from .number import Number
 
@@ -14,27 +14,34 @@ _BIAS = 127
 
 
 def widen(bits: Number, name: str) -> Number:
-    exponent_bits, fraction_bits, _, has_infinity = NARROW_FLOATS[name]
+    exponent_bits, fraction_bits, _, has_infinity, own_bias = FLOAT_FORMATS[name]
     if name == "bfloat16":
         return (bits.resized(32) << 16).viewed("float")
+    if name == POWER_OF_TWO:  # Setting one bit makes its least code 2^-127, and its greatest NaN.
+        bits = bits.resized(32)
+        power, is_plain = bits << _FRACTION_BITS, (bits + 1 & 0xFE).test("ne", 0)
+        return (power | 1 << _FRACTION_BITS - 1).unless(is_plain, power).viewed("float")
     if name == "float8_e5m2":  # It is the high byte of a half.
         return widen(bits.resized(16) << 8, "float16")
     if done := bits.by_instruction(f"from {name}", "float"):
         return done
-    width, bias = exponent_bits + fraction_bits, (1 << exponent_bits - 1) - 1
+    width, bias = exponent_bits + fraction_bits, own_bias or (1 << exponent_bits - 1) - 1
     bits = bits.resized(32)
     magnitude = bits & (1 << width) - 1
     normal = (magnitude << _FRACTION_BITS - fraction_bits) + (_BIAS - bias << _FRACTION_BITS)
     special = (1 << width) - (1 << fraction_bits if has_infinity else 1)
-    normal = normal.unless(magnitude.test("sge", special), normal | _INFINITY)
+    if own_bias is None:
+        normal = normal.unless(magnitude.test("sge", special), normal | _INFINITY)
     subnormal = magnitude.cast("sitofp", "float") * 2.0 ** (1 - bias - fraction_bits)
     unsigned = normal.unless(magnitude.test("slt", 1 << fraction_bits), subnormal.viewed("i32"))
+    if own_bias is not None:
+        unsigned = bits.like(_MAGNITUDE).unless(bits.test("ne", 1 << width), unsigned)
     return (unsigned | bits >> width << 31).viewed("float")
 
 
 def narrow(value: Number, name: str) -> Number:
     """Rounds to nearest, ties to even. Overflow gives infinity, or NaN if the format has none."""
-    exponent_bits, fraction_bits, _, has_infinity = NARROW_FLOATS[name]
+    exponent_bits, fraction_bits, _, has_infinity, _ = NARROW_FLOATS[name]
     width, bias = exponent_bits + fraction_bits, (1 << exponent_bits - 1) - 1
     if done := value.by_instruction(f"to {name}", f"i{width + 1}"):
         return done

@@ -52,6 +52,14 @@ class Number:
         value = self.machine.select(self.kind, condition.value, self.like(other).value, self.value)
         return Number(self.machine, self.kind, value)
 
+    def at_least(self, other: "Number | float") -> "Number":
+        """The greater of two floats, or `other` if this one is NaN."""
+        return self.like(other).unless(self.test("ogt", other), self)
+
+    def at_most(self, other: "Number | float") -> "Number":
+        """The lesser of two floats, or `other` if this one is NaN."""
+        return self.like(other).unless(self.test("olt", other), self)
+
     def cast(self, opcode: str, kind: str) -> "Number":
         if kind == self.kind:
             return self
@@ -83,8 +91,11 @@ class Number:
     def __or__(self, other: "Number | int") -> "Number":
         return self.apply("or", other)
 
-    def __lshift__(self, bits: int) -> "Number":
+    def __xor__(self, other: "Number | int") -> "Number":
+        return self.apply("xor", other)
+
+    def __lshift__(self, bits: "Number | int") -> "Number":
         return self.apply("shl", bits)
 
-    def __rshift__(self, bits: int) -> "Number":
+    def __rshift__(self, bits: "Number | int") -> "Number":
         return self.apply("lshr", bits)

@@ -20,6 +20,8 @@ from restride._ir.simplify import simplify
 from restride._ir.view import DType, NDArray, View, split_address
 from restride._support.quiet import quietly
 
+from .reference_groups import run_grouped
+
 _CHUNK_ELEMENTS = 1 << 16
 
 
@@ -97,7 +99,9 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         values: NDArray = whole[index]
         return values.view(dtype)
 
-    if move.fill is not None:
+    if move.is_grouped:
+        run_grouped(move, opened)
+    elif move.fill is not None:
         operand(DST, raw)[...] = np.frombuffer(move.fill, raw)[0]
     elif conversion and conversion.formula is Formula.SUM:
         total = np.zeros(shape, conversion.dst)

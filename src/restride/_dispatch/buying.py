@@ -16,7 +16,8 @@ from .table import charge
 
 def replayable_class(signature: Signature | None, operands: Operands) -> Hashable | None:
     """None for a call whose planning is never replayed."""
-    if not signature or operands.inputs.device != "cpu" or operands.op.has_indices:
+    op = operands.op
+    if not signature or operands.inputs.device != "cpu" or op.has_indices or not op.is_replayable:
         return None
     return class_key(*signature.parts())
 

@@ -66,6 +66,9 @@ def compile_moves(
     if moves and moves[0].lookup:
         with BUILD_LOCK:
             return _compile_indexed(moves[0], kind, int(index or 0))
+    if moves and moves[0].is_grouped:
+        with BUILD_LOCK:
+            return _compile_grouped(moves, kind, int(index or 0))
     if device == "cpu":
         return compile_part(moves, array_count, widest_span, 1)
     with BUILD_LOCK:
@@ -76,6 +79,22 @@ def compile_moves(
         from restride._backends.gpu.opencl import OpenClExecutable
 
         return OpenClExecutable(moves, all_devices()[int(index)])
+
+
+def _compile_grouped(moves: Sequence[Move], kind: str, index: int) -> Executable:
+    if kind == "cpu":
+        from restride._backends.cpu.grouped.executable import CpuGroupedExecutable
+
+        return CpuGroupedExecutable(moves)
+    from restride._backends.gpu.grouped.schedule import grouped_launches
+
+    if kind == "cuda":
+        from restride._backends.gpu.cuda import CudaExecutable
+
+        return CudaExecutable(moves, index, grouped_launches)
+    from restride._backends.gpu.opencl import OpenClExecutable
+
+    return OpenClExecutable(moves, all_devices()[index], grouped_launches)
 
 
 def _compile_indexed(move: Move, kind: str, index: int) -> Executable:

@@ -7,6 +7,7 @@ import numpy as np
 
 from restride._support.errors import ValidationError
 
+from .codes import Code
 from .view import DType
 
 
@@ -16,6 +17,9 @@ class Formula(Enum):
     CAST = "cast"
     QUANTIZE = "quantize"  # Saturates, and takes NaN to the lowest integer.
     SUM = "sum"  # Adds to +0, rounding to the dtype.
+    PACK = "pack"  # Gives a code for a word of `dst`. It quantizes if there are steps.
+    UNPACK = "unpack"  # Takes a code from a word of `src`, and casts its value.
+    CALIBRATE = "calibrate"  # Finds the extremes of many values, and gives what follows from them.
 
 
 class ScalarOp(NamedTuple):
@@ -25,11 +29,23 @@ class ScalarOp(NamedTuple):
     parameter: DType | None = None
 
 
+class Calibration(NamedTuple):
+    """How a block's extremes give its parameters. The extremes always include 0."""
+
+    gives: str  # "scale", "zero_point", or "extremes": the least and the greatest, as two float32.
+    is_symmetric: bool = False
+    top: float = 1  # The scale takes the greatest size, or else the whole range, to this.
+    lowest: int = 0  # The code from which `top` counts: the middle one, or else the lowest.
+    scale_dtype: str = "float32"
+
+
 class Conversion(NamedTuple):
     src: DType
     dst: DType
     formula: Formula = Formula.CAST
     scalar_ops: tuple[ScalarOp, ...] = ()
+    code: Code | None = None  # For `PACK` and `UNPACK`.
+    calibration: Calibration | None = None
 
     @property
     def parameters(self) -> list[DType]:
@@ -37,7 +53,7 @@ class Conversion(NamedTuple):
 
     @property
     def only_swaps_bytes(self) -> bool:
-        plain = self.formula is Formula.CAST and not self.scalar_ops
+        plain = self.formula is Formula.CAST and not self.scalar_ops and self.src != self.dst
         return plain and self.src.newbyteorder() == self.dst and self.src.kind in "iufmM"
 
     @property
@@ -45,11 +61,16 @@ class Conversion(NamedTuple):
         """Whether the code generators have it. NumPy does the others, on the CPU only."""
         if self.only_swaps_bytes:
             return self.src.itemsize <= 8
-        return all(map(_is_generated, (self.src, self.dst, *self.parameters)))
+        if not all(_is_generated(t) or t.name in PARAMETER_FLOATS for t in self.parameters):
+            return False
+        return _is_generated(self.src) and (_is_generated(self.dst) or bool(self.calibration))
 
     def describe(self) -> str:
         steps = "".join(f"{step.operation}, " for step in self.scalar_ops)
-        return f"{self.src}, {steps}{self.formula.value} to {self.dst}"
+        verb = self.formula.value + (f" {self.code.name}" if self.code else "")
+        if self.calibration:
+            verb += f" the {self.calibration.gives}"
+        return f"{self.src}, {steps}{verb} to {self.dst}"
 
 
 class FloatFormat(NamedTuple):
@@ -59,6 +80,8 @@ class FloatFormat(NamedTuple):
     fraction_bits: int
     largest: float
     has_infinity: bool = True
+    # With a bias of its own, a format has no -0, and that code is its only NaN.
+    bias: int | None = None
 
 
 NARROW_FLOATS = {
@@ -67,6 +90,18 @@ NARROW_FLOATS = {
     "float8_e5m2": FloatFormat(5, 2, 57344.0),
     "float8_e4m3fn": FloatFormat(4, 3, 448.0, has_infinity=False),
 }
+POWER_OF_TWO = "float8_e8m0fnu"
+# Generated code reads these as parameters, and does not convert arrays of them.
+PARAMETER_FLOATS = {
+    POWER_OF_TWO: FloatFormat(8, 0, 2.0**127, has_infinity=False),
+    "float8_e3m4": FloatFormat(3, 4, 15.5),
+    "float8_e4m3": FloatFormat(4, 3, 240.0),
+    "float8_e4m3fnuz": FloatFormat(4, 3, 240.0, has_infinity=False, bias=8),
+    "float8_e4m3b11fnuz": FloatFormat(4, 3, 30.0, has_infinity=False, bias=11),
+    "float8_e5m2fnuz": FloatFormat(5, 2, 57344.0, has_infinity=False, bias=16),
+    "float8_e5m3fnu": FloatFormat(5, 3, 114688.0, has_infinity=False),
+}
+FLOAT_FORMATS = NARROW_FLOATS | PARAMETER_FLOATS
 
 
 def _is_generated(dtype: DType) -> bool:

@@ -12,6 +12,7 @@ The moves of one call write disjoint parts of the output, so they can run in any
 from math import prod
 from typing import NamedTuple
 
+from .codes import Group
 from .conversion import Conversion
 from .view import BUFFER, DType, View, split_address
 
@@ -74,6 +75,10 @@ class Move(NamedTuple):
       leaving out any terms beyond the limits.
     - `lookup`: the third operand is the address of an index, whose offset is added to `SRC`. Such a
       move is the only one of its call, and back ends run it as `indexed.py` describes.
+    - `group`: each point packs or unpacks a whole group of elements, and `itemsize` is the size of
+      one word or element of the result.
+
+    A conversion that calibrates takes the extremes over `reduce_loops`, in place of the sum.
     """
 
     loops: tuple[Loop, ...]
@@ -85,6 +90,7 @@ class Move(NamedTuple):
     limits: tuple[int, ...] = ()
     reduce_loops: tuple[Loop, ...] = ()
     lookup: Lookup | None = None
+    group: Group | None = None
 
     @staticmethod
     def between(dst: View, src: View, *others: View) -> "Move":
@@ -100,6 +106,11 @@ class Move(NamedTuple):
         return self.fill is None and not (
             self.unravel or self.conversion or self.limits or self.reduce_loops or self.lookup
         )
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it packs, unpacks or calibrates. Then so do all the moves of its call."""
+        return bool(self.group or (self.conversion and self.conversion.calibration))
 
     @property
     def is_fill(self) -> bool:
@@ -166,6 +177,8 @@ def describe(move: Move) -> str:
     notes = [f"{verb} {move.itemsize}-byte elements", f"loops {loops or 'none'}"]
     if move.conversion:
         notes.append(f"converting {move.conversion.describe()}")
+    if move.group:
+        notes.append(f"in groups of {len(move.group.fields)}")
     if move.lookup:
         dtype, mode, _ = move.lookup
         notes.append(f"picking from {move.lookup.extent} by {dtype} indices in {mode} mode")

@@ -1,8 +1,7 @@
 """A flip and a transpose with arithmetic on the way, which `scaling.py` specialises."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
-from typing import Any, ClassVar, NamedTuple, Self, SupportsIndex
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 
@@ -21,8 +20,9 @@ from restride._support.arguments import (
 from restride._support.errors import mismatch
 from restride._support.integers import ceil_div
 
+from .blocks import block_moves, in_blocks, per_element
 from .flip import Flip
-from .namespace import Arithmetic, Namespace
+from .namespace import Arithmetic, DeclinedError, Namespace
 from .operation import Call, Outline
 from .transpose import Transpose, inverse
 
@@ -131,20 +131,29 @@ class Affine(Transpose):
             for move in super().moves(sources, dst)
         ]
 
-    def lower(self, src: View, dst: View) -> list[Move]:
-        src = src.flip(resolve_axes(self.flip, len(src.shape))).permute(self.permutation(src.shape))
-        chain, blocks = self._chain_to(dst.dtype), self._block_extents(dst.shape)
+    def _rearranged(self, src: View) -> View:
+        return src.flip(resolve_axes(self.flip, len(src.shape))).permute(
+            self.permutation(src.shape)
+        )
+
+    def _steps(self, dtype: DType, shape: Shape) -> tuple[tuple[ScalarOp, ...], list[View], Shape]:
+        """The arithmetic for a result, its parameters with the result's rank, and their blocks."""
+        chain, blocks = self._chain_to(dtype), self._block_extents(shape)
         spread = [
-            view.refine(self._spread_shape(name, view.shape, dst.shape, blocks))
+            view.refine(self._spread_shape(name, view.shape, shape, blocks))
             for _, name, view in chain
             if name
         ]
         parameters = [view.in_buffer(at) for at, view in enumerate(spread)]
         scalar_ops = tuple(ScalarOp(op, view.dtype if name else None) for op, name, view in chain)
+        return scalar_ops, parameters, blocks or (1,) * len(shape)
+
+    def lower(self, src: View, dst: View) -> list[Move]:
+        scalar_ops, parameters, blocks = self._steps(dst.dtype, dst.shape)
         conversion = Conversion(src.dtype, dst.dtype, self.formula, scalar_ops)
         return [
-            _block_move(dst, src, parameters, parts)._replace(conversion=conversion)
-            for parts in product(*map(_parts, dst.shape, blocks or (1,) * len(dst.shape)))
+            move._replace(conversion=conversion)
+            for move in block_moves(dst, self._rearranged(src), parameters, blocks)
         ]
 
     def outline(self, sources: Sequence[View], dst: View) -> Outline:
@@ -154,19 +163,21 @@ class Affine(Transpose):
         if isinstance(x, (list, tuple)):
             is_mixed = any(item.dtype != x[0].dtype for item in x)
             x = xp.stack(x, 0, xp.dtype("float32") if is_mixed else None, None)
-        if self.flip:
-            x = xp.reverse(x, resolve_axes(self.flip, x.ndim, "flip"))
-        if self.axes is not None:
-            x = xp.permute(x, self.permutation(x.shape))
         if dtype is None:
             dtype = xp.dtype(self.default_dtype) if out is None else out.dtype
-        return self._calculate(xp, x, self.chain, dtype, out)
+        return self._calculate(xp, self._rearranged_array(xp, x), self.chain, dtype, out)
+
+    def _rearranged_array(self, xp: Namespace, x: Any) -> Any:
+        if self.flip:
+            x = xp.reverse(x, resolve_axes(self.flip, x.ndim, "flip"))
+        return x if self.axes is None else xp.permute(x, self.permutation(x.shape))
 
     def _calculate(
         self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
     ) -> Any:
         shape, spread = tuple(x.shape), []
         blocks = self._block_extents(shape)
+        split = blocks and in_blocks(shape, blocks)
         for step in chain:
             operation, name, value = step
             if name:
@@ -175,10 +186,25 @@ class Affine(Transpose):
                     value = value.reshape(
                         self._spread_shape(name, tuple(value.shape), shape, blocks)
                     )
-                    value = _per_element(xp, value, blocks, shape) if blocks else value
+                    if split:
+                        value = value.reshape(split.parameter_shape(value.shape))
+                    elif blocks:
+                        value = per_element(xp, value, blocks, shape)
                 step = Arithmetic(operation, name, value)
             spread.append(step)
-        return xp.calculate(x, spread, self.formula is Formula.QUANTIZE, dtype, out)
+        quantizes = self._saturates()
+        if not split:
+            return xp.calculate(x, spread, quantizes, dtype, out)
+        if out is None:
+            y = xp.calculate(x.reshape(split.shape), spread, quantizes, dtype, None)
+            return xp.as_shape(y, shape)
+        if tuple(out.shape) != shape:
+            raise DeclinedError
+        xp.calculate(x.reshape(split.shape), spread, quantizes, dtype, out.reshape(split.shape))
+        return out
+
+    def _saturates(self) -> bool:
+        return self.formula is Formula.QUANTIZE
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
         factors = [step for step in self.chain if step.operation in ("divide", "multiply")]
@@ -196,45 +222,3 @@ def _as_flip(flip: Any) -> Shape:
     if any(type(entry) is bool or "bool" in str(getattr(entry, "dtype", "")) for entry in entries):
         raise mismatch("flip", shown(flip), "the axes to reverse, such as flip=-1, or None")
     return as_axes(flip, "flip")
-
-
-def _per_element(xp: Namespace, values: Any, blocks: Shape, shape: Shape) -> Any:
-    """Repeats each block's value over its elements."""
-    for axis, block in enumerate(blocks):
-        before, count, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
-        if block > 1 and count > 1:
-            values = xp.broadcast(
-                values.reshape((*before, count, 1, *after)), (*before, count, block, *after)
-            ).reshape((*before, count * block, *after))
-            values = values[(slice(None),) * axis + (slice(shape[axis]),)]
-    return values
-
-
-class _Part(NamedTuple):
-    first_block: int
-    start: int
-    blocks: int
-    length: int
-
-
-def _parts(extent: int, block: int) -> Iterator[_Part]:
-    """An axis as whole blocks, and a last one that is cut short."""
-    whole, rest = divmod(extent, block)
-    if whole:
-        yield _Part(0, 0, whole, block)
-    if rest:
-        yield _Part(whole, whole * block, 1, rest)
-
-
-def _block_move(dst: View, src: View, parameters: list[View], parts: tuple[_Part, ...]) -> Move:
-    for axis, (first_block, start, blocks, length) in reversed(list(enumerate(parts))):
-        dst, src = (
-            v.narrow(axis, start, blocks * length).split(axis, (blocks, length)) for v in (dst, src)
-        )
-        parameters = [
-            view.replace_axis(
-                axis, (blocks, length), (view.strides[axis], 0), first_block * view.strides[axis]
-            )
-            for view in parameters
-        ]
-    return Move.between(dst, src, *parameters)

@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from restride._ir.conversion import Calibration
 from restride._ir.view import Shape
 
 from .fill_value import FillValue
@@ -133,6 +134,27 @@ class Namespace(ABC):
         """Takes `x` through float32 and the chain, whose values come from `parameter`."""
         raise DeclinedError
 
+    def finished(self, y: Any, out: Any) -> Any:
+        """The result, from an array that shares no memory with an input."""
+        return self.dense(y, None, out)
+
+    def full(self, like: Any, shape: Shape, value: int, dtype: Any) -> Any:
+        """A constant array on the device of `like`."""
+        raise DeclinedError
+
+    def extremes(self, x: Any, axes: Shape) -> tuple[Any, Any]:
+        """The least and the greatest of 0 and the values along `axes`, as float32, without NaN."""
+        raise DeclinedError
+
+    def calibrated(self, calibration: Calibration, low: Any, high: Any, dtype: Any) -> Any:
+        raise DeclinedError
+
+    def codes_as(self, codes: Any, dtype: Any) -> Any:
+        """Bytes that each hold a code, as booleans or as a type of under a byte."""
+        return (
+            self.dense(codes, dtype, None) if self.name_of(dtype) == "bool" else codes.view(dtype)
+        )
+
     # Results that are written part by part
 
     def empty(self, like: Any, shape: Shape, out: Any) -> Any:
@@ -182,6 +204,12 @@ class Namespace(ABC):
     def pad_stack(
         self, arrays: Any, shapes: Any, row: Shape, fill: FillValue, dtype: Any, out: Any
     ) -> Any:
+        return None
+
+    def packed_flags(self, x: Any, axis: int, bit_order: str) -> Any:
+        return None
+
+    def unpacked_flags(self, x: Any, axis: int, bit_order: str) -> Any:
         return None
 
     def fold(self, x: Any, slides: Sequence[Any]) -> Any:

@@ -76,6 +76,7 @@ class Operation(ABC):
     # The caller gave that parameter as an array, so a plan can read it where it lies.
     has_index_array = False
     is_ragged: ClassVar[bool] = False  # Its inputs' layouts are a table that is read at run time.
+    is_replayable: ClassVar[bool] = True  # Its planning can be replayed for other numbers.
     in_fortran_order = False  # The layout of a new result.
 
     def __init_subclass__(cls) -> None:

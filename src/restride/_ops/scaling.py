@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from restride._ir.codes import CODES
 from restride._ir.conversion import Formula
 from restride._ir.view import DType, Shape
 from restride._support.arguments import (
@@ -15,7 +16,7 @@ from restride._support.errors import ValidationError, mismatch
 from restride._support.quiet import quietly
 
 from .affine import Affine
-from .namespace import Arithmetic, DeclinedError, Namespace
+from .namespace import Arithmetic, Namespace
 from .operation import Call, Takes
 
 
@@ -65,7 +66,7 @@ class Quantize(Affine):
     def check_dtypes(self, src: DType, dst: DType) -> None:
         super().check_dtypes(src, dst)
         if dst.kind not in "iu" and not dst.name.startswith("float8"):
-            raise mismatch("dtype", dst, "an integer or a float8")
+            raise mismatch("dtype", dst, "an integer or a float8, or the `Bits` of a smaller type")
 
     def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
         """A float8 result is neither rounded to a whole number nor shifted."""
@@ -80,8 +81,10 @@ class Quantize(Affine):
             return
         # Values on a device are not waited for, unless their dtype suggests the usual mistake.
         own = str(getattr(given, "dtype", "")).rpartition(".")[2]
-        values = read(given, own == other_sign or low == high)
-        if values is None and low < high:
+        # A float type's zero point must be 0, as the int8 ones that `calibrate` gives are.
+        is_suspect = own != "int8" if low == high else own == other_sign
+        values = read(given, is_suspect)
+        if values is None and not (is_suspect and low == high):
             return
         numbers = np.asarray(np.nan if values is None else values)
         if numbers.dtype.kind in "SUOc" or not numbers.size:
@@ -90,9 +93,11 @@ class Quantize(Affine):
         if not (low <= least and greatest <= high):
             expected = f"0 for {dtype_name}"
             if low < high:
-                expected = f"from {low} to {high}, which {np.dtype(dtype_name)} holds"
-                if np.iinfo(other_sign).min <= least and greatest <= np.iinfo(other_sign).max:
-                    expected += f'; or give dtype="{other_sign}"'
+                expected = f"from {low} to {high}, which {_plain_name(dtype_name)} holds"
+                other = _zero_point_limits(other_sign)
+                if other and other[0] <= least and greatest <= other[1]:
+                    spelled = f'Bits("{other_sign}")' if other_sign in CODES else f'"{other_sign}"'
+                    expected += f"; or give dtype={spelled}"
             raise mismatch(
                 "zero_point", shown(given if values is None else numbers.tolist()), expected
             )
@@ -102,9 +107,11 @@ class Quantize(Affine):
     ) -> Any:
         name = xp.name_of(dtype)
         self.check_values(name, xp.readable)
-        if name.startswith("float8"):
-            if len(chain) > 2:  # Its shape must still be checked.
-                raise DeclinedError
+        if name.startswith("float"):
+            if len(chain) > 2:  # The zero point is not used, but its shape must still be checked.
+                shape, given = tuple(x.shape), xp.parameter(chain[2].value, x)
+                own = tuple(getattr(given, "shape", ()))
+                self._spread_shape("zero_point", own, shape, self._block_extents(shape))
             chain = chain[:1]
         return super()._calculate(xp, x, chain, dtype, out)
 
@@ -129,11 +136,18 @@ class Calculate(Affine):
         return self._with_chain(list(map(Arithmetic, self.operations, names, values)))
 
 
+def _plain_name(dtype_name: str) -> str:
+    return dtype_name if dtype_name in CODES else np.dtype(dtype_name).name
+
+
 @cache
 def _zero_point_limits(dtype_name: str) -> tuple[int, int, str] | None:
     """The least and the greatest zero point, and the dtype of that width with the other sign."""
-    if dtype_name.startswith("float8"):
+    if dtype_name.startswith(("float8", "float4")):
         return 0, 0, ""
+    if code := CODES.get(dtype_name):
+        other = f"{'u' * (code.lowest < 0)}int{code.width}"
+        return code.lowest, code.highest, other if other in CODES else ""
     if not any(word in dtype_name for word in ("int", "long")) or "double" in dtype_name:
         return None
     limits = np.iinfo(dtype_name)

@@ -106,7 +106,7 @@ def as_dtype(value: Any, name: str = "dtype") -> DType:
         value = str(value).removeprefix("torch.")
     if isinstance(value, str):
         value = dtype_name(value)
-    if isinstance(value, str) and value.startswith(("bfloat", "float8", "float6_", "float4")):
+    if isinstance(value, str) and re.match(r"bfloat|float(8|6_|4)|u?int[124]$", value):
         import ml_dtypes  # noqa: F401  Importing it teaches NumPy these names.
     try:
         dtype: DType | None = None if value is None else np.dtype(value)

@@ -92,6 +92,10 @@ class JaxNamespace(Namespace):
         places = _positions(indices, x.shape[axis], "raise")
         return self.dense(jnp.take_along_axis(x, places, axis, mode="clip"), dtype, out)
 
+    def full(self, like: Any, shape: Shape, value: int, dtype: Any) -> Any:
+        require_kept(dtype)
+        return jnp.full_like(like, value, dtype, shape)
+
     def empty(self, like: Any, shape: Shape, out: Any) -> Any:
         return jnp.zeros_like(like, shape=shape)
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from restride._ir.conversion import is_complex, is_number, require_castable
+from restride._ir.calibration import calibrated, extremes
+from restride._ir.conversion import Calibration, is_complex, is_number, require_castable
 from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, is_plain_cast
 from restride._ir.view import DType, NDArray, Shape
 from restride._ops.fill_value import FillValue
@@ -142,6 +143,30 @@ class NumPyNamespace(IndexingNamespace):
         y = _result(x.shape, dtype, out)
         quietly(calculate_into, y, x, [(step[0], step[2]) for step in chain], quantizes)
         return y
+
+    def finished(self, y: NDArray, out: Any) -> NDArray:
+        return y if out is None and y.flags.c_contiguous else self.dense(y, None, out)
+
+    def full(self, like: NDArray, shape: Shape, value: int, dtype: Any) -> NDArray:
+        return np.full(shape, value, dtype)
+
+    def extremes(self, x: NDArray, axes: Shape) -> tuple[NDArray, NDArray]:
+        if not _is_real(x.dtype):
+            raise DeclinedError
+        return extremes(x, axes)
+
+    def calibrated(self, calibration: Calibration, low: Any, high: Any, dtype: Any) -> NDArray:
+        return calibrated(calibration, low, high, dtype)
+
+    def codes_as(self, codes: NDArray, dtype: Any) -> NDArray:
+        viewed: NDArray = codes.view(dtype)
+        return viewed
+
+    def packed_flags(self, x: NDArray, axis: int, bit_order: Any) -> NDArray:
+        return np.packbits(x, axis, bit_order)
+
+    def unpacked_flags(self, x: NDArray, axis: int, bit_order: Any) -> NDArray:
+        return np.unpackbits(x, axis, bitorder=bit_order)
 
     def empty(self, like: NDArray, shape: Shape, out: Any) -> NDArray:
         return _result(shape, like.dtype, out)

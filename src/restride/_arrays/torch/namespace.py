@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from restride._ir.conversion import Calibration
 from restride._ir.view import Shape, dense_strides
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Widths
@@ -20,6 +21,7 @@ from restride._support.errors import mismatch
 from restride._support.quiet import flushes_subnormals, quietly
 
 from . import ragged
+from .calibration import calibrated, extremes
 from .indexing import IndexingNamespace, reshaped_as_new
 from .state import has_forward_gradients, is_capturing, is_recording, is_wrapper
 
@@ -33,6 +35,12 @@ _COMPLEX = {torch.complex64, torch.complex128}
 _REAL = {torch.bool, *_INTEGERS, *_FLOATS, *_FLOAT8}
 _WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
 MOVED_DTYPES = {*_REAL, *_COMPLEX, *_WIDE_UNSIGNED}
+_PARAMETER_DTYPES = {
+    *_REAL,
+    torch.float8_e8m0fnu,
+    torch.float8_e4m3fnuz,
+    torch.float8_e5m2fnuz,
+}
 _MIN_BLOCKED_ELEMENTS = 3600
 _PAD_MODES = {"edge": "replicate", "reflect": "reflect"}
 
@@ -229,6 +237,32 @@ class TorchNamespace(IndexingNamespace):
     def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
         return getattr(y, operation + "_")(value)  # type: ignore[no-any-return]
 
+    def finished(self, y: Tensor, out: Any) -> Tensor:
+        return self._finished(y, out)
+
+    def full(self, like: Tensor, shape: Shape, value: int, dtype: Any) -> Tensor:
+        return like.new_full(shape, value, dtype=dtype)
+
+    def extremes(self, x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
+        self._require_subnormals(x)
+        if x.dtype not in _REAL:
+            raise DeclinedError
+        may_look = x.is_cpu and not self.is_traced and not is_recording()
+        return extremes(
+            x if x.dtype in _FLOATS else self.dense(x, torch.float32, None), axes, may_look
+        )
+
+    def calibrated(self, calibration: Calibration, low: Tensor, high: Tensor, dtype: Any) -> Tensor:
+        y = calibrated(calibration, low, high, dtype)
+        return (
+            self._finished(y, None) if calibration.gives == "scale" else self.dense(y, dtype, None)
+        )
+
+    def codes_as(self, codes: Tensor, dtype: Any) -> Tensor:
+        if dtype is not torch.bool:  # PyTorch has almost no operations on its smaller types.
+            raise DeclinedError
+        return codes.bool()
+
     def empty(self, like: Tensor, shape: Shape, out: Any) -> Tensor:
         if out is None:
             return like.new_empty(shape)
@@ -284,7 +318,7 @@ class TorchNamespace(IndexingNamespace):
                 raise DeclinedError
             value = torch.from_numpy(quietly(host.astype, np.float32))
         needs_gradient = value.requires_grad and torch.is_grad_enabled()
-        if value.dtype not in _REAL or needs_gradient or not self.is_plain(value):
+        if value.dtype not in _PARAMETER_DTYPES or needs_gradient or not self.is_plain(value):
             raise DeclinedError
         self._require_subnormals(value)
         if value.device == like.device:
@@ -388,6 +422,9 @@ class CompiledNamespace(TracedNamespace):
     def calculate(
         self, x: Tensor, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
     ) -> Tensor:
+        raise DeclinedError
+
+    def extremes(self, x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
         raise DeclinedError
 
     def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:

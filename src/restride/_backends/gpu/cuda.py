@@ -35,8 +35,9 @@ LIMITS = Limits(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200
 
 
 def limits_for(capability: tuple[int, int]) -> Limits:
-    has_float8 = tuple(capability) >= (8, 9)
-    return LIMITS._replace(abilities=LIMITS.abilities | {"float8"}) if has_float8 else LIMITS
+    since = {"bfloat16": (8, 0), "float8": (8, 9)}
+    conversions = {name for name, first in since.items() if tuple(capability) >= first}
+    return LIMITS._replace(abilities=LIMITS.abilities | conversions)
 
 
 def checked(answer: tuple[Any, ...]) -> Any:

@@ -80,6 +80,7 @@ FUNCTION u8 *in_global_memory(u8 *p) { __builtin_assume(__isGlobal(p)); return p
     {
         "from float16": 'float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"((u16)x)); return y;',
         "to float16": 'u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;',
+        "to bfloat16": 'u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;',
         "saturate to float8_e4m3fn": _SATURATE.format("e4m3"),
         "saturate to float8_e5m2": _SATURATE.format("e5m2"),
     },

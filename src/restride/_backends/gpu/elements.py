@@ -10,14 +10,14 @@ from .scalar_machine import ScalarMachine
 from .source import Source, Words
 
 
-def _number(source: Source, words: Words, size: int) -> Number:
+def as_number(source: Source, words: Words, size: int) -> Number:
     bits = f"(u64)({words[1]}) << 32 | ({words[0]})" if size == 8 else words[0]
     return Number(
         ScalarMachine(source), f"i{8 * size}", source.let("u64" if size == 8 else "u32", bits)
     )
 
 
-def _words(number: Number) -> Words:
+def as_words(number: Number) -> Words:
     bits = number.value
     return [f"(u32)({bits})", f"(u32)({bits} >> 32)"] if number.kind == "i64" else [bits]
 
@@ -35,13 +35,15 @@ def converted(source: Source, words: Words, operands: Sequence[str]) -> Words:
         loaded = source.load(
             address, dtype.itemsize, alignment=device_move.alignment_in(EXTRA + at)
         )
-        parameters.append(_number(source, loaded, dtype.itemsize))
-    return _words(convert(conversion, _number(source, words, conversion.src.itemsize), parameters))
+        parameters.append(as_number(source, loaded, dtype.itemsize))
+    return as_words(
+        convert(conversion, as_number(source, words, conversion.src.itemsize), parameters)
+    )
 
 
 def summed(source: Source, total: Words, term: Words) -> Words:
     conversion, size = source.device_move.move.conversion, source.device_move.move.itemsize
     assert conversion is not None
-    return _words(
-        add_term(conversion.dst, _number(source, total, size), _number(source, term, size))
+    return as_words(
+        add_term(conversion.dst, as_number(source, total, size), as_number(source, term, size))
     )

@@ -15,6 +15,7 @@ _OPERATORS = {
     "div": "/",
     "and": "&",
     "or": "|",
+    "xor": "^",
     "shl": "<<",
     "lshr": ">>",
 }
@@ -93,7 +94,8 @@ class ScalarMachine:
             )
             return self._let(kind, " | ".join(moved))
         function = self._limits.dialect.instructions.get(name)
-        if function is None or ("float8" in name and "float8" not in self._limits.abilities):
+        needs = {ability for ability in ("float8", "bfloat16") if ability in name}
+        if function is None or not needs <= self._limits.abilities:
             return None
         callee = name.replace(" ", "_")
         result, argument = ("float", "u32") if name.startswith("from") else ("u32", "float")

@@ -4,6 +4,7 @@ import struct
 
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
 from restride._backends.cpu.llvm.processor import Processor
+from restride._ir.codes import FLOAT4_VALUES
 
 
 class VectorMachine:
@@ -41,4 +42,20 @@ class VectorMachine:
             return value.viewed(self._type("half")).cast("fpext", self._type("float"))
         if name == "to float16" and isa.converts_halves:
             return value.cast("fptrunc", self._type("half")).viewed(self._type("i16"))
+        if name == "from float4" and self._cpu.is_x86 and 4 * lanes >= isa.vector_bytes >= 32:
+            return self._from_float4(value)
         return None
+
+    def _from_float4(self, codes: Value) -> Value:
+        """Looks up the values in a register, by a permutation that ignores the codes' high bits."""
+        b, width = self._b, self._cpu.isa.vector_bytes // 4
+        kind = vector(width, "float")
+        table = Value(b, kind, f"<{', '.join(f'float {float(n)}' for n in FLOAT4_VALUES[:width])}>")
+        name = "llvm.x86.avx512.permvar.sf.512" if width == 16 else "llvm.x86.avx2.permps"
+        parts = [
+            b.shuffle(codes, None, range(at, at + width)) for at in range(0, self._lanes, width)
+        ]
+        values = b.concatenate([b.intrinsic(kind, name, table, part) for part in parts])
+        if width == 16:
+            return values
+        return (values.viewed(codes.type) | codes >> 3 << 31).viewed(values.type)

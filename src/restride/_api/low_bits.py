@@ -1,0 +1,90 @@
+"""Packs and unpacks types of under a byte, and calibrates scales."""
+
+from math import prod
+from typing import Any, SupportsIndex
+
+from restride._dispatch.call import call
+from restride._dispatch.request import Intercepted
+from restride._ops.low_bits.bits import Bits, spelling_of
+from restride._ops.low_bits.calibrate import Calibrate, CalibrateExtremes, Extremes, MiddleCodes
+from restride._ops.low_bits.packing import PackBits, UnpackBits
+from restride._support.arguments import Integers
+
+# From this many elements on, a whole tensor or channel is shared among threads.
+_MIN_SHARED_ELEMENTS = 1 << 18
+
+
+def pack_bits(x: Any, bits: Bits, *, out: Any = None) -> Any:
+    """Packs the low bits of integer codes into words; for bool, whether each is non-zero.
+
+    It also takes ml_dtypes' arrays of one code a byte. A last, partial group is filled with zeros.
+
+    >>> rs.pack_bits(np.array([1, 2, -1]), rs.Bits("int4"))
+    array([33, 15], dtype=uint8)
+    """
+    return call(PackBits, (spelling_of(bits, "pack_bits"),), x, out, bits.word, ())
+
+
+def unpack_bits(
+    x: Any, bits: Bits, *, count: SupportsIndex | None = None, dtype: Any = None, out: Any = None
+) -> Any:
+    """The codes in packed words. `count` is their number along the axis, by default all that fit.
+
+    The result has `dtype`, else that of `out`, else int8 for signed integers, bool for bool, and
+    uint8 for the rest. A float dtype gets the values of float4, and any other its codes.
+
+    >>> rs.unpack_bits(np.array([33, 15], "uint8"), rs.Bits("int4"), count=3)
+    array([ 1,  2, -1], dtype=int8)
+    """
+    return call(UnpackBits, (spelling_of(bits, "unpack_bits"), count), x, out, dtype, ())
+
+
+def calibrate(
+    x: Any,
+    dtype: Any,
+    *,
+    axis: SupportsIndex | None = None,
+    block_size: Integers | None = None,
+    symmetric: bool = True,
+    scale_dtype: Any = "float32",
+    axes: Integers | None = None,
+    flip: Integers | None = None,
+) -> tuple[Any, Any]:
+    """`(scale, zero_point)` from the data, as `quantize` takes them with the same arguments.
+
+    Symmetric scales take the greatest size to the type's largest value, and asymmetric ones take
+    the range, with 0, to the type's. NaN is ignored, and a block of zeros gets scale 1.
+
+    >>> rs.calibrate(np.array([[1.0, -14.0], [0.0, 0.0]]), rs.Bits("uint4"), axis=0)
+    (array([2., 1.], dtype=float32), array([8, 8], dtype=uint8))
+    """
+    types = (
+        _spelled(dtype.dtype if isinstance(dtype, Bits) else dtype),
+        symmetric,
+        _spelled(scale_dtype),
+    )
+    where = flip, axes, axis, block_size
+    if type(x) is Intercepted:  # `explain` tells of the call that reads the data.
+        return _read(x, x.value, types, where)[0]  # type: ignore[no-any-return]
+    found, is_extremes = _read(x, x, types, where)
+    scale = (
+        call(CalibrateExtremes, ("scale", types), found, None, None, ()) if is_extremes else found
+    )
+    if symmetric:
+        return scale, call(MiddleCodes, (types, *where), x, None, None, ())
+    return scale, call(CalibrateExtremes, ("zero_point", types), found, None, None, ())
+
+
+def _read(x: Any, array: Any, types: tuple[Any, ...], where: tuple[Any, ...]) -> tuple[Any, bool]:
+    """The one pass over the data. It gives the scales, or else the extremes, and says which."""
+    is_long = where[-1] is None and prod(getattr(array, "shape", ())) >= _MIN_SHARED_ELEMENTS
+    if types[1] is True and not is_long:
+        return call(Calibrate, ("scale", types, *where), x, None, None, ()), False
+    return call(Extremes, (types, *where), x, None, None, ()), True
+
+
+def _spelled(dtype: Any) -> Any:
+    """A dtype as text where that is easy, since a cache key and a traced graph can hold text."""
+    if isinstance(dtype, type):
+        return dtype.__name__
+    return str(dtype).removeprefix("torch.") if hasattr(dtype, "itemsize") else dtype

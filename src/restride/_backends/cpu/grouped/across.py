@@ -1,0 +1,127 @@
+"""Packs and unpacks the same field of many words at a time. The group is read from a table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from restride._backends.cpu.llvm.builder import Value, vector
+from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.low_bits import decode, encode, field_width
+from restride._backends.number import Number
+from restride._ir.codes import Group
+from restride._ir.conversion import Conversion, Formula
+from restride._ir.move import DST, PARAMETERS, SRC
+
+from .frame import Frame
+from .vectors import Access, Vectors
+
+_AHEAD, _COUNT, _TABLE = range(3)
+
+
+def across_constants(conversion: Conversion, group: Group, ahead: int) -> list[int]:
+    """The distance to prefetch, a count, and a table whose rows are offsets and one more number.
+
+    To unpack, there is a row for each element, which ends with its shift. To pack, each word has a
+    row for each field, highest first, which ends with the mask of the fields that have an element.
+    """
+    assert conversion.code is not None
+    width, packs = conversion.code.width, conversion.formula is Formula.PACK
+    per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
+
+    def offsets(dst: int, src: int, element: int) -> list[int]:
+        counts = dst, src, *[group.entries[element]] * len(conversion.parameters)
+        return [count * stride for count, stride in zip(counts, group.strides, strict=True)]
+
+    table: list[int] = []
+    if not packs:
+        for element, field in enumerate(group.fields):
+            table += (*offsets(element, field // per_word, element), field % per_word * width)
+        return [ahead, len(group.fields), *table]
+    elements = {field: element for element, field in enumerate(group.fields)}
+    for word in range(group.words):
+        fields = range(word * per_word, (word + 1) * per_word)
+        mask = sum([conversion.code.mask << f % per_word * width for f in fields if f in elements])
+        for field in reversed(fields):
+            element = elements.get(field, 0)
+            table += (*offsets(word, element, element), mask - (mask >> 63 << 64))
+    return [ahead, group.words, *table]
+
+
+class AcrossKernel(NamedTuple):
+    conversion: Conversion
+    turns: int  # The lanes of a step.
+    accesses: tuple[Access, ...]
+    streamed: int = 0
+
+    def describe(self) -> str:
+        notes = f", {self.turns} at a time across the packed axis"
+        return self.conversion.describe() + notes + ", streaming stores" * bool(self.streamed)
+
+    def emit(self, cpu: Processor) -> str:
+        emitter = _Emitter(self, cpu)
+        frame, b = emitter.frame, emitter.frame.b
+        with frame.rows() as starts, b.loop(frame.constant(_COUNT)) as number:
+            (emitter.pack if self.conversion.formula is Formula.PACK else emitter.unpack)(
+                starts, number
+            )
+        return b.finish()
+
+
+class _Emitter:
+    def __init__(self, kernel: AcrossKernel, cpu: Processor) -> None:
+        conversion, self._accesses, self._lanes = kernel.conversion, kernel.accesses, kernel.turns
+        self._conversion, self._streamed = conversion, kernel.streamed
+        self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
+        self.frame = Frame(len(self._sizes), cpu)
+        self._vectors, self._ahead = Vectors(self.frame.b, cpu), self.frame.constant(_AHEAD)
+        self._parameters = range(PARAMETERS, len(self._sizes))
+
+    def _row(self, starts: Sequence[Value], row: Value) -> tuple[list[Value], Value]:
+        """The operands' addresses for a row of the table, and its last number."""
+        first, constant = row * (len(starts) + 1) + _TABLE, self.frame.constant
+        addresses = [start + constant(first + at) for at, start in enumerate(starts)]
+        return addresses, constant(first + len(starts))
+
+    def _load(self, at: int, starts: Sequence[Value], turn: Value) -> Number:
+        access, size, stride = self._accesses[at], self._sizes[at], self.frame.strides[at]
+        first = starts[at] + turn * stride
+        if at == SRC:
+            self._vectors.prefetch(access, self._lanes * size, first + self._ahead)
+        return self._vectors.load(access, size, self._lanes, first, stride)
+
+    def _store(self, value: Number, start: Value, turn: Value) -> None:
+        stride = self.frame.strides[DST]
+        first = start + turn * stride
+        self._vectors.store(self._accesses[DST], value.value, first, stride, self._streamed)
+
+    def _splat(self, number: Value, width: int) -> Number:
+        return self._vectors.number(
+            self.frame.b.splat(number.cast("trunc", f"i{width}"), self._lanes)
+        )
+
+    def unpack(self, starts: Sequence[Value], element: Value) -> None:
+        starts, shift = self._row(starts, element)
+        width = field_width(self._conversion)
+        shifted_width = max(width, 8 * self._sizes[SRC])
+        shifts = self._splat(shift, shifted_width)
+        conversion, fixed = self._vectors.constant_parameters(
+            self._conversion, self._accesses, starts, self._lanes
+        )
+        with self.frame.steps(self._lanes) as turn:
+            field = (self._load(SRC, starts, turn).resized(shifted_width) >> shifts).resized(width)
+            parameters = [fixed.get(at) or self._load(at, starts, turn) for at in self._parameters]
+            self._store(decode(conversion, field, parameters), starts[DST], turn)
+
+    def pack(self, starts: Sequence[Value], word: Value) -> None:
+        assert self._conversion.code is not None
+        b, width, bits = self.frame.b, self._conversion.code.width, 8 * self._sizes[DST]
+        first_row = word * (bits // width)
+        (dst, *_), mask = self._row(starts, first_row)
+        present = self._splat(mask, bits)
+        with self.frame.steps(self._lanes) as turn:
+            total = b.variable(b.constant(0, vector(self._lanes, f"i{bits}")))
+            with b.loop(bits // width) as field:
+                here, _ = self._row(starts, first_row + field)
+                parameters = [self._load(at, here, turn) for at in self._parameters]
+                code = encode(self._conversion, self._load(SRC, here, turn), parameters)
+                total.set(total.get() << width | code.resized(bits).value)
+            self._store(self._vectors.number(total.get()) & present, dst, turn)

@@ -1,0 +1,105 @@
+"""Writes the launch that calibrates.
+
+A *team* of threads shares each block. Its members search their own terms, and then meet in shared
+memory. Members are neighbours if a block is contiguous, and else neighbouring teams are.
+"""
+
+from math import gcd, prod
+
+from restride._backends.calibration import candidates, finish, peak_count, raised
+from restride._backends.gpu.device_move import VECTOR, Alignments, prepare
+from restride._backends.gpu.dialect import Limits
+from restride._backends.gpu.elements import as_number, as_words
+from restride._backends.gpu.scalar_machine import ScalarMachine
+from restride._backends.gpu.source import Launch, Source, separated
+from restride._backends.number import Number
+from restride._ir.calibration import simplify_search
+from restride._ir.move import DST, SRC, Move
+from restride._support.integers import ceil_div, ceil_power_of_two, floor_power_of_two
+
+from .points import Points, in_memory_order
+
+# A member makes about this many loads at once, and a team is no larger than that allows.
+LOADS_PER_THREAD = 4
+# Teams that lie side by side are at least this many, so that their loads are whole sectors.
+MIN_TEAMS_ACROSS = 32
+# At each meeting, one member reads the peaks of this many.
+MEETING = 16
+
+
+def _in_vectors(move: Move, alignment: int) -> tuple[Move, int]:
+    """The move with its run counted in loads, and the elements in a load."""
+    size = move.src_itemsize
+    if not move.reduce_loops or move.reduce_loops[-1].strides[SRC] != size:
+        return move, 1
+    *outer, run = move.reduce_loops
+    strides = [loop.strides[SRC] for loop in (*move.loops, *outer)]
+    width = max(gcd(VECTOR, alignment, move.origin[SRC], run.extent * size, *strides) // size, 1)
+    return move._replace(reduce_loops=(*outer, run.scaled(run.extent // width, width))), width
+
+
+def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
+    move = simplify_search(move)
+    conversion, loops = move.conversion, in_memory_order(move.loops, SRC)
+    assert conversion is not None
+    is_across = bool(loops) and all(
+        0 < abs(loops[-1].strides[SRC]) < term.strides[SRC] for term in move.reduce_loops
+    )
+    move, width = _in_vectors(move._replace(loops=tuple(loops)), alignments[SRC])
+    (device_move,) = prepare(move, alignments)
+    source, size = Source(device_move, limits), move.src_itemsize
+    threads, machine = source.threads, ScalarMachine(source)
+
+    blocks = Points(source, device_move.move.loops, threads)
+    loads = prod([loop.extent for loop in move.reduce_loops])
+    fewest = min(MIN_TEAMS_ACROSS, ceil_power_of_two(blocks.count), threads) if is_across else 1
+    team = min(floor_power_of_two(max(loads // LOADS_PER_THREAD, 1)), threads // fewest)
+    teams = threads // team
+    member = f"(thread / {teams})" if is_across else f"(thread % {team})"
+    own_team = f"thread % {teams}" if is_across else f"thread / {team}"
+    exists, number = blocks.clamped(f"{blocks.first_of_group(teams)} + {own_team}")
+    _, starts = blocks.at(source.origin(), number)
+
+    peaks = [
+        Number(machine, "float", source.let("float", "0")) for _ in range(peak_count(conversion))
+    ]
+    names = [peak.value for peak in peaks]
+    terms = Points(source, device_move.move.reduce_loops, LOADS_PER_THREAD * threads)
+    at_once = min(LOADS_PER_THREAD, ceil_div(loads, team))
+    loop = f"{terms.kind} term = {member}; term < {terms.total}; term += {at_once * team}"
+    with source.block(f"for ({loop})"):
+        higher = peaks
+        for load in range(at_once):  # Reading the last term again changes nothing.
+            _, here = terms.at(starts, terms.clamped(f"term + {load * team}")[1])
+            address, alignment = source.address(SRC, here), device_move.alignment_in(SRC)
+            words = source.load(address, width * size, alignment=alignment)
+            for own in separated(words, size, width):
+                higher = raised(higher, candidates(conversion, as_number(source, own, size)))
+        source.assign(names, [peak.value for peak in higher])
+
+    _meet(source, peaks, team, member, teams if is_across else 1)
+    with source.block(f"if ({exists} && {member} == 0)"):
+        result, alignment = as_words(finish(conversion, peaks)), device_move.alignment_in(DST)
+        source.store(source.address(DST, starts), result, move.itemsize, alignment=alignment)
+    summary = f"calibrate, {team} threads a block, {width} elements a load"
+    return source.finish(ceil_div(blocks.count, teams), summary)
+
+
+def _meet(source: Source, peaks: list[Number], team: int, member: str, spacing: int) -> None:
+    """Gives the first member the peaks of the team. Members are `spacing` threads apart."""
+    names, apart = [peak.value for peak in peaks], 1
+    if team > 1:
+        source.line(f"SHARED float met[{len(peaks)}][{source.threads}];")
+    while apart < team:
+        count = min(MEETING, team // apart)
+        with source.block(f"if ({member} % {apart} == 0)"):
+            source.assign([f"met[{at}][thread]" for at in range(len(peaks))], names)
+        source.line("BARRIER;")
+        with source.block(f"if ({member} % {apart * count} == 0)"):
+            higher = peaks
+            for other in range(1, count):
+                place = f"[thread + {other * apart * spacing}]"
+                offered = [source.let("float", f"met[{at}]{place}") for at in range(len(peaks))]
+                higher = raised(higher, [Number(peaks[0].machine, "float", n) for n in offered])
+            source.assign(names, [peak.value for peak in higher])
+        apart *= count

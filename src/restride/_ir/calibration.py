@@ -1,0 +1,85 @@
+"""What a block's extremes give, in NumPy's own operations. Generated code gives the same."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from restride._support.arguments import as_dtype
+from restride._support.quiet import quietly
+
+from .conversion import NARROW_FLOATS, POWER_OF_TWO, Calibration
+from .evaluate import FLOAT32, calculate_into, convert_into
+from .move import SRC, Move, advance
+from .simplify import fuse, simplify
+from .view import DType, NDArray, Shape
+
+SCALE_DTYPES = ("float32", "float64", *NARROW_FLOATS, POWER_OF_TWO)
+FLOAT32_MAX = float(np.finfo(FLOAT32).max)
+LARGEST_POWER = 254  # The code of 2^127.
+
+
+@cache
+def scale_limits(name: str) -> tuple[float, float, bool]:
+    """The least and the greatest scale of a dtype, and whether an infinite one stays so."""
+    if name not in NARROW_FLOATS:  # Every scale passes through float32.
+        return 2.0**-149, FLOAT32_MAX, True
+    exponent_bits, fraction_bits, largest, has_infinity, _ = NARROW_FLOATS[name]
+    return 2.0 ** (2 - (1 << exponent_bits - 1) - fraction_bits), largest, has_infinity
+
+
+def top_exponent(calibration: Calibration) -> int:
+    """That of the type's largest power of two, which the OCP MX specification calls emax."""
+    return int(calibration.top).bit_length() - 1
+
+
+def simplify_search(move: Move) -> Move:
+    """Simplifies a calibration's reduce loops too, as neither order nor repeats matter to it."""
+    origin, loops = move.origin, []
+    for loop in move.reduce_loops:
+        if loop.strides[SRC] < 0:
+            origin, loop = advance(origin, loop, loop.extent - 1), loop.scaled(loop.extent, -1)
+        if loop.extent > 1 and loop.strides[SRC]:
+            loops.append(loop)
+    loops.sort(key=lambda loop: -loop.strides[SRC])
+    simple = simplify(move._replace(origin=origin, reduce_loops=()))
+    return simple._replace(reduce_loops=fuse(loops))
+
+
+def extremes(x: NDArray, axes: Shape) -> tuple[NDArray, NDArray]:
+    """The least and the greatest of 0 and the values along `axes`, as float32. NaN is ignored."""
+    if x.dtype != FLOAT32:
+        x, given = np.empty(x.shape, FLOAT32), x
+        quietly(convert_into, x, given)
+    high = np.asarray(quietly(lambda: x.max(axes, initial=0)))
+    if np.isnan(high).any():
+        return extremes(np.where(np.isnan(x), FLOAT32.type(0), x), axes)
+    return np.asarray(x.min(axes, initial=0)), high
+
+
+def calibrated(calibration: Calibration, low: NDArray, high: NDArray, dtype: DType) -> NDArray:
+    """A dense array with the shape of `low` and `high`."""
+    result: NDArray = quietly(_calibrated, calibration, low.ravel(), high.ravel(), dtype)
+    return result.reshape(low.shape)
+
+
+def _calibrated(calibration: Calibration, low: NDArray, high: NDArray, dtype: DType) -> Any:
+    gives, is_symmetric, top, lowest, scale_dtype = calibration
+    if gives == "extremes":
+        return np.stack([low, high], -1).view(dtype)
+    span = np.maximum(-low, high) if is_symmetric else high - low
+    if scale_dtype == POWER_OF_TWO:
+        codes = np.maximum((span.view(np.int32) >> 23) - top_exponent(calibration), 0)
+        codes[span > FLOAT32_MAX], codes[span == 0] = LARGEST_POWER, 127
+        return codes.astype(np.uint8).view(dtype)
+    least, largest, has_infinity = scale_limits(scale_dtype)
+    scale = np.minimum(np.maximum(span / np.float32(top), least), largest)
+    scale[span == 0] = 1
+    if has_infinity:
+        scale[span > FLOAT32_MAX] = np.inf
+    if gives == "scale":
+        return scale.astype(dtype, copy=False)
+    scale = scale.astype(as_dtype(scale_dtype)).astype(FLOAT32)
+    zero_point, start = np.empty(low.shape, dtype), np.float32(lowest)
+    calculate_into(zero_point, start - low / scale, [("rint", None)], True)
+    return np.clip(zero_point, dtype.type(lowest), dtype.type(lowest + int(top)))

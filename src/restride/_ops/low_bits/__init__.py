@@ -1,0 +1,1 @@
+"""Operations on types of under a byte, and the calibration of scales."""

@@ -1,0 +1,129 @@
+"""The low-bit functions written plainly, a block at a time where that is clearer."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+WIDTHS = {"bool": 1, "uint1": 1, "int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
+FLOAT4 = ml_dtypes.float4_e2m1fn
+
+
+def order_of(bits):
+    return bits.order or tuple(range(8 * np.dtype(bits.word).itemsize // WIDTHS[bits.dtype]))
+
+
+def pack(codes, bits):
+    """Spells each code as binary digits, and lets `np.packbits` make bytes of those."""
+    order, codes = order_of(bits), np.moveaxis(codes, bits.axis, -1).astype(np.uint8)
+    codes = np.pad(codes, [(0, 0)] * (codes.ndim - 1) + [(0, -codes.shape[-1] % len(order))])
+    places = np.arange(codes.shape[-1]).reshape(-1, len(order))[:, order].ravel()
+    digits = np.unpackbits(codes[..., places, None], -1, WIDTHS[bits.dtype], "little")
+    digits = digits.reshape(*codes.shape[:-1], codes.shape[-1] * WIDTHS[bits.dtype])
+    words = np.ascontiguousarray(np.packbits(digits, -1, "little")).view(bits.word)
+    return np.ascontiguousarray(np.moveaxis(words, -1, bits.axis))
+
+
+def unpack(words, bits, count=None):
+    """The codes, with no sign."""
+    order, width = order_of(bits), WIDTHS[bits.dtype]
+    words = np.ascontiguousarray(np.moveaxis(words, bits.axis, -1))
+    digits = np.unpackbits(words.view(np.uint8), -1, bitorder="little")
+    fields = sum(digits[..., at::width] << at for at in range(width))
+    codes = np.empty_like(fields)
+    codes[..., np.arange(fields.shape[-1]).reshape(-1, len(order))[:, order].ravel()] = fields
+    return np.ascontiguousarray(np.moveaxis(codes[..., :count], -1, bits.axis))
+
+
+def values(codes, name):
+    return (
+        codes.astype("f4") if name == "bool" else codes.view(getattr(ml_dtypes, name)).astype("f4")
+    )
+
+
+def limits(name):
+    if name == "bool":
+        return 0, 1
+    info = (ml_dtypes.finfo if "float" in name else ml_dtypes.iinfo)(getattr(ml_dtypes, name, name))
+    return (float(info.min), float(info.max)) if "float" in name else (int(info.min), int(info.max))
+
+
+def rearranged(x, flip=None, axes=None, **_):
+    x = x if flip is None else np.flip(x, flip)
+    return x if axes is None else x.transpose(axes)
+
+
+def blocks_of(shape, axis=None, block_size=None, **_):
+    """None for parameters that are not in blocks."""
+    if block_size is None or isinstance(block_size, tuple):
+        return block_size
+    return tuple(block_size if at == axis % len(shape) else 1 for at in range(len(shape)))
+
+
+def spread(parameter, shape, **where):
+    parameter, blocks = np.asarray(parameter).astype("f4"), blocks_of(shape, **where)
+    if parameter.ndim == 0:
+        return parameter
+    if blocks is None:
+        return np.expand_dims(
+            parameter, [n for n in range(len(shape)) if n != where["axis"] % len(shape)]
+        )
+    return parameter[
+        np.ix_(*[np.arange(n) // block for n, block in zip(shape, blocks, strict=True)])
+    ]
+
+
+@np.errstate(all="ignore")
+def quantize(x, scale, zero_point, bits, **where):
+    x = rearranged(x, **where).astype("f4")
+    scaled, (low, high) = x / spread(scale, x.shape, **where), limits(bits.dtype)
+    if "float" in bits.dtype:
+        return pack(
+            np.where(np.isnan(scaled), 8, scaled.clip(low, high).astype(FLOAT4).view("u1")), bits
+        )
+    whole = np.rint(scaled) + spread(zero_point, x.shape, **where)
+    return pack(np.where(np.isnan(whole), low, whole.clip(low, high)).astype("i1"), bits)
+
+
+@np.errstate(all="ignore")
+def dequantize(words, scale, zero_point, bits, count=None, offset=None, dtype="f4", **where):
+    x = rearranged(values(unpack(words, bits, count), bits.dtype), **where)
+    y = (x - spread(zero_point, x.shape, **where)) * spread(scale, x.shape, **where)
+    y = y if offset is None else y + spread(offset, x.shape, **where)
+    return y.astype(dtype, order="C")
+
+
+def _parameters(block, name, symmetric, scale_dtype):
+    block, (low, high) = np.append(block[~np.isnan(block)], np.float32(0)), limits(name)
+    middle = (high + 1) // 2 if low == 0 else 0
+    span = np.abs(block).max() if symmetric else block.max() - block.min()
+    if scale_dtype.name == "float8_e8m0fnu":
+        power = 999 if span == np.inf else math.frexp(span)[1] - math.frexp(high - middle)[1]
+        return (2.0 ** min(max(power, -127), 127) if span else 1), middle
+    scale = span / np.float32(high - middle if symmetric else high - low) if span else np.float32(1)
+    info = ml_dtypes.finfo(scale_dtype if scale_dtype.itemsize < 4 else "f4")
+    if scale < np.inf or scale_dtype.name == "float8_e4m3fn":
+        scale = min(scale, np.float32(info.max))
+    scale = np.float32(max(scale, np.float32(info.smallest_subnormal)).astype(scale_dtype))
+    if symmetric:
+        return scale, middle
+    zero_point = np.rint(np.float32(low) - block.min() / scale)
+    return scale, low if np.isnan(zero_point) else int(min(max(float(zero_point), low), high))
+
+
+@np.errstate(all="ignore")
+def calibrate(x, name, symmetric=True, scale_dtype="float32", **where):
+    x, scale_dtype = rearranged(x, **where).astype("f4"), np.dtype(scale_dtype)
+    blocks, axis = blocks_of(x.shape, **where), where.get("axis")
+    if blocks is not None:
+        shape = tuple(-(-n // block) for n, block in zip(x.shape, blocks, strict=True))
+        boxes = [
+            x[tuple(slice(at * n, (at + 1) * n) for at, n in zip(index, blocks, strict=True))]
+            for index in np.ndindex(shape)
+        ]
+    else:
+        shape, boxes = ((), [x]) if axis is None else ((x.shape[axis],), np.moveaxis(x, axis, 0))
+    found = [_parameters(np.ravel(box), name, symmetric, scale_dtype) for box in boxes]
+    own = name if name not in WIDTHS and "int" in name else "u1" if limits(name)[0] == 0 else "i1"
+    scale = np.array([scale for scale, _ in found], "f4").astype(scale_dtype)
+    return scale.reshape(shape), np.array([point for _, point in found], own).reshape(shape)

@@ -1,0 +1,113 @@
+"""The layouts that models ship in, against each format's own package or published description."""
+
+import gguf
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import restride as rs
+from tests.support.arrays import assert_same
+
+from .samples import AWQ, E8M0, FLAGS, FLOAT4, GPTQ, Q4_0
+
+pytestmark = pytest.mark.usefixtures("jit")
+RNG = np.random.default_rng(0)
+WEIGHTS = RNG.normal(size=(24, 128)).astype("f4")
+
+
+def run_onnx(operator, inputs, outputs=1, **attributes):
+    names = [f"input{at}" for at in range(len(inputs))]
+    node = onnx.helper.make_node(operator, names, [f"y{at}" for at in range(outputs)], **attributes)
+    return ReferenceEvaluator(node).run(None, dict(zip(names, inputs, strict=True)))
+
+
+def stored_by_onnx(array):
+    return np.frombuffer(onnx.numpy_helper.from_array(array).raw_data, "u1")
+
+
+@pytest.mark.parametrize("name", ["int4", "uint4", "int2", "uint2", "float4_e2m1fn"])
+def test_onnx_packs_the_flattened_tensor(name):
+    array = RNG.integers(-2, 6, (3, 7)).astype(getattr(ml_dtypes, name))
+    assert_same(rs.pack_bits(array.ravel(), rs.Bits(name)), stored_by_onnx(array))
+    back = rs.unpack_bits(stored_by_onnx(array), rs.Bits(name), count=21, dtype=name)
+    assert_same(back, array.ravel())
+
+
+@pytest.mark.parametrize("name", ["int4", "uint4"])
+def test_onnx_in_blocks_with_a_partial_one(name):
+    bits, where = rs.Bits(name), {"axis": 1, "block_size": 48}
+    scale, zero_point = rs.calibrate(WEIGHTS, bits, symmetric=False, **where)
+    parameters = scale, zero_point.astype(getattr(ml_dtypes, name))
+    (codes,) = run_onnx("QuantizeLinear", [WEIGHTS, *parameters], **where)
+    packed = rs.quantize(WEIGHTS, scale, zero_point, dtype=bits, **where)
+    assert_same(packed.ravel(), stored_by_onnx(codes))
+    (back,) = run_onnx("DequantizeLinear", [codes, *parameters], **where)
+    assert_same(rs.dequantize(packed, scale, zero_point, bits=bits, **where), back)
+
+
+@pytest.mark.parametrize("shift", [0, 1.5, 9, -9])
+def test_onnx_dynamic_quantization(shift):
+    x = WEIGHTS + shift
+    codes, *expected = run_onnx("DynamicQuantizeLinear", [x], outputs=3)
+    found = rs.calibrate(x, "uint8", symmetric=False)
+    for got, wanted in zip(found, expected, strict=True):
+        assert_same(got, np.asarray(wanted))
+    assert_same(rs.quantize(x, *found, dtype="uint8"), codes)
+
+
+def test_gguf_q4_0():
+    stored = gguf.quantize(WEIGHTS, gguf.GGMLQuantizationType.Q4_0)
+    blocks = stored.view([("scale", "f2"), ("codes", "u1", 16)]).reshape(-1)
+    got = rs.dequantize(blocks["codes"], blocks["scale"], 8, bits=Q4_0, axis=0)
+    assert_same(got.reshape(24, 128), gguf.dequantize(stored, gguf.GGMLQuantizationType.Q4_0))
+
+    written = np.zeros_like(blocks)
+    written["scale"] = blocks["scale"]
+    rs.quantize(got, blocks["scale"], 8, dtype=Q4_0, axis=0, out=written["codes"])
+    assert written.tobytes() == stored.tobytes()
+
+
+def test_gguf_mxfp4():
+    kind, bits = gguf.GGMLQuantizationType.MXFP4, rs.Bits("float4_e2m1fn", order=Q4_0.order)
+    stored, rows = gguf.quantize(WEIGHTS, kind), WEIGHTS.reshape(-1, 32)
+    blocks = stored.view([("scale", E8M0), ("codes", "u1", 16)]).reshape(-1)
+    expected = gguf.dequantize(stored, kind).reshape(-1, 32)
+    scale, _ = rs.calibrate(rows, bits, axis=0, scale_dtype=E8M0)
+    assert_same(scale, blocks["scale"].copy())
+    # These compare as numbers, because the package has no negative zero.
+    assert np.array_equal(rs.dequantize(blocks["codes"], scale, bits=bits, axis=0), expected)
+    packed = rs.quantize(rows, scale, dtype=bits, axis=0)
+    assert np.array_equal(rs.dequantize(packed, scale, bits=bits, axis=0), expected)
+
+
+def test_gptq_and_awq_word_by_word():
+    codes = RNG.integers(0, 16, (16, 24))
+    gptq, awq = rs.pack_bits(codes, GPTQ).view("u4"), rs.pack_bits(codes, AWQ).view("u4")
+    for row, column in np.ndindex(codes.shape):
+        assert gptq[row // 8, column] >> 4 * (row % 8) & 15 == codes[row, column]
+        # AWQ has a word's even elements in its low half, and the odd ones in its high half.
+        field = column % 8 // 2 + 4 * (column % 2)
+        assert awq[row, column // 8] >> 4 * field & 15 == codes[row, column]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "emax"), [(FLOAT4, 2), ("float8_e4m3fn", 8), ("float8_e5m2", 15), ("int8", 6)]
+)
+def test_the_shared_scale_of_ocp_mx(dtype, emax):
+    x = WEIGHTS * 2.0 ** RNG.integers(-140, 120, (24, 1))
+    sizes = np.abs(x.astype("f4")).reshape(24, 4, 32).max(-1).astype("f8")
+    scale, _ = rs.calibrate(x, dtype, axis=1, block_size=32, scale_dtype="float8_e8m0fnu")
+    expected = np.clip(np.floor(np.log2(sizes)) - emax, -127, 127) + 127
+    assert_same(scale.view("u1"), expected.astype("u1"))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("bit_order", ["big", "little"])
+def test_numpy_packbits(axis, bit_order):
+    x = RNG.integers(0, 3, (9, 3, 141), "u1").view(bool)  # A true byte need not be 1.
+    bits = rs.Bits("bool", axis=axis, order=FLAGS.order if bit_order == "big" else None)
+    packed = np.packbits(x, axis, bit_order)
+    assert_same(rs.pack_bits(x, bits), packed)
+    assert_same(rs.unpack_bits(packed, bits, count=x.shape[axis]), x.view("u1") != 0)

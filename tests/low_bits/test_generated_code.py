@@ -1,0 +1,121 @@
+"""The kernels on processors and GPUs that this machine may not have."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from functools import cache
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import restride as rs
+from restride._backends.cpu.grouped import executable
+from restride._backends.cpu.grouped.schedule import schedule
+from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
+from restride._backends.gpu import launch, opencl, source
+from restride._backends.gpu.grouped.schedule import grouped_launches
+from tests.conftest import forget_plans
+from tests.support.arrays import assert_same
+from tests.support.devices import Device, OpenClDevice
+from tests.support.fenced import fenced
+from tests.support.processes import run_script
+
+from . import references
+from .samples import AWQ, GPTQ, ONNX, Q4_0, SAMPLES
+
+TARGETS = {isa.name: Processor.generic(isa) for isa in INSTRUCTION_SETS}
+
+
+@cache
+def first_move(name):
+    forget_plans()
+    with mock.patch.object(executable, "schedule", wraps=schedule) as scheduler:
+        SAMPLES[name].check(Device())
+    return scheduler.call_args_list[0].args[0]
+
+
+@pytest.mark.parametrize(
+    ("isa", "name", "instruction"),
+    [
+        ("avx512", "decode awq", "vpsrlvd"),
+        ("avx512", "encode int4", "vpmovwb"),
+        ("avx2", "decode mxfp4", "vperm"),
+        ("avx2", "pack flags", "vpmovmskb"),
+        ("avx2", "groups", "vmaxps"),
+        ("neon", "decode q4_0", "ushl"),
+        ("neon", "unpack mask", "tbl"),
+        ("neon", "encode float4", "fdiv"),
+    ],
+)
+def test_whole_vectors_are_used(isa, name, instruction):
+    text = schedule(first_move(name), TARGETS[isa]).kernel.emit(TARGETS[isa])
+    assert re.search(rf"\t{instruction}", compiler.assembly(text, TARGETS[isa]))
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="not x86")
+@pytest.mark.parametrize("isa", ["avx2", "sse2"])
+def test_a_lower_instruction_set(isa):
+    script = """
+        from tests.low_bits.samples import SAMPLES
+        from tests.support.devices import Device
+        for sample in SAMPLES.values():
+            sample.check(Device())
+        print(rs.kernels.Transpose().configure(rs.TensorInfo(3, "u1")).explain())
+    """
+    assert f"instruction set: {isa}" in run_script(script, RESTRIDE_ISA=isa)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs mprotect")
+@pytest.mark.parametrize("at_end", [True, False])
+def test_nothing_is_read_beyond_an_array(at_end):
+    for bits in (ONNX, AWQ, GPTQ, Q4_0):
+        codes = fenced((21, 203), "u1", at_end)
+        words = fenced(references.pack(codes, bits).shape, bits.word, at_end)
+        assert_same(rs.pack_bits(codes, bits, out=words), references.pack(codes, bits))
+        assert_same(rs.unpack_bits(words, bits, dtype="u1")[:21, :203] & 15, codes & 15)
+    assert_same(rs.calibrate(codes, "int2", axis=0)[0], codes.max(1).astype("f4"))
+
+
+def test_offsets_beyond_32_bits():
+    x = np.zeros((5, 1 << 30), "u1")  # Only the pages that are touched take memory.
+    x[:, 7] = range(5)
+    assert rs.pack_bits(x[:, 7], ONNX).tolist() == [0x10, 0x32, 0x04]
+    assert rs.calibrate(x[:, :64], "int2")[0] == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
+def test_nvrtc_compiles_every_sample():
+    from restride._backends.gpu import cuda, nvrtc
+
+    for name in SAMPLES:
+        for written in grouped_launches([first_move(name)], (16,) * 4, cuda.limits_for((9, 0))):
+            assert nvrtc.compile_source(written.text, "sm_90").startswith(b"\x7fELF")
+
+
+@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+def test_no_race_and_no_access_out_of_bounds():
+    checker = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable"]
+    names = ["encode ragged", "decode q4_0", "columns", "whole"]
+    done = subprocess.run(
+        [*checker, sys.executable, "-m", "tests.low_bits.samples", *names],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
+    )
+    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+
+
+def test_a_small_device_with_64_bit_offsets(monkeypatch):
+    small = opencl.Limits(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
+    monkeypatch.setattr(opencl, "limits_for", lambda _: small)
+    monkeypatch.setattr(launch, "MAX_GROUPS", 3)
+    monkeypatch.setattr(source, "_INT_LIMIT", 0)
+    forget_plans()
+    for name in ("decode q4_0", "groups"):
+        SAMPLES[name].check(OpenClDevice())
+    forget_plans()
