@@ -18,7 +18,8 @@ from . import harness, report
 
 _SUITES = (
     "everyday, programs, planning, mid, new-outputs, swin, core, wide, sweep, products, files, "
-    "overheads, indexing, gpu-indexing, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
+    "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -34,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
     parser.add_argument("--mebibytes", type=int, default=4096, help="the size of the files' movie")
-    parser.add_argument("--other-sizes", action="store_true", help="for the indexing suites")
+    parser.add_argument("--other-sizes", action="store_true", help="for indexing and low bits")
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
 
@@ -44,10 +45,8 @@ def load_cases(suite: str, seed: int, other_sizes: bool) -> list[Any]:
 
     if suite in ("core", "wide"):
         return core.CASES if suite == "core" else wide.CASES
-    if suite == "indexing":
-        from . import indexing
-
-        return indexing.cases(other_sizes)
+    if suite in ("indexing", "low-bits"):
+        return import_module(f"{__package__}.{suite.replace('-', '_')}").cases(other_sizes)
     if suite in ("mid", "sweep", "gpu-sweep"):
         return import_module(f"{__package__}.{suite.replace('-', '_')}").cases(seed)
     if suite in ("gpu", "gpu-others"):
@@ -134,11 +133,10 @@ def main() -> None:
             size = arguments.mebibytes << 20
             for line in files.measure(arguments.output, arguments.only or [""], size):
                 console.print(line)
-        elif arguments.suite == "gpu-indexing":
-            from . import gpu_indexing
-
+        elif arguments.suite in ("gpu-indexing", "gpu-low-bits"):
+            module = import_module(f"{__package__}.{arguments.suite.replace('-', '_')}")
             only = arguments.only or [""]
-            console.print(*gpu_indexing.report(arguments.other_sizes, arguments.rounds, only))
+            console.print(*module.report(arguments.other_sizes, arguments.rounds, only))
         elif arguments.suite == "gpu-host":
             from . import gpu
 

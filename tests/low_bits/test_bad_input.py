@@ -50,6 +50,7 @@ MISTAKES = {
         X, 1, 8, dtype=ONNX
     ),
     "zero_point is 1, expected 0 for float4": lambda: rs.quantize(X, 1, 1, dtype=FLOAT4),
+    'or Bits("int4") to pack it': lambda: rs.quantize(X, 1, dtype="int4"),
     "calibrate: dtype is float16": lambda: rs.calibrate(X, "f2"),
     "calibrate: scale_dtype is int8": lambda: rs.calibrate(X, ONNX, scale_dtype="i1"),
     "calibrate: symmetric is 'no'": lambda: rs.calibrate(X, ONNX, symmetric="no"),

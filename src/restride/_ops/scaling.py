@@ -64,9 +64,11 @@ class Quantize(Affine):
         return self._with_chain(chain)
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
+        if dst.kind != "b" and dst.name in CODES:
+            raise mismatch("dtype", dst, f'whole bytes, or Bits("{dst.name}") to pack it')
         super().check_dtypes(src, dst)
         if dst.kind not in "iu" and not dst.name.startswith("float8"):
-            raise mismatch("dtype", dst, "an integer or a float8, or the `Bits` of a smaller type")
+            raise mismatch("dtype", dst, "an integer or a float8")
 
     def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
         """A float8 result is neither rounded to a whole number nor shifted."""

@@ -183,7 +183,8 @@ class QuantizePacked(Quantize):
             codes = shifts.float4_codes(xp, values)
         else:
             codes = self._calculate(xp, x, self.chain, xp.dtype("int8"), None)
-            codes = codes.clip(code.lowest, code.highest) & code.mask
+            codes = codes.clip(code.lowest, code.highest)
+            codes = codes & code.mask if code.lowest else codes
         return shifts.packed(xp, codes, self.packing, out)
 
 

@@ -53,7 +53,9 @@ def packed(xp: Namespace, codes: Any, packing: Packing, out: Any) -> Any:
         field = _picked(xp, codes, axis + 1, packing.order[place::per_word])
         field = field if field.dtype == word else xp.dense(field, word, None)
         words = field if words is None else words | field << place * packing.code.width
-    return xp.dense(words, None, out, shape)
+    if out is not None:
+        return xp.dense(words, None, out, shape)
+    return xp.as_shape(xp.finished(words, None), shape)
 
 
 def unpacked(xp: Namespace, x: Any, packing: Packing, count: int | None) -> Any:
