@@ -184,3 +184,22 @@ def test_what_dask_refuses():
         rs.take(lazy, lazy)
     with pytest.raises(TypeError, match="a Dask array is taken only"):
         rs.take_along_axis(lazy, np.array([0]))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("pick", [rs.take, rs.take_along_axis])
+def test_jit_trace_between_real_calls(pick, jit):
+    x, indices = torch.rand(300), torch.arange(100)
+    for _ in range(2):
+        assert torch.equal(pick(x, indices, 0), x[indices])
+        traced = torch.jit.trace(lambda x, indices: pick(x, indices, 0), (x, indices))
+        assert torch.equal(traced(x + 1, -indices), x[-indices] + 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("width", [2, 9000])
+def test_jit_trace_of_pad_stack_serves_new_lengths(width, jit):
+    x = torch.rand(9, width)
+    traced = torch.jit.trace(lambda *items: rs.pad_stack(items, fill=2), (x[:5], x[:3]))
+    for items in [(x[1:6], x[4:7]), (x[:2], x), (x, x[:1])]:
+        assert torch.equal(traced(*items), rs.pad_stack(items, fill=2))

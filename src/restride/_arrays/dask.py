@@ -154,8 +154,8 @@ class _Dask(Library):
             return op.eager(_DaskNamespace(self.call), x, dtype, None)
         except (DeclinedError, NotImplementedError):
             raise NotAnArrayError(
-                "a Dask array is taken only by calls that permute, flip, join, split, scale, roll, "
-                "repeat or take from it"
+                "a Dask array is taken only by calls that permute, flip, stack, concatenate, "
+                "split, scale, roll or repeat it, and by `take`; for others, compute it first"
             ) from None
 
 

@@ -54,7 +54,7 @@ class Take(UnaryOperation):
             return nbytes
         (indices,), axis = parameters, self.axis
         count = indices.size if type(indices) is ndarray else _count(indices)
-        return (x.itemsize if axis is None else nbytes // x.shape[axis]) * count  # type: ignore[no-any-return]
+        return _metered((x.itemsize if axis is None else nbytes // x.shape[axis]) * count)
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         super().check_dtypes(src, dst)
@@ -136,7 +136,7 @@ class TakeAlongAxis(Take):
         (indices,), axis = parameters, self.axis
         if nbytes > _LARGEST_METERED or axis is None or not hasattr(indices, "shape"):
             return super().weigh(nbytes, x, parameters)
-        return nbytes // x.shape[axis] * indices.shape[axis]  # type: ignore[no-any-return]
+        return _metered(nbytes // x.shape[axis] * indices.shape[axis])
 
     def _picked_shape(self, shape: Shape, indices: Shape) -> Shape:
         if self.axis is None:
@@ -174,6 +174,11 @@ class TakeAlongAxis(Take):
         total = xp.add_along(spread, self.indices, axis, gradient)
         repeated = tuple([at for at, extent in enumerate(shape) if extent != spread[at]])
         return total.sum(repeated).reshape(shape) if repeated else total
+
+
+def _metered(nbytes: Any) -> int:
+    """A tracer's extents are tensors or symbols, and a request must not keep one as its count."""
+    return nbytes if type(nbytes) is int else 2 * _LARGEST_METERED
 
 
 def _count(indices: Any) -> int:

@@ -370,12 +370,19 @@ class ByteNamespace(TorchNamespace):
         return y
 
 
+def _larger(first: Any, second: Any) -> Any:
+    """Of two extents. Those of `jit.trace` are tensors."""
+    if isinstance(first, Tensor):
+        return first.maximum(second)
+    return torch.sym_max(first, second)  # type: ignore[no-untyped-call]
+
+
 class TracedNamespace(TorchNamespace):
     """For tensors of any subclass, whose extents may be symbolic."""
 
     is_traced = True
     pad_stack = IndexingNamespace.pad_stack
-    largest = staticmethod(partial(reduce, torch.sym_max))
+    largest = staticmethod(partial(reduce, _larger))
 
     def is_plain(self, value: Any) -> bool:
         return isinstance(value, Tensor)

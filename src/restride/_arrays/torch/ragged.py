@@ -28,8 +28,8 @@ def pad_stack(
 
     That is so for a gradient, since autograd would copy the whole batch for each assignment to it.
     """
-    if is_recording():
-        return None
+    if is_recording():  # A trace must also record how `row` is found.
+        raise DeclinedError
     own, device, wants_gradients = arrays[0].dtype, arrays[0].device, torch.is_grad_enabled()
     rest, is_alike, is_sequence = row[1:], True, bool(row)
     for item, shape in zip(arrays, shapes, strict=True):
