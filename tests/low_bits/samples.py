@@ -145,6 +145,7 @@ SAMPLES = {
     ),
     "decode mxfp4": Sample("dequantize", FLOAT4, (6, 640), "bfloat16", _blocks(32), E8M0),
     "decode nvfp4": Sample("dequantize", FLOAT4, (6, 64), "f4", _blocks(16), "float8_e4m3fn"),
+    "decode transposed": Sample("dequantize", GPTQ, (256, 24), "f2", _blocks(128, axes=(1, 0))),
     "decode flipped": Sample("dequantize", ONNX, (5, 22), "f4", _blocks(4, 0, flip=1, axes=(1, 0))),
     "pack mask": Sample("pack_bits", rs.Bits("bool", axis=0, order=FLAGS.order), (19, 150), "?"),
     "pack flags": Sample("pack_bits", FLAGS, (3, 200), "i2"),

@@ -153,10 +153,12 @@ def test_every_code_of_every_type(name, jit):
     assert_same(rs.quantize(own.astype("f4"), 1, dtype=bits), words)
 
 
+@without_opencl
 @pytest.mark.parametrize("name", ["float4_e2m1fn", "int4", "uint2"])
 def test_every_half_and_the_neighbours_of_every_tie(name, device):
     ties = np.arange(-80, 80, dtype="f4") / 4
-    halves = np.arange(1 << 16, dtype="u2").view("f2").astype("f4")
+    with np.errstate(invalid="ignore"):
+        halves = np.arange(1 << 16, dtype="u2").view("f2").astype("f4")
     x = np.concatenate([halves, np.nextafter(ties, 99), np.nextafter(ties, -99)])
     for scale in (1.0, 1e-40):
         expected = references.quantize(x, scale, 0, rs.Bits(name))

@@ -28,6 +28,9 @@ BYTES_PER_THREAD = 64
 MIN_PACKED_ELEMENTS = 8
 # Code is unrolled over a step's elements, so a longer group takes several launches.
 MAX_STEP_ELEMENTS = 64
+# Memory is accessed in sectors of this size. Where the two sides are contiguous along different
+# loops, neighbouring threads cover a patch that is a sector of words by this many turns.
+SECTOR, PATCH_TURNS = 32, 32
 
 Place = tuple[int, int]  # A turn of the step, and the number of a word, an element or an entry.
 
@@ -59,7 +62,9 @@ def packing_launches(move: Move, alignments: Alignments, limits: Limits) -> Iter
         _Element(number, field // per_word, field % per_word * width, entry)
         for number, (field, entry) in enumerate(zip(group.fields, group.entries, strict=True))
     ]
-    move, wanted = move._replace(loops=tuple(in_memory_order(move.loops, wide))), VECTOR // size
+    loops = in_memory_order(move.loops, wide)
+    loops = _in_patches(loops, DST if packs else SRC, per_word * width // 8)
+    move, wanted = move._replace(loops=tuple(loops)), VECTOR // size
     idle, is_along = Loop(1, (0,) * len(move.origin)), abs(group.strides[wide]) == size
     if is_along and not packs and (slices := _slices(elements, wanted)):
         entries = [slices[1].entry * stride for stride in group.strides[PARAMETERS:]]
@@ -76,6 +81,26 @@ def packing_launches(move: Move, alignments: Alignments, limits: Limits) -> Iter
         most = (wanted if is_along else MAX_STEP_ELEMENTS) // max(len(own), 1)
         for part, run in _in_steps(move, max(min(most, wanted), 1)) if own or packs else ():
             yield _launch(part, _Step(own, words, run), alignments, limits)
+
+
+def _in_patches(loops: list[Loop], packed: int, word_size: int) -> list[Loop]:
+    """Brings a part of the words' contiguous loop next to the innermost one, if that lacks it."""
+    at = next((at for at, loop in enumerate(loops) if abs(loop.strides[packed]) == word_size), None)
+    if at is None or abs(loops[-1].strides[packed]) < SECTOR:
+        return loops
+    dense, inner = loops[at], loops[-1]
+    words, turns = gcd(dense.extent, SECTOR // word_size), gcd(inner.extent, PATCH_TURNS)
+    if words == 1 or turns < min(inner.extent, PATCH_TURNS // 4):
+        return loops
+    patched = [
+        *loops[:at],
+        dense.scaled(dense.extent // words, words),
+        *loops[at + 1 : -1],
+        inner.scaled(inner.extent // turns, turns),
+        Loop(words, dense.strides),
+        Loop(turns, inner.strides),
+    ]
+    return [loop for loop in patched if loop.extent > 1]
 
 
 def _slices(elements: Sequence[_Element], length: int) -> Sequence[_Element] | None:
