@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "quantize_checkpoint.py"
 
 
 def test_a_small_checkpoint(tmp_path, monkeypatch, capsys):
+    from safetensors.torch import load_file, save_file  # A GPU machine may lack it.
+
     torch.manual_seed(0)
     tensors = {
         "whole": torch.randn(128, 256).bfloat16(),

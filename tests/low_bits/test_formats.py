@@ -1,16 +1,17 @@
 """The layouts that models ship in, against each format's own package or published description."""
 
-import gguf
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 import restride as rs
 from tests.support.arrays import assert_same
 
 from .samples import AWQ, E8M0, FLAGS, FLOAT4, GPTQ, Q4_0
+
+# A machine that runs only the GPU tests need not have these.
+gguf, onnx = pytest.importorskip("gguf"), pytest.importorskip("onnx")
+ReferenceEvaluator = pytest.importorskip("onnx.reference").ReferenceEvaluator
 
 pytestmark = pytest.mark.usefixtures("jit")
 RNG = np.random.default_rng(0)
