@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
 from restride._backends.cpu.kernels.passes import Cursor, TiledLoop
-from restride._ir.move import DST, Loop, Move
+from restride._ir.move import DST, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._ir.view import BUFFER
 
@@ -55,6 +55,8 @@ def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[TiledLoop, ..
     inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
     # Blocks follow the source's order, because loads wait for memory and streaming stores do not.
     outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
+    # Blocks that read the same source come together, so that it is still in the cache.
+    outer.sort(key=lambda at: loops[at].strides[SRC] == 0)
     tiled_loops = tuple([TiledLoop(loops[at].extent, extents[at]) for at in outer])
     travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
     return tiled_loops, Block(move._replace(loops=tuple(inner)), travel or ((),) * len(move.origin))
