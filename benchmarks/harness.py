@@ -18,8 +18,9 @@ import restride as rs
 OURS, ONE_THREAD, CEILING = "restride", "one thread", "ceiling"
 # A turn repeats a short call for this long, which outlasts the last library's spinning threads.
 _TURN_SECONDS = 0.02
-# restride is timed once its calls have paid for generating code and for trying other strategies.
-_WARM_UP_SECONDS = 0.5
+# restride is timed once its calls have had time to pay for generating code, and then for trials.
+_WARM_UP_SECONDS = 0.7
+_SECONDS_TO_GENERATE = 2
 
 Call = Callable[[], Any]
 
@@ -101,9 +102,9 @@ def limited_to(threads: int | None) -> Iterator[None]:
         yield
 
 
-def warm_up(call: Call) -> None:
+def warm_up(call: Call, seconds: float) -> None:
     spent = 0.0
-    while spent < _WARM_UP_SECONDS:
+    while spent < seconds:
         start = time.perf_counter()
         call()
         spent += min(time.perf_counter() - start, _TURN_SECONDS)  # A call that compiles is no use.
@@ -170,7 +171,10 @@ def _measure(case: Case, rounds: int) -> Result:
         if contest.shared_out is not None:
             contest.shared_out.fill(0)
         check(name, call(), contest)
-    warm_up(contest.reused[OURS])
+    deadline = time.perf_counter() + _SECONDS_TO_GENERATE
+    while contest.route() == "library" and time.perf_counter() < deadline:
+        warm_up(contest.fresh[OURS], _TURN_SECONDS)
+    warm_up(contest.reused[OURS], _WARM_UP_SECONDS)
     with ThreadPoolExecutor(1) as helper:
         groups = {"reused": contest.reused, "copy": copies(contest.copy_bytes, helper)}
         if case.threads == 1:
@@ -189,7 +193,7 @@ def _measure(case: Case, rounds: int) -> Result:
     fresh = {name: call for name, call in contest.fresh.items() if name not in losers}
     for name, call in fresh.items():
         check(name, call(), contest)
-    warm_up(fresh[OURS])
+    warm_up(fresh[OURS], _WARM_UP_SECONDS)
     result.fresh, result.route = best_times(fresh, rounds), contest.route()
     return result
 

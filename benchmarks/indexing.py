@@ -169,7 +169,7 @@ def _contest(make: Callable[[], Work]) -> Contest:
     peers["NumPy"] = lambda out: work.with_numpy(*inputs, out=out)
     made = contest(expected, partial(work.ours, *inputs), **peers)
     if work.numpy_line:
-        made.reused["NumPy's line"] = partial(work.numpy_line, *inputs)
+        made.fresh["NumPy's line"] = partial(work.numpy_line, *inputs)
     return replace(made, input_bytes=expected.nbytes + work.index_bytes)
 
 

@@ -2,18 +2,21 @@
 
 import time
 from collections.abc import Callable
+from math import inf
 from statistics import median
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from rich import box
 from rich.table import Table
 
 import restride as rs
+from restride._dispatch import planned
 
 from .programs import MEAN, RNG, STD, cut_from_pool, photos
 
-_LAYOUTS = 1000
+_LAYOUTS = 3000
 
 
 def _letterbox(x: np.ndarray) -> np.ndarray:
@@ -22,38 +25,57 @@ def _letterbox(x: np.ndarray) -> np.ndarray:
 
 
 def _added(line: Callable[[Any], Any], inputs: list[np.ndarray]) -> list[float]:
-    """For each layout, its first call's time less its second's. Both find the data in the cache."""
+    """For each layout, its first call's time less its fastest repeat's, all on cached data."""
     added = []
     for x in inputs:
         x.max()
         times = []
-        for _ in range(2):
+        for _ in range(4):
             start = time.perf_counter()
             line(x)
             times.append(time.perf_counter() - start)
-        added.append(times[0] - times[1])
+        added.append(times[0] - min(times[1:]))
     return added
+
+
+def _planning(line: Callable[[Any], Any], inputs: list[np.ndarray]) -> list[float]:
+    """The time from each call's layouts to its plan, where that is replayed."""
+    times, replayed = [], planned._replayed
+
+    def timed(*arguments: Any) -> Any:
+        start = time.perf_counter()
+        layout = replayed(*arguments)
+        times.append(time.perf_counter() - start if layout else inf)
+        return layout
+
+    with mock.patch.object(planned, "_replayed", timed):
+        for x in inputs:
+            line(x)
+    return times + [inf] * (len(inputs) - len(times))
 
 
 def table() -> Table:
     rs.set_jit("always")
     rs.set_num_threads(1)
-    lengths = (50 + RNG.permutation(2 * _LAYOUTS)).tolist()
+    lengths = (50 + RNG.permutation(_LAYOUTS)).tolist()
     lines = {
-        "HWC to CHW": (lambda x: rs.transpose(x, (2, 0, 1)), photos(2 * _LAYOUTS, 100, 256)),
-        "a matrix": (rs.transpose, [x.reshape(len(x), -1) for x in photos(2 * _LAYOUTS, 100, 256)]),
+        "HWC to CHW": (lambda x: rs.transpose(x, (2, 0, 1)), photos(_LAYOUTS, 100, 256)),
+        "a matrix": (rs.transpose, [x.reshape(len(x), -1) for x in photos(_LAYOUTS, 100, 256)]),
         "sequences": (
             lambda x: rs.transpose(x, (1, 2, 0)),
             cut_from_pool([(length, 4, 16) for length in lengths], "f4"),
         ),
         "normalize": (
             lambda x: rs.normalize(x, axes=(2, 0, 1), divisor=255, mean=MEAN, std=STD, axis=0),
-            photos(2 * _LAYOUTS, 100, 256),
+            photos(_LAYOUTS, 100, 256),
         ),
-        "letterbox": (_letterbox, photos(2 * _LAYOUTS, 100, 256)),
+        "letterbox": (_letterbox, photos(_LAYOUTS, 100, 256)),
     }
-    shown = Table("new layout", "median us", "90th percentile us", box=box.MARKDOWN)
+    headings = "planning us", "replayed", "first call's extra us"
+    shown = Table("new layout", *headings, box=box.MARKDOWN, caption="Times are medians.")
     for name, (line, inputs) in lines.items():
-        added = _added(line, inputs)[_LAYOUTS:]  # The first half makes the class known.
-        shown.add_row(name, *(f"{t * 1e6:.0f}" for t in (median(added), np.percentile(added, 90))))
+        _planning(line, inputs[::3])  # These make the class known.
+        planning, added = _planning(line, inputs[1::3]), _added(line, inputs[2::3])
+        share = f"{np.isfinite(planning).mean():.0%}"
+        shown.add_row(name, f"{median(planning) * 1e6:.0f}", share, f"{median(added) * 1e6:.0f}")
     return shown

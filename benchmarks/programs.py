@@ -69,13 +69,13 @@ def joining(inputs: Callable[[], list[Any]]) -> Program:
     return Program(inputs, np.concatenate, rs.concat)
 
 
-def batches_of_crops() -> list[list[np.ndarray]]:
+def batches_of_crops(count: int) -> list[list[np.ndarray]]:
     def crop(photo: np.ndarray) -> np.ndarray:
         top, left = (RNG.integers(0, n - 224) for n in photo.shape[:2])
         return photo[top : top + 224, left : left + 224][:, :: RNG.choice([1, -1])]
 
     pictures = photos(2000, 256, 640)
-    return [[crop(pictures[at]) for at in RNG.integers(0, 2000, 32)] for _ in range(200)]
+    return [[crop(pictures[at]) for at in RNG.integers(0, 2000, 32)] for _ in range(count)]
 
 
 def normalized_batch(crops: list[np.ndarray]) -> np.ndarray:
@@ -84,6 +84,14 @@ def normalized_batch(crops: list[np.ndarray]) -> np.ndarray:
     batch -= MEAN[:, None, None]
     batch /= STD[:, None, None]
     return batch
+
+
+def loading(batches: int) -> Program:
+    return Program(
+        lambda: batches_of_crops(batches),
+        normalized_batch,
+        lambda x: rs.normalize(x, axes=(0, 3, 1, 2), divisor=255, mean=MEAN, std=STD, axis=1),
+    )
 
 
 SHORT = {
@@ -105,11 +113,8 @@ LONG = {
         lambda x: x.transpose(1, 2, 0).copy(),
         lambda x: rs.transpose(x, (1, 2, 0)),
     ),
-    "200 batches of crops": Program(
-        batches_of_crops,
-        normalized_batch,
-        lambda x: rs.normalize(x, axes=(0, 3, 1, 2), divisor=255, mean=MEAN, std=STD, axis=1),
-    ),
+    "200 batches of crops": loading(200),
+    "1,500 batches of crops": loading(1500),
     "5,000 letterboxes": letterboxes(5000),
 }
 

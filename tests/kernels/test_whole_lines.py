@@ -7,15 +7,15 @@ import pytest
 
 import restride as rs
 from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.schedule import strategy
 from tests.conftest import forget_plans
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced
 
 
-@pytest.fixture(autouse=True, params=["intel", "other"])
+@pytest.fixture(autouse=True, params=["registers", "staged"])
 def small_arrays_stream(request, monkeypatch):
-    monkeypatch.setattr(Processor, "is_intel", request.param == "intel")
+    monkeypatch.setattr(strategy, "_suits_registers", lambda *_: request.param == "registers")
     monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
     monkeypatch.setattr(tuning, "MIN_JOINED_RUN_ACROSS_SOURCE", 0)
     forget_plans()

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restride as rs
+from restride._backends.cpu import tuning as cpu_tuning
 from restride._backends.cpu.grouped import tuning
 from restride._dispatch import examine
 from tests.conftest import forget_plans
@@ -34,7 +35,7 @@ def _small_tasks(monkeypatch, request):
     monkeypatch.setattr(tuning, "TASK_BYTES", 2048)
     monkeypatch.setattr(tuning, "SEARCHED_ROW_BYTES", 256)
     if "cpu-streaming" in request.node.name:
-        monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
+        monkeypatch.setattr(cpu_tuning, "STREAM_BYTES", 0)
         monkeypatch.setattr(tuning, "MIN_STREAMED_RUN", 0)
 
 

@@ -144,7 +144,7 @@ def test_threads_may_share_a_plan_that_is_on_trial(tried):
     ],
 )
 def test_streaming_starts_where_the_fast_caches_end(monkeypatch, model, threads, expected):
-    monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(2 * MIB, 48 * MIB))
+    monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(2 * MIB, 64 * MIB))
     cpu = Processor.generic(INSTRUCTION_SETS[0])._replace(model=model)
     assert strategy.stream_bytes(cpu, threads) == expected * MIB
 

@@ -8,7 +8,6 @@ from collections.abc import Hashable
 from math import prod
 
 from restride._arrays.library import Costs
-from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.conversion import Conversion
@@ -35,6 +34,10 @@ _RUNNING_INTO_PARTS, _ALLOCATING_A_PART = 20_000, 4000
 _RECORDING, _LEAST_LEAD = 30_000, 0.2
 # `_backends/reference.py` takes this long for each move.
 _REFERENCE_MOVE = 12_000
+# On most processors, a larger result comes from memory and needs code of its own.
+LARGE_BYTES = 8 << 20
+# Lines that are a multiple of this apart share a few sets of the cache.
+_CROWDED_STRIDE = 1024
 _THREADED_LIBRARY_BYTES = 256 << 10
 # A launch from Python, beyond the work that the CPU would have needed, and a GPU's time for a byte.
 _GPU_LAUNCH, _GPU_LIBRARY_LAUNCH, _GPU_BYTE = 8000, 4000, 0.0008
@@ -75,8 +78,8 @@ def estimate(
     generated = costs.planned_call + costs.planned_array * arrays + costs.gradient * needs_gradient
     if dst.is_list:
         generated += _RUNNING_INTO_PARTS + _ALLOCATING_A_PART * dst.array_count
-    is_large, mode = dst.nbytes >= tuning.STREAM_BYTES, move.lookup and move.lookup.mode
-    kind = (device, _kind_of(move), is_large, outline.move_count > 1, mode)
+    is_large, mode = dst.nbytes >= LARGE_BYTES, move.lookup and move.lookup.mode
+    kind = (device, _kind_of(move, len(sources) > 1), is_large, outline.move_count > 1, mode)
     # Many moves of one operation mostly share their code.
     kernels = min(outline.move_count, 3) + (move.conversion is not None) + (mode == "raise")
     elements = prod(dst.shape)
@@ -118,10 +121,12 @@ def estimate(
     return Estimate(rented, generated, planning, replaying, tuple(purchases))
 
 
-def _kind_of(move: Move) -> Hashable:
+def _kind_of(move: Move, is_mixed: bool) -> Hashable:
     """Equal for moves that are likely to share their code, which knows only small numbers."""
     if move.itemsize > LANE:
         return min(move.itemsize, 4 * LINE).bit_length()
+    if is_mixed:  # The move is the first array's, which changes from list to list.
+        return move.itemsize, move.conversion
     loops = [
         (min(extent, LANE + 1), *[s if abs(s) <= LANE else None for s in strides[: SRC + 1]])
         for extent, strides in move.loops
@@ -167,8 +172,10 @@ def _on_cpu(
         # A line of the source that is read for one element must stay cached until the next row.
         is_far = abs(move.loops[-1].strides[SRC]) >= LINE
         misses = 1 if not is_far or nbytes < 256 << 10 else 2 if nbytes < 16 << 20 else 5
-        library += max(0.4 * elements * terms * misses, copy)
-        generated = 2 * copy
+        if is_far and nbytes >= 256 << 10 and move.loops[-1].strides[SRC] % _CROWDED_STRIDE == 0:
+            misses *= 2
+        library += 0.4 * elements * terms * misses + copy
+        generated = (2 if element_bytes < 8 else 1.5) * copy
     if conversion:
         passes = _passes(move)
         library += elements * (passes * (0.1 + 4 * per_byte) + _cast_time(conversion, costs))

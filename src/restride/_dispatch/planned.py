@@ -18,7 +18,7 @@ from .plan import Plan
 from .policy import GAINS, Estimate
 from .request import Request, is_constant_dtype
 from .run import run
-from .table import TABLE, remember
+from .table import TABLE, is_first_sight, remember
 
 # Calls that the native entry misses are offered to it at first, and then once in this many. Some
 # can never hit, as when a scale changes each time.
@@ -141,7 +141,9 @@ def _replayed(request: Request, signature: Signature, size: int) -> Layout | Non
     known.tally.replays += 1
     layout = Layout(known.needs_gradient)
     layout.plan, layout.is_bought, layout.gain = plan, True, int(known.gain_per_byte * size)
-    layout.runs = -1  # Most such layouts never come again, so the native entry waits for a repeat.
+    if is_first_sight(signature.key):
+        layout.runs = -1  # The native entry is not offered it either.
+        return layout
     return remember(signature.key, layout, plan.weight)
 
 

@@ -21,7 +21,7 @@ from restride._support.errors import Naming
 
 from . import policy
 from .classes import Kin
-from .table import KINS, TABLE, remember
+from .table import KINS, TABLE, is_first_sight, remember
 
 # A call, and each array of a list, count as the bytes that could be moved in the same time.
 CALL_BYTES = 4096
@@ -94,14 +94,19 @@ class Request:
         if not self.is_examined:
             self.is_examined, TABLE[type(self.op)] = True, min(nbytes, _LARGEST_UNEXAMINED)
 
-    def inherit(self, x: Any) -> None:
-        """Lets a new request's first call pass, if that allowance covers it, or be replayed."""
+    def inherit(self, x: Any) -> bool:
+        """Lets a new request's first call pass, if that allowance covers it, or be replayed.
+
+        It gives whether the call is then likely to go unexamined.
+        """
         if KINS and (kin := KINS.get(self.kin_key(x))):
             self.kin, self.planned_sizes = kin, set(kin.sizes)
         kind, size = type(self.op), self.measure(x)[0] + CALL_BYTES
         if self.granted <= size < TABLE.get(kind, 0) // 2 and size < _MAX_INHERITED:
             TABLE[kind] = TABLE.get(kind, 0) - size
             self.granted, self.allowance = size + 1, self.allowance - self.granted + size + 1
+            return True
+        return bool(self.planned_sizes)
 
     def measure(self, x: Any, parameters: Sequence[Any] = ()) -> tuple[int, int]:
         """The bytes that a call counts as, and the allowance at which it must be examined."""
@@ -128,7 +133,8 @@ class Request:
         """How many calls like this have passed. A `pending` one has not been counted yet."""
         size, floor = self.measure(x, parameters)
         spent = self.granted - self.allowance + pending * (size + CALL_BYTES)
-        return max(min(spent, self.granted - floor) / (size + CALL_BYTES), 1)
+        # Calls that had a plan have used up the allowance too, and have lost nothing.
+        return max(min(spent, self.granted - floor + size) / (size + CALL_BYTES), 1)
 
 
 def holder_of(x: Any) -> Any:
@@ -160,8 +166,10 @@ def find_request(
         except TypeError:  # A tracer's symbolic extents have no hash.
             return Request(op, library, x, dtype), plain
         if request is None:
-            request = remember(meaning, Request(op, library, x, dtype))
-            request.inherit(plain)
+            request = Request(op, library, x, dtype)
+            if request.inherit(plain) and is_first_sight(meaning):
+                return request, plain
+            remember(meaning, request)
         if _is_plain(arguments) and is_constant_dtype(dtype):
             remember(spelling(kind, arguments, x, dtype), request)
         return request, plain

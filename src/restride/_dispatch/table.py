@@ -17,6 +17,21 @@ KINS: dict[Any, Any] = {}
 CAPACITY = 16384
 
 _weight = 0
+_seen: set[int] = set()
+
+
+def is_first_sight(key: Any) -> bool:
+    """Notes a key by its hash alone.
+
+    A loader's layouts never come again, and keeping them would keep Python's collector busy. So
+    what is cheap to make again is remembered only from its second time on.
+    """
+    if (mark := hash(key)) in _seen:
+        return False
+    if len(_seen) >= CAPACITY:
+        _seen.clear()
+    _seen.add(mark)
+    return True
 
 
 def remember(key: Any, value: Value, weight: int = 1) -> Value:
@@ -36,6 +51,7 @@ def charge(weight: int) -> None:
 
 def forget_all() -> None:
     KINS.clear()
+    _seen.clear()
     _empty()
 
 

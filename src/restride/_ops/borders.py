@@ -27,14 +27,16 @@ def _with_inside(xp: Namespace, x: Any, widths: Widths, out: Any) -> tuple[Any, 
 def constant_border(
     xp: Namespace, x: Any, widths: Widths, values: Sequence[tuple[Any, Any]], out: Any
 ) -> Any:
+    """In a corner, the later axis's value wins. With one value, a corner is written only once."""
     y, inside = _with_inside(xp, x, widths, out)
+    is_uniform = len({id(value) for pair in values for value in pair}) == 1
     whole: tuple[slice, ...] = ()
     for (before, after), (first, last), kept in zip(widths, values, inside, strict=True):
         if before:
             y = xp.assign(y, (*whole, slice(before)), first)
         if after:
             y = xp.assign(y, (*whole, slice(kept.stop, None)), last)
-        whole += (slice(None),)
+        whole += (kept if is_uniform else slice(None),)
     return y
 
 

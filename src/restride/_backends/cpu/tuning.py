@@ -29,9 +29,11 @@ SPINS = 4000
 
 # An output is streamed once it and its input no longer fit in the cache together. That is from this
 # part of the last-level cache on. Streaming a smaller one is slower than leaving it in the cache.
-SHARED_CACHE_PARTS = 3
+SHARED_CACHE_PARTS = 4
 # On a Xeon, it is from this many times the second-level caches of the threads in use.
-OWN_CACHES = 2.0
+OWN_CACHES = 2
+# Elsewhere, a move of this many times those caches is prefetched from the last level.
+UNFETCHED_CACHES = 3
 # It is never later than this, as a very large cache is shared with many other programs.
 STREAM_BYTES = 24 << 20
 # The lines that a run shares with its neighbours cannot be streamed. There are two of them, so a
@@ -43,6 +45,8 @@ MIN_UNSTAGED_RUN = 1024
 
 # Trials (`runtime/trial.py`)
 
+# A plan tries at most this many other strategies.
+MAX_RIVALS = 3
 # A rival is built once the plan's runs have taken this many times as long as building it will.
 TRIAL_PATIENCE = 4
 # Estimates in nanoseconds, of scheduling one move and of compiling one microkernel.
@@ -56,8 +60,11 @@ TRIAL_HOPELESS = 1.4
 
 # Blocks
 
-# For direct stores. Within the cache, the length of a run matters little.
+# For direct stores.
 DIRECT_BLOCK = BlockGoal(dst_run=512, src_run=512, least=64 << 10, most=128 << 10)
+# For direct stores from a cached source. Long runs help on the side that the loops follow.
+SOURCE_ORDER_BLOCK = BlockGoal(dst_run=256, src_run=4096, least=64 << 10, most=192 << 10)
+OUTPUT_ORDER_BLOCK = BlockGoal(dst_run=1024, src_run=512, least=64 << 10, most=192 << 10)
 # For staged stores. Shorter runs waste memory bandwidth, and longer ones gain nothing. Blocks
 # may be small, because the loads of a small block overlap the stores of the one before it.
 STAGED_BLOCK = BlockGoal(dst_run=1024, src_run=1024, least=6 << 10, most=192 << 10)
@@ -107,8 +114,10 @@ MAX_SLAB_PITCHES = 12
 
 # Prefetching (`kernels/frame.py`)
 
-# How many bytes of work ahead a microkernel prefetches. Speed changes little from 1 to 16 KiB.
-PREFETCH_BYTES = 4096
+# How many bytes of work ahead a microkernel prefetches. Speed changes little from 4 to 16 KiB.
+PREFETCH_BYTES = 8192
+# The same for lines that come from another cache, and must fit in the first level.
+CACHED_PREFETCH_BYTES = 2048
 # The least distance ahead within one source row. Nearer lines do not arrive in time.
 MIN_PREFETCH_IN_ROW = 256
 # The row and convert microkernels look ahead only by rows of their offset table. All their loops

@@ -5,6 +5,7 @@ from math import gcd, inf, prod
 from typing import NamedTuple
 
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.calibration import simplify_search
@@ -13,6 +14,7 @@ from restride._ir.conversion import Conversion, Formula
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._support.integers import even_share, floor_power_of_two, round_up
+from restride._support.thread_count import get_num_threads
 
 from . import tuning
 from .across import AcrossKernel, across_constants
@@ -79,6 +81,7 @@ class _Grouping:
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
         self._size = group.words * 8 * self._sizes[self._packed] // conversion.code.width
         self._step_bytes = tuning.STEP_VECTORS * cpu.isa.vector_bytes
+        self._stream_bytes = stream_bytes(cpu, get_num_threads())
         self._widest = max(self._sizes[self._wide], 4 if conversion.scalar_ops else 1)
         self._unit = Loop(1, (0,) * len(self._sizes))
 
@@ -153,10 +156,8 @@ class _Grouping:
             return 0
         run = nest.tile * turn_bytes
         run *= nest.rows if nest.middle.strides[DST] == run and per_turn > 1 else 1
-        if (
-            move.nbytes * len(self._group.fields) < tuning.STREAM_BYTES
-            or run < tuning.MIN_STREAMED_RUN
-        ):
+        nbytes = move.nbytes * len(self._group.fields)
+        if nbytes < self._stream_bytes or run < tuning.MIN_STREAMED_RUN:
             return 0
         turns = gcd(kernel.turns, nest.tile, nest.inner.extent)
         strides = [loop.strides[DST] for loop in (nest.middle, *nest.outer)]

@@ -11,8 +11,7 @@ STRIDED_LANES = 16
 TRANSPOSED_TURNS = 128
 # How far ahead the source is prefetched. The processor's own prefetcher stops at each page.
 PREFETCH_BYTES = 2048
-# An unpacked result is streamed past the cache from this size on, if its runs are this long.
-STREAM_BYTES = 10 << 20
+# A large unpacked result is streamed past the cache if its runs are this long.
 MIN_STREAMED_RUN = 1024
 # A search over several rows reads at least this much of each before it goes on to the next.
 SEARCHED_ROW_BYTES = 8192

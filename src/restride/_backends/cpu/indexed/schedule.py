@@ -7,10 +7,12 @@ from typing import NamedTuple
 from restride._backends.cpu import tuning as cpu_tuning
 from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.indexed import INDEX, ONCE, IndexedMove
 from restride._ir.move import DST, SRC, Digit, Loop
 from restride._support.integers import ceil_div, even_share, floor_power_of_two, round_up
+from restride._support.thread_count import get_num_threads
 
 from . import tuning
 from .blocks import Job, pack
@@ -94,7 +96,7 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
     ahead = min(ceil_div(tuning.AHEAD_BYTES, read_bytes), tuning.MAX_ROWS_AHEAD)
     prefetch = high - low >= tuning.MIN_PREFETCHED_SPAN and inner.extent > 2 * ahead
 
-    is_large = nest.nbytes >= cpu_tuning.STREAM_BYTES
+    is_large = nest.nbytes >= stream_bytes(cpu, get_num_threads())
     is_dense = nest.run_bytes == run.extent * run.strides[DST] == inner.strides[DST]
     mover = _mover(move, nest, cpu, (low, high), prefetch, is_large)
     is_whole_row = nest.steps[:2] == [run.extent, inner.extent]

@@ -70,9 +70,10 @@ def pack(pass_: Pass, narrowed: Callable[[Sequence[int]], list[int]]) -> PackedP
     listed = [(tiled.step, tiled.last, narrowed(strides)) for tiled, (_, strides) in outer]
     rows = prod([tiled.visits for tiled, _ in outer])
     advance = smaller(larger(inner.step * abs(loop.strides[SRC]), 1), tuning.MIN_PREFETCH_IN_ROW)
-    rows_ahead = smaller(ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes * inner.visits), rows)
+    ahead = tuning.CACHED_PREFETCH_BYTES if pass_.is_cached else tuning.PREFETCH_BYTES
+    rows_ahead = smaller(ceil_div(ahead, pass_.body_bytes * inner.visits), rows)
     turns_ahead = larger(
-        ceil_div(tuning.PREFETCH_BYTES, pass_.body_bytes),
+        ceil_div(ahead, pass_.body_bytes),
         ceil_div(tuning.MIN_PREFETCH_IN_ROW, advance),
     )
     header = _Header(
@@ -184,6 +185,9 @@ class LoopFrame:
         stride = self._strides[side]
         within = self._position + skip < extent
         return self.b.select(within, skip * stride, self.ahead[side] + (skip - extent) * stride)
+
+    def claim(self, address: Value, is_far: bool) -> None:
+        self.b.prefetch(address, write=not is_far, level=1 + is_far)
 
     def last_distances(self) -> list[Value]:
         return self._distances(self._header.last)

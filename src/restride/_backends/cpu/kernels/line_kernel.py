@@ -41,6 +41,6 @@ class LineKernel(NamedTuple):
             with b.when(frame.enters_line()):
                 coming = in_source(src + frame.prefetch_distance(SRC))
                 for row in body.rows(SRC):
-                    b.prefetch(coming(row))
+                    b.prefetch(coming(row), level=2)
             body.emit(lambda row: dst + pitch * row[0], in_source(src))
         return b.finish()

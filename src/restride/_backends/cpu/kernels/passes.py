@@ -28,6 +28,10 @@ class MemoryUse(NamedTuple):
     vector_bytes: int
     prefetch: bool  # The source is not expected to be in the cache.
     stream: bool  # Stores bypass the cache.
+    # An ordinary store waits for its line, and holds up all later stores. To *claim* the output's
+    # lines is to prefetch them.
+    claim: bool
+    follows_output: bool  # A block's loops are nested as in the output, and not as in the source.
 
 
 class TiledLoop(NamedTuple):
@@ -89,6 +93,7 @@ class Pass(NamedTuple):
     constants: tuple[int, ...]
     body_bytes: int
     once: bool = False  # The pass is loop-invariant, so it runs once per claimed chunk of blocks.
+    is_cached: bool = False  # What it prefetches is near, so it need not look as far ahead.
 
     def tiled_loops(self) -> list[TiledLoop]:
         return [

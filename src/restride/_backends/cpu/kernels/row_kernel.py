@@ -38,13 +38,13 @@ class RowKernel(NamedTuple):
 
             def read(offset: ValueLike) -> Value:
                 if self.prefetch:
-                    b.prefetch(coming[SRC] + offset)
+                    b.prefetch(coming[SRC] + offset, level=2)
                 if self.claim:
-                    b.prefetch(coming[DST] + offset, write=True)
+                    frame.claim(coming[DST] + offset, self.prefetch)
                 return b.load(kind, src + offset)
 
             if self.prefetch:
-                b.prefetch(coming[SRC] + (length - 1))
+                b.prefetch(coming[SRC] + (length - 1), level=2)
             head = -dst & (LINE - 1)
             if self.stream:
                 # A line that is shared with a neighbouring run must be read before it is written,

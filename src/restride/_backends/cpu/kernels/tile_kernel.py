@@ -66,7 +66,7 @@ class TileKernel(NamedTuple):
         def prefetch(locate: Locate, offsets: range) -> None:
             for row in body.rows(SRC):
                 for offset in offsets:
-                    b.prefetch(locate(row) + offset)
+                    b.prefetch(locate(row) + offset, level=2)
 
         low, high = row_span(self.tile, SRC)
         with frame.rows():
@@ -88,7 +88,7 @@ class TileKernel(NamedTuple):
                     for row in body.rows(DST):
                         # The line that a row starts in has been claimed by the tile before it.
                         for offset in range(end - 1, first - 1, -LINE):
-                            b.prefetch(later(row) + offset, write=True)
+                            frame.claim(later(row) + offset, self.prefetch)
                 body.emit(dst(distances[DST]), src(distances[SRC]))
             if self.prefetch:
                 prefetch(coming(frame.last_distances()[SRC]), range(high - 1, high))

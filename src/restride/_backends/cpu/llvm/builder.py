@@ -208,8 +208,9 @@ class Builder:
         words = value.viewed(vector(size // WORD_BYTES, WORD))
         self.line(f"store {words}, {self.pointer(address)}, align {size}, !nontemporal !0")
 
-    def prefetch(self, address: Value, *, write: bool = False) -> None:
-        options = [self.constant(option, "i32") for option in (int(write), 3, 1)]
+    def prefetch(self, address: Value, *, write: bool = False, level: int = 1) -> None:
+        """Asks for a line in the cache of this level. The second has more requests under way."""
+        options = [self.constant(option, "i32") for option in (int(write), 4 - level, 1)]
         self.intrinsic("void", "llvm.prefetch.p0", self.pointer(address), *options)
 
     def field(self, record: Value, index: ValueLike) -> Value:

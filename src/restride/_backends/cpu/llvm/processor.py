@@ -45,15 +45,10 @@ class Processor(NamedTuple):
         return self.isa.architecture == "x86_64"
 
     @property
-    def is_intel(self) -> bool:
-        return self.is_x86 and not self.model.startswith(
-            ("znver", "bdver", "btver", "x86-64", "generic")
-        )
-
-    @property
     def is_xeon(self) -> bool:
         """One core of these reads the last-level cache hardly faster than it reads memory."""
-        return self.is_intel and self.isa.name == "avx512"
+        is_intel = not self.model.startswith(("znver", "x86-64", "generic"))
+        return is_intel and self.isa.name == "avx512"
 
     @staticmethod
     def generic(isa: InstructionSet, triple: str = "") -> "Processor":

@@ -10,6 +10,7 @@ from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.llvm.processor import host
 from restride._backends.cpu.runtime import pool
+from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LINE
 from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCall
 from restride._ir.ragged import RaggedMove
@@ -32,7 +33,7 @@ def _body(kernel: RaggedKernel) -> compiler.Callee:
 
 def _stores(move: RaggedMove, nbytes: int) -> Stores:
     dst, size = move.dst, len(move.fill)
-    if nbytes < tuning.STREAM_BYTES:
+    if nbytes < stream_bytes(host(), get_num_threads()):
         return Stores.DIRECT
     run_bytes = dst.shape[-1] * size
     is_bytes = move.conversion is None and move.has_contiguous_runs
@@ -68,7 +69,8 @@ class _Job:
             block=block,
             elements=elements,
             stores=self.stores,
-            prefetch_bytes=tuning.PREFETCH_BYTES * (traffic >= tuning.STREAM_BYTES),
+            prefetch_bytes=tuning.PREFETCH_BYTES
+            * (traffic >= stream_bytes(host(), get_num_threads())),
             rank=rank,
             runs_per_input=prod(extents[:-1]),
             input_pitch=pitch,

@@ -53,6 +53,7 @@ class CpuExecutable(Executable):
         self._moves, self._shift, self._strategy, self._packed = moves, shift, strategy, packed
         self._traffic, self._shares = traffic, shares
         self._runners: dict[tuple[int, int], Job | Trial] = {}
+        self._jobs_run_once: dict[tuple[int, int], Job] = {}
 
     @property
     def kept_bytes(self) -> int:  # type: ignore[override]
@@ -73,13 +74,15 @@ class CpuExecutable(Executable):
         return setting.job(self._packed, strategy)
 
     def _runner(self, offset: int, threads: int) -> Job | Trial:
-        runner: Job | Trial = (job := self._job(offset, threads))
-        if self._shares > 1:  # A shorter run has its data in the cache, and little to choose.
-            setting = Setting(self._moves, self._shift, offset, threads)
-            rivals = setting.rivals(self._strategy, self._traffic)
-            runner = Trial(job, rivals, 2 * tuning.SCHEDULING_TIME * len(self._moves))
-        self._runners[offset, threads] = runner
-        return runner
+        """A trial starts at a job's second run. A short job, with its data cached, has none."""
+        key = offset, threads
+        if self._shares < 2:
+            return self._runners.setdefault(key, self._job(*key))
+        if (job := self._jobs_run_once.pop(key, None)) is None:
+            return self._jobs_run_once.setdefault(key, self._job(*key))
+        rivals = Setting(self._moves, self._shift, *key).rivals(self._strategy, self._traffic)
+        wait = 2 * tuning.SCHEDULING_TIME * len(self._moves)
+        return self._runners.setdefault(key, Trial(job, rivals, wait))
 
     def prepare(self) -> Job:
         return self._job(0, self._threads())

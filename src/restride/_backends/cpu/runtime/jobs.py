@@ -66,7 +66,7 @@ class Setting(NamedTuple):
     def rivals(self, first: Strategy, traffic: int) -> Iterator[Rival]:
         """One for each other strategy that gives a different schedule."""
         seen = [self.scheduled(first)]
-        for strategy in other_strategies(first, traffic):
+        for strategy in other_strategies(first, traffic, host()):
             if (scheduled := self.scheduled(strategy)) not in seen:
                 seen.append(scheduled)
                 kernels = [(type(kernel), kernel) for kernel in microkernels_of(scheduled)]

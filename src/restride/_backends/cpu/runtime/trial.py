@@ -35,6 +35,9 @@ class Trial:
         self._pending: list[tuple[_Contest, Any]] = [(_contest(self._winner, rivals, wait), None)]
 
     def run(self, operands: Sequence[Arrays]) -> None:
+        if not self._pending:
+            self._winner[0].run(operands)
+            return
         try:
             contest, last_time = self._pending.pop()
             job = contest.send(last_time)

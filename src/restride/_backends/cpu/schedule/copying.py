@@ -23,19 +23,17 @@ from .block import Block, spans_arrays
 def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
     """Returns a pass that copies a block. Only elements wider than a lane can be streamed."""
     block, prefetch = block.simplified(), memory_use.prefetch
-    # An ordinary store waits for its line, and holds up all later stores. So the output's lines are
-    # *claimed* ahead of time. The scratch buffer is in the cache already.
-    claim = not memory_use.stream and block.move.origin[DST] > CONSTANTS
-    # Loads overlap better than stores do, so from a cached source the loops follow the output.
-    follows_output = claim and not prefetch
+    # The scratch buffer is in the cache already.
+    is_direct = not memory_use.stream and block.move.origin[DST] > CONSTANTS
+    claim, follows_output = memory_use.claim and is_direct, memory_use.follows_output and is_direct
     if block.move.itemsize > LANE:
         return _row_pass(block, memory_use, claim, follows_output)
     loops, unresolved = block.move.loops, spans_arrays(block.move)
     by_src = source_order(loops)
-    # A source in memory is read fastest a few rows at a time. If the source is in the cache, it
-    # matters more to write whole lines.
+    # A source in memory is staged fastest a few rows at a time. Otherwise it matters more to write
+    # whole lines.
     tile, positions = choose_tile(
-        loops, by_src, block.move.itemsize, memory_use.vector_bytes, not prefetch
+        loops, by_src, block.move.itemsize, memory_use.vector_bytes, is_direct or not prefetch
     )
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
     nesting = range(len(loops)) if follows_output else reversed(by_src)
@@ -48,6 +46,7 @@ def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
         tuple([covered.get(at, 1) for at in order]),
         tuple([stride for at in positions for stride in loops[at].strides]),
         tile.nbytes,
+        is_cached=not prefetch,
     )
 
 
@@ -67,7 +66,7 @@ def line_pass(block: Block, rows: Sequence[int], memory_use: MemoryUse) -> Pass:
 
 def _row_pass(block: Block, memory_use: MemoryUse, claim: bool, follows_output: bool) -> Pass:
     length, loops = block.move.itemsize, list(block.move.loops)
-    _, prefetch, stream = memory_use
+    prefetch, stream = memory_use.prefetch, memory_use.stream
     if stream:
         loops = listed_one_by_one(loops, 2)
     elif not follows_output:
@@ -76,7 +75,8 @@ def _row_pass(block: Block, memory_use: MemoryUse, claim: bool, follows_output: 
     stream = stream and width == LINE
     aligned = stream or length >= tuning.MIN_ALIGNED_ROW
     microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move), claim)
-    return Pass(microkernel, block.cursors(), tuple(loops), (1,) * len(loops), (length,), length)
+    cursors, ones = block.cursors(), (1,) * len(loops)
+    return Pass(microkernel, cursors, tuple(loops), ones, (length,), length, is_cached=not prefetch)
 
 
 def spread_pass(block: Block, prefetch: bool) -> Pass | None:

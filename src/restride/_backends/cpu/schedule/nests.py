@@ -20,11 +20,12 @@ def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
     memory_use = memory_use._replace(
         stream=memory_use.stream and dst_run(move)[0] >= tuning.MIN_STREAMED_RUN
     )
-    goal = (
-        tuning.STAGED_BLOCK
-        if memory_use.stream or (memory_use.prefetch and move.conversion)
-        else tuning.DIRECT_BLOCK
-    )
+    if memory_use.stream or (memory_use.prefetch and move.conversion):
+        goal = tuning.STAGED_BLOCK
+    elif memory_use.prefetch or move.conversion:
+        goal = tuning.DIRECT_BLOCK
+    else:
+        goal = tuning.OUTPUT_ORDER_BLOCK if memory_use.follows_output else tuning.SOURCE_ORDER_BLOCK
     if move.unravel:
         goal = goal._replace(dst_run=tuning.DIRECT_BLOCK.least, src_run=1)
     if move.conversion:

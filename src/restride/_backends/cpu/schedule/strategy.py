@@ -11,19 +11,28 @@ from restride._ir.move import DST, Move
 
 
 class Strategy(NamedTuple):
-    """Every strategy writes the same bytes."""
+    """Every strategy writes the same bytes. `MemoryUse` explains the first four fields."""
 
-    prefetch: bool  # The source is not expected to be in the cache.
-    stream: bool
-    from_registers: bool  # Where they can, tiles stream whole lines without the scratch buffer.
-    aligns: bool  # The schedule may depend on where in a cache line the output starts.
+    prefetch: bool = False
+    stream: bool = False
+    claim: bool = False
+    follows_output: bool = False
+    from_registers: bool = False  # Where they can, tiles stream lines without the scratch buffer.
+    aligns: bool = True  # The schedule may depend on where in a cache line the output starts.
+
+
+_SOURCE_ORDER, _OUTPUT_ORDER = Strategy(), Strategy(follows_output=True)
+_CLAIMED = _OUTPUT_ORDER._replace(claim=True)
+_FETCHED = Strategy(prefetch=True, claim=True)
+_STAGED = _FETCHED._replace(stream=True)
+_STREAMED = _STAGED._replace(from_registers=True)
 
 
 def stream_bytes(cpu: Processor, threads: int) -> int:
     """The size from which an input and its output are no longer served from a fast cache."""
     own, shared = caches()
     size = min(shared // tuning.SHARED_CACHE_PARTS, tuning.STREAM_BYTES)
-    return min(size, int(tuning.OWN_CACHES * own) * threads) if cpu.is_xeon else size
+    return min(size, tuning.OWN_CACHES * own * threads) if cpu.is_xeon else size
 
 
 def first_strategy(
@@ -31,32 +40,38 @@ def first_strategy(
 ) -> Strategy:
     """For a call that has this many parts with such moves, and that much traffic in all."""
     threshold = stream_bytes(cpu, threads)
-    prefetch = traffic >= threshold
-    stream = prefetch and 2 * parts * sum([move.nbytes for move in moves]) >= threshold
-    from_registers = stream and len(moves) == 1 and _prefers_registers(moves[0], cpu)
-    return Strategy(prefetch, stream, from_registers, parts == 1)
+    if traffic >= threshold and 2 * parts * sum([move.nbytes for move in moves]) >= threshold:
+        strategy = _STREAMED if len(moves) == 1 and _suits_registers(moves[0], cpu) else _STAGED
+    elif traffic >= threshold:
+        strategy = _FETCHED
+    elif cpu.is_xeon:  # There, loads that miss the cache overlap far better than stores do.
+        strategy = _CLAIMED
+    else:
+        is_near = traffic < tuning.UNFETCHED_CACHES * caches().own * threads
+        strategy = _SOURCE_ORDER if is_near else _FETCHED
+    return strategy if parts == 1 else strategy._replace(aligns=False)
 
 
-def other_strategies(first: Strategy, traffic: int) -> list[Strategy]:
-    """Those that are worth a trial, the likeliest first."""
-    cached = first._replace(prefetch=False, stream=False, from_registers=False)
-    fetched = cached._replace(prefetch=True)
-    staged = fetched._replace(stream=True)
-    candidates = [staged._replace(from_registers=True), staged, fetched]
-    if traffic < caches().own:
-        candidates = [fetched]
-    elif traffic < caches().shared:
-        candidates.append(cached)
-    return [strategy for strategy in candidates if strategy != first]
+def other_strategies(first: Strategy, traffic: int, cpu: Processor) -> list[Strategy]:
+    """Those that are worth a trial at this size, the likeliest first."""
+    (own, shared), cached = caches(), _CLAIMED if cpu.is_xeon else _OUTPUT_ORDER
+    if traffic < own:
+        candidates = [cached, _SOURCE_ORDER, _FETCHED]
+    elif traffic < shared // 2:
+        candidates = [cached, _FETCHED, _STREAMED, _SOURCE_ORDER]
+    else:
+        candidates = [_STREAMED, _STAGED, _FETCHED]
+    others = [strategy._replace(aligns=first.aligns) for strategy in candidates]
+    return [strategy for strategy in others if strategy != first][: tuning.MAX_RIVALS]
 
 
-def _prefers_registers(move: Move, cpu: Processor) -> bool:
+def _suits_registers(move: Move, cpu: Processor) -> bool:
     """Whether writing one line of each row at a time is likely to be faster than staging.
 
-    On Intel processors it usually is. On Zen 3 it is faster except for 1-byte elements and for rows
-    that are a multiple of `tuning.CROWDED_PITCH` apart.
+    It usually is. The exceptions are on Zen 3 and before: 1-byte elements, and rows that are a
+    multiple of `tuning.CROWDED_PITCH` apart.
     """
-    if cpu.is_intel or not move.loops:
+    if cpu.model not in ("znver1", "znver2", "znver3") or not move.loops:
         return True
     pitch = move.loops[source_order(move.loops)[0]].strides[DST]
     return move.itemsize > 1 and pitch % tuning.CROWDED_PITCH != 0
