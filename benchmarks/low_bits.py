@@ -200,6 +200,7 @@ def _contest(make: Callable[[], Work]) -> Contest:
         {who: _as_bytes(call) for who, call in calls.items()},
         {OURS: _as_bytes(partial(work.ours, *work.inputs))},
         input_bytes=sum(x.nbytes for x in work.inputs),
+        route=lambda: "generated",
     )
 
 

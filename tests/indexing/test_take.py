@@ -28,6 +28,7 @@ MODES = ["raise", "wrap", "clip"]
 def _prefetch_in_small_arrays(request, monkeypatch):
     if "streaming" in request.node.name:
         monkeypatch.setattr(tuning, "MIN_PREFETCHED_SPAN", 0)
+        monkeypatch.setattr(tuning, "MIN_SWEPT_SOURCE", 0)
 
 
 def draw_indices(data, shape, reach):

@@ -96,4 +96,4 @@ class Vectors:
     def prefetch(self, access: Access, nbytes: int, first: Value) -> None:
         if access in (Access.CONTIGUOUS, Access.REVERSED):
             for line in range(0, nbytes, LINE):
-                self._b.prefetch(first + (line if access is Access.CONTIGUOUS else -line))
+                self._b.prefetch(first + (line if access is Access.CONTIGUOUS else -line), level=2)

@@ -87,7 +87,7 @@ class IndexedKernel(NamedTuple):
             if self.sweeps:
                 until = b.minimum(swept.get() + frame[Job.SWEEP_STEP], frame[Job.SWEEP_BYTES])
                 with b.loop(until, swept.get(), LINE) as offset:
-                    b.prefetch(starts[SRC] + frame[Job.SWEEP_START] + offset)
+                    b.prefetch(starts[SRC] + frame[Job.SWEEP_START] + offset, level=2)
                 swept.set(until)
             dst = starts[DST] + start * inner.strides[DST]
             place = stage.place_of(dst) if stage else dst

@@ -91,11 +91,11 @@ class ShortRows(NamedTuple):
         with b.loop(segment.length) as at:
             dst, src, coming = _rows(frame, block, segment, at)
             if self.prefetch:
-                b.prefetch(coming)
+                b.prefetch(coming, level=2)
                 if self.width == LINE and not self.is_exact:
-                    b.prefetch(coming + LINE)
+                    b.prefetch(coming + LINE, level=2)
                 if self.width > WORD_BYTES or not self.is_exact:  # It may end in another line.
-                    b.prefetch(coming + (length - 1))
+                    b.prefetch(coming + (length - 1), level=2)
             for start in starts:
                 b.store(b.load(kind, src + start), dst + start)
 
@@ -123,8 +123,8 @@ class LongRows(NamedTuple):
                 head, last = -dst & (LINE - 1), length - LINE
                 tail = (dst + length) & (LINE - 1)
                 if self.prefetch:
-                    b.prefetch(coming)
-                    b.prefetch(coming + (length - 1))
+                    b.prefetch(coming, level=2)
+                    b.prefetch(coming + (length - 1), level=2)
                 if self.stream:
                     # A line that two rows share is read before it is written, so ask for it early.
                     with b.when(tail.differs(0)):
@@ -134,7 +134,7 @@ class LongRows(NamedTuple):
                     b.store(b.load(kind, src), dst)
                 with b.loop(length - tail, head, LINE) as offset:
                     if self.prefetch:
-                        b.prefetch(coming + offset + (LINE - 1))
+                        b.prefetch(coming + offset + (LINE - 1), level=2)
                     (b.stream if self.stream else b.store)(b.load(kind, src + offset), dst + offset)
                 if self.stream:
                     copy_short(b, dst + (length - tail), src + (length - tail), tail)
@@ -160,7 +160,7 @@ class Runs(NamedTuple):
             for at, lanes in in_vectors(b, b.word(0), run.stop - run.start, self.lanes):
                 to, distance = dst + at * run.strides[DST], at * run.strides[SRC]
                 for line in range(0, max(lanes * self.itemsize, 1) * self.prefetch, LINE):
-                    b.prefetch(coming + distance + line)
+                    b.prefetch(coming + distance + line, level=2)
                 if self.itemsize:
                     bits = b.load(vector(lanes, f"i{8 * self.itemsize}"), src + distance)
                     b.store(_converted(b, cpu, self.conversion, bits, lanes), to)

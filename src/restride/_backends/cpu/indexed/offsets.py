@@ -23,7 +23,7 @@ class Indices(NamedTuple):
         """Emits a vector of 64-bit integers."""
         size = self.dtype.itemsize
         for line in range(0, lanes * size * bool(self.prefetch and lanes > 1), LINE):
-            b.prefetch(address + (self.prefetch + line))
+            b.prefetch(address + (self.prefetch + line), level=2)
         values = b.load(vector(lanes, f"i{8 * size}"), address)
         if not self.dtype.isnative:
             values = b.intrinsic(values.type, f"llvm.bswap.v{lanes}i{8 * size}", values)

@@ -86,7 +86,7 @@ class Panels(NamedTuple):
 
     def _prefetch(self, b: Builder, start: Value, pitch: Value) -> None:
         for row in range(self.rows):
-            b.prefetch(start + pitch * (self.prefetch * self.rows + row))
+            b.prefetch(start + pitch * (self.prefetch * self.rows + row), level=2)
 
 
 def _transposed(b: Builder, vectors: Sequence[Value]) -> Sequence[Value]:

@@ -132,7 +132,7 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
         and tuning.MIN_SWEPT_ROW
         <= span
         <= min(tuning.MAX_SWEPT_ROW, inner.extent * max(read_bytes, LINE))
-        and abs(middle.strides[SRC]) * middle.extent >= tuning.MIN_PREFETCHED_SPAN
+        and abs(middle.strides[SRC]) * middle.extent >= tuning.MIN_SWEPT_SOURCE
     )
     if sweeps:
         segment = min(

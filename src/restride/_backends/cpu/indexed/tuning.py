@@ -24,12 +24,14 @@ MIN_UNSTAGED_ROW = 1024
 # Rows that are spread over less than this stay in the cache, and are not prefetched.
 MIN_PREFETCHED_SPAN = 512 << 10
 # How far ahead rows are prefetched, and the most rows that this may be.
-AHEAD_BYTES, MAX_ROWS_AHEAD = 4096, 32
+AHEAD_BYTES, MAX_ROWS_AHEAD = 8192, 64
 # How far ahead the indices themselves are prefetched.
 INDEX_AHEAD_BYTES = 2048
 # A processor cannot predict picks within a row, so a coming row between these sizes is prefetched
 # whole. One segment starts about `SWEPT_LINES` of its lines, as more would have to wait.
 MIN_SWEPT_ROW, MAX_SWEPT_ROW, SWEPT_LINES = 128, 64 << 10, 16
+# A smaller source is near enough for the picks to wait less than the prefetches would take.
+MIN_SWEPT_SOURCE = 4 << 20
 
 # Instructions
 

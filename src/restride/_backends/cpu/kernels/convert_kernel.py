@@ -139,7 +139,7 @@ class _Operands:
             if microkernel.prefetch:
                 for start in self._offsets or [b.word(0)]:
                     for line in range(0, microkernel.lanes * self._sizes[SRC], LINE):
-                        b.prefetch(coming + start + index * self._sizes[SRC] + line)
+                        b.prefetch(coming + start + index * self._sizes[SRC] + line, level=2)
             if microkernel.has_sum:
                 return self._sum(addresses[SRC], index)
             values = [fixed.get(at) or self._load(at, addresses[at], index) for at in inputs]

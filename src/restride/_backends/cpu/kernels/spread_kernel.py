@@ -38,7 +38,7 @@ class SpreadKernel(NamedTuple):
             if self.prefetch:
                 coming = frame.real(SRC, places[SRC] + frame.ahead[SRC])
                 for line in range(0, length, LINE):
-                    b.prefetch(coming + line)
+                    b.prefetch(coming + line, level=2)
             for start in range(0, len(sources), width):
                 loads, picks = [], []
                 for lane in range(0, width, LANE):

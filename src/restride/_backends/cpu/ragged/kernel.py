@@ -221,7 +221,7 @@ class _Runs:
                     at = b.minimum(position, count - lanes)
                     address = src.address + at * self.src_size
                     for line in range(0, lanes * self.src_size, LINE):
-                        b.prefetch(address + ahead + line)
+                        b.prefetch(address + ahead + line, level=2)
                     loaded = b.load(vector(lanes, f"i{8 * self.src_size}"), address)
                     b.store(self._converted(loaded, lanes), dst.address + at * size)
                 b.jump(done)
@@ -269,7 +269,7 @@ _LINE = vector(LINE, "i8")
 
 def _read(b: Builder, address: Value, ahead: Value | None) -> Value:
     if ahead is not None:
-        b.prefetch(address + ahead)
+        b.prefetch(address + ahead, level=2)
     return b.load(_LINE, address)
 
 
