@@ -65,6 +65,26 @@ def test_graph_capture_with_parameters_from_the_host():
     assert y[:, 5].tolist() == (2 * scales).tolist()
 
 
+def test_more_scales_from_the_host_than_are_kept_on_two_streams():
+    x = torch.ones(64, dtype=torch.int8, device="cuda")
+    torch.cuda.synchronize()
+    for stream in (torch.cuda.Stream(), torch.cuda.current_stream()):
+        scales = [*range(2, 700), *range(2, 9)]
+        with torch.cuda.stream(stream):
+            results = torch.stack([rs.dequantize(x, scale) for scale in scales])
+            assert results[:, -1].tolist() == scales
+
+
+def test_repeated_calls_follow_parameters_and_indices_that_change_on_the_device():
+    x = torch.arange(600, dtype=torch.float32, device="cuda").view(100, 6)
+    indices, scale = torch.arange(50, device="cuda"), torch.ones(6, device="cuda")
+    for _ in range(12):
+        assert torch.equal(rs.take(x, indices.add_(1), axis=0), x[indices])
+        assert torch.equal(rs.dequantize(x, scale.add_(1), axis=1), x * scale)
+    with pytest.raises(IndexError, match="100"):
+        rs.take(x, indices.fill_(100), axis=0)
+
+
 def test_a_thread_that_has_never_used_cuda():
     x = torch.randn(300, 200, device="cuda").bfloat16()
     out = torch.empty(200, 300, device="cuda", dtype=x.dtype)

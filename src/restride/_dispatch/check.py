@@ -12,9 +12,10 @@ from restride._ops.parts import PartsOperation
 from restride._support.arguments import as_dtype
 
 from .out import describe_out
+from .parameters import describe_parameters
 from .parts import describe_parts
 from .plan import infer
-from .planned import describe_parameters, owner_of
+from .planned import owner_of
 from .request import Request, exact
 
 

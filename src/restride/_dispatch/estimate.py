@@ -38,6 +38,8 @@ _REFERENCE_MOVE = 12_000
 LARGE_BYTES = 8 << 20
 # Lines that are a multiple of this apart share a few sets of the cache.
 _CROWDED_STRIDE = 1024
+# Finding a GPU's plan from Python.
+FINDING_ON_GPU = 10_000
 _THREADED_LIBRARY_BYTES = 256 << 10
 # A launch from Python, beyond the work that the CPU would have needed, and a GPU's time for a byte.
 _GPU_LAUNCH, _GPU_LIBRARY_LAUNCH, _GPU_BYTE = 8000, 4000, 0.0008

@@ -24,7 +24,7 @@ from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
 from . import policy
-from .estimate import LLVM, native_entry
+from .estimate import FINDING_ON_GPU, LLVM, native_entry
 from .plan import Plan
 from .run import run
 from .table import RECORDS, charge
@@ -69,6 +69,14 @@ def load(library: Library) -> None:
                 ENTRIES.update(dict.fromkeys(types, enter))
             ENTRIES.update({(kind,): enter for kind in types})
             policy.own((LLVM, native_entry(library.name)))
+
+
+def load_once_paid(library: Library, calls: int) -> None:
+    """A GPU's plans need no LLVM, so the entry is bought apart, by calls that went without it."""
+    if serves(library) and not is_loaded(library) and (mode := policy.get_jit()) != "never":
+        loss = policy.Estimate(FINDING_ON_GPU, 0, 0, 0, (native_entry(library.name), LLVM))
+        if mode == "always" or policy.pay(loss, 0, calls, commit=True)[0]:
+            load(library)
 
 
 def _code(module: str) -> Any:

@@ -29,10 +29,11 @@ def describe_out(out: Any, device: str) -> Arrays:
 
 def meets(given: Arrays, into: Arrays) -> bool:
     """Whether one array, such as a parameter, shares bytes with the output."""
-    distance = given.addresses[0] - into.addresses[0]
-    views = into.views[0], given.views[0]
-    near = abs(distance) < sum(view.room()[1] for view in views)
-    return given.device == into.device and near and share_bytes(*views, distance)
+    if given.device != into.device:
+        return False
+    distance, dst, src = given.addresses[0] - into.addresses[0], into.views[0], given.views[0]
+    (dst_low, dst_high), (low, high) = dst.span(), src.span()
+    return dst_low - high < distance < dst_high - low and share_bytes(dst, src, distance)
 
 
 def overlaps(plan: Plan, inputs: Arrays, into: Arrays) -> bool:

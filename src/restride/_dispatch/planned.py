@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from restride._arrays.describe import describe_parameter, readable
+from restride._arrays.describe import readable
 from restride._arrays.libraries import library_of
 from restride._arrays.library import Library
 from restride._ir.operands import Arrays
@@ -14,6 +14,7 @@ from restride._support.thread_count import get_num_threads
 
 from . import native
 from .classes import ArrayLayout, class_key
+from .parameters import describe_parameters, recognize_parameters
 from .plan import Plan
 from .policy import GAINS, Estimate
 from .request import Request, is_constant_dtype
@@ -97,10 +98,6 @@ def signature_of(
     return tuple.__new__(Signature, (tuple(key), items, addresses, out_address, parameters))
 
 
-def describe_parameters(op: Operation, device: str) -> list[Arrays]:
-    return [describe_parameter(value, name, device) for name, value in op.parameters().items()]
-
-
 def owner_of(request: Request, op: Operation) -> Hashable:
     """Parameters with neutral values are left out, so the same request may use different ones."""
     return request if op is request.op else (request, *op.parameters())
@@ -115,7 +112,7 @@ def run_planned(request: Request, given: Arguments, size: int, may_rent: bool) -
     if given.parameters:
         op = op.bind(given.parameters)
         try:
-            parameters = describe_parameters(op, library.device_of(given.x))
+            parameters = recognize_parameters(op, library, library.device_of(given.x))
         except Exception:
             return None
     signature = signature_of(owner_of(request, op), library, given.x, given.out, parameters)
@@ -172,6 +169,8 @@ def run_layout(
 def _offer(
     layout: Layout, plan: Plan, library: Library, signature: Signature, given: Arguments
 ) -> None:
+    if plan.device != "cpu":
+        native.load_once_paid(library, _OFFER_PERIOD if layout.runs > 4 else 1)
     words = native.spell(given) if is_constant_dtype(given.dtype) else None
     if words is None:
         return

@@ -34,8 +34,9 @@ from restride._support.memory_limit import usable_memory
 # `y = f(x)` in a loop holds two results. With 8 GiB, a tenth has room for two of 350 MiB.
 DEFAULT_SHARE = 0.1
 MAX_DEFAULT_BYTES = 4 << 30
-# The system may take back an idle buffer of this size or more. Saying so costs a system call.
-MIN_RECLAIMABLE_BYTES = 4 << 20
+# The system may take back an idle buffer of this size or more. Saying so makes the next write to it
+# slower, by a fifth where it would have been in the cache.
+MIN_RECLAIMABLE_BYTES = 32 << 20
 # Sizes are rounded up to one of this many classes between two powers of two.
 CLASSES_PER_DOUBLING = 8
 # A result may take an idle buffer of its own class or of the next two.

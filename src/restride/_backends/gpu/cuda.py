@@ -108,6 +108,17 @@ extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
   if (threadIdx.x < a.count) a.to[threadIdx.x] = a.words[threadIdx.x];
 }}"""
 
+PER_THREAD_STREAM = 2
+# Scales and means rarely change, so the first few small ones are uploaded only once.
+_MAX_KEPT_BYTES, _KEPT_COUNT = 64, 1024
+_kept_values: dict[int, dict[tuple[int, bytes], int]] = {}
+
+
+@cache
+def _room_for_kept(context: int) -> int:
+    return int(checked(driver.cuMemAlloc(_MAX_KEPT_BYTES * _KEPT_COUNT)))
+
+
 _stream = lru_cache(maxsize=64)(driver.CUstream)
 
 
@@ -152,14 +163,20 @@ class CudaExecutable(Executable):
                 return self.run(*operands)
             finally:
                 driver.cuCtxPopCurrent()
-        stream, must_wait = stream_for(operands[0], operands[1])
-        if len(operands) > 2:
-            placed = [given for given in operands[2:] if given.device != "cpu"]
-            must_wait |= any(given.library.stream(given) is None for given in placed)
-            operands = (
-                *operands[:2],
-                *(self._uploaded(given, operands[1], stream) for given in operands[2:]),
-            )
+        out, inputs, *parameters = operands
+        stream, must_wait = stream_for(out, inputs)
+        for at, given in enumerate(parameters):
+            if given.device == "cpu":
+                parameters[at] = self._uploaded(given, inputs, stream)
+            elif given.library is not inputs.library:
+                must_wait |= given.library.stream(given) is None
+        self.launch(stream, out, inputs, *parameters)
+        if must_wait:
+            checked(driver.cuStreamSynchronize(stream))
+        return None
+
+    def launch(self, stream: Any, *operands: Arrays) -> None:
+        """The device's context must be current, and all operands on the device."""
         alignments = alignments_of(operands)
         addresses = [address for given in operands for address in given.addresses]
         for function, buffers, groups, threads, numbers in self._variants.get(
@@ -167,15 +184,13 @@ class CudaExecutable(Executable):
         ) or self.prepare(alignments):
             words = array("q", [0, *[addresses[buffer] for buffer in buffers]]) + numbers
             _launch(function, groups, threads, stream, words)
-        if must_wait:
-            checked(driver.cuStreamSynchronize(stream))
-        return None
 
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
         """Uploads a host parameter. A small one goes in launch arguments, which a graph keeps."""
-        if parameter.device != "cpu":
-            return parameter
         nbytes = parameter.views[0].nbytes
+        may_keep = nbytes <= _MAX_KEPT_BYTES and int(stream) != PER_THREAD_STREAM
+        if may_keep and not is_capturing(stream) and (address := self._kept(parameter, stream)):
+            return inputs._replace(addresses=(address,))
         placed = inputs.library.allocate(View.dense((nbytes,), _BYTE), inputs)
         if nbytes > _MAX_ARGUMENT_UPLOAD and not is_capturing(stream):
             # The driver has read pageable memory, as this is, by the time that it returns.
@@ -185,15 +200,33 @@ class CudaExecutable(Executable):
                 )
             )
             return placed
+        self._write(placed.addresses[0], parameter.items[0].tobytes(), stream)
+        return placed
+
+    def _kept(self, parameter: Arrays, stream: Any) -> int:
+        """The address of its values, if there is room to keep them on the device for good.
+
+        They are kept for one stream, whose order puts the upload before every use.
+        """
+        key = int(stream), (values := parameter.items[0].tobytes())
+        kept = _kept_values.setdefault(self._context, {})
+        if key not in kept and len(kept) < _KEPT_COUNT:
+            with BUILD_LOCK:
+                if key not in kept and len(kept) < _KEPT_COUNT:
+                    address = _room_for_kept(self._context) + len(kept) * _MAX_KEPT_BYTES
+                    self._write(address, values, stream)
+                    kept[key] = address
+        return kept.get(key, 0)
+
+    def _write(self, address: int, values: bytes, stream: Any) -> None:
         with BUILD_LOCK:
             function = _load(_UPLOAD, self._device.architecture)[0]
-        values, most = parameter.items[0].tobytes(), 4 * _UPLOAD_WORDS
+        most = 4 * _UPLOAD_WORDS
         for start in range(0, len(values), most):
             part = values[start : start + most]
-            words = array("q", (0, placed.addresses[0] + start, len(part) // 4))
+            words = array("q", (0, address + start, len(part) // 4))
             words.frombytes(part.ljust(most, b"\0"))
             _launch(function, 1, _UPLOAD_WORDS, stream, words)
-        return placed
 
     def explain(self, assembly: bool) -> str:
         return explain(

@@ -6,7 +6,13 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
-from restride._backends.gpu.cuda import CudaExecutable, checked, is_capturing, stream_for
+from restride._backends.gpu.cuda import (
+    PER_THREAD_STREAM,
+    CudaExecutable,
+    checked,
+    is_capturing,
+    stream_for,
+)
 from restride._ir.move import Move
 from restride._ir.operands import Arrays
 from restride._support.errors import ValidationError
@@ -15,8 +21,6 @@ from .executable import GpuIndexedExecutable
 
 # isort: split
 from cuda.bindings import driver
-
-_PER_THREAD_STREAM = 2
 
 
 class _Flag:
@@ -46,6 +50,7 @@ _spare_flags: defaultdict[Hashable, list[_Flag]] = defaultdict(list)
 
 class CudaIndexedExecutable(GpuIndexedExecutable):
     _check: CudaExecutable
+    _mover: CudaExecutable
 
     def __init__(self, move: Move, index: int) -> None:
         super().__init__(move, lambda moves, scheduler: CudaExecutable(moves, index, scheduler))
@@ -58,23 +63,29 @@ class CudaIndexedExecutable(GpuIndexedExecutable):
                 return self._run_checked(out, inputs, indices)
             finally:
                 driver.cuCtxPopCurrent()
-        stream, _ = stream_for(out, inputs)
+        stream, must_wait = stream_for(out, inputs)
         if is_capturing(stream):
             raise ValidationError(
                 "indices is on the device while a CUDA graph is captured, and a graph cannot wait "
                 "for its check; expected indices on the host, or `take` in clip or wrap mode"
             )
-        thread = int(stream) == _PER_THREAD_STREAM and threading.get_ident()
+        thread = int(stream) == PER_THREAD_STREAM and threading.get_ident()
         spare = _spare_flags[int(context), int(stream), thread]
         try:
             flag = spare.pop()
         except IndexError:
             flag = _Flag(stream)
         on_device = inputs._replace(addresses=(flag.on_device,))
-        self._check.run(out._replace(addresses=(flag.mapped,)), inputs, indices, on_device)
+        self._check.launch(
+            stream, out._replace(addresses=(flag.mapped,)), inputs, indices, on_device
+        )
         checked(driver.cuEventRecord(flag.event, stream))
-        self._mover.run(out, inputs, indices, on_device)
+        self._mover.launch(stream, out, inputs, indices, on_device)
         checked(driver.cuEventSynchronize(flag.event))
+        if must_wait or (
+            indices.library is not inputs.library and indices.library.stream(indices) is None
+        ):
+            checked(driver.cuStreamSynchronize(stream))
         if has_failed := flag.word.value:
             flag.clear(stream)
         spare.append(flag)
