@@ -31,6 +31,8 @@ from restride._support.errors import OWN_ERRORS
 
 # The library's own reshape has copied fewer elements than this before a call could be dispatched.
 _MIN_DISPATCHED_ELEMENTS = 4096
+# PyTorch copies long rows as fast as generated code does, until they leave the cache.
+_LONG_ROW, _MIN_DISPATCHED_ROWS = 64, 8 << 20
 
 
 class _Steps(NamedTuple):
@@ -90,9 +92,12 @@ def _served(x: Any, pattern: str, operation: str, sizes: dict[str, Any]) -> Any:
     if repeated is None or library is not NUMPY:
         if merged is None:
             return x
-        is_small = size < _MIN_DISPATCHED_ELEMENTS and get_jit() != "always"
-        if is_small or _merges_in_place(
-            x.shape, x.strides if library is NUMPY else x.stride(), merged
+        if size < _MIN_DISPATCHED_ELEMENTS and get_jit() != "always":
+            return x.reshape(merged)
+        shape, strides = x.shape, x.strides if library is NUMPY else x.stride()
+        is_rows = library is not NUMPY and strides[-1:] == (1,) and shape[-1] >= _LONG_ROW
+        if (is_rows and size < _MIN_DISPATCHED_ROWS and get_jit() != "always") or _merges_in_place(
+            shape, strides, merged
         ):
             return x.reshape(merged)
     try:

@@ -11,6 +11,7 @@ from restride._arrays.library import Costs
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.conversion import Conversion
+from restride._ir.indexed import INDEX
 from restride._ir.move import DST, SRC, Move
 from restride._ir.simplify import simplify
 from restride._ir.view import View
@@ -40,6 +41,8 @@ LARGE_BYTES = 8 << 20
 _CROWDED_STRIDE = 1024
 # Finding a GPU's plan from Python.
 FINDING_ON_GPU = 10_000
+# Reading an index that serves only one element.
+_OWN_INDEX = 0.25
 _THREADED_LIBRARY_BYTES = 256 << 10
 # A launch from Python, beyond the work that the CPU would have needed, and a GPU's time for a byte.
 _GPU_LAUNCH, _GPU_LIBRARY_LAUNCH, _GPU_BYTE = 8000, 4000, 0.0008
@@ -178,6 +181,8 @@ def _on_cpu(
             misses *= 2
         library += 0.4 * elements * terms * misses + copy
         generated = (2 if element_bytes < 8 else 1.5) * copy
+    if move.lookup and not is_wide and all(loop.strides[INDEX] for loop in move.loops):
+        generated += _OWN_INDEX * elements
     if conversion:
         passes = _passes(move)
         library += elements * (passes * (0.1 + 4 * per_byte) + _cast_time(conversion, costs))

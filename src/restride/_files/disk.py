@@ -35,8 +35,11 @@ def write_all(file: Any, memory: memoryview) -> None:
         memory = memory[file.write(memory) :]
 
 
-def start_writeback(file: Any, start: int = 0, length: int = 0) -> None:
-    """Starts the disk on these bytes now, and not at the final sync. By default, on all."""
+def release_pages(file: Any, start: int = 0, length: int = 0) -> None:
+    """Drops these bytes from the page cache, and starts writing any that are not yet on the disk.
+
+    By default it means the whole file.
+    """
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError):
             os.posix_fadvise(file.fileno(), start, length, os.POSIX_FADV_DONTNEED)

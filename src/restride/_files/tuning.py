@@ -4,6 +4,8 @@
 MAX_BLOCK_BYTES = 256 << 20
 # With runs this long, a disk spends its time on bytes and not on requests.
 LONG_RUN_BYTES = 256 << 10
+# A source this large leaves the page cache as it is read, so that the result can reuse its pages.
+UNCACHED_SOURCE_BYTES = 1 << 30
 # A chunk of the result, unless the caller chooses one or the budget is small.
 CHUNK_BYTES = 4 << 20
 # Small chunks go to a library in calls of this size. HDF5 is slow to scatter a chunk that its

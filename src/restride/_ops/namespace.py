@@ -74,6 +74,11 @@ class Namespace(ABC):
 
     # Results
 
+    def dense_parts(
+        self, x: Any, axis: int, starts: Sequence[int], sizes: Sequence[int], dtype: Any
+    ) -> Any:
+        return tuple([self.dense(part, dtype, None) for part in self.cut(x, axis, starts, sizes)])
+
     def as_shape(self, y: Any, shape: Shape) -> Any:
         """A new dense result in another shape, without a copy."""
         return y.reshape(shape)

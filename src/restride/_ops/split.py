@@ -89,8 +89,7 @@ class Split(PartsOperation):
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if out is not None:
             raise DeclinedError
-        parts = xp.cut(x, self.axis % x.ndim, *self._bounds(x.shape))
-        return tuple([xp.dense(part, dtype, None) for part in parts])
+        return xp.dense_parts(x, self.axis % x.ndim, *self._bounds(x.shape), dtype)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
         (starts, sizes), axis = self._bounds(shape), self.axis % len(shape)

@@ -101,6 +101,13 @@ class IndexingNamespace(Namespace):
             return x.split_with_sizes(sizes, axis)
         return super().cut(x, axis, starts, sizes)
 
+    def dense_parts(
+        self, x: Tensor, axis: int, starts: Sequence[int], sizes: Sequence[int], dtype: Any
+    ) -> Any:
+        if self.is_traced or not suits_split_copy(x, axis, sizes, dtype):
+            return super().dense_parts(x, axis, starts, sizes, dtype)
+        return torch.split_with_sizes_copy(x, sizes, axis)
+
     def take(self, x: Tensor, indices: Any, axis: int, mode: str, dtype: Any, out: Any) -> Any:
         self._require_kernels(x)
         if mode == "raise" and self._checks_itself(x, indices):
@@ -156,6 +163,11 @@ class IndexingNamespace(Namespace):
             pairs = zip(shifts, axes, strict=True)
             shifts = tuple([n if abs(n) <= _LARGEST else n % x.shape[axis] for n, axis in pairs])
         return self._converted(x.roll(shifts, axes), dtype, out)
+
+
+def suits_split_copy(x: Tensor, axis: int, sizes: Sequence[int], dtype: Any) -> bool:
+    """Whether one call of PyTorch's makes all the parts."""
+    return dtype is None and sum(sizes) == x.shape[axis] and all(sizes) and not x.requires_grad
 
 
 def _gathered(x: Tensor, places: Tensor, axis: int) -> Tensor:

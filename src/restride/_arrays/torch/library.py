@@ -258,7 +258,7 @@ class _Torch(Library):
         return found if callable(found) else None
 
     def is_in_c_order(self, result: Any) -> bool:
-        return result is not None and has_c_strides(result)
+        return result is not None and all(map(has_c_strides, as_items(result)))
 
     def is_recording(self) -> bool:
         return is_recording() or has_forward_gradients()

@@ -16,6 +16,7 @@ from restride._ir.view import Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import DeclinedError, Namespace, Widths
 
+from .indexing import suits_split_copy
 from .namespace import HALVES, TorchNamespace, is_plain_cast, meets_subnormals, suits_permute_copy
 
 _PLAIN = TorchNamespace()
@@ -57,6 +58,13 @@ class SingleCalls(Namespace):
 
     def cut(self, x: Any, axis: int, starts: Sequence[int], sizes: Sequence[int]) -> Any:
         raise DeclinedError
+
+    def dense_parts(
+        self, x: Tensor, axis: int, starts: Sequence[int], sizes: Sequence[int], dtype: Any
+    ) -> Any:
+        if not suits_split_copy(x, axis, sizes, dtype):
+            raise DeclinedError
+        return partial(torch.split_with_sizes_copy, split_sizes=sizes, dim=axis)
 
     def repeated(self, x: Tensor, count: int, axis: int, dtype: Any, out: Any) -> Any:
         if dtype is not None or x.requires_grad:

@@ -43,18 +43,25 @@ def choose_tile(device_move: DeviceMove, limits: Limits) -> TileLayout:
 
 def _penalty(device_move: DeviceMove, layout: TileLayout) -> float:
     """Ranks the tiles of one move. It is no estimate of time."""
-    dst, src = layout.dst, layout.src
+    dst, src, size, loops = layout.dst, layout.src, layout.src_size, device_move.move.loops
     dst_edges = SEGMENT_BYTES / dst.run_bytes
     src_edges = SEGMENT_BYTES / _source_run(device_move, layout)
     penalty = 0.11 * dst_edges + 0.21 * src_edges * (1 - src.granule / SEGMENT_BYTES)
     if dst.shifted:  # The first and the last tile along a row also write its ends, slowly.
         outer = dst.run[0]
-        rest = device_move.move.loops[outer].extent - layout.extents[outer]
+        rest = loops[outer].extent - layout.extents[outer]
         penalty += 0.17 + 0.35 * dst_edges * min(2 / (ceil_div(rest, layout.steps[outer]) + 1), 1)
     elif dst.granule < SECTOR:
         penalty += 0.5 * dst_edges
+    # Tiles overlap, and small elements take the most instructions for their bytes.
+    covered = prod(
+        (ceil_div(loop.extent - extent, step) + 1) * extent / loop.extent
+        for loop, extent, step in zip(loops, layout.extents, layout.steps, strict=True)
+    )
+    penalty += (covered - 1) * (0.1 + 0.2 / size)
+    penalty += 0.035 * layout.bank_conflicts() / size if size < 4 else 0
     # Few large tiles fit in a multiprocessor, which then waits for their loads.
-    return penalty + 0.39 * prod(layout.extents) * layout.src_size / (32 << 10)
+    return penalty + 0.39 * prod(layout.extents) * size / (32 << 10)
 
 
 def _source_run(device_move: DeviceMove, layout: TileLayout) -> int:

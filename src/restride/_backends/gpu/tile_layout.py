@@ -104,9 +104,9 @@ class TileLayout:
         # With rows in the destination's order, an element is found with fewer divisions, which
         # matters for small elements. Short rows must keep their order, to be loaded together.
         if self.src_size < _BANK and src.run_bytes >= _MIN_SHIFTED_RUN and len(src.rows) > 1:
-            conflicts = self._bank_conflicts()
+            conflicts = self.bank_conflicts()
             self._arrange(src._replace(rows=sorted(src.rows)), loops)
-            if self._bank_conflicts() > conflicts:
+            if self.bank_conflicts() > conflicts:
                 self._arrange(src, loops)
 
     def _arrange(self, src: Side, loops: Sequence[Loop]) -> None:
@@ -127,7 +127,7 @@ class TileLayout:
         self.period = apart if apart and apart % (2 * self.skew) == 0 else 0
         self.shared_bytes = self.skewed(step) + VECTOR
 
-    def _bank_conflicts(self) -> int:
+    def bank_conflicts(self) -> int:
         """Returns the most words that the first warp reads from one bank, in its first load."""
         leaders = self._offsets(self.dst.run)[:: max(self.dst.width // self.dst_size, 1)]
         lanes = SEGMENT_BYTES // self.dst.width

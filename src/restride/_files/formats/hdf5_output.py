@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import tuning
-from ..disk import start_writeback, write_all
+from ..disk import release_pages, write_all
 
 
 class Output(io.RawIOBase):
@@ -46,5 +46,5 @@ class Output(io.RawIOBase):
                 raise self._failure
         start, end = self._written_back, self._file.tell()
         if end - start >= tuning.CHUNK_BYTES:
-            start_writeback(self._file, start, end - start)
+            release_pages(self._file, start, end - start)
             self._written_back = end

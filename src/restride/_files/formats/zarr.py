@@ -18,7 +18,7 @@ from zarr.storage import LocalStore
 from restride._support.errors import ValidationError, mismatch
 from restride._support.thread_count import get_num_threads
 
-from ..disk import require_space, start_writeback
+from ..disk import release_pages, require_space
 from ..draft import folder_draft
 from ..faults import reading
 from ..metadata import Compression, as_json, codec_name
@@ -145,13 +145,13 @@ class _Output(LocalStore):
     async def set(self, key: str, value: Any) -> None:
         try:
             await super().set(key, value)
-            await asyncio.to_thread(self._start_writeback, key)
+            await asyncio.to_thread(self._release_pages, key)
         except OSError as error:
             self._failure = error
 
-    def _start_writeback(self, key: str) -> None:
+    def _release_pages(self, key: str) -> None:
         with open(self.root / key, "rb", buffering=0) as file:
-            start_writeback(file)
+            release_pages(file)
 
     @contextmanager
     def checked(self) -> Iterator[None]:

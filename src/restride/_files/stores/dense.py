@@ -11,8 +11,9 @@ from typing import Any, Self
 from restride._ir.view import DType, NDArray, Shape
 from restride._support.errors import ValidationError
 
+from .. import tuning
 from ..boxes import Box, Order, c_order, extents_of, run_length
-from ..disk import start_writeback, write_all
+from ..disk import release_pages, write_all
 from ..factors import Factors
 from .base import Access, Allowance, Piece, Store, StoredArray, strides_in
 
@@ -58,8 +59,11 @@ class DenseFile(StoredArray, Store):
             yield memory[number * length : (number + 1) * length]
 
     def read(self, box: Box, buffer: NDArray) -> list[Piece]:
+        is_large = prod(self.shape) * self.dtype.itemsize >= tuning.UNCACHED_SOURCE_BYTES
         for run in self._runs(box, buffer):
             fill_from(self.file, run)
+            if is_large and self.access is Access.RUNS and len(run) >= tuning.LONG_RUN_BYTES:
+                release_pages(self.file, self.file.tell() - len(run), len(run))
         return self.arrange(box, buffer)
 
     def write(self, box: Box, buffer: NDArray) -> None:
@@ -90,7 +94,7 @@ class ResultFile(DenseFile):
         extents = extents_of(box)
         if self._is_final and run_length(self.shape, extents, self.order) == prod(extents):
             length = prod(extents) * self.dtype.itemsize
-            start_writeback(self.file, self.file.tell() - length, length)
+            release_pages(self.file, self.file.tell() - length, length)
 
 
 def require_size(file: Any, offset: int, shape: Shape, dtype: DType, exact: bool = False) -> None:
