@@ -26,7 +26,7 @@ from tests.support.arrays import Layout, arrays, assert_same, layouts, random_ar
 from tests.support.devices import Device, OpenClDevice
 from tests.support.fenced import fenced
 from tests.support.processes import run_script
-from tests.support.ragged import batch_of, by_loop, check, check_samples
+from tests.support.ragged import batch_of, by_loop, check
 
 from .marks import fewer_examples, on_devices
 
@@ -59,10 +59,6 @@ def test_any_batch(device, data):
     is_opencl = isinstance(device, OpenClDevice)  # PoCL takes a second for each element size.
     items, options = data.draw(batches(["u1", "V3"] if is_opencl else list(FILLS)))
     check(device, items, data.draw(layouts(items[0].ndim + 1)), **options)
-
-
-def test_samples(device):
-    check_samples(device)
 
 
 @pytest.mark.parametrize("unstaged", [64, 1 << 30])

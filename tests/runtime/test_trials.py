@@ -6,14 +6,17 @@ from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import restride as rs
 from restride._backends.cpu import caches, tuning
 from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
-from restride._backends.cpu.runtime import jobs, trial
+from restride._backends.cpu.runtime import executable, jobs, trial
 from restride._backends.cpu.schedule import strategy
 from tests.conftest import forget_plans
-from tests.support.arrays import assert_same, assert_same_bytes, random_array
+from tests.support.arrays import arrays, assert_same, assert_same_bytes, layouts, random_array
+from tests.support.devices import Device
 
 MIB = 1 << 20
 
@@ -125,6 +128,23 @@ def test_every_strategy_writes_the_same_bytes(tried, name, offset):
         function(out=out)
         assert_same_bytes(memory, model)
     assert {chosen.stream for chosen in tried} == {False, True}
+
+
+STRATEGIES = {name: v for name, v in vars(strategy).items() if isinstance(v, strategy.Strategy)}
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+@given(x=arrays(), data=st.data())
+def test_any_layout_with_each_strategy(monkeypatch, name, x, data):
+    """A processor tries only some of them, so each is forced here."""
+    monkeypatch.setattr(executable, "first_strategy", lambda *_: STRATEGIES[name])
+    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
+    forget_plans()
+    axes = data.draw(st.permutations(range(x.ndim)))
+    Device().check(
+        partial(rs.transpose, axes=axes), x, x.transpose(axes), data.draw(layouts(x.ndim))
+    )
+    forget_plans()
 
 
 def test_threads_may_share_a_plan_that_is_on_trial(tried):

@@ -45,7 +45,7 @@ def memory_of(array):
     owner = array
     while getattr(owner, "base", None) is not None:
         owner = owner.base
-    memory = owner.ravel("K").view(np.uint8)
+    memory = np.asarray(owner).ravel("K").view(np.uint8)
     return memory, (array.ctypes.data - memory.ctypes.data) * (array.size > 0)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from restride._arrays.library import adjoints
 from restride._ops.operation import Call, Operation
 
-from .namespace import TracedNamespace
+from .traced_namespace import TracedNamespace
 
 _NAMESPACE = TracedNamespace()
 

@@ -5,7 +5,7 @@ joins, rounds twice on the way to the narrow floats, saturates float8 and wraps 
 """
 
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial, reduce
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,11 @@ _SHORT_INTEGERS = {torch.uint8, torch.int8, torch.int16}
 _INTEGERS = {*_SHORT_INTEGERS, torch.int32, torch.int64}
 HALVES = {torch.float16, torch.bfloat16}
 _FLOATS = {*HALVES, torch.float32, torch.float64}
-_FLOAT8 = {torch.float8_e4m3fn, torch.float8_e5m2}
+FLOAT8 = {torch.float8_e4m3fn, torch.float8_e5m2}
 _COMPLEX = {torch.complex64, torch.complex128}
-_REAL = {torch.bool, *_INTEGERS, *_FLOATS, *_FLOAT8}
-_WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
-MOVED_DTYPES = {*_REAL, *_COMPLEX, *_WIDE_UNSIGNED}
+_REAL = {torch.bool, *_INTEGERS, *_FLOATS, *FLOAT8}
+WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
+MOVED_DTYPES = {*_REAL, *_COMPLEX, *WIDE_UNSIGNED}
 _PARAMETER_DTYPES = {
     *_REAL,
     torch.float8_e8m0fnu,
@@ -50,7 +50,7 @@ def is_plain_cast(src: torch.dtype, dst: torch.dtype) -> bool:
     """Whether `Tensor.to` converts as restride does."""
     if src == dst or (src in _COMPLEX and dst in _COMPLEX):
         return True
-    if src not in _REAL or dst not in _REAL or dst in _FLOAT8:
+    if src not in _REAL or dst not in _REAL or dst in FLOAT8:
         return False
     if dst in _INTEGERS:
         return src in _INTEGERS or src is torch.bool
@@ -217,7 +217,7 @@ class TorchNamespace(IndexingNamespace):
     ) -> Tensor:
         if x.dtype not in _REAL or (quantizes and x.requires_grad and torch.is_grad_enabled()):
             raise DeclinedError
-        if not (dtype in _INTEGERS or dtype in (_FLOAT8 if quantizes else _FLOATS)):
+        if not (dtype in _INTEGERS or dtype in (FLOAT8 if quantizes else _FLOATS)):
             raise DeclinedError
         self._require_subnormals(x)
         y = self.dense(x, torch.float32, None)
@@ -368,71 +368,3 @@ class ByteNamespace(TorchNamespace):
     def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
         y.view(torch.bool)[index].add_(values.view(torch.bool))
         return y
-
-
-def _larger(first: Any, second: Any) -> Any:
-    """Of two extents. Those of `jit.trace` are tensors."""
-    if isinstance(first, Tensor):
-        return first.maximum(second)
-    return torch.sym_max(first, second)  # type: ignore[no-untyped-call]
-
-
-class TracedNamespace(TorchNamespace):
-    """For tensors of any subclass, whose extents may be symbolic."""
-
-    is_traced = True
-    pad_stack = IndexingNamespace.pad_stack
-    largest = staticmethod(partial(reduce, _larger))
-
-    def is_plain(self, value: Any) -> bool:
-        return isinstance(value, Tensor)
-
-    def _require_subnormals(self, x: Tensor) -> None:
-        """A graph does not run under the mode in which it was recorded."""
-
-    def _require_kernels(self, x: Tensor) -> None:
-        """A tracer would record a flip or a sum that PyTorch cannot run."""
-        if x.dtype in _WIDE_UNSIGNED or x.dtype in _FLOAT8:
-            raise DeclinedError
-
-    def _finished(self, y: Tensor, out: Any) -> Tensor:
-        return y.contiguous()
-
-    def reverse(self, x: Tensor, axes: Shape) -> Tensor:
-        self._require_kernels(x)
-        return x.flip(axes)
-
-    def flipped(self, x: Tensor, axes: Shape, out: Any) -> Tensor:
-        return self.reverse(x, axes).contiguous()
-
-    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
-        self._require_kernels(y)
-        return super().add(y, index, values)
-
-    def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
-        return self.dense(x.permute(axes), dtype, out)
-
-    def reshaped(self, x: Tensor, shape: Shape, dtype: Any, out: Any) -> Tensor:
-        # Going through a vector keeps the graph free of guards on which extents divide which.
-        return reshaped_as_new(reshaped_as_new(self.dense(x, dtype, None), (-1,)), shape)
-
-    def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
-        return getattr(y, operation)(value)  # type: ignore[no-any-return]
-
-    def fold(self, x: Tensor, slides: Sequence[Any]) -> None:
-        return None
-
-
-class CompiledNamespace(TracedNamespace):
-    """For torch.compile, which fuses multiplies with adds, and divides by multiplying."""
-
-    def calculate(
-        self, x: Tensor, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
-    ) -> Tensor:
-        raise DeclinedError
-
-    def extremes(self, x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
-        raise DeclinedError
-
-    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
-        raise DeclinedError

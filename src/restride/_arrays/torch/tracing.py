@@ -12,9 +12,10 @@ from restride._ops.operation import Arguments
 from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
 
-from .namespace import MOVED_DTYPES, CompiledNamespace, TracedNamespace
+from .namespace import MOVED_DTYPES
 from .operators import opaque_call
 from .state import has_tangent
+from .traced_namespace import CompiledNamespace, TracedNamespace
 
 TRACED, _COMPILED = TracedNamespace(), CompiledNamespace()
 WILL_BE_FUSED = ContextVar("will_be_fused", default=False)  # The trace is torch.compile's.
