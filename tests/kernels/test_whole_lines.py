@@ -66,6 +66,7 @@ def test_several_outputs_keep_their_own_alignments():
         assert_same(part, expected)
 
 
+@pytest.mark.parametrize("small_arrays_stream", ["registers"], indirect=True)
 def test_these_cases_reach_the_streaming_tiles():
     plan = rs.kernels.Transpose().configure(rs.TensorInfo((32, 3, 5, 37), "u4"))
     assert "tile 16 x 4 of 4-byte elements, streaming stores" in plan.explain()

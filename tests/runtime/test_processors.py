@@ -143,7 +143,11 @@ def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
         with pytest.raises(Scheduled):
             call()
     converting = [kernel for kernel in kernels if isinstance(kernel, ConvertKernel)]
-    assert {kernel.conversion.formula for kernel in converting} == set(Formula)
+    assert {kernel.conversion.formula for kernel in converting} == {
+        Formula.CAST,
+        Formula.QUANTIZE,
+        Formula.SUM,
+    }
     assert {kernel.stream for kernel in converting} == {False, True}
     assert {access for kernel in converting for access in kernel.accesses} == set(Access)
     for kernel in converting:

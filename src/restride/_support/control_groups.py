@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 MOUNT, MEMBERSHIP = "/sys/fs/cgroup", "/proc/self/cgroup"
 
@@ -25,7 +26,7 @@ def folders_of(controller: str, mount: str, membership: str) -> Iterator[str]:
 def read(path: str) -> str:
     """The file's text, which is empty if it cannot be read."""
     try:
-        with open(path, errors="replace") as file:
-            return file.read()
+        # Unlike the built-in `open`, this still works while Python shuts down.
+        return Path(path).read_text("utf-8", "replace")
     except OSError:
         return ""
