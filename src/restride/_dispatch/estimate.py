@@ -171,7 +171,9 @@ def _on_cpu(
     row = move.itemsize // element_bytes if is_wide else move.loops[-1].extent if move.loops else 1
     library = costs.inner_loop * elements * terms / row
     if _is_contiguous(move, element_bytes):
-        library += copy
+        # Past the nearer caches, one thread waits for the start of each row that it copies.
+        waits = move.loops and nbytes >= 2 << 20 and row * element_bytes < 4096
+        library += copy * (1.5 if waits and not costs.has_threads else 1)
         generated = copy * (1 if row * element_bytes >= LINE else 2)
     else:
         # A line of the source that is read for one element must stay cached until the next row.

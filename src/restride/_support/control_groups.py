@@ -1,8 +1,8 @@
 """Finds this process's Linux control groups, through which a container sets its limits."""
 
+import io
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 MOUNT, MEMBERSHIP = "/sys/fs/cgroup", "/proc/self/cgroup"
 
@@ -27,6 +27,7 @@ def read(path: str) -> str:
     """The file's text, which is empty if it cannot be read."""
     try:
         # Unlike the built-in `open`, this still works while Python shuts down.
-        return Path(path).read_text("utf-8", "replace")
+        with io.FileIO(path) as file:
+            return file.readall().decode(errors="replace")
     except OSError:
         return ""
