@@ -15,7 +15,8 @@ from torch.utils.data import DataLoader, Dataset
 
 import restride as rs
 
-MEAN, STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN_TENSOR, STD_TENSOR = (torch.from_numpy(values)[:, None, None] for values in (MEAN, STD))
 SIDE = 224
 
 
@@ -45,7 +46,7 @@ class Crops(Dataset):
 def as_tensor(crop: np.ndarray, flips: bool) -> torch.Tensor:
     image = torch.from_numpy(crop).permute(2, 0, 1).contiguous()
     image = image.flip(2) if flips else image
-    return image.float().div_(255).sub_(MEAN[:, None, None]).div_(STD[:, None, None])
+    return image.float().div_(255).sub_(MEAN_TENSOR).div_(STD_TENSOR)
 
 
 def as_view(crop: np.ndarray, flips: bool) -> np.ndarray:
