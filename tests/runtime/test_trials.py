@@ -148,9 +148,11 @@ def test_any_layout_with_each_strategy(monkeypatch, name, x, data):
 
 
 def test_threads_may_share_a_plan_that_is_on_trial(tried):
+    """Only one run at a time counts, so the pool is drained often to let the trial advance."""
     with ThreadPoolExecutor(4) as pool:
-        for result in pool.map(lambda _: rs.transpose(X), range(200)):
-            assert_same(result, X.T.copy())
+        for _ in range(50):
+            for result in pool.map(lambda _: rs.transpose(X), range(4)):
+                assert_same(result, X.T.copy())
     assert tried
 
 
