@@ -24,7 +24,7 @@ FLOAT8 = "e8m0fnu e4m3fn e5m2 e3m4 e4m3 e4m3fnuz e4m3b11fnuz e5m2fnuz e5m3fnu"
 FLOAT8 = [f"float8_{name}" for name in FLOAT8.split()]
 EXTENTS = [1, 2, 3, 5, 8, 16, 17, 32, 64, 70, 128]
 # Each example compiles several kernels, so these properties take a part of the usual number.
-FEW = settings(max_examples=settings().max_examples // 5)
+FEW = settings(max_examples=max(settings().max_examples // 5, 1))
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 # An OpenCL kernel takes half a second to build, so the longer sweeps leave it out.
 without_opencl = pytest.mark.parametrize("device", ["cpu", "cpu-numpy", CUDA], indirect=True)
