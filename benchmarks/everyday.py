@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import cycle
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from rich.table import Table
 
 import restride as rs
 import restride.einops as our_einops
+
+from .harness import route_of
 
 SIDES = (8, 32, 64, 128, 256, 512, 1500)
 GPU_SIDES = (45, 256, 1448, 5792)  # 8 KiB to 128 MiB of float32.
@@ -225,11 +228,7 @@ class _Explaining:
     """Stands in for the module, and gives each call's route in place of its result."""
 
     def __getattr__(self, name: str) -> Callable[..., str]:
-        def route(*args: Any, **kwargs: Any) -> str:
-            first_line = rs.explain(getattr(rs, name), *args, **kwargs).partition("\n")[0]
-            return "generated" if "generated" in first_line else "library"
-
-        return route
+        return partial(route_of, getattr(rs, name))
 
 
 def measure(line: Line, side: int, rounds: int, wait: Callable[[], Any]) -> Row:

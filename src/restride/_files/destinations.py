@@ -10,7 +10,7 @@ from typing import Any
 
 from restride._ir.view import DType, Shape
 from restride._support.errors import ValidationError, mismatch
-from restride._support.integers import ceil_div
+from restride._support.integers import even_share
 
 from .boxes import block_for, c_order
 from .budget import default_chunk_bytes
@@ -92,7 +92,7 @@ def _chunks_for(format: Format, shape: Shape, dtype: DType, options: Options) ->
     shape, most = tuple(max(1, n) for n in shape), default_chunk_bytes(options.memory)
     largest = block_for(shape, (1,) * len(shape), most // dtype.itemsize, c_order(len(shape)))
     # A last chunk is stored whole however little it holds, so the chunks share an axis evenly.
-    return tuple(ceil_div(n, ceil_div(n, c)) for n, c in zip(shape, largest, strict=True))
+    return tuple(even_share(n, c) for n, c in zip(shape, largest, strict=True))
 
 
 def _require_apart(source: Source, dst: str) -> None:

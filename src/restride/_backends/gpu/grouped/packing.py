@@ -12,6 +12,7 @@ from typing import NamedTuple
 from restride._backends.gpu.device_move import EXTRA, VECTOR, Alignments, DeviceMove, prepare
 from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.elements import as_number, as_words
+from restride._backends.gpu.points import Points, in_memory_order
 from restride._backends.gpu.source import Launch, Source, Words, joined, separated
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
@@ -19,8 +20,6 @@ from restride._ir.conversion import Formula
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._support.integers import ceil_div, floor_power_of_two
-
-from .points import Points, in_memory_order
 
 # A thread takes steps until it has this many bytes of the wide side, to keep its loads in flight.
 BYTES_PER_THREAD = 64

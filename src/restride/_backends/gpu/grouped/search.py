@@ -10,14 +10,13 @@ from restride._backends.calibration import candidates, finish, peak_count, raise
 from restride._backends.gpu.device_move import VECTOR, Alignments, prepare
 from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.elements import as_number, as_words
+from restride._backends.gpu.points import Points, in_memory_order
 from restride._backends.gpu.scalar_machine import ScalarMachine
 from restride._backends.gpu.source import Launch, Source, separated
 from restride._backends.number import Number
 from restride._ir.calibration import simplify_search
 from restride._ir.move import DST, SRC, Move
 from restride._support.integers import ceil_div, ceil_power_of_two, floor_power_of_two
-
-from .points import Points, in_memory_order
 
 # A member makes about this many loads at once, and a team is no larger than that allows.
 LOADS_PER_THREAD = 4

@@ -3,12 +3,13 @@ for indices that are checked on the device, a flag.
 """
 
 from collections.abc import Sequence
-from math import gcd, prod
+from math import gcd
 
 from restride._backends.gpu.device_move import ARRAY, EXTRA, Alignments, DeviceMove
 from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.direct import contiguous_width
 from restride._backends.gpu.elements import converted
+from restride._backends.gpu.points import Points
 from restride._backends.gpu.source import Launch, Odometer, Source, Words, joined, moved, separated
 from restride._ir.indexed import INDEX, IndexedMove
 from restride._ir.move import DST, SRC, Lookup, Loop, Move
@@ -87,30 +88,15 @@ class _Grid:
     """Numbers the points of some loops, and gives each thread `turns` of them."""
 
     def __init__(self, source: Source, loops: Sequence[Loop], turns: int) -> None:
-        self._source, self._turns = source, turns
-        points = prod(loop.extent for loop in loops)
-        self.groups = ceil_div(points, source.threads * turns)
-        self._kind = source.counter_type(points + source.threads * turns)
-        self._total, self._origin = source.value(points, self._kind), source.origin()
-        self._odometer = Odometer(source, [loop.extent for loop in loops], self._kind)
-        self._strides = [source.strides(loop) for loop in loops]
+        self._threads, self._per_group = source.threads, source.threads * turns
+        self._points, self._origin = Points(source, loops, self._per_group), source.origin()
+        self.groups = ceil_div(self._points.count, self._per_group)
 
     def point(self, turn: int) -> tuple[str, list[str], list[str]]:
-        """Emits whether a point exists, its position on each loop, and its operands.
-
-        A thread past the end gets the last point again, so that no load waits for a branch.
-        """
-        source, kind, total = self._source, self._kind, self._total
-        first = f"(({kind})a.first + GROUP) * {source.threads * self._turns} + thread"
-        number = source.let(kind, f"{first} + {turn * source.threads}")
-        places = self._odometer.indices(
-            source.let(kind, f"{number} < {total} ? {number} : {total} - 1")
-        )
-        return (
-            f"{number} < {total}",
-            places,
-            source.named(moved(self._origin, places, self._strides)),
-        )
+        """Emits whether a point exists, its position on each loop, and its operands."""
+        first = self._points.first_of_group(self._per_group)
+        exists, number = self._points.clamped(f"{first} + thread + {turn * self._threads}")
+        return exists, *self._points.at(self._origin, number)
 
 
 def check_launches(moves: Sequence[Move], alignments: Alignments, limits: Limits) -> list[Launch]:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from math import inf, prod
 
-from restride._backends.gpu.source import Odometer, Source, moved
 from restride._ir.move import Loop
+
+from .source import Odometer, Source, moved
 
 
 def in_memory_order(loops: Sequence[Loop], operand: int) -> list[Loop]:
