@@ -1,8 +1,5 @@
 """The generated source is sound in both dialects. None of this needs a GPU."""
 
-import os
-import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -18,6 +15,7 @@ from tests.conftest import forget_plans
 from tests.gpu.samples import run_all
 from tests.support.arrays import random_array
 from tests.support.devices import OpenClDevice
+from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 
 LIMITS = opencl.Limits(opencl.OPENCL, threads=256, shared_bytes=32768, arrays=16, values=80)
 
@@ -46,15 +44,11 @@ def test_nvrtc_compiles_every_sample(device, monkeypatch):
         assert nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
 
 
-@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+@needs_oclgrind
 def test_no_race_and_no_access_out_of_bounds():
-    checker = ["oclgrind", "--data-races", "--local-mem-size", "16384"]
-    checker += ["--build-options", "-cl-opt-disable"]  # It cannot run some optimized code.
-    command = [*checker, sys.executable, "-m", "tests.gpu.samples", "opencl"]
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | {"PYOPENCL_NO_CACHE": "1"}
+    assert_right_under_oclgrind(
+        "tests.gpu.samples", "opencl", options=["--local-mem-size", "16384"]
     )
-    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
 
 
 def test_a_small_device_and_a_small_grid(device, monkeypatch):

@@ -1,10 +1,7 @@
 """The indexed move on processors and GPUs that this machine may not have."""
 
-import os
 import platform
 import re
-import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -23,6 +20,7 @@ from restride._ir.view import View
 from restride._ops.take import Take, TakeAlongAxis
 from tests.conftest import forget_plans
 from tests.support.devices import OpenClDevice
+from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 from tests.support.processes import run_script
 
 from .samples import SAMPLES
@@ -92,16 +90,9 @@ def test_nvrtc_compiles_every_sample():
         assert nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
 
 
-@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+@needs_oclgrind
 def test_no_race_and_no_access_out_of_bounds():
-    checker = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable"]
-    done = subprocess.run(
-        [*checker, sys.executable, "-m", "tests.indexing.samples"],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
-    )
-    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+    assert_right_under_oclgrind("tests.indexing.samples")
 
 
 def test_a_small_device_with_64_bit_offsets(monkeypatch):

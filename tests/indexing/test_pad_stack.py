@@ -1,8 +1,5 @@
 """`pad_stack` against a plain loop, on every route and device."""
 
-import os
-import shutil
-import subprocess
 import sys
 from functools import partial
 
@@ -25,6 +22,7 @@ from restride._ir.view import View
 from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
 from tests.support.devices import Device, OpenClDevice
 from tests.support.fenced import fenced
+from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 from tests.support.processes import run_script
 from tests.support.ragged import batch_of, by_loop, check
 
@@ -257,16 +255,9 @@ def test_64_bit_counters_and_a_small_device(monkeypatch):
     check(OpenClDevice(), batch_of([(5, 3, 90), (7, 2, 3), (1, 4, 200)], "u1"), fill=3)
 
 
-@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+@needs_oclgrind
 def test_no_race_and_no_access_out_of_bounds():
-    command = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable", sys.executable]
-    done = subprocess.run(
-        [*command, "-m", "tests.support.ragged"],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
-    )
-    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+    assert_right_under_oclgrind("tests.support.ragged")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")

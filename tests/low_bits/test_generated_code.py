@@ -1,10 +1,7 @@
 """The kernels on processors and GPUs that this machine may not have."""
 
-import os
 import platform
 import re
-import shutil
-import subprocess
 import sys
 from functools import cache
 from unittest import mock
@@ -23,6 +20,7 @@ from tests.conftest import forget_plans
 from tests.support.arrays import assert_same
 from tests.support.devices import Device, OpenClDevice
 from tests.support.fenced import fenced
+from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 from tests.support.processes import run_script
 
 from . import references
@@ -97,17 +95,10 @@ def test_nvrtc_compiles_every_sample():
             assert nvrtc.compile_source(written.text, "sm_90").startswith(b"\x7fELF")
 
 
-@pytest.mark.skipif(not shutil.which("oclgrind") and not os.environ.get("CI"), reason="no Oclgrind")
+@needs_oclgrind
 def test_no_race_and_no_access_out_of_bounds():
-    checker = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable"]
     names = ["encode ragged", "decode q4_0", "columns", "whole"]
-    done = subprocess.run(
-        [*checker, sys.executable, "-m", "tests.low_bits.samples", *names],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
-    )
-    assert (done.stdout.strip(), done.stderr) == ("all samples are right", "")
+    assert_right_under_oclgrind("tests.low_bits.samples", *names)
 
 
 def test_a_small_device_with_64_bit_offsets(monkeypatch):
