@@ -83,16 +83,20 @@ def test_an_interruption_leaves_the_best_job_so_far(monkeypatch):
     assert set(race.run(100)) == {0}
 
 
-@pytest.fixture
-def tried(monkeypatch):
-    """Small arrays go to trial at once. It gives the strategies whose jobs have been built."""
-    strategies, built = [], jobs.Setting.built
+@pytest.fixture(params=["xeon", "other"])
+def tried(request, monkeypatch):
+    """Small arrays go to trial at once. It gives the strategies of all jobs, the first included.
 
-    def record(setting, scheduled, chosen):
-        strategies.append(chosen)
-        return built(setting, scheduled, chosen)
+    A Xeon starts from other strategies than the rest, so both kinds are tested on any machine.
+    """
+    strategies, job = set(), jobs.Setting.job
 
-    monkeypatch.setattr(jobs.Setting, "built", record)
+    def record(setting, packed, chosen):
+        strategies.add(chosen)
+        return job(setting, packed, chosen)
+
+    monkeypatch.setattr(jobs.Setting, "job", record)
+    monkeypatch.setattr(Processor, "is_xeon", request.param == "xeon")
     monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(own=1024))
     monkeypatch.setattr(tuning, "TRIAL_PATIENCE", 0)
     monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
@@ -153,7 +157,7 @@ def test_threads_may_share_a_plan_that_is_on_trial(tried):
         for _ in range(50):
             for result in pool.map(lambda _: rs.transpose(X), range(4)):
                 assert_same(result, X.T.copy())
-    assert tried
+    assert len(tried) > 1
 
 
 @pytest.mark.parametrize(
