@@ -15,13 +15,14 @@ import pytest
 import torch
 
 import restride as rs
-from restride._arrays.numpy import memory, pool
+from restride._arrays.numpy import memory, pool, sweeper
 from restride._support import memory_limit
 from tests.support.arrays import assert_same, random_array
 from tests.support.processes import run_script
 
 MIB = 1 << 20
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+needs_madv_free = pytest.mark.skipif(not hasattr(mmap, "MADV_FREE"), reason="no MADV_FREE")
 LIMIT_ADDRESS_SPACE = """
         import resource
         def allow_only(nbytes):
@@ -264,7 +265,8 @@ def test_a_machine_of_8_gib_serves_a_loop_over_220_mib(set_limit, monkeypatch):
 @linux_only
 def test_the_pool_is_emptied_when_address_space_runs_out():
     script = """
-        from restride._arrays.numpy import memory, pool
+        from restride._arrays.numpy import memory, pool, sweeper
+        sweeper.Sweeper.wake = lambda _: None  # A thread would take address space of its own.
         def unwritten(mib):
             return rs.empty(rs.TensorInfo((mib << 20,), "u1"))
         rs.set_jit("never")
@@ -295,21 +297,83 @@ def test_the_pool_is_emptied_when_a_tensor_cannot_be_allocated():
     assert buffer() is None
 
 
-@linux_only
-@pytest.mark.skipif(not hasattr(mmap, "MADV_FREE"), reason="no MADV_FREE")
-def test_the_system_may_take_back_only_idle_buffers():
-    def reclaimable():
-        with open("/proc/self/smaps_rollup") as file:
-            return int(file.read().partition("LazyFree:")[2].split()[0]) << 10
+@pytest.fixture
+def offers(monkeypatch):
+    """The sizes of the buffers that are offered. The test makes the sweeps, and no thread does."""
+    sizes, offer = [], pool._Buffer.offer
 
-    before = reclaimable()
-    y = filled(1, 64 * MIB)
-    assert reclaimable() <= before
-    del y
-    assert reclaimable() > 60 * MIB
-    y = filled(2, 64 * MIB)
-    assert reclaimable() <= before
-    assert (y == 2).all()
+    def record(buffer, page):
+        sizes.append(buffer.memory.nbytes)
+        offer(buffer, page)
+
+    monkeypatch.setattr(pool._Buffer, "offer", record)
+    monkeypatch.setattr(sweeper.Sweeper, "wake", lambda _: None)
+    return sizes
+
+
+@needs_madv_free
+def test_only_a_large_buffer_that_stays_idle_is_offered(offers):
+    live = filled(1, 32 * MIB)
+    filled(2, 8 * MIB)
+    for _ in range(4):  # A loop's buffer is idle at every sweep, but has been used in between.
+        filled(3, 64 * MIB)
+        assert memory._pool().sweep()
+    assert not offers
+    assert [memory._pool().sweep() for _ in range(2)] == [True, True]
+    assert offers == [64 * MIB]
+    assert (live == 1).all()
+    del live
+    assert [memory._pool().sweep() for _ in range(2)] == [True, False]
+    assert offers == [64 * MIB, 32 * MIB]
+
+
+@needs_madv_free
+def test_a_buffer_is_never_offered_while_it_is_lent(offers):
+    def survives(when):
+        own, held, steps = pool.BufferPool(128 * MIB, memory.aligned_bytes, 2 * MIB), [], []
+        own.take(32 * MIB)
+        own.sweep()
+
+        def on_step():
+            steps.append(None)
+            if len(steps) == when:
+                held.append(own.take(32 * MIB))
+
+        traced(on_step, own.sweep)
+        lent = [b for b in own._buffers.values() if b.watch() is not None]
+        assert [buffer.is_offered for buffer in lent] == [False] * len(held)
+        return len(steps) >= when
+
+    when = 1
+    while survives(when):
+        when += 1
+    assert when > 50
+    assert offers
+
+
+@linux_only
+@needs_madv_free
+def test_a_thread_offers_idle_buffers_to_the_system_and_then_ends():
+    script = """
+        import _thread, time
+        from restride._arrays.numpy import sweeper
+        sweeper.SWEEP_SECONDS = 0.01
+        def reclaimed_or_reclaimable():
+            with open("/proc/self/smaps_rollup") as file:
+                kib = {line.split()[0]: line.split()[1] for line in file}
+            return int(kib["LazyFree:"]) - int(kib["Anonymous:"]) << 10
+        for value in (1, 2):  # The second result takes the offered buffer, and a new thread.
+            y = rs.copy(np.broadcast_to(np.uint8(value), 64 << 20))
+            while not _thread._count():
+                time.sleep(0.01)
+            before = reclaimed_or_reclaimable()
+            print(y.min(), y.max())
+            del y
+            while _thread._count():
+                time.sleep(0.01)
+            print(reclaimed_or_reclaimable() - before > 60 << 20)
+    """
+    assert run_script(script, RESTRIDE_JIT="never").split() == ["1", "1", "True", "2", "2", "True"]
 
 
 def test_threads_never_share_a_buffer(set_limit):

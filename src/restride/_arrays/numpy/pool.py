@@ -8,9 +8,13 @@ The limit counts leased buffers as well as idle ones, so that a return has nothi
 stay under it, the pool forgets the buffers that it lent longest ago. A forgotten buffer is freed at
 once if it is idle, and otherwise with its lease.
 
+A large buffer that stays idle from one sweep to the next is *offered* to the system, which may take
+its pages when it runs short. Offering it at once would slow a loop down: where the buffer lacks
+huge pages, the first write after an offer takes three times as long.
+
 There is no lock, which a finalizer or a signal handler could ask for while its own thread held it.
 Each step is one operation on a list or a dictionary. Only the caller who pops a buffer's number
-from an idle list may lend it, and a call that is interrupted at worst leaves one buffer unused.
+from an idle list may lend or offer it, and an interruption at worst leaves one buffer unused.
 """
 
 import ctypes
@@ -19,9 +23,10 @@ import os
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, repeat, starmap
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -31,18 +36,17 @@ from restride._support.arguments import shown
 from restride._support.errors import mismatch
 from restride._support.memory_limit import usable_memory
 
+from .sweeper import Sweeper
+
 # `y = f(x)` in a loop holds two results. With 8 GiB, a tenth has room for two of 350 MiB.
 DEFAULT_SHARE = 0.1
 MAX_DEFAULT_BYTES = 4 << 30
-# The system may take back an idle buffer of this size or more. Saying so makes the next write to it
-# slower, by a fifth where it would have been in the cache.
+# Smaller buffers are not offered, so a program with only small results gets no thread for sweeps.
 MIN_RECLAIMABLE_BYTES = 32 << 20
 # Sizes are rounded up to one of this many classes between two powers of two.
 CLASSES_PER_DOUBLING = 8
 # A result may take an idle buffer of its own class or of the next two.
 CLASSES_SEARCHED = 3
-
-_madvise = ctypes.PyDLL(None).madvise if hasattr(mmap, "MADV_FREE") else None
 
 
 def chosen_limit() -> int:
@@ -64,8 +68,22 @@ class _Buffer:
     memory: memoryview  # Were it an array, NumPy would make it the base in place of the lease.
     on_return: Callable[[Any], object]
     watch: weakref.ref[NDArray] | None = None
+    was_idle: bool = False  # At the last sweep, and ever since.
+    is_offered: bool = False
+
+    @property
+    def awaits_offer(self) -> bool:
+        is_large = self.memory.nbytes >= MIN_RECLAIMABLE_BYTES
+        return is_large and not self.is_offered and hasattr(mmap, "MADV_FREE")
+
+    def offer(self, page: int) -> None:
+        start = ctypes.c_char.from_buffer(self.memory)
+        whole_pages = ctypes.c_size_t(self.memory.nbytes - self.memory.nbytes % page)
+        ctypes.CDLL(None).madvise(ctypes.byref(start), whole_pages, mmap.MADV_FREE)
+        self.is_offered = True
 
     def lend(self) -> NDArray:
+        self.was_idle = self.is_offered = False
         lease = np.frombuffer(self.memory, np.uint8)
         self.watch = weakref.ref(lease, self.on_return)
         return lease
@@ -79,6 +97,7 @@ class BufferPool:
         self._buffers: OrderedDict[int, _Buffer] = OrderedDict()  # In the order of their leases.
         self._idle: dict[int, list[int]] = {}  # Buffers' numbers, for each size class.
         self._numbers = count()
+        self._sweeper = Sweeper(self.sweep)
 
     def take(self, nbytes: int) -> NDArray:
         """At least `nbytes` unwritten bytes, which nothing else refers to."""
@@ -89,7 +108,7 @@ class BufferPool:
                 try:
                     number = idle.pop()  # The latest is the likeliest to be in the cache.
                     self._buffers.move_to_end(number)
-                    return self._buffers[number].lend()
+                    return self._lend(self._buffers[number])
                 except LookupError:  # Another thread was first, or the buffer has been forgotten.
                     continue
             larger = size_class(larger + 1)
@@ -102,11 +121,29 @@ class BufferPool:
     def held_bytes(self) -> int:
         return sum([buffer.memory.nbytes + self._page for buffer in [*self._buffers.values()]])
 
+    def sweep(self) -> bool:
+        """Offers the buffers that have stayed idle. Returns whether any still await an offer."""
+        for number in [*self._buffers]:
+            if (buffer := self._buffers.get(number)) and buffer.awaits_offer:
+                idle = self._idle[buffer.memory.nbytes]
+                if buffer.was_idle:
+                    with suppress(ValueError):  # It has just been lent.
+                        idle.remove(number)
+                        buffer.offer(self._page)
+                        idle.insert(0, number)
+                buffer.was_idle = number in idle
+        return any(buffer.awaits_offer for buffer in [*self._buffers.values()])
+
+    def _lend(self, buffer: _Buffer) -> NDArray:
+        lease = buffer.lend()
+        if buffer.awaits_offer:
+            self._sweeper.wake()
+        return lease
+
     def _lend_new(self, size: int) -> NDArray:
         memory, number = self._allocate(size), next(self._numbers)
-        buffer = _Buffer(memory.data, self._on_return(memory, number))
-        lease = buffer.lend()
-        self._buffers[number] = buffer
+        buffer = self._buffers[number] = _Buffer(memory.data, self._on_return(size, number))
+        lease = self._lend(buffer)
         while self.held_bytes() > self._limit:
             self._forget_oldest()
         return lease
@@ -118,15 +155,10 @@ class BufferPool:
             return False
         return True
 
-    def _on_return(self, memory: NDArray, number: int) -> Callable[[Any], object]:
-        """The weak reference's callback. It advises the system, and then marks the buffer as idle.
+    def _on_return(self, size: int, number: int) -> Callable[[Any], object]:
+        """The weak reference's callback, which marks the buffer as idle.
 
         Python discards a KeyboardInterrupt that is raised inside such a callback. So this one runs
-        no Python code: each call advances an iterator whose items are calls of built-in functions.
+        no Python code: each call advances an iterator whose items are calls of a built-in function.
         """
-        steps: list[Any] = [map(self._idle.setdefault(memory.size, []).append, repeat(number))]
-        if _madvise and memory.size >= MIN_RECLAIMABLE_BYTES:
-            start = memory.ctypes.data_as(ctypes.c_void_p)  # This pointer keeps the memory alive.
-            whole_pages = ctypes.c_size_t(memory.size - memory.size % self._page)
-            steps.insert(0, starmap(_madvise, repeat((start, whole_pages, mmap.MADV_FREE))))
-        return partial(next, zip(*steps, strict=True))
+        return partial(next, map(self._idle.setdefault(size, []).append, repeat(number)))
