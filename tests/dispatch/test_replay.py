@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import restride as rs
 from restride._backends.cpu import tuning
 from restride._backends.cpu.runtime import executable
+from restride._backends.cpu.schedule import strategy
 from restride._dispatch import planned, table
 from restride._dispatch.plan import build
 from restride._support.replay import Replays, decisive, larger, opaque, smaller
@@ -123,6 +124,16 @@ def test_new_shapes_are_replayed(name, streams, replayed, monkeypatch):
     for turn in range(40):
         x = random_array((*rng.integers(90, 150, 2), 3), "u2", Layout(padding=(0, turn % 3, 0)))
         Device().check(function, x, reference(x))
+    assert len(replayed) >= 16
+
+
+@pytest.mark.parametrize("axes", [(1, 0, 2), (2, 1, 0)])
+def test_steady_plans_are_replayed(axes, replayed, monkeypatch):
+    """Only some processors start with them. These shapes have joined rows, or whole lines."""
+    monkeypatch.setattr(executable, "first_strategy", lambda *_: strategy._STEADY)
+    for extent in range(40, 80):
+        x = random_array((32, extent, 20), "u4")
+        Device().check(partial(rs.transpose, axes=axes), x, x.transpose(axes))
     assert len(replayed) >= 16
 
 

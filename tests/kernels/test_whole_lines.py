@@ -1,4 +1,4 @@
-"""Outputs whose rows are whole cache lines, which stream from registers, at each offset in one."""
+"""Outputs that stream from registers, at each offset in a cache line."""
 
 from functools import partial
 
@@ -12,10 +12,19 @@ from tests.conftest import forget_plans
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced
 
+STRATEGIES = {
+    "registers": strategy._STREAMED,
+    "steady": strategy._STEADY,
+    "staged": strategy._STAGED,
+}
+only_steady = pytest.mark.parametrize("small_arrays_stream", ["steady"], indirect=True)
 
-@pytest.fixture(autouse=True, params=["registers", "staged"])
+
+@pytest.fixture(autouse=True, params=STRATEGIES)
 def small_arrays_stream(request, monkeypatch):
-    monkeypatch.setattr(strategy, "_suits_registers", lambda *_: request.param == "registers")
+    monkeypatch.setattr(strategy, "_first_streaming", lambda *_: STRATEGIES[request.param])
+    monkeypatch.setattr(tuning, "MIN_STEADY_BLOCKS", 0)
+    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
     monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
     monkeypatch.setattr(tuning, "MIN_JOINED_RUN_ACROSS_SOURCE", 0)
     forget_plans()
@@ -51,6 +60,45 @@ def test_views_and_padded_outputs(steps):
     x = random_array((544, 103), "u4")[:: steps[0], :: steps[1]]
     for padding in (0, 64):
         check_at_offsets(partial(rs.transpose, x), x.T, padding)
+
+
+@only_steady
+@pytest.mark.parametrize("size", [1, 2, 4, 8, 16])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("row", "order"), [(1200, "row by row"), (4400, "a few rows a turn")])
+def test_each_order_of_prefetching(size, step, row, order):
+    x = fenced((192 // size, row // size), f"V{size}", at_end=step > 0)[:, ::step]
+    check_at_offsets(partial(rs.transpose, x), x.T)
+    assert order in rs.explain(rs.transpose, x)
+
+
+@only_steady
+@pytest.mark.parametrize("length", [64, 80, 112, 128, 320, 1008, 2032])
+def test_joined_rows(length):
+    x = fenced((37, 3, 23, length), "u1", at_end=length % 32 == 0)
+    for view, axes in [(x, (2, 1, 0, 3)), (x[::-1, :, ::-2], (1, 2, 0, 3))]:
+        check_at_offsets(partial(rs.transpose, view, axes), view.transpose(axes))
+        assert "joined" in rs.explain(rs.transpose, view, axes)
+
+
+@only_steady
+def test_joined_rows_from_and_to_several_arrays():
+    arrays = [random_array((31, 20), "u4", seed=seed) for seed in range(19)]
+    check_at_offsets(partial(rs.stack, arrays, 1), np.stack(arrays, 1))
+    assert "joined" in rs.explain(rs.stack, arrays, 1)
+    x = random_array((31, 5, 20), "u4")
+    outs = [np.zeros(31 * 20 + at, "u4")[at:].reshape(31, 20) for at in range(5)]
+    for at, part in enumerate(rs.unstack(x, 1, out=outs)):
+        assert_same(part, x[:, at])
+
+
+@only_steady
+@pytest.mark.parametrize("shape", [(40, 9, 48), (40, 9, 72), (40, 9, 2048), (3, 90, 64)])
+def test_rows_that_would_not_gain_are_not_joined(shape):
+    x = random_array(shape, "u1")
+    out = np.zeros((shape[1], shape[0] + 1, shape[2]), "u1")[:, 1:]
+    assert "joined" not in rs.explain(rs.transpose, x, (1, 0, 2), out=out)
+    assert_same_bytes(rs.transpose(x, (1, 0, 2), out=out), x.swapaxes(0, 1))
 
 
 def test_lines_from_several_arrays():

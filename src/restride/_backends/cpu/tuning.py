@@ -1,7 +1,8 @@
 """The CPU back end's tuning constants, each with its reason.
 
 They choose among ways to write the same bytes, so they affect speed and not results. They were
-fitted on AMD's Zen 3 and Zen 4 and Intel's Sapphire Rapids. Sizes are in bytes unless they say not.
+fitted on AMD's Zen 3 and Zen 4 and Intel's Ice Lake and Sapphire Rapids. Sizes are in bytes unless
+they say not.
 
 Read them as `tuning.NAME` at the point of use, so that a test can patch them in one place. Tiles,
 schedules and machine code that are already cached keep the old values. This module must not import
@@ -42,6 +43,8 @@ MIN_STREAMED_RUN = 4 * LINE
 # A run that is this long on both sides is streamed without the scratch buffer, because staging
 # would not make it any longer.
 MIN_UNSTAGED_RUN = 1024
+# Rows this long share too few lines with their neighbours to gain from being joined.
+MAX_JOINED_ROW = 2048
 
 # Trials (`runtime/trial.py`)
 
@@ -75,6 +78,10 @@ STAGED_LINES_BLOCK = BlockGoal(
 )
 # For lines that are streamed from registers. It is fastest to read a few long source rows at once.
 STREAMED_LINES_BLOCK = BlockGoal(dst_run=4 * LINE, src_run=4096, least=64 << 10, most=512 << 10)
+# For steady passes. Shorter output runs write too few lines to each page of memory.
+STEADY_BLOCK = BlockGoal(dst_run=1024, src_run=4096, least=64 << 10, most=4 << 20)
+# Those blocks are large, so a move with fewer of them than this would keep too few threads busy.
+MIN_STEADY_BLOCKS = 64
 # A block that takes several passes needs about this size to spread the cost of their calls.
 MULTI_PASS_BYTES = 12 << 10
 # In the scratch buffer, runs of at least this length are put an odd number of lines apart, so that
@@ -120,6 +127,9 @@ PREFETCH_BYTES = 8192
 CACHED_PREFETCH_BYTES = 2048
 # The least distance ahead within one source row. Nearer lines do not arrive in time.
 MIN_PREFETCH_IN_ROW = 256
+# Memory serves this many sequential streams faster than one, and no slower than many. It divides
+# the lines and the rows of every tile of whole lines.
+PREFETCH_STREAMS = 4
 # The row and convert microkernels look ahead only by rows of their offset table. All their loops
 # are listed in the table if that takes at most this many rows.
 MAX_LISTED_ROWS = 1024

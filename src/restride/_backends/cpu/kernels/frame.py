@@ -125,7 +125,7 @@ class LoopFrame:
 
     starts: list[Value]  # Inside `rows`: each operand's address at the start of the row.
     ahead: list[Value]  # Inside `rows`: each operand's distance to the row to prefetch.
-    _turn: Value
+    turn: Value  # Inside `turns`: its number in the row.
     _position: Value
 
     def __init__(self, unresolved: tuple[bool, ...]) -> None:
@@ -170,18 +170,22 @@ class LoopFrame:
     def turns(self) -> Iterator[list[Value]]:
         """Emits the inner loop, and yields each operand's distance from the start of the row."""
         b, position = self.b, self.b.variable(0)
-        with b.loop(self._header.turns) as self._turn:
+        with b.loop(self._header.turns) as self.turn:
             self._position = here = position.get()
             position.set(b.minimum(here + self._header.step, self._header.last))
             yield self._distances(here)
 
+    def extent(self) -> Value:
+        """Emits the number of indices of the inner loop."""
+        return self.b.word(self._header.last + self._header.step)
+
     def enters_line(self) -> Value:
         """Whether this turn should prefetch, which is true about once per line of the source."""
-        return self._turn.apply("and", self._header.prefetch_mask).equals(0)
+        return self.turn.apply("and", self._header.prefetch_mask).equals(0)
 
     def prefetch_distance(self, side: int) -> Value:
         """Emits the distance on one side from this turn to the one that it prefetches."""
-        skip, extent = self._header.skip, self._header.last + self._header.step
+        skip, extent = self._header.skip, self.extent()
         stride = self._strides[side]
         within = self._position + skip < extent
         return self.b.select(within, skip * stride, self.ahead[side] + (skip - extent) * stride)

@@ -5,12 +5,13 @@
 
 from typing import NamedTuple
 
-from restride._backends.cpu.llvm.builder import Value
+from restride._backends.cpu.llvm.builder import Value, ValueLike
 from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
-from .shuffle import Locate, TileEmitter
+from .line_prefetch import LinePrefetch, LinePrefetcher
+from .shuffle import TileEmitter
 from .tile import Tile
 
 
@@ -23,24 +24,24 @@ class LineKernel(NamedTuple):
 
     tile: Tile
     unresolved: tuple[bool, ...]
+    prefetch: LinePrefetch
 
     def describe(self) -> str:
-        return f"{self.tile.describe()}, streaming stores, prefetch"
+        return f"{self.tile.describe()}, streaming stores, {self.prefetch.value}"
 
     def emit(self, cpu: Processor) -> str:
         frame = LoopFrame(self.unresolved)
         b = frame.b
         body = TileEmitter(b, self.tile, cpu, b.stream)
 
-        def in_source(start: Value) -> Locate:
-            return lambda row: frame.real(SRC, start + frame.constant(1 + row[1]))
+        def source_row(first: Value, row: ValueLike) -> Value:
+            return frame.real(SRC, first + frame.constant(row + 1))
 
         pitch = frame.constant(0)
-        with frame.rows(), frame.turns() as distances:
-            dst, src = (frame.starts[side] + distances[side] for side in (DST, SRC))
-            with b.when(frame.enters_line()):
-                coming = in_source(src + frame.prefetch_distance(SRC))
-                for row in body.rows(SRC):
-                    b.prefetch(coming(row), level=2)
-            body.emit(lambda row: dst + pitch * row[0], in_source(src))
+        with frame.rows():
+            prefetcher = LinePrefetcher(frame, self.tile, self.prefetch, source_row)
+            with frame.turns() as distances:
+                dst, src = (frame.starts[side] + distances[side] for side in (DST, SRC))
+                prefetcher.emit_turn(src)
+                body.emit(lambda row: dst + pitch * row[0], lambda row: source_row(src, row[1]))
         return b.finish()

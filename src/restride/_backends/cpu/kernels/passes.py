@@ -32,6 +32,9 @@ class MemoryUse(NamedTuple):
     # lines is to prefetch them.
     claim: bool
     follows_output: bool  # A block's loops are nested as in the output, and not as in the source.
+    # A Xeon's core has few requests to memory under way at once. So that it never runs out of them,
+    # a *steady* pass mixes its reads evenly with its streamed stores.
+    steady: bool = False
 
 
 class TiledLoop(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, vector
 from restride._backends.cpu.llvm.processor import Processor
-from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
@@ -19,11 +19,16 @@ class RowKernel(NamedTuple):
     prefetch: bool
     unresolved: tuple[bool, ...]
     claim: bool  # It prefetches the lines that it will write.
+    level: int = 2  # Of the cache into which it prefetches the source.
+    # The runs continue each other in the output, so it streams the lines that they share too. The
+    # processor gathers a line's pieces, and writes it to memory once.
+    joins: bool = False
 
     def describe(self) -> str:
         return (
             f"rows, {self.width} bytes at a time"
             + ", streaming stores" * self.stream
+            + ", joined" * self.joins
             + ", prefetch" * self.prefetch
             + ", prefetch for writing" * self.claim
         )
@@ -38,15 +43,22 @@ class RowKernel(NamedTuple):
 
             def read(offset: ValueLike) -> Value:
                 if self.prefetch:
-                    b.prefetch(coming[SRC] + offset, level=2)
+                    b.prefetch(coming[SRC] + offset, level=self.level)
                 if self.claim:
                     frame.claim(coming[DST] + offset, self.prefetch)
                 return b.load(kind, src + offset)
 
             if self.prefetch:
-                b.prefetch(coming[SRC] + (length - 1), level=2)
+                b.prefetch(coming[SRC] + (length - 1), level=self.level)
             head = -dst & (LINE - 1)
-            if self.stream:
+            if self.joins:
+                b.prefetch(coming[SRC], level=self.level)
+                tail = (dst + length) & (LINE - 1)
+                _stream_short(b, dst, src, head)
+                with b.loop(length - tail, head, LINE) as offset:
+                    b.stream(read(offset), dst + offset)
+                _stream_short(b, dst + (length - tail), src + (length - tail), tail)
+            elif self.stream:
                 # A line that is shared with a neighbouring run must be read before it is written,
                 # and a store that waits for that holds up the stores behind it.
                 tail = (dst + length) & (LINE - 1)
@@ -65,6 +77,15 @@ class RowKernel(NamedTuple):
                     b.store(read(offset), dst + offset)
                 b.store(read(last), dst + last)
         return b.finish()
+
+
+def _stream_short(b: Builder, dst: Value, src: Value, length: Value) -> None:
+    """Emits a copy of fewer than 64 bytes, which is streamed if it is in whole, aligned lanes."""
+    misfit = (dst | length) & (LANE - 1)
+    with b.when(misfit.equals(0)), b.loop(length, 0, LANE) as offset:
+        b.stream(b.load(vector(LANE, "i8"), src + offset), dst + offset)
+    with b.when(misfit.differs(0)):
+        copy_short(b, dst, src, length)
 
 
 def copy_short(b: Builder, dst: Value, src: Value, length: Value) -> None:

@@ -201,7 +201,7 @@ class Builder:
     def stream(self, value: Value, address: Value) -> None:
         """Stores a vector past the cache. It must be aligned to its size.
 
-        Stream either all of a cache line or none of it, because partial lines are slow.
+        Partial lines are slow, so stream the pieces of a line one right after another.
         """
         count, element = lanes_of(value.type)
         size = count * int(element[1:]) // 8

@@ -6,18 +6,19 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.kernels.frame import listed_one_by_one
 from restride._backends.cpu.kernels.line_kernel import LineKernel
+from restride._backends.cpu.kernels.line_prefetch import LinePrefetch
 from restride._backends.cpu.kernels.passes import CONSTANTS, Cursor, MemoryUse, Pass
 from restride._backends.cpu.kernels.row_kernel import RowKernel
 from restride._backends.cpu.kernels.spread_kernel import ELEMENTS, SpreadKernel
 from restride._backends.cpu.kernels.tile import choose_tile, line_tile
 from restride._backends.cpu.kernels.tile_kernel import TileKernel
 from restride._backends.cpu.kernels.unravel_kernel import UnravelKernel
-from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.sizes import LANE, LINE, PAGE
 from restride._ir.move import DST, SRC, Digit, Loop, Unravel, advance
 from restride._ir.view import BUFFER
 from restride._support.integers import floor_power_of_two
 
-from .block import Block, spans_arrays
+from .block import Block, dst_run, spans_arrays
 
 
 def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
@@ -58,10 +59,27 @@ def line_pass(block: Block, rows: Sequence[int], memory_use: MemoryUse) -> Pass:
     tile = line_tile(move.itemsize, src_stride, memory_use.vector_bytes)
     unresolved = spans_arrays(move)[SRC] or max(map(abs, rows)) >= BUFFER // 2
     tile_extents = (*[1] * (len(loops) - 1), tile.axes[0].extent)
-    microkernel = LineKernel(tile, (False, unresolved))
+    microkernel = LineKernel(tile, (False, unresolved), _line_prefetch(rows, memory_use))
     return Pass(
         microkernel, block.cursors(), tuple(loops), tile_extents, (pitch, *rows), tile.nbytes
     )
+
+
+def _line_prefetch(rows: Sequence[int], memory_use: MemoryUse) -> LinePrefetch:
+    if not memory_use.steady:
+        return LinePrefetch.AT_ONCE
+    # A seam jumps once, so at least one of these is the pitch.
+    share_pages = abs(rows[1]) < PAGE or abs(rows[2] - rows[1]) < PAGE
+    return LinePrefetch.ROW_BY_ROW if share_pages else LinePrefetch.IN_TURN
+
+
+def joined_row_pass(block: Block) -> Pass:
+    """Returns a pass that streams a block of short rows, one run of the output after another."""
+    move, length = block.move, block.move.itemsize
+    outer = move.loops[: len(move.loops) - dst_run(move)[1]]
+    loops = (*[outer[at] for at in reversed(source_order(outer))], *move.loops[len(outer) :])
+    microkernel = RowKernel(LINE, True, True, True, spans_arrays(move), False, joins=True)
+    return Pass(microkernel, block.cursors(), loops, (1,) * len(loops), (length,), length)
 
 
 def _row_pass(block: Block, memory_use: MemoryUse, claim: bool, follows_output: bool) -> Pass:
@@ -74,7 +92,9 @@ def _row_pass(block: Block, memory_use: MemoryUse, claim: bool, follows_output: 
     width = floor_power_of_two(min(length, LINE))
     stream = stream and width == LINE
     aligned = stream or length >= tuning.MIN_ALIGNED_ROW
-    microkernel = RowKernel(width, aligned, stream, prefetch, spans_arrays(block.move), claim)
+    level = 1 if memory_use.steady and prefetch else 2
+    unresolved = spans_arrays(block.move)
+    microkernel = RowKernel(width, aligned, stream, prefetch, unresolved, claim, level)
     cursors, ones = block.cursors(), (1,) * len(loops)
     return Pass(microkernel, cursors, tuple(loops), ones, (length,), length, is_cached=not prefetch)
 

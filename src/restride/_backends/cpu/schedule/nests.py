@@ -8,10 +8,11 @@ from restride._backends.cpu.kernels.passes import BlockedNest, MemoryUse, Pass
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
+from restride._support.replay import larger
 
 from .block import Block, cut, dst_run
 from .converting import converting_passes
-from .copying import copy_pass, line_pass, unravel_pass
+from .copying import copy_pass, joined_row_pass, line_pass, unravel_pass
 from .lines import Lines
 from .scratch import Scratch
 
@@ -32,6 +33,8 @@ def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
         tiled_loops, block = cut(move, *_for_conversion(move, move.conversion, goal))
     elif move.unravel:
         tiled_loops, block = cut(move, move.itemsize, goal)
+    elif memory_use.stream and memory_use.steady and _suits_joining(move):
+        return _joined_row_nest(move)
     else:
         return _copy_nest(move, memory_use, goal)
     return BlockedNest(tiled_loops, tuple(block_passes(block, Scratch(), memory_use)))
@@ -45,7 +48,11 @@ def aligned_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
 def line_nest(lines: Lines, memory_use: MemoryUse) -> BlockedNest:
     size = lines.move.itemsize
     count = LINE // size  # Elements per line. The move visits only the first of them.
-    dst_run, src_run, least, most, _ = tuning.STREAMED_LINES_BLOCK
+    goal = tuning.STEADY_BLOCK
+    blocks = lines.move.nbytes * LINE // (goal.dst_run * goal.src_run)
+    if not memory_use.steady or blocks < tuning.MIN_STEADY_BLOCKS:
+        goal = tuning.STREAMED_LINES_BLOCK
+    dst_run, src_run, least, most, _ = goal
     goal = BlockGoal(dst_run // count, src_run, least // count, most // count)
     tiled_loops, block = cut(lines.move, size, goal)
     return BlockedNest(tiled_loops, (line_pass(block, lines.rows, memory_use),))
@@ -59,6 +66,25 @@ def block_passes(block: Block, scratch: Scratch, memory_use: MemoryUse) -> Itera
         yield unravel_pass(block, block.move.unravel)
     else:
         yield copy_pass(block, memory_use)
+
+
+def _suits_joining(move: Move) -> bool:
+    """Whether a move's elements are short rows of whole lanes, which make long runs of output."""
+    length, run = move.itemsize, dst_run(move)[0]
+    return (
+        LINE <= length < tuning.MAX_JOINED_ROW
+        and run >= larger(2 * length, tuning.STEADY_BLOCK.dst_run)
+        and (move.origin[DST] % LANE, length % LANE) == (0, 0)
+        and all(loop.strides[DST] % LANE == 0 for loop in move.loops)
+    )
+
+
+def _joined_row_nest(move: Move) -> BlockedNest:
+    goal = tuning.STEADY_BLOCK
+    tiled_loops, block = cut(
+        move, move.itemsize, goal._replace(dst_run=larger(goal.dst_run, 2 * move.itemsize))
+    )
+    return BlockedNest(tiled_loops, (joined_row_pass(block),))
 
 
 def _copy_nest(move: Move, memory_use: MemoryUse, goal: BlockGoal) -> BlockedNest:

@@ -5,7 +5,7 @@ There are three ways:
 - *Direct.* An output that fits in the cache is written from registers with ordinary stores.
 - *Lines.* A larger output is limited by memory, where an ordinary store must first read its cache
   line. So it is *streamed*: whole aligned lines are written past the cache. Where `lines.py` allows
-  it, tiles stream straight from registers.
+  it, tiles stream straight from registers. A steady strategy streams short rows so too.
 - *Staged.* For other large outputs, tiles write each block to the thread's scratch buffer, which
   stays in the cache. A second pass, the *flush*, streams it out.
 """
@@ -50,7 +50,7 @@ def depends_on_alignment(moves: Sequence[Move], strategy: Strategy) -> bool:
 
 def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: int) -> Schedule:
     """Schedules moves for an output at `offset` in its line. A single move must be simplified."""
-    memory_use = MemoryUse(cpu.isa.vector_bytes, *strategy[:4])
+    memory_use = MemoryUse(cpu.isa.vector_bytes, *strategy[:5])
     if len(moves) == 1 and strategy.aligns:
         if not memory_use.stream:
             moves = peel(moves[0], offset)

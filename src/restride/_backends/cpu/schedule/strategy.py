@@ -11,12 +11,13 @@ from restride._ir.move import DST, Move
 
 
 class Strategy(NamedTuple):
-    """Every strategy writes the same bytes. `MemoryUse` explains the first four fields."""
+    """Every strategy writes the same bytes. `MemoryUse` explains the first five fields."""
 
     prefetch: bool = False
     stream: bool = False
     claim: bool = False
     follows_output: bool = False
+    steady: bool = False
     from_registers: bool = False  # Where they can, tiles stream lines without the scratch buffer.
     aligns: bool = True  # The schedule may depend on where in a cache line the output starts.
 
@@ -26,6 +27,7 @@ _CLAIMED = _OUTPUT_ORDER._replace(claim=True)
 _FETCHED = Strategy(prefetch=True, claim=True)
 _STAGED = _FETCHED._replace(stream=True)
 _STREAMED = _STAGED._replace(from_registers=True)
+_STEADY = _STREAMED._replace(steady=True)
 
 
 def stream_bytes(cpu: Processor, threads: int) -> int:
@@ -41,7 +43,7 @@ def first_strategy(
     """For a call that has this many parts with such moves, and that much traffic in all."""
     threshold = stream_bytes(cpu, threads)
     if traffic >= threshold and 2 * parts * sum([move.nbytes for move in moves]) >= threshold:
-        strategy = _STREAMED if len(moves) == 1 and _suits_registers(moves[0], cpu) else _STAGED
+        strategy = _first_streaming(moves, cpu)
     elif traffic >= threshold:
         strategy = _FETCHED
     elif cpu.is_xeon:  # There, loads that miss the cache overlap far better than stores do.
@@ -60,9 +62,15 @@ def other_strategies(first: Strategy, traffic: int, cpu: Processor) -> list[Stra
     elif traffic < shared // 2:
         candidates = [cached, _FETCHED, _STREAMED, _SOURCE_ORDER]
     else:
-        candidates = [_STREAMED, _STAGED, _FETCHED]
+        candidates = [_STREAMED, _STEADY, _STAGED, _FETCHED]
     others = [strategy._replace(aligns=first.aligns) for strategy in candidates]
     return [strategy for strategy in others if strategy != first][: tuning.MAX_RIVALS]
+
+
+def _first_streaming(moves: Sequence[Move], cpu: Processor) -> Strategy:
+    if cpu.model == "icelake-server":
+        return _STEADY
+    return _STREAMED if len(moves) == 1 and _suits_registers(moves[0], cpu) else _STAGED
 
 
 def _suits_registers(move: Move, cpu: Processor) -> bool:

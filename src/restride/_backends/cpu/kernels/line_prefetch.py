@@ -1,0 +1,73 @@
+"""The orders in which the line microkernel prefetches its source.
+
+A tile reads a part of one line from each of its source rows. So over a few turns, it must ask for
+one new line of every row.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+
+from restride._backends.cpu import tuning
+from restride._backends.cpu.llvm.builder import Value, ValueLike
+from restride._backends.cpu.sizes import LINE
+from restride._ir.move import SRC
+
+from .frame import LoopFrame
+from .tile import Tile
+
+# From the address of a tile's first source row and a row's number, that row's real address.
+RowAddress = Callable[[Value, ValueLike], Value]
+
+
+class LinePrefetch(Enum):
+    AT_ONCE = "prefetch"  # Every row on the turn that enters a line.
+    IN_TURN = "prefetch of a few rows a turn"
+    # Each row from end to end, in a few streams. The processor's own prefetcher follows only one
+    # stream in a page, so it is of no help while several rows of a page are read side by side.
+    ROW_BY_ROW = "prefetch row by row"
+
+
+class LinePrefetcher:
+    """Is made at the start of each row of the frame, and emits the prefetches of its turns."""
+
+    def __init__(self, frame: LoopFrame, tile: Tile, order: LinePrefetch, row: RowAddress) -> None:
+        self._frame, self._b, self._order, self._row = frame, frame.b, order, row
+        self._lines, self._rows = (axis.extent for axis in tile.axes)
+        self._direction = 1 if (tile.axes[0].strides[SRC] or 0) > 0 else -1
+        self._itemsize = tile.itemsize
+        if order is LinePrefetch.ROW_BY_ROW:
+            self._rows_done, self._bytes_done = self._b.variable(0), self._b.variable(0)
+
+    def emit_turn(self, src: Value) -> None:
+        if self._order is LinePrefetch.AT_ONCE:
+            self._at_once(src)
+        elif self._order is LinePrefetch.IN_TURN:
+            self._in_turn(src)
+        else:
+            self._row_by_row()
+
+    def _at_once(self, src: Value) -> None:
+        with self._b.when(self._frame.enters_line()):
+            coming = src + self._frame.prefetch_distance(SRC)
+            for row in range(self._rows):
+                self._b.prefetch(self._row(coming, row), level=2)
+
+    def _in_turn(self, src: Value) -> None:
+        coming = src + self._frame.prefetch_distance(SRC)
+        first = self._frame.turn * self._lines & self._rows - 1
+        for row in range(self._lines):
+            self._b.prefetch(self._row(coming, first + row))
+
+    def _row_by_row(self) -> None:
+        b, frame, streams = self._b, self._frame, tuning.PREFETCH_STREAMS
+        lines, rows = self._lines // streams, self._rows // streams  # Of each stream.
+        row, done = self._rows_done.get(), self._bytes_done.get()
+        coming = frame.starts[SRC] + frame.ahead[SRC] + done * self._direction
+        for stream in range(streams):
+            address = self._row(coming, row + stream * rows)
+            for line in range(lines):
+                b.prefetch(address + line * LINE * self._direction)
+        done, length = done + lines * LINE, frame.extent() * self._itemsize
+        ends_row = done >= length
+        self._bytes_done.set(b.select(ends_row, done - length, done))
+        self._rows_done.set(b.minimum(b.select(ends_row, row + 1, row), rows - 1))
