@@ -115,6 +115,17 @@ def test_a_suffix_in_capitals(suffix):
     assert_equal(load("out.H5"), X)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "usual"),
+    [("hdf5", "h5"), ("hdf", "h5"), ("he5", "h5"), ("tiff", "tif"), ("btf", "tif")],
+)
+def test_a_formats_other_suffixes_are_read_and_written(suffix, usual):
+    os.rename(save(f"in.{usual}", X), f"in.{suffix}")
+    rs.files.transpose(f"in.{suffix}", f"out.{suffix}")
+    os.rename(f"out.{suffix}", f"out.{usual}")
+    assert_equal(load(f"out.{usual}"), X.T)
+
+
 def test_a_npy_file_under_another_formats_name():
     os.rename(save("in.npy", X), "in.h5")
     rs.files.copy("in.h5", "out.npy")
