@@ -5,6 +5,7 @@ import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ import restride as rs
 from restride._arrays.libraries import NUMPY, library_of
 from restride._dispatch import estimate, native, table
 from tests.support.arrays import assert_same, random_array
-from tests.support.processes import run_script
+from tests.support.processes import functions_run_by, run_script
 
 SHAPE = (160, 160)
 
@@ -33,16 +34,6 @@ def entry(request, monkeypatch):
 
 def thrice(call):
     return [call() for _ in range(3)][-1]
-
-
-def functions_run_by(call):
-    names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return names
 
 
 @pytest.mark.parametrize("side", [8, 200, 700])
@@ -124,6 +115,61 @@ def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient
         assert got.data_ptr() != x.data_ptr()
         if entry == "native" and layout is torch.contiguous_format:
             assert "eager" not in functions_run_by(call)
+
+
+@pytest.mark.parametrize("rows", [4, 300])  # The entry hands the long one back to Python.
+def test_tensor_parameters_are_read_at_each_call(rows, entry):
+    x, out = torch.randint(-99, 99, (rows, 5000), dtype=torch.int8), torch.zeros(rows, 5000)
+
+    def check(scale, zero_point, offset):
+        expected = (x.float() - zero_point) * scale + offset
+        options = {"axis": 1, "offset": offset}
+        assert torch.equal(rs.dequantize(x, scale, zero_point, **options), expected)
+        version = out._version
+        assert torch.equal(rs.dequantize(x, scale, zero_point, **options, out=out), expected)
+        assert out._version > version
+
+    shared = torch.rand(5000)
+    for draw in (
+        lambda: (torch.rand(5000), torch.rand(5000), torch.rand(5000)),
+        lambda: (torch.nn.Parameter(torch.rand(5000), False), 3, torch.rand(5000)),
+        lambda: (0.5, torch.rand(5000), 7),
+    ):
+        calls = [partial(check, *draw()) for _ in range(4)]
+        names = [functions_run_by(call) for call in calls][-1]
+        assert ("signature_of" in names) == (entry == "python")
+    table.forget_all()
+    thrice(lambda: check(shared, shared, shared))
+    thrice(lambda: check(*torch.rand(3, 5000)))
+    thrice(lambda: check(torch.rand(10000)[::2], torch.rand(5000).half(), torch.rand(5000)))
+    check(torch.rand(5000)._neg_view(), *torch.rand(2, 5000))
+    with pytest.raises(rs.ValidationError, match="scale needs a gradient"):
+        check(torch.rand(5000, requires_grad=True), *torch.rand(2, 5000))
+
+
+@pytest.mark.parametrize("name", ["mean", "std"])
+def test_an_out_that_comes_to_overlap_a_tensor_parameter(name):
+    x, out = torch.rand(3, 5000), torch.zeros(3, 5000)
+    given = {"mean": torch.rand(5000), "std": torch.rand(5000) + 1}
+    thrice(lambda: rs.normalize(x, **given, out=out))
+    given[name] = out[0].fill_(2)
+    expected = (x - given["mean"]) / given["std"]
+    assert torch.equal(rs.normalize(x, **given, out=out), expected)
+
+
+def test_a_tensor_of_zero_points_is_checked_at_each_call():
+    x, zero_point = torch.rand(2, 5000), torch.zeros(5000)
+    thrice(lambda: rs.quantize(x, 0.1, zero_point, axis=1))
+    with pytest.raises(rs.ValidationError, match="zero_point"):
+        rs.quantize(x, 0.1, zero_point.fill_(200), axis=1)
+
+
+def test_each_call_has_the_gradient_of_its_own_tensor_parameters():
+    x, stds = torch.ones(2, 5000, requires_grad=True), torch.rand(6, 5000) + 1
+    results = [rs.normalize(x, mean=0.5, std=std) for std in stds]
+    for y, std in zip(results, stds, strict=True):
+        assert torch.equal(y, (x - 0.5) / std)
+        assert torch.equal(torch.autograd.grad(y.sum(), x)[0][1], 1 / std)
 
 
 def test_parameters_that_change_between_calls():

@@ -62,7 +62,7 @@ class Plan:
         self._indices = indices
         self._parameters = () if indices is None else (describe(indices, "indices"),)
         self._is_repeatable = indices is None and self._room in (None, result.member().room())
-        is_short = indices is None and self._plan.executable.inline_call()
+        is_short = device == "cpu" and indices is None and self._plan.executable.inline_call()
         if is_short or (device == "cpu" and isinstance(src, tuple)):
             native.load(library_for(device))
 

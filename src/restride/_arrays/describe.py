@@ -150,7 +150,8 @@ def describe_parameter(value: Any, name: str, device: str) -> Arrays:
         # A GPU gets a dense copy, which no other thread can change after it has been checked.
         wide = np.uint64 if view.dtype.kind == "u" else np.int64
         return NUMPY.describe(opened(given).astype(wide, "C"), name, False)
-    if given.device == "cpu" and (device != "cpu" or view.nbytes <= _SMALL_PARAMETER_BYTES):
+    is_final = view.nbytes > _SMALL_PARAMETER_BYTES or view == View.dense(view.shape, FLOAT32)
+    if given.device == "cpu" and not (device == "cpu" and is_final):
         converted = np.empty(view.shape, FLOAT32)
         quietly(convert_into, converted, opened(given))
         return NUMPY.describe(converted, name, False)

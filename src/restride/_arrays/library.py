@@ -46,6 +46,7 @@ class TensorAccess(NamedTuple):
     idle_state: tuple[Any, ...]  # Functions, each followed by its answer while nothing is traced.
     is_negated: Callable[[Any], bool]
     wants_gradients: Callable[[], bool]
+    written: Callable[[Any], None]  # As `Allocator.written`.
 
 
 class Library(Allocator):
@@ -60,8 +61,8 @@ class Library(Allocator):
         """Hands over `call`, which gradients and lazy blocks need to run further operations."""
         self.call = call
 
-    def allocator_for(self, view: View) -> Callable[[], Any]:
-        """With `tensor_access`, the quickest function that makes a small result on the CPU."""
+    def allocator_for(self, view: View, device: str) -> Callable[[], Any]:
+        """With `tensor_access`, the quickest function that makes a result."""
         raise NotImplementedError
 
     # Reading an array

@@ -9,7 +9,7 @@ from restride._arrays.numpy.memory import reclaiming
 from restride._ops.operation import Arguments, Operation
 from restride._support.errors import DeviceError, Naming
 
-from . import native, policy
+from . import native, policy, records
 from .buying import make_plan, replayable_class
 from .check import Operands, check, layout_key
 from .choice import decide, postpones, renew_allowance
@@ -112,7 +112,7 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
         result = None
     if words and function and layout.estimate and library.is_in_c_order(result):
         if is_constant_dtype(given.dtype) and spell() == words:
-            native.offer_single_call(given, words, function, int(layout.estimate.gain))
+            records.offer_single_call(given, words, function, int(layout.estimate.gain))
         return result
     layout.estimate, layout.may_call_singly = None, False
     return None

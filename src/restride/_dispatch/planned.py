@@ -12,7 +12,7 @@ from restride._ops.operation import Arguments, Operation
 from restride._support.errors import Naming
 from restride._support.thread_count import get_num_threads
 
-from . import native
+from . import native, records
 from .classes import ArrayLayout, class_key
 from .parameters import describe_parameters, recognize_parameters
 from .plan import Plan
@@ -180,7 +180,9 @@ def _offer(
     )
     again = signature_of(signature.key[0], library, given.x, given.out, parameters)
     if again and again.key == signature.key and native.spell(given) == words:
-        native.offer(given, words, library, plan, parameters, layout.gain, layout.needs_gradient)
+        addresses = again.out_address, *again.addresses
+        call = records.Offer(given, words, library, plan, addresses, parameters)
+        records.offer(call, layout.gain, layout.needs_gradient)
 
 
 def keep(layout: Layout, signature: Signature | None) -> None:

@@ -45,7 +45,7 @@ class Arrays(NamedTuple):
 
 
 MAX_INLINE_WORDS = 512  # The native entry has room for a header of this length.
-REFUSED = -1  # An inline call that has written nothing puts this in place of the output's address.
+REFUSED = -1  # An inline call that leaves the work to Python puts this in the output's address.
 
 
 class InlineCall(NamedTuple):
@@ -79,6 +79,9 @@ class Executable(ABC):
         """`run`, for an output that nobody sees if it raises. It may write before it checks."""
         self.run(*operands)
 
-    def inline_call(self) -> InlineCall | None:
-        """None unless a run is so short that it needs no other thread, and may keep the GIL."""
+    def inline_call(self, *operands: Arrays) -> InlineCall | None:
+        """None unless a run is so short for the host that it needs no other thread.
+
+        On a GPU, it is only for arrays with the alignments and the stream of these operands.
+        """
         return None

@@ -135,7 +135,12 @@ class _Torch(Library):
         exchange = vars(Tensor).get("__dlpack_c_exchange_api__")  # Older releases have none.
         if exchange is not None:
             self.tensor_access = TensorAccess(
-                *_PLAIN_TYPES, exchange, IDLE_STATE, Tensor.is_neg, torch.is_grad_enabled
+                *_PLAIN_TYPES,
+                exchange,
+                IDLE_STATE,
+                Tensor.is_neg,
+                torch.is_grad_enabled,
+                torch.autograd.graph.increment_version,
             )
 
     def connect(self, call: Call) -> None:
@@ -220,9 +225,9 @@ class _Torch(Library):
             _ask_for_huge_pages(address, nbytes)
         return Arrays((tensor,), (address,), (view,), like.device, self)
 
-    def allocator_for(self, view: View) -> Callable[[], Any]:
+    def allocator_for(self, view: View, device: str) -> Callable[[], Any]:
         dtype, strides, _ = _in_torch_terms(view)
-        like = torch.empty(0, dtype=dtype, device="cpu")
+        like = torch.empty(0, dtype=dtype, device=device)
         return partial(like.new_empty_strided, view.shape, strides)
 
     def stream(self, arrays: Arrays) -> Any:

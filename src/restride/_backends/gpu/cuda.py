@@ -1,6 +1,7 @@
 """The `Executable` for CUDA, which compiles with NVRTC and launches on the caller's stream."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -8,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restride._ir.move import Move
-from restride._ir.operands import Arrays, Executable
+from restride._ir.operands import Arrays, Executable, InlineCall
 from restride._ir.view import View
 from restride._support.errors import DeviceError
+from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
 from .device_move import Alignments
@@ -111,13 +113,20 @@ extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
 PER_THREAD_STREAM = 2
 # Scales and means rarely change, so the first few small ones are uploaded only once.
 _MAX_KEPT_BYTES, _KEPT_COUNT = 64, 1024
-_kept_values: dict[int, dict[tuple[int, bytes], int]] = {}
+_kept_values: defaultdict[int, dict[tuple[int, bytes], int]] = defaultdict(dict)
+
+
+def _key_of(parameter: Arrays, stream: Any) -> tuple[int, bytes]:
+    return int(stream), parameter.items[0].tobytes()
 
 
 @cache
 def _room_for_kept(context: int) -> int:
     return int(checked(driver.cuMemAlloc(_MAX_KEPT_BYTES * _KEPT_COUNT)))
 
+
+# These pick, among the forms of a driver's function, the one that the bindings call.
+_DRIVER_VERSION, _LEGACY_STREAM = 12000, 1
 
 _stream = lru_cache(maxsize=64)(driver.CUstream)
 
@@ -135,6 +144,12 @@ def stream_for(out: Arrays, inputs: Arrays) -> tuple[Any, bool]:
     """
     handle = inputs.library.stream(inputs)
     return _stream(out.library.stream(out) or 0 if handle is None else handle), handle is None
+
+
+@cache
+def _driver_address(name: str) -> int:
+    answer = driver.cuGetProcAddress(name.encode(), _DRIVER_VERSION, _LEGACY_STREAM)
+    return int(checked(answer[:2]))
 
 
 class CudaExecutable(Executable):
@@ -185,6 +200,27 @@ class CudaExecutable(Executable):
             words = array("q", [0, *[addresses[buffer] for buffer in buffers]]) + numbers
             _launch(function, groups, threads, stream, words)
 
+    def inline_call(self, *operands: Arrays) -> InlineCall | None:
+        """It needs each parameter from the host to be kept on the device."""
+        (stream, _), placed, fixed = stream_for(*operands[:2]), list(operands), {}
+        for at, given in enumerate(operands):
+            if given.device == "cpu":
+                if not (address := _kept_values[self._context].get(_key_of(given, stream))):
+                    return None
+                placed[at] = given._replace(addresses=(address,))
+                fixed[sum([len(own.addresses) for own in operands[:at]])] = address
+        alignments = alignments_of(placed)
+        launches = self._variants.get(alignments) or self.prepare(alignments)
+        inline = lazy_import(f"{__package__}.inline_launches")
+        call: InlineCall | None = inline.inline_launches(
+            [launch._replace(code=int(launch.code)) for launch in launches],
+            fixed,
+            inline.DriverCalls(*map(_driver_address, inline.DriverCalls._fields)),
+            self._context,
+            int(stream),
+        )
+        return call
+
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
         """Uploads a host parameter. A small one goes in launch arguments, which a graph keeps."""
         nbytes = parameter.views[0].nbytes
@@ -208,13 +244,12 @@ class CudaExecutable(Executable):
 
         They are kept for one stream, whose order puts the upload before every use.
         """
-        key = int(stream), (values := parameter.items[0].tobytes())
-        kept = _kept_values.setdefault(self._context, {})
+        key, kept = _key_of(parameter, stream), _kept_values[self._context]
         if key not in kept and len(kept) < _KEPT_COUNT:
             with BUILD_LOCK:
                 if key not in kept and len(kept) < _KEPT_COUNT:
                     address = _room_for_kept(self._context) + len(kept) * _MAX_KEPT_BYTES
-                    self._write(address, values, stream)
+                    self._write(address, key[1], stream)
                     kept[key] = address
         return kept.get(key, 0)
 

@@ -1,24 +1,25 @@
 """Reads and allocates arrays: NumPy's by their fields, and tensors through DLPack's C interface."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Value, ValueLike
 from restride._backends.cpu.sizes import LINE
+from restride._backends.gpu.device_move import VECTOR
 
-from .emitter import BYTES_DATA, TUPLE_ITEMS, ArrayField, Emitter, ObjectField
+from .emitter import BYTES_DATA, MAX_IN_PLACE, TUPLE_ITEMS, ArrayField, Emitter, ObjectField
 
 # Allocating a tensor releases the GIL, so this many addresses are saved on the stack meanwhile.
 MAX_INLINE_TENSORS = 64
 _IS_WRITEABLE = 0x400
-_DLPACK_COMPLEX = 5
+_DLPACK_COMPLEX, _DLPACK_CUDA = 5, 2
 
 
 class Reader(ABC):
-    """The output's address is the first in the context's `addresses`, and the inputs' follow."""
+    """The context's `addresses` has the output's, the inputs', and then those read in place."""
 
-    array_type = "ndarray"  # Its name in the context.
     has_state = False  # Whether `inspect` has anything to ask.
 
     def __init__(self, e: Emitter) -> None:
@@ -28,22 +29,49 @@ class Reader(ABC):
         """Steps aside if even reading the arrays would be slow."""
         return
 
-    def inspect(self, items: Value, count: Value, out: Value) -> Value:
+    def inspect(self, items: Value, count: Value, out: Value, parameters: Value) -> Value:
         """Asks what may release the GIL, before any buffer is used. It gives one word to spell."""
         return self.b.word(0)
 
+    def spell_placement(self, count: Value, in_place: Value, out: Value) -> None:
+        """Writes what a device's code depends on, beyond the layouts."""
+        return
+
+    def written(self, out: Value) -> Value:
+        """Tells the library that `out` has changed. It gives whether that has raised."""
+        return self.b.constant(0, "i1")
+
+    @abstractmethod
+    def reads_in_place(self, kind: Value, parameter: Value) -> Value: ...
+
     @abstractmethod
     def spell_input(self, items: Value, index: Value) -> None: ...
+
+    @abstractmethod
+    def spell_array(self, array: Value, place: Value) -> None:
+        """Writes its layout, and puts its address at this place."""
 
     @abstractmethod
     def spell_out(self, out: Value) -> None: ...
 
     @abstractmethod
     def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
-        """A new result, whose address it writes."""
+        """A new result, whose address it writes. `count` other addresses must stay."""
 
 
 class NumPyReader(Reader):
+    def reads_in_place(self, kind: Value, parameter: Value) -> Value:
+        e, b = self.e, self.b
+        is_indices = b.variable(b.constant(0, "i1"))
+        with b.when(e.is_a(parameter, "ndarray")):
+            answer = e.call("PyObject_GetAttr", kind, e["has_index_array"])
+            is_indices.set(e.is_same(answer, e["False"]).equals(0))
+        return is_indices.get()
+
+    def spell_array(self, array: Value, place: Value) -> None:
+        self.b.set_field(self.e["addresses"], place, self.e.field(array, ArrayField.DATA))
+        self.e.put_layout(array)
+
     def spell_input(self, items: Value, index: Value) -> None:
         """An array that is like the one before it is not written again."""
         e, b = self.e, self.b
@@ -70,8 +98,7 @@ class NumPyReader(Reader):
         e, b = self.e, self.b
         b.jump_if(e.is_a(out, "ndarray").equals(0), e.fail)
         b.jump_if((e.small_field(out, ArrayField.FLAGS) & _IS_WRITEABLE).equals(0), e.fail)
-        b.set_field(e["addresses"], 0, e.field(out, ArrayField.DATA))
-        e.put_layout(out)
+        self.spell_array(out, b.word(0))
 
     def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
         """A large one is an aligned view of new bytes. NumPy takes over a dtype's reference."""
@@ -105,7 +132,6 @@ class _Tensor(IntEnum):
 
 
 class TensorReader(Reader):
-    array_type = "tensor"
     has_state = True
 
     def __init__(self, e: Emitter) -> None:
@@ -123,34 +149,51 @@ class TensorReader(Reader):
             answer = e.call("PyObject_Vectorcall", ask, 0, 0, 0)
             b.jump_if(e.is_same(answer, expected).equals(0), e.fail)
 
-    def _require_tensor(self, value: Value) -> None:
-        is_tensor = self.e.is_a(value, "tensor") | self.e.is_a(value, "parameter")
-        self.b.jump_if(is_tensor.equals(0), self.e.fail)
+    def _is_tensor(self, value: Value) -> Value:
+        return self.e.is_a(value, "tensor") | self.e.is_a(value, "parameter")
 
-    def inspect(self, items: Value, count: Value, out: Value) -> Value:
+    def _require_tensor(self, value: Value) -> None:
+        self.b.jump_if(self._is_tensor(value).equals(0), self.e.fail)
+
+    def _call_with(self, function: str, tensor: Value) -> Value:
+        passed = self.b.buffer(1)
+        self.b.set_field(passed, 0, tensor)
+        return self.e.call("PyObject_Vectorcall", self.e[function], passed, 1, 0)
+
+    def reads_in_place(self, kind: Value, parameter: Value) -> Value:
+        return self._is_tensor(parameter)
+
+    def inspect(self, items: Value, count: Value, out: Value, parameters: Value) -> Value:
         """Gives whether a gradient is needed. It steps aside from a trace or a negated view."""
         e, b = self.e, self.b
         self._require_idle(2, e.field(e["idle_state"], ObjectField.SIZE))
-        needs_gradient, passed = b.variable(0), b.buffer(1)
+        with b.loop(e.field(parameters, ObjectField.SIZE)) as index:
+            value = b.field(parameters + TUPLE_ITEMS, index)
+            with b.when(self._is_tensor(value)):
+                self._inspect(value, lambda: b.jump(e.fail))
+        needs_gradient = b.variable(0)
         with b.loop(count + out.differs(e["None"]).cast("zext", "i64")) as index:
             tensor = b.select(index < count, b.field(items, b.minimum(index, count - 1)), out)
             self._require_tensor(tensor)
-            b.set_field(passed, 0, tensor)
-            is_negated = e.call("PyObject_Vectorcall", e["is_negated"], passed, 1, 0)
-            b.jump_if(e.is_same(is_negated, e["False"]).equals(0), e.fail)
-            flag = e.call("PyObject_GetAttr", tensor, e["requires_grad"])
-            with b.when(e.is_same(flag, e["False"]).equals(0)):
-                is_wanted = e.call("PyObject_Vectorcall", e["wants_gradients"], 0, 0, 0)
-                needs_gradient.set(e.is_same(is_wanted, e["False"]).equals(0).cast("zext", "i64"))
+            self._inspect(tensor, lambda: needs_gradient.set(b.word(1)))
         return needs_gradient.get()
+
+    def _inspect(self, tensor: Value, if_it_needs_gradient: Callable[[], None]) -> None:
+        e, b = self.e, self.b
+        b.jump_if(e.is_same(self._call_with("is_negated", tensor), e["False"]).equals(0), e.fail)
+        flag = e.call("PyObject_GetAttr", tensor, e["requires_grad"])
+        with b.when(e.is_same(flag, e["False"]).equals(0)):
+            is_wanted = e.call("PyObject_Vectorcall", e["wants_gradients"], 0, 0, 0)
+            with b.when(e.is_same(is_wanted, e["False"]).equals(0)):
+                if_it_needs_gradient()
 
     def _field(self, field: _Tensor) -> Value:
         return self.b.field(self._described, field)
 
-    def _spell(self, tensor: Value, place: Value) -> None:
+    def spell_array(self, array: Value, place: Value) -> None:
         e, b = self.e, self.b
-        self._require_tensor(tensor)
-        e.give_up_if((e.call("read_tensor", tensor, self._described) & 1).differs(0))
+        self._require_tensor(array)
+        e.give_up_if((e.call("read_tensor", array, self._described) & 1).differs(0))
         kind, data = self._field(_Tensor.RANK_AND_DTYPE), self._field(_Tensor.DATA)
         rank = kind & 0xFFFF_FFFF
         # A complex tensor may be a conjugate view, which DLPack does not show.
@@ -163,14 +206,39 @@ class TensorReader(Reader):
         e.put_axes(rank, self._field(_Tensor.SHAPE), self._field(_Tensor.STRIDES))
 
     def spell_input(self, items: Value, index: Value) -> None:
-        self._spell(self.b.field(items, index), index + 1)
+        self.spell_array(self.b.field(items, index), index + 1)
 
     def spell_out(self, out: Value) -> None:
-        self._spell(out, self.b.word(0))
+        self.spell_array(out, self.b.word(0))
+
+    def spell_placement(self, count: Value, in_place: Value, out: Value) -> None:
+        """On CUDA, those are the stream and `alignments_of`. The last tensor read tells where."""
+        e, b = self.e, self.b
+        device, stream = self._field(_Tensor.DEVICE), b.buffer(1)
+        with b.when((device & 0xFFFF_FFFF).equals(_DLPACK_CUDA)):
+            b.set_field(stream, 0, 0)
+            status = e.call("current_stream", _DLPACK_CUDA, device >> 32, stream)
+            e.give_up_if((status & 1).differs(0))
+            e.put(b.field(stream, 0))
+            self._spell_alignment(b.word(0), out.differs(e["None"]).cast("zext", "i64"))
+            self._spell_alignment(b.word(1), count + 1)
+            with b.loop(count + 1 + in_place, count + 1) as place:
+                self._spell_alignment(place, place + 1)
+
+    def _spell_alignment(self, start: Value, stop: Value) -> None:
+        bits = self.b.variable(VECTOR)
+        with self.b.loop(stop, start) as place:
+            bits.set(bits.get() | self.b.field(self.e["addresses"], place))
+        self.e.put(bits.get() & -bits.get())
+
+    def written(self, out: Value) -> Value:
+        answer = self._call_with("written", out)
+        self.e.call("Py_DecRef", answer)
+        return answer.equals(0)
 
     def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
         e, b = self.e, self.b
-        saved, inputs = b.buffer(MAX_INLINE_TENSORS), e["addresses"] + WORD_BYTES
+        saved, inputs = b.buffer(MAX_INLINE_TENSORS + MAX_IN_PLACE), e["addresses"] + WORD_BYTES
         e.copy_words(saved, inputs, count * WORD_BYTES)
         result = e.call("PyObject_Vectorcall", record.allocate, 0, 0, 0)
         e.give_up_if(result.equals(0))

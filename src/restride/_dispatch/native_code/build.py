@@ -28,7 +28,7 @@ from .values import emit_spell
 _METH_FASTCALL = 0x80
 # Places in NumPy's table of C functions, and in DLPack's.
 _NEW_FROM_DESCR, _SET_BASE_OBJECT = 94, 282
-_DLPACK_MAJOR_VERSION, _DLTENSOR_FROM_OBJECT = 1, 5
+_DLPACK_MAJOR_VERSION, _DLTENSOR_FROM_OBJECT, _CURRENT_WORK_STREAM = 1, 5, 6
 
 
 def _python(name: str, result: Any, *arguments: Any) -> Any:
@@ -47,7 +47,11 @@ def _tensor_words(access: TensorAccess) -> dict[str, int] | None:
     if functions[0] & 0xFFFF_FFFF != _DLPACK_MAJOR_VERSION or not functions[_DLTENSOR_FROM_OBJECT]:
         return None
     objects = {name: id(value) for name, value in access._asdict().items()}
-    return {**objects, "read_tensor": functions[_DLTENSOR_FROM_OBJECT]}
+    return {
+        **objects,
+        "read_tensor": functions[_DLTENSOR_FROM_OBJECT],
+        "current_stream": functions[_CURRENT_WORK_STREAM],
+    }
 
 
 def build(records: list[Any], gains: "array[int]", access: TensorAccess | None) -> Any:

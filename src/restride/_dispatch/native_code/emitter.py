@@ -4,12 +4,14 @@ from enum import IntEnum
 
 import numpy as np
 
+from restride._arrays.library import TensorAccess
 from restride._backends.cpu.kernels.row_kernel import copy_bytes
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
 
 HEADER = object.__basicsize__
 TUPLE_ITEMS, BYTES_DATA = tuple.__basicsize__, bytes.__basicsize__ - 1
 MAX_ARRAYS, MAX_WORDS, MAX_VALUE_BYTES = 1 << 18, 1 << 18, 4096
+MAX_IN_PLACE = 4  # Parameters that are read in place.
 # The most words that are written between two tests for room, and the most in a job's header.
 SPARE_WORDS = MAX_VALUE_BYTES // WORD_BYTES + 256
 # Each of these holds its value straight after the object's header.
@@ -36,7 +38,7 @@ OBJECTS = {
     "requires_grad": "requires_grad",
 }
 _OWN = ("spell", "records", "gains", "words", "addresses", "scratch", "new_array", "set_base")
-_TENSORS = ("tensor", "parameter", "read_tensor", "idle_state", "is_negated", "wants_gradients")
+_TENSORS = (*TensorAccess._fields, "read_tensor", "current_stream")
 CONTEXT = {name: at for at, name in enumerate((*PYTHON_FUNCTIONS, *OBJECTS, *_OWN, *_TENSORS))}
 
 

@@ -8,7 +8,15 @@ from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import REFUSED
 
 from .arrays import Reader
-from .emitter import BYTES_DATA, CONTEXT, MAX_ARRAYS, TUPLE_ITEMS, Emitter, ObjectField
+from .emitter import (
+    BYTES_DATA,
+    CONTEXT,
+    MAX_ARRAYS,
+    MAX_IN_PLACE,
+    TUPLE_ITEMS,
+    Emitter,
+    ObjectField,
+)
 
 _ANY_STATE = 2  # It is added to an object's address, as are the 0 and 1 of `Reader.inspect`.
 
@@ -18,16 +26,15 @@ class Record(NamedTuple):
 
     words: bytes  # The call, as the entry spells it.
     gain: int
-    finish: Any  # A Python function that runs the plan, or None to run it as the rest says.
+    finish: Any = None  # A Python function that runs the plan, or None to run it as the rest says.
     single_call: Any = None  # If given, it takes the input and makes the result with no plan.
     function: int = 0
     header: bytes = b""
     start: int = 0
-    parameters: bytes = b""
-    nearest: int = 0
-    farthest: int = 0
-    nearest_indices: int = 0  # These two differ only if the second array is one of indices.
-    farthest_indices: int = 0
+    parameters: bytes = b""  # Each one's address, or its number among those read in place.
+    # For the inputs, and then each array read in place, two distances from `out`. An array that
+    # starts between them may overlap it.
+    reaches: bytes = b""
     allocate: Any = None  # Makes a tensor. The remaining fields describe a NumPy array.
     dtype: Any = None
     shape: bytes = b""
@@ -70,37 +77,30 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         items.set(snapshot.get() + TUPLE_ITEMS)
         count.set(e.field(snapshot.get(), ObjectField.SIZE))
         b.jump_if((count.get() > MAX_ARRAYS) | count.get().equals(0), e.fail)
-    # An array of indices is read like a second input, so that its values are not among the words.
-    spelled = b.variable(e.field(parameters, ObjectField.SIZE))
-    with b.when(spelled.get().equals(1) & is_list.equals(0)):
-        indices, pair = b.field(parameters + TUPLE_ITEMS, 0), b.buffer(2)
-        with b.when(e.is_a(indices, reader.array_type)):
-            answer = e.call("PyObject_GetAttr", kind, e["has_index_array"])
-            with b.when(e.is_same(answer, e["False"]).equals(0)):
-                b.set_field(pair, 0, x)
-                b.set_field(pair, 1, indices)
-                items.set(pair)
-                count.set(b.word(2))
-                spelled.set(b.word(0))
     # A record that hands the call to its library holds whatever state the library is in. Tensors
-    # look for one of those first, and ask about their state only if there is none.
+    # look for one of those first, and ask about their state only if there is none. A call with
+    # parameters never has one.
     wants_words = given_count > 6
     option = b.field(given, b.minimum(given_count, 7) - 1)
-    first_try = (wants_words & option.differs(e["False"])).cast("zext", "i64")
-    found = b.label()
+    has_parameters = e.field(parameters, ObjectField.SIZE).differs(0)
+    first_try = (wants_words & option.differs(e["False"]) | has_parameters).cast("zext", "i64")
+    found, in_place = b.label(), b.variable(0)
     with b.loop(2, first_try if reader.has_state else 1) as attempt:
         state = b.variable(_ANY_STATE)
         with b.when(attempt.equals(1)):
-            state.set(reader.inspect(items.get(), count.get(), out))
+            state.set(reader.inspect(items.get(), count.get(), out, parameters))
         e.cursor.set(words + WORD_BYTES)  # The first word will be the hash.
         e.put(kind + state.get())
-        _spell_arguments(e, arguments, dtype, parameters, spelled.get())
+        _spell_arguments(e, arguments, dtype)
+        in_place.set(_spell_parameters(reader, kind, parameters, count.get() + 1))
         e.put(b.select(is_list, count.get(), 0))
         with b.loop(count.get()) as index:
             reader.spell_input(items.get(), index)
         with b.when(out.differs(e["None"])):
             e.put(-1)
             reader.spell_out(out)
+        with b.when(attempt.equals(1)):
+            reader.spell_placement(count.get(), in_place.get(), out)
         nbytes = e.cursor.get() - words
         _write_hash(b, words, nbytes)
         with b.when(wants_words):
@@ -121,9 +121,10 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         result.set(e.call("PyObject_Vectorcall", record.single_call, passed, 1, 0))
         b.jump(done)
     with b.when(record.finish.differs(0)):
-        result.set(_finish_in_python(e, record.finish, (inputs, out, parameters), count.get()))
+        arrays = count.get() + in_place.get()
+        result.set(_finish_in_python(e, record.finish, (inputs, out, parameters), arrays))
         b.jump(done)
-    result.set(_run_inline(reader, record, out, count.get(), done))
+    result.set(_run_inline(reader, record, out, count.get(), in_place.get(), done))
     b.jump(done)
 
     b.place(e.fail)
@@ -136,18 +137,33 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     return b.finish(result.get())
 
 
-def _spell_arguments(
-    e: Emitter, arguments: Value, dtype: Value, parameters: Value, parameter_count: Value
-) -> None:
-    b, argument_count = e.b, e.field(arguments, ObjectField.SIZE)
-    for values, count in ((arguments, argument_count), (parameters, parameter_count)):
-        e.put(count)
-        with b.loop(count) as index:
-            e.spell(b.field(values + TUPLE_ITEMS, index), 1)
+def _spell_arguments(e: Emitter, arguments: Value, dtype: Value) -> None:
+    b, count = e.b, e.field(arguments, ObjectField.SIZE)
+    e.put(count)
+    with b.loop(count) as index:
+        e.spell(b.field(arguments + TUPLE_ITEMS, index), 1)
     is_text = e.is_a(dtype, "str")
     e.put(b.select(is_text, b.word(0), dtype))
     with b.when(is_text):
         e.spell(dtype, 0)
+
+
+def _spell_parameters(reader: Reader, kind: Value, parameters: Value, first_place: Value) -> Value:
+    """Gives how many are read in place."""
+    e, b = reader.e, reader.b
+    count, in_place = e.field(parameters, ObjectField.SIZE), b.variable(0)
+    e.put(count)
+    with b.loop(count) as index:
+        value, spelled = b.field(parameters + TUPLE_ITEMS, index), b.label()
+        with b.when(reader.reads_in_place(kind, value)):
+            b.jump_if(in_place.get() >= MAX_IN_PLACE, e.fail)
+            e.put(-1)  # A value's first word is the address of an object.
+            reader.spell_array(value, first_place + in_place.get())
+            in_place.set(in_place.get() + 1)
+            b.jump(spelled)
+        e.spell(value, 1)
+        b.place(spelled)
+    return in_place.get()
 
 
 def _write_hash(b: Builder, words: Value, nbytes: Value) -> None:
@@ -187,25 +203,39 @@ def _finish_in_python(e: Emitter, finish: Value, given: tuple[Value, ...], count
     return result
 
 
-def _run_inline(reader: Reader, record: Any, out: Value, count: Value, no_memory: str) -> Value:
+def _run_inline(
+    reader: Reader, record: Any, out: Value, count: Value, in_place: Value, no_memory: str
+) -> Value:
     e, b = reader.e, reader.b
-    addresses, result = e["addresses"], b.variable(out)
-    with b.when(out.differs(e["None"])):
-        with b.loop(count + 1, 1) as index:
+    addresses, result, has_out = e["addresses"], b.variable(out), out.differs(e["None"])
+    with b.when(has_out):
+        with b.loop(count + in_place + 1, 1) as index:
             distance = b.field(addresses, index) - b.field(addresses, 0)
-            is_indices = index.equals(2) & record.nearest_indices.differs(record.farthest_indices)
-            nearest = b.select(is_indices, record.nearest_indices, record.nearest)
-            farthest = b.select(is_indices, record.farthest_indices, record.farthest)
-            b.jump_if((distance > nearest) & (distance < farthest), e.fail)
+            reach = record.reaches + BYTES_DATA + b.maximum(index - count, 0) * (2 * WORD_BYTES)
+            b.jump_if((distance > b.field(reach, 0)) & (distance < b.field(reach, 1)), e.fail)
         e.call("Py_IncRef", out)
-    with b.when(out.equals(e["None"])):
-        result.set(reader.allocate(record, count, no_memory))
-    job = addresses - e.field(record.header, ObjectField.SIZE)
-    after_inputs = addresses + (count + 1) * WORD_BYTES
-    for place, source in ((job, record.header), (after_inputs, record.parameters)):
-        e.copy_words(place, source + BYTES_DATA, e.field(source, ObjectField.SIZE))
+    with b.when(has_out.equals(0)):
+        result.set(reader.allocate(record, count + in_place, no_memory))
+    _place_parameters(e, record.parameters, addresses + (count + 1) * WORD_BYTES, in_place)
+    header_bytes = e.field(record.header, ObjectField.SIZE)
+    job = addresses - header_bytes
+    e.copy_words(job, record.header + BYTES_DATA, header_bytes)
     b.call(record.function, job + record.start, e["scratch"])
     with b.when(b.field(addresses, 0).equals(REFUSED)):  # Python's path will raise the error.
         e.call("Py_DecRef", result.get())
         b.jump(e.fail)
+    with b.when(has_out), b.when(reader.written(out)):
+        e.call("Py_DecRef", out)
+        result.set(b.word(0))
     return result.get()
+
+
+def _place_parameters(e: Emitter, sources: Value, places: Value, in_place: Value) -> None:
+    """Replaces the addresses that were read in place with those of all the plan's parameters."""
+    b, given = e.b, e.b.buffer(MAX_IN_PLACE)
+    e.copy_words(given, places, in_place * WORD_BYTES)
+    with b.loop(e.field(sources, ObjectField.SIZE) >> 3) as slot:
+        source = b.variable(b.field(sources + BYTES_DATA, slot))
+        with b.when(source.get().compare("ult", in_place)):
+            source.set(b.field(given, source.get()))
+        b.set_field(places, slot, source.get())

@@ -11,7 +11,7 @@ from typing import Any
 
 from restride._arrays.describe import describe_list, plain_arguments
 from restride._arrays.ragged import RaggedInputs, as_ragged
-from restride._dispatch import native, policy
+from restride._dispatch import native, policy, records
 from restride._dispatch.check import Operands, check
 from restride._dispatch.choice import decide, postpones, renew_allowance
 from restride._dispatch.estimate import native_entry
@@ -184,7 +184,9 @@ def _offer(
         return
     plan = _plan(request, batch.inputs, batch.dst, executable)
     charge(1 + len(given.x) // 2)
-    native.offer(given, words, request.library, plan, (), gain, batch.inputs.needs_gradient)
+    addresses = again.out.addresses[0] if again.out else 0, *again.inputs.arrays.addresses
+    call = records.Offer(given, words, request.library, plan, addresses)
+    records.offer(call, gain, batch.inputs.needs_gradient)
 
 
 def _plan(request: Request, inputs: RaggedInputs, dst: View, executable: Executable) -> Plan:

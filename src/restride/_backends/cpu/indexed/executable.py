@@ -72,7 +72,7 @@ class CpuIndexedExecutable(Executable):
         if not self._mover.run(operands):
             raise first_out_of_range(host_indices(operands[INDEX]), self._extent)
 
-    def inline_call(self) -> InlineCall | None:
+    def inline_call(self, *operands: Arrays) -> InlineCall | None:
         if self._mover.useful_threads > 1:
             return None
         if self._inline is None:

@@ -105,7 +105,7 @@ class CpuRaggedExecutable(Executable):
         for job in self._jobs:
             job.run(operands[0].addresses[0], operands[1].addresses)
 
-    def inline_call(self) -> InlineCall | None:
+    def inline_call(self, *operands: Arrays) -> InlineCall | None:
         job, *others = self._jobs
         if others or job.useful_threads > 1 or len(job.words) > MAX_INLINE_WORDS:
             return None

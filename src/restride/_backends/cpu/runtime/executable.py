@@ -96,7 +96,7 @@ class CpuExecutable(Executable):
         key = operands[0].addresses[0] % LINE, self._threads()
         (self._runners.get(key) or self._runner(*key)).run(operands)
 
-    def inline_call(self) -> InlineCall | None:
+    def inline_call(self, *operands: Arrays) -> InlineCall | None:
         if self._shares > 1 or depends_on_alignment(self._moves, self._strategy):
             return None
         return self._job(0, 1).inline_call()

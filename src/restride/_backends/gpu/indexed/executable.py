@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from restride._backends.gpu.launch import Scheduler
 from restride._ir.indexed import INDEX, first_out_of_range, host_indices, require_in_range
 from restride._ir.move import Move
-from restride._ir.operands import Arrays, Executable
+from restride._ir.operands import Arrays, Executable, InlineCall
 
 from .launches import check_launches, move_launches
 
@@ -30,6 +30,9 @@ class GpuIndexedExecutable(Executable):
             self._mover.run(*operands)
         elif not self._run_checked(*operands):
             raise first_out_of_range(host_indices(indices), extent)
+
+    def inline_call(self, *operands: Arrays) -> InlineCall | None:
+        return None if self._lookup.mode == "raise" else self._mover.inline_call(*operands)
 
     @abstractmethod
     def _run_checked(self, out: Arrays, inputs: Arrays, indices: Arrays) -> bool:
