@@ -138,6 +138,14 @@ def _measure(name: str, case: GpuCase, rounds: int) -> Result:
 
 
 def host_costs() -> Iterator[str]:
+    """Before and after the calls have paid for generated code and for the native entry."""
+    before = _host_times()
+    rs.set_jit("always")
+    for name, after in _host_times().items():
+        yield f"Host time of {name}: {before[name] * 1e6:.1f} us before, {after * 1e6:.1f} us after"
+
+
+def _host_times() -> dict[str, float]:
     x, out = torch.ones(64, 64, device="cuda"), torch.ones(64, 64, device="cuda")
     view = x.T
     plan = rs.kernels.Transpose().configure(rs.TensorInfo.of(x), device="cuda")
@@ -145,6 +153,8 @@ def host_costs() -> Iterator[str]:
         "PyTorch's copy_": lambda: out.copy_(view),
         "rs.transpose(out=)": lambda: rs.transpose(x, (1, 0), out=out),
         "plan.run(out=)": lambda: plan.run(x, out=out),
+        "PyTorch's contiguous": lambda: x.T.contiguous(),
+        "rs.transpose": lambda: rs.transpose(x),
     }
     best = dict.fromkeys(calls, float("inf"))
     for _ in range(30):
@@ -154,5 +164,4 @@ def host_costs() -> Iterator[str]:
             for _ in range(200):
                 call()
             best[name] = min(best[name], (time.perf_counter() - start) / 200)
-    for name, seconds in best.items():
-        yield f"Host time of {name}: {seconds * 1e6:.1f} us"
+    return best

@@ -43,10 +43,6 @@ def unpacked(x, scale, zero_point):
             lambda x, s, z: x[z[0].long()],
         ),
         (
-            lambda x, s, z, **out: rs.pad_stack([x[0], x[1, :9]], **out),
-            lambda x, s, z: torch.nn.utils.rnn.pad_sequence([x[0], x[1, :9]], True),
-        ),
-        (
             lambda x, s, z, **out: rs.dequantize(x, s[:, 0], 8, axis=0, offset=0.5, **out),
             lambda x, s, z: (x - 8.0) * s[:, :1] + 0.5,
         ),
@@ -79,12 +75,19 @@ def test_new_arrays_of_every_alignment(ours, theirs):
     assert "launch" not in functions_run_by(lambda: check(0, 0, 0, 0))
 
 
+def test_a_ragged_batch_that_repeats():
+    for offset in [0] * 70 + [1] * 70:
+        x = torch.rand(2, 100, device="cuda")[:, offset:][:, :64]
+        batch = [x[0], x[1, :9]]
+        assert torch.equal(rs.pad_stack(batch), torch.nn.utils.rnn.pad_sequence(batch, True))
+
+
 def test_each_stream_keeps_its_order():
     x = torch.zeros(2048, 1024, device="cuda")
     streams = [torch.cuda.current_stream(), torch.cuda.Stream(), torch.cuda.Stream()]
     for stream in streams:
         with torch.cuda.stream(stream):
-            warm(lambda: rs.dequantize(x.add_(0), 3.0))
+            warm(lambda: rs.dequantize(x.fill_(0), 3.0))  # Loading a kernel may wait.
     for value, stream in enumerate(streams, 1):
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):

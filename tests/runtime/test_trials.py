@@ -165,7 +165,8 @@ def test_threads_may_share_a_plan_that_is_on_trial(tried):
     [
         ("znver4", 1, 16),
         ("icelake-server", 1, 4),
-        ("icelake-server", 2, 8),
+        ("icelake-server", 2, 4),
+        ("icelake-server", 4, 8),
         ("icelake-server", 16, 16),
     ],
 )

@@ -46,6 +46,7 @@ _OWN_INDEX = 0.25
 _THREADED_LIBRARY_BYTES = 256 << 10
 # A launch from Python, beyond the work that the CPU would have needed, and a GPU's time for a byte.
 _GPU_LAUNCH, _GPU_LIBRARY_LAUNCH, _GPU_BYTE = 8000, 4000, 0.0008
+_GPU_INLINE_LAUNCH = 4000  # One from the native entry.
 # What checking indices on a GPU adds to the library's route, and the least that a plan then takes.
 _GPU_LIBRARY_CHECK, _GPU_CHECKED_CALL = 50_000, 45_000
 
@@ -58,6 +59,11 @@ def shared_purchases(kind: Hashable, device: str) -> tuple[Purchase, ...]:
     """One function of this kind, and the device's compiler."""
     price, compiler = (_CPU_COMPILE, LLVM) if device == "cpu" else (_GPU_COMPILE, _NVRTC)
     return Purchase(kind, 2 * price, "compiling this kind of move"), compiler
+
+
+def speed_up_of(threads: int) -> float:
+    """For work that is worth this many threads."""
+    return 1 + 0.6 * (min(get_num_threads(), threads, 8) - 1)
 
 
 def estimate(
@@ -105,14 +111,16 @@ def estimate(
     else:
         library_work, generated_work = _on_gpu(move, elements, dst.dtype.itemsize, arrays > 0)
         rented = max(rented + _GPU_LIBRARY_LAUNCH * outline.library_calls, library_work + renting)
-        generated = max(
-            generated + _GPU_LAUNCH * (1 + outline.move_count) + _FINDING_AN_ARRAY * arrays,
-            generated_work,
-        )
+        purchases = [Purchase(kind, _GPU_COMPILE * kernels, "compiling this kind of move"), _NVRTC]
+        launching = _GPU_LAUNCH * (1 + outline.move_count) + _FINDING_AN_ARRAY * arrays
+        needs_python = needs_gradient or dst.is_list or mode == "raise"
+        if native is not None and not needs_python and generated + launching > generated_work:
+            purchases += native_entry(native), LLVM
+            launching = _GPU_INLINE_LAUNCH * outline.move_count
+        generated = max(generated + launching, generated_work)
         if mode == "raise":  # The library's route reduces the indices, and then the device idles.
             rented += _GPU_LIBRARY_CHECK
             generated = max(generated, _GPU_CHECKED_CALL)
-        purchases = [Purchase(kind, _GPU_COMPILE * kernels, "compiling this kind of move"), _NVRTC]
     if move.conversion and not move.conversion.is_generated:
         generated = rented
     if not is_short and generated > (1 - _LEAST_LEAD) * rented:  # This is within the error.
@@ -164,8 +172,7 @@ def _on_cpu(
     nbytes = elements * (element_bytes + read) / 2
     per_byte = 0.025 if nbytes < 1 << 20 else 0.04 if nbytes < 12 << 20 else 0.1
     copy = nbytes * per_byte
-    threads = max(min(get_num_threads(), threads, 8), 1)
-    speed_up = 1 + 0.6 * (threads - 1)
+    speed_up = speed_up_of(threads)
 
     is_wide = move.itemsize > element_bytes
     row = move.itemsize // element_bytes if is_wide else move.loops[-1].extent if move.loops else 1
@@ -191,7 +198,7 @@ def _on_cpu(
         generated += elements * 0.06 * (1 + len(conversion.scalar_ops))
     if costs.has_threads and nbytes >= _THREADED_LIBRARY_BYTES:
         # Its threads spin after each of its own operations, and are in the way of ours.
-        return library / (1 + 0.6 * (min(get_num_threads(), 8) - 1)), 1.2 * generated / speed_up
+        return library / speed_up_of(get_num_threads()), 1.2 * generated / speed_up
     return library, generated / speed_up
 
 

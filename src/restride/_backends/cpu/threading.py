@@ -8,10 +8,23 @@ from restride._ir.simplify import simplify
 from . import tuning
 
 
+def is_long_rows(move: Move) -> bool:
+    return move.is_fill or simplify(move).itemsize >= tuning.MIN_ALIGNED_ROW
+
+
 def useful_threads(moves: Sequence[Move], parts: int) -> int:
     """How many threads a call is worth, if it has this many parts with such moves."""
-    work = 0
+    in_rows = in_tiles = 0
     for move in moves:
-        is_rows = move.is_fill or simplify(move).itemsize >= tuning.MIN_ALIGNED_ROW
-        work += (move.nbytes + move.nbytes_read) * (1 if is_rows else tuning.ROW_SPEED)
-    return parts * work // (2 * tuning.BYTES_PER_THREAD * tuning.ROW_SPEED)
+        nbytes = parts * (move.nbytes + move.nbytes_read) // 2
+        if is_long_rows(move):
+            in_rows += nbytes
+        else:
+            in_tiles += nbytes
+    return threads_for(in_rows, in_tiles)
+
+
+def threads_for(in_rows: int, in_tiles: int) -> int:
+    """The same for this many bytes that move in long rows, and this many that move more slowly."""
+    is_shared = in_rows // tuning.ROW_SPEED + in_tiles >= 2 * tuning.BYTES_PER_THREAD
+    return (in_rows + in_tiles) // tuning.BYTES_PER_THREAD if is_shared else 1

@@ -17,8 +17,9 @@ from .sizes import LINE
 
 # With less work than this for each thread, waking a worker takes longer than the work it does.
 BYTES_PER_THREAD = 192 << 10
-# Long rows are copied this many times faster than tiles, so a thread needs that many more bytes.
-ROW_SPEED = 6
+# Long rows are copied this many times faster than tiles, so they need that many more bytes before
+# they are shared at all. From there on, each further thread pays by adding its core's cache.
+ROW_SPEED = 3
 # More chunks balance the threads better, and fewer keep each thread on its own pages. An odd count
 # starts the threads at different places in a new output, so that they share its page faults.
 CHUNKS_PER_THREAD = 13
@@ -31,7 +32,7 @@ SPINS = 4000
 # An output is streamed once it and its input no longer fit in the cache together. That is from this
 # part of the last-level cache on. Streaming a smaller one is slower than leaving it in the cache.
 SHARED_CACHE_PARTS = 4
-# On a Xeon, it is from this many times the second-level caches of the threads in use.
+# On a Xeon, it is from the second-level caches of the threads in use, and at least this many.
 OWN_CACHES = 2
 # Elsewhere, a move of this many times those caches is prefetched from the last level.
 UNFETCHED_CACHES = 3

@@ -1,10 +1,9 @@
 """The `Executable` for CUDA, which compiles with NVRTC and launches on the caller's stream."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +30,8 @@ from .schedule import schedule
 # isort: split
 # Importing `nvrtc` above has already said what to install if this is missing.
 from cuda.bindings import driver
+
+Result = TypeVar("Result")
 
 # Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments.
 LIMITS = Limits(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
@@ -113,11 +114,7 @@ extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
 PER_THREAD_STREAM = 2
 # Scales and means rarely change, so the first few small ones are uploaded only once.
 _MAX_KEPT_BYTES, _KEPT_COUNT = 64, 1024
-_kept_values: defaultdict[int, dict[tuple[int, bytes], int]] = defaultdict(dict)
-
-
-def _key_of(parameter: Arrays, stream: Any) -> tuple[int, bytes]:
-    return int(stream), parameter.items[0].tobytes()
+_kept_values: dict[int, dict[tuple[int, bytes], int]] = {}
 
 
 @cache
@@ -157,7 +154,7 @@ class CudaExecutable(Executable):
         self, moves: Sequence[Move], index: int, scheduler: Scheduler | None = None
     ) -> None:
         self._moves, self._device, self._scheduler = moves, _device(index), scheduler or schedule
-        self.context, self._context = self._device.context, int(self._device.context)
+        self.context = int(self._device.context)
         self._variants: dict[Alignments, list[CompiledLaunch[Any]]] = {}
 
     def prepare(self, alignments: Alignments = ()) -> list[CompiledLaunch[Any]]:
@@ -171,13 +168,20 @@ class CudaExecutable(Executable):
         self._variants[alignments] = compiled
         return compiled
 
+    def in_context(self, function: Callable[..., Result], *operands: Arrays) -> Result:
+        """Calls a function while the device's context is current."""
+        if int(driver.cuCtxGetCurrent()[1]) == self.context:
+            return function(*operands)
+        checked(driver.cuCtxPushCurrent(self._device.context))
+        try:
+            return function(*operands)
+        finally:
+            driver.cuCtxPopCurrent()
+
     def run(self, *operands: Arrays) -> None:
-        if int(driver.cuCtxGetCurrent()[1]) != self._context:
-            checked(driver.cuCtxPushCurrent(self._device.context))
-            try:
-                return self.run(*operands)
-            finally:
-                driver.cuCtxPopCurrent()
+        self.in_context(self._run, *operands)
+
+    def _run(self, *operands: Arrays) -> None:
         out, inputs, *parameters = operands
         stream, must_wait = stream_for(out, inputs)
         for at, given in enumerate(parameters):
@@ -188,7 +192,6 @@ class CudaExecutable(Executable):
         self.launch(stream, out, inputs, *parameters)
         if must_wait:
             checked(driver.cuStreamSynchronize(stream))
-        return None
 
     def launch(self, stream: Any, *operands: Arrays) -> None:
         """The device's context must be current, and all operands on the device."""
@@ -201,11 +204,14 @@ class CudaExecutable(Executable):
             _launch(function, groups, threads, stream, words)
 
     def inline_call(self, *operands: Arrays) -> InlineCall | None:
+        return self.in_context(self._inline_call, *operands)
+
+    def _inline_call(self, *operands: Arrays) -> InlineCall | None:
         """It needs each parameter from the host to be kept on the device."""
         (stream, _), placed, fixed = stream_for(*operands[:2]), list(operands), {}
         for at, given in enumerate(operands):
             if given.device == "cpu":
-                if not (address := _kept_values[self._context].get(_key_of(given, stream))):
+                if not (address := self._kept(given, stream)):
                     return None
                 placed[at] = given._replace(addresses=(address,))
                 fixed[sum([len(own.addresses) for own in operands[:at]])] = address
@@ -216,17 +222,16 @@ class CudaExecutable(Executable):
             [launch._replace(code=int(launch.code)) for launch in launches],
             fixed,
             inline.DriverCalls(*map(_driver_address, inline.DriverCalls._fields)),
-            self._context,
+            self.context,
             int(stream),
         )
         return call
 
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
         """Uploads a host parameter. A small one goes in launch arguments, which a graph keeps."""
-        nbytes = parameter.views[0].nbytes
-        may_keep = nbytes <= _MAX_KEPT_BYTES and int(stream) != PER_THREAD_STREAM
-        if may_keep and not is_capturing(stream) and (address := self._kept(parameter, stream)):
+        if address := self._kept(parameter, stream):
             return inputs._replace(addresses=(address,))
+        nbytes = parameter.views[0].nbytes
         placed = inputs.library.allocate(View.dense((nbytes,), _BYTE), inputs)
         if nbytes > _MAX_ARGUMENT_UPLOAD and not is_capturing(stream):
             # The driver has read pageable memory, as this is, by the time that it returns.
@@ -244,12 +249,16 @@ class CudaExecutable(Executable):
 
         They are kept for one stream, whose order puts the upload before every use.
         """
-        key, kept = _key_of(parameter, stream), _kept_values[self._context]
+        is_large = parameter.views[0].nbytes > _MAX_KEPT_BYTES
+        if is_large or int(stream) == PER_THREAD_STREAM or is_capturing(stream):
+            return 0
+        key = int(stream), (values := parameter.items[0].tobytes())
+        kept = _kept_values.setdefault(self.context, {})
         if key not in kept and len(kept) < _KEPT_COUNT:
             with BUILD_LOCK:
                 if key not in kept and len(kept) < _KEPT_COUNT:
-                    address = _room_for_kept(self._context) + len(kept) * _MAX_KEPT_BYTES
-                    self._write(address, key[1], stream)
+                    address = _room_for_kept(self.context) + len(kept) * _MAX_KEPT_BYTES
+                    self._write(address, values, stream)
                     kept[key] = address
         return kept.get(key, 0)
 

@@ -6,12 +6,11 @@ loss of a stream of batches goes straight towards the one function that serves t
 
 from restride._arrays.library import Library
 from restride._arrays.ragged import RaggedInputs
-from restride._backends.cpu import tuning
+from restride._backends.cpu.threading import threads_for
 from restride._dispatch import native
-from restride._dispatch.estimate import LARGE_BYTES, native_entry, shared_purchases
+from restride._dispatch.estimate import LARGE_BYTES, native_entry, shared_purchases, speed_up_of
 from restride._dispatch.policy import Estimate
 from restride._ir.view import View
-from restride._support.thread_count import get_num_threads
 
 # Checking a call and writing its table in Python, and reading each of its arrays.
 _TABLE, _TABLE_ROW = 30_000, 800
@@ -42,8 +41,7 @@ def estimate_ragged(library: Library, inputs: RaggedInputs, dst: View, repeats: 
     if device == "cpu":
         copy = nbytes * (0.025 if nbytes < 1 << 20 else 0.04 if nbytes < 12 << 20 else 0.1)
         passes = _LIBRARY_PASSES if nbytes < LARGE_BYTES else _LIBRARY_PASSES_IN_MEMORY
-        useful = nbytes // (tuning.BYTES_PER_THREAD * tuning.ROW_SPEED)
-        speed_up = 1 + 0.6 * (min(get_num_threads(), useful, 8) - 1) if useful > 1 else 1
+        speed_up = speed_up_of(threads_for(nbytes, 0))
         work = copy * (passes + inputs.needs_gradient) + casts * _LIBRARY_CAST
         rented += work / speed_up if costs.has_threads else work
         generated += (copy + casts * _GENERATED_CAST) / speed_up

@@ -12,6 +12,7 @@ from restride._backends.cpu.llvm.processor import host
 from restride._backends.cpu.runtime import pool
 from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.threading import threads_for
 from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCall
 from restride._ir.ragged import RaggedMove
 from restride._ir.view import dense_strides
@@ -54,9 +55,9 @@ class _Job:
         self.kernel = RaggedKernel(size, move.conversion)
         self.body, self.stores = _body(self.kernel), _stores(move, elements * size)
         is_rows = extents[-1] * size >= tuning.MIN_ALIGNED_ROW and move.has_contiguous_runs
-        speed = tuning.ROW_SPEED if is_rows and move.conversion is None else 1
         traffic = elements * (size + move.src_itemsize) // 2
-        self.useful_threads = traffic // (tuning.BYTES_PER_THREAD * speed) or 1
+        in_rows = traffic if is_rows and move.conversion is None else 0
+        self.useful_threads = threads_for(in_rows, traffic - in_rows)
 
         block = round_up(elements + LINE, LINE)
         if self.stores is Stores.STAGED:

@@ -48,13 +48,17 @@ class Block(NamedTuple):
         return Block(Move(loops, pick(self.move.origin), self.move.itemsize), pick(self.travel))
 
 
-def cut(move: Move, itemsize: int, goal: BlockGoal) -> tuple[tuple[TiledLoop, ...], Block]:
+def cut(
+    move: Move, itemsize: int, goal: BlockGoal, follows_output: bool = False
+) -> tuple[tuple[TiledLoop, ...], Block]:
     """Returns the loops from block to block, and the first block."""
     loops, by_src = move.loops, source_order(move.loops)
     extents = choose_block(loops, by_src, itemsize, goal)
     inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
-    # Blocks follow the source's order, because loads wait for memory and streaming stores do not.
-    outer = [at for at in reversed(by_src) if extents[at] < loops[at].extent]
+    # Blocks usually follow the source, because loads wait for memory and streaming stores do not.
+    # In the output's order, each thread writes one range of it, and so has its lines to itself.
+    nesting = range(len(loops)) if follows_output else reversed(by_src)
+    outer = [at for at in nesting if extents[at] < loops[at].extent]
     # Blocks that read the same source come together, so that it is still in the cache.
     outer.sort(key=lambda at: loops[at].strides[SRC] == 0)
     tiled_loops = tuple([TiledLoop(loops[at].extent, extents[at]) for at in outer])

@@ -92,7 +92,7 @@ def _copy_nest(move: Move, memory_use: MemoryUse, goal: BlockGoal) -> BlockedNes
     # Treat a wide element as a loop of bytes, so that a block can hold part of it.
     if move.itemsize > LANE:
         move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
-    tiled_loops, block = cut(move, move.itemsize, goal)
+    tiled_loops, block = cut(move, move.itemsize, goal, memory_use.follows_output)
     if not is_staged:
         return BlockedNest(tiled_loops, (copy_pass(block, memory_use),))
     place = Scratch().take(block.move, dst_run(block.move)[1])

@@ -7,6 +7,7 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.caches import caches
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.threading import is_long_rows
 from restride._ir.move import DST, Move
 
 
@@ -34,7 +35,7 @@ def stream_bytes(cpu: Processor, threads: int) -> int:
     """The size from which an input and its output are no longer served from a fast cache."""
     own, shared = caches()
     size = min(shared // tuning.SHARED_CACHE_PARTS, tuning.STREAM_BYTES)
-    return min(size, tuning.OWN_CACHES * own * threads) if cpu.is_xeon else size
+    return min(size, own * max(threads, tuning.OWN_CACHES)) if cpu.is_xeon else size
 
 
 def first_strategy(
@@ -47,7 +48,9 @@ def first_strategy(
     elif traffic >= threshold:
         strategy = _FETCHED
     elif cpu.is_xeon:  # There, loads that miss the cache overlap far better than stores do.
-        strategy = _CLAIMED
+        # Several cores copy long rows within their own caches, where claiming lines only costs.
+        is_cached = threads > 1 and all(map(is_long_rows, moves))
+        strategy = _OUTPUT_ORDER if is_cached else _CLAIMED
     else:
         is_near = traffic < tuning.UNFETCHED_CACHES * caches().own * threads
         strategy = _SOURCE_ORDER if is_near else _FETCHED

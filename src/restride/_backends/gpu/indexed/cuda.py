@@ -56,13 +56,9 @@ class CudaIndexedExecutable(GpuIndexedExecutable):
         super().__init__(move, lambda moves, scheduler: CudaExecutable(moves, index, scheduler))
 
     def _run_checked(self, out: Arrays, inputs: Arrays, indices: Arrays) -> bool:
-        context = self._check.context
-        if int(driver.cuCtxGetCurrent()[1]) != int(context):
-            checked(driver.cuCtxPushCurrent(context))
-            try:
-                return self._run_checked(out, inputs, indices)
-            finally:
-                driver.cuCtxPopCurrent()
+        return self._check.in_context(self._launch_both, out, inputs, indices)
+
+    def _launch_both(self, out: Arrays, inputs: Arrays, indices: Arrays) -> bool:
         stream, must_wait = stream_for(out, inputs)
         if is_capturing(stream):
             raise ValidationError(
@@ -70,7 +66,7 @@ class CudaIndexedExecutable(GpuIndexedExecutable):
                 "for its check; expected indices on the host, or `take` in clip or wrap mode"
             )
         thread = int(stream) == PER_THREAD_STREAM and threading.get_ident()
-        spare = _spare_flags[int(context), int(stream), thread]
+        spare = _spare_flags[self._check.context, int(stream), thread]
         try:
             flag = spare.pop()
         except IndexError:
