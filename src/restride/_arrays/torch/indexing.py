@@ -21,6 +21,8 @@ from .state import is_capturing, is_recording, is_wrapper
 _INDEX_DTYPES = {torch.uint8, torch.uint16, torch.uint32, torch.int8, torch.int16, torch.int32}
 _INDEX_DTYPES |= {torch.int64, torch.uint64}
 _LARGEST = (1 << 63) - 1
+# Fetching this many indices from a GPU takes less time than the launches that would reduce them.
+_MAX_FETCHED = 4096
 # Unlike `view`, this gives a tensor that autograd treats as one of its own.
 reshaped_as_new: Callable[[Tensor, Shape], Tensor] = torch.ops.aten._unsafe_view.default
 
@@ -78,7 +80,8 @@ class IndexingNamespace(Namespace):
         else:
             if is_capturing(wide):
                 raise DeclinedError
-            least, greatest = torch.stack(wide.aminmax()).tolist()
+            few = wide if wide.numel() <= _MAX_FETCHED else torch.stack(wide.aminmax())
+            least, greatest = map(int, few.cpu().aminmax())
             if least < -extent or greatest >= extent:
                 raise DeclinedError
             if least >= 0 and not like.requires_grad and wide.device == like.device:

@@ -45,7 +45,7 @@ def depends_on_alignment(moves: Sequence[Move], strategy: Strategy) -> bool:
         return False
     if strategy.stream:
         return suits_lines(moves[0], strategy.from_registers)
-    return peelable_loop(moves[0]) is not None
+    return strategy.peels and peelable_loop(moves[0]) is not None
 
 
 def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: int) -> Schedule:
@@ -53,7 +53,7 @@ def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: 
     memory_use = MemoryUse(cpu.isa.vector_bytes, *strategy[:5])
     if len(moves) == 1 and strategy.aligns:
         if not memory_use.stream:
-            moves = peel(moves[0], offset)
+            moves = peel(moves[0], offset) if strategy.peels else moves
         elif nests := _in_whole_lines(moves[0], strategy.from_registers, memory_use, offset):
             return Schedule(nests, b"")
     constants = bytearray()

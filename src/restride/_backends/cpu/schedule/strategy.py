@@ -7,8 +7,10 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.caches import caches
 from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.sizes import LANE, PAGE
 from restride._backends.cpu.threading import is_long_rows
-from restride._ir.move import DST, Move
+from restride._ir.move import DST, SRC, Move
+from restride._ir.view import BUFFER
 
 
 class Strategy(NamedTuple):
@@ -21,6 +23,7 @@ class Strategy(NamedTuple):
     steady: bool = False
     from_registers: bool = False  # Where they can, tiles stream lines without the scratch buffer.
     aligns: bool = True  # The schedule may depend on where in a cache line the output starts.
+    peels: bool = True  # If it may, it writes the ends of cached rows apart (`peel.py`).
 
 
 _SOURCE_ORDER, _OUTPUT_ORDER = Strategy(), Strategy(follows_output=True)
@@ -48,9 +51,7 @@ def first_strategy(
     elif traffic >= threshold:
         strategy = _FETCHED
     elif cpu.is_xeon:  # There, loads that miss the cache overlap far better than stores do.
-        # Several cores copy long rows within their own caches, where claiming lines only costs.
-        is_cached = threads > 1 and all(map(is_long_rows, moves))
-        strategy = _OUTPUT_ORDER if is_cached else _CLAIMED
+        strategy = _CLAIMED if threads == 1 else _first_shared(moves)
     else:
         is_near = traffic < tuning.UNFETCHED_CACHES * caches().own * threads
         strategy = _SOURCE_ORDER if is_near else _FETCHED
@@ -66,14 +67,33 @@ def other_strategies(first: Strategy, traffic: int, cpu: Processor) -> list[Stra
         candidates = [cached, _FETCHED, _STREAMED, _SOURCE_ORDER]
     else:
         candidates = [_STREAMED, _STEADY, _STAGED, _FETCHED]
-    others = [strategy._replace(aligns=first.aligns) for strategy in candidates]
+    others = [strategy._replace(aligns=first.aligns, peels=first.peels) for strategy in candidates]
     return [strategy for strategy in others if strategy != first][: tuning.MAX_RIVALS]
+
+
+def _first_shared(moves: Sequence[Move]) -> Strategy:
+    """For a Xeon's threads, whose own caches hold the data between them."""
+    strategy = _CLAIMED
+    if all(map(is_long_rows, moves)):
+        strategy = _OUTPUT_ORDER  # These are copied so fast that claiming lines only costs.
+    elif len(moves) == 1 and _reads_pages_apart(moves[0]):
+        strategy = _SOURCE_ORDER  # In the output's order, its loads would share one cache set.
+    # The thread that wrote the peeled ends would take a line of each row from the others.
+    return strategy._replace(peels=False)
 
 
 def _first_streaming(moves: Sequence[Move], cpu: Processor) -> Strategy:
     if cpu.model == "icelake-server":
         return _STEADY
     return _STREAMED if len(moves) == 1 and _suits_registers(moves[0], cpu) else _STAGED
+
+
+def _reads_pages_apart(move: Move) -> bool:
+    """Whether a tiled move reads each output row from places that are whole pages apart."""
+    if move.itemsize > LANE or not move.is_plain or not move.loops:
+        return False
+    extent, strides = move.loops[-1]
+    return extent > tuning.LONG_LOOP and 0 < strides[SRC] < BUFFER and strides[SRC] % PAGE == 0
 
 
 def _suits_registers(move: Move, cpu: Processor) -> bool:

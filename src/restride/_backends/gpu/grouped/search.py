@@ -15,7 +15,7 @@ from restride._backends.gpu.scalar_machine import ScalarMachine
 from restride._backends.gpu.source import Launch, Source, separated
 from restride._backends.number import Number
 from restride._ir.calibration import simplify_search
-from restride._ir.move import DST, SRC, Move
+from restride._ir.move import DST, SRC, Move, advance
 from restride._support.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 
 # A member makes about this many loads at once, and a team is no larger than that allows.
@@ -37,6 +37,17 @@ def _in_vectors(move: Move, alignment: int) -> tuple[Move, int]:
     return move._replace(reduce_loops=(*outer, run.scaled(run.extent // width, width))), width
 
 
+def _from_the_end(move: Move) -> Move:
+    """Leaves the input's start in the cache, where the `quantize` that follows will find it."""
+    if not move.loops:
+        return move
+    outer, *inner = move.loops
+    return move._replace(
+        loops=(outer.scaled(outer.extent, -1), *inner),
+        origin=advance(move.origin, outer, outer.extent - 1),
+    )
+
+
 def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
     move = simplify_search(move)
     conversion, loops = move.conversion, in_memory_order(move.loops, SRC)
@@ -44,7 +55,7 @@ def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
     is_across = bool(loops) and all(
         0 < abs(loops[-1].strides[SRC]) < term.strides[SRC] for term in move.reduce_loops
     )
-    move, width = _in_vectors(move._replace(loops=tuple(loops)), alignments[SRC])
+    move, width = _in_vectors(_from_the_end(move._replace(loops=tuple(loops))), alignments[SRC])
     (device_move,) = prepare(move, alignments)
     source, size = Source(device_move, limits), move.src_itemsize
     threads, machine = source.threads, ScalarMachine(source)
