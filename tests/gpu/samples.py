@@ -27,9 +27,12 @@ def samples(divides):
         ((5, 6, 64), "f2", (1, 0, 2)),
         ((3, 5, 7, 70), "u1", (3, 2, 1, 0)),
         ((4, 5, 6, 7, 8), "f4", (4, 3, 2, 1, 0)),
+        ((37, 21, 28), "f4", (1, 0, 2)),
     ]:
         x = random_array(shape, dtype)
         yield partial(rs.transpose, axes=axes), x, x.transpose(axes), DENSE
+    x = random_array((96, 40), "c16")
+    yield rs.transpose, x, x.T, Layout(offset=16)
     padded = Layout(padding=(0, 3), offset=4)
     x = random_array((50, 51), "f4", padded)
     yield partial(rs.reshape, shape=(51, 50)), x, x.reshape(51, 50), padded

@@ -72,6 +72,8 @@ def test_new_arrays_of_every_alignment(ours, theirs):
     for offsets in [(0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 2, 0), (0, 0, 0, 1)]:
         for _ in range(70):
             check(*offsets)
+    for offset in [4, 16] * 70:  # Half a sector, in elements of four bytes and of one.
+        check(0, 0, 0, offset)
     assert "launch" not in functions_run_by(lambda: check(0, 0, 0, 0))
 
 

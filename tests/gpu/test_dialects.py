@@ -63,9 +63,9 @@ def test_64_bit_indices(device, monkeypatch):
     run_all(device)
 
 
-def kernel_for(op, src):
+def kernel_for(op, src, alignments=launch.ALIGNED, limits=LIMITS):
     moves = op.lower(src.in_buffer(1), View.dense(op.infer(src.shape), src.dtype))
-    (kernel,) = schedule([simplify(move) for move in moves], (16, 16), LIMITS)
+    (kernel,) = schedule([simplify(move) for move in moves], alignments, limits)
     return kernel
 
 
@@ -80,6 +80,33 @@ def test_large_sizes_share_their_code():
     f32 = np.dtype("f4")
     shapes = [(8192, 4096), (12800, 6400)]
     assert len({kernel_for(Transpose(), View.dense(shape, f32)).text for shape in shapes}) == 1
+
+
+def test_sectors_are_written_whole():
+    f32 = np.dtype("f4")
+    even, odd = (View.dense((rows, 4096), f32) for rows in (4096, 4100))
+    assert "shifted" not in kernel_for(Transpose(), even).summary
+    assert "shifted 16-byte stores" in kernel_for(Transpose(), even, (16, 16)).summary
+    assert "shifted 16-byte stores" in kernel_for(Transpose(), odd).summary
+
+
+def test_a_source_with_gaps_is_not_fetched_in_whole_lines():
+    f32 = np.dtype("f4")
+    dense = View.dense((512, 101, 20), f32)
+    spaced = View(dense.shape, (16160, 160, 4), f32)
+    assert "load_with_line" in kernel_for(Transpose((1, 2, 0)), dense).text
+    assert "load_with_line" not in kernel_for(Transpose((1, 2, 0)), spaced).text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
+def test_the_hints_of_a_tile_compile_for_every_gpu():
+    from restride._backends.gpu import cuda, nvrtc
+
+    src = View.dense((512, 1001), np.dtype("f4"))
+    for capability in nvrtc.supported_capabilities():
+        text = kernel_for(Transpose(), src, limits=cuda.limits_for(divmod(capability, 10))).text
+        assert "load_with_line" in text
+        assert nvrtc.compile_source(text, f"sm_{capability}").startswith(b"\x7fELF")
 
 
 def test_explain(device):

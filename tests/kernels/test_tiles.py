@@ -58,6 +58,16 @@ def test_misaligned_outputs_are_written_to_their_ends(device, shape):
     device.check(rs.transpose, x, x.T, Layout(offset=1))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+@pytest.mark.parametrize(("row_bytes", "offset"), [(1024, 16), (1040, 0), (80, 16)])
+def test_outputs_that_are_aligned_to_half_a_sector(device, dtype, row_bytes, offset):
+    length, layout = row_bytes // np.dtype(dtype).itemsize, Layout(offset=offset)
+    x = random_array((length, 144), dtype)
+    device.check(rs.transpose, x, x.T, layout, fresh=False)
+    rows = random_array((23, 9, length), dtype)
+    device.check(partial(rs.transpose, axes=(1, 0, 2)), rows, rows.swapaxes(0, 1), layout, False)
+
+
 def test_images_of_many_sizes(device):
     for height, width in np.random.default_rng(0).integers(
         200, 330, (12 if device.name == "cpu" else 2, 2)

@@ -15,12 +15,14 @@ from restride._ir.simplify import simplify
 from restride._ir.view import split_address
 
 VECTOR = 16
+SECTOR = 32  # The smallest unit that a GPU's memory can write without reading it first.
 # The operands of a `DeviceMove`. `DST` and `SRC` are byte offsets, and operand `ARRAY + side` is
 # the array number for that side. From `EXTRA` on come the parameters' offsets, and last the
 # coordinates that `Move.limits` bounds or the element count of an unravel.
 ARRAY, EXTRA = 2, 4
 
-# The alignment of the outputs' addresses, of the inputs', and of each parameter's.
+# The alignment of the outputs' addresses, up to a sector, and then that of the inputs' and of each
+# parameter's, up to a vector.
 Alignments = tuple[int, ...]
 
 

@@ -9,14 +9,17 @@ KERNEL_NAME = "restride_move"
 class Dialect(NamedTuple):
     """The text that differs between languages.
 
-    `signature(arrays, threads)` returns the head of the GPU function, and defines `ARRAY(i)` as the
-    address of array `i`.
+    `signature(arrays, threads, residents)` returns the head of the GPU function, and defines
+    `ARRAY(i)` as the address of array `i`. Unless `residents` is 0, it asks the compiler to leave
+    registers for that many groups in a multiprocessor.
     """
 
     name: str
     prelude: str
-    signature: Callable[[int, int], str]
+    signature: Callable[[int, int, int], str]
     doubles: str  # The text that must come before any float64 arithmetic.
+    # Defines `load_with_line(p)`, which loads a vector and may bring its whole line to the cache.
+    load_with_line: str
     # The bodies of functions of `x`, by their names in `Machine.instruction`.
     instructions: Mapping[str, str]
 
@@ -32,15 +35,16 @@ class Limits(NamedTuple):
     abilities: frozenset[str] = frozenset({"doubles", "exact division"})
 
 
-def _cuda_signature(arrays: int, threads: int) -> str:
+def _cuda_signature(arrays: int, threads: int, residents: int) -> str:
+    bounds = f"{threads}, {residents}" if residents else threads
     return (
         "#define ARRAY(i) in_global_memory(a.at[i])\n"
-        f'extern "C" __global__ void __launch_bounds__({threads})\n'
+        f'extern "C" __global__ void __launch_bounds__({bounds})\n'
         f"{KERNEL_NAME}(const __grid_constant__ Arguments a)"
     )
 
 
-def _opencl_signature(arrays: int, threads: int) -> str:
+def _opencl_signature(arrays: int, threads: int, residents: int) -> str:
     # OpenCL 1.2 cannot store a buffer's address in memory, so each buffer is a separate argument.
     choices = "".join(f"(i) == {at} ? b{at} + a.at[{at}] : " for at in range(1, arrays))
     buffers = "".join(f", __global u8 *b{at}" for at in range(arrays))
@@ -77,6 +81,17 @@ typedef unsigned long long u64;
 FUNCTION u8 *in_global_memory(u8 *p) { __builtin_assume(__isGlobal(p)); return p; }""",
     _cuda_signature,
     "#define AS_DOUBLE __longlong_as_double\n#define DOUBLE_BITS __double_as_longlong",
+    """\
+FUNCTION uint4 load_with_line(const uint4 *p) {
+#if __CUDA_ARCH__ >= 750
+  uint4 v;
+  asm volatile("ld.global.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(p));
+  return v;
+#else
+  return *p;
+#endif
+}""",
     {
         "from float16": 'float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"((u16)x)); return y;',
         "to float16": 'u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;',
@@ -109,6 +124,7 @@ typedef ulong u64;
     _opencl_signature,
     "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
     "#define AS_DOUBLE as_double\n#define DOUBLE_BITS as_ulong",
+    "#define load_with_line(p) (*(p))",
     {
         "from float16": "u16 bits = x; return vload_half(0, (const half *)&bits);",
         "to float16": "u16 bits; vstore_half_rte(x, 0, (half *)&bits); return bits;",

@@ -9,7 +9,7 @@ from restride._ir.move import Move, describe
 from restride._ir.operands import Arrays
 from restride._ir.simplify import simplify
 
-from .device_move import VECTOR, Alignments
+from .device_move import SECTOR, VECTOR, Alignments
 from .dialect import Limits
 from .source import Launch
 
@@ -49,10 +49,11 @@ def compiled_launches(launch: Launch, code: Handle) -> list[CompiledLaunch[Handl
 
 def alignments_of(operands: Sequence[Arrays]) -> Alignments:
     """Returns each operand's alignment. The code depends on it, and a layout does not record it."""
-    return tuple([gcd(VECTOR, *given.addresses) for given in operands])
+    out, *others = operands
+    return gcd(SECTOR, *out.addresses), *[gcd(VECTOR, *given.addresses) for given in others]
 
 
-ALIGNED = (VECTOR, VECTOR)  # Libraries allocate arrays with at least this alignment.
+ALIGNED = (SECTOR, VECTOR)  # Libraries allocate arrays with at least this alignment.
 
 
 def usual_alignments(moves: Sequence[Move]) -> Alignments:

@@ -107,7 +107,7 @@ class OpenClExecutable(Executable):
             code = _build(context, device, launch.text, _build_options(limits))
             # Code that uses many registers may allow fewer threads than the device does.
             allowed = code.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
-            if allowed < limits.threads:
+            if allowed < launch.threads:
                 return self._compile(
                     context, alignments, limits._replace(threads=limits.threads // 2)
                 )

@@ -1,11 +1,12 @@
 """Chooses a direct or a tiled launch for each move."""
 
 from collections.abc import Sequence
+from math import gcd
 
 from restride._backends.blocking import source_order
 from restride._ir.move import DST, SRC, Move
 
-from .device_move import ARRAY, Alignments, DeviceMove, prepare, split_by_arrays
+from .device_move import ARRAY, SECTOR, Alignments, DeviceMove, prepare, split_by_arrays
 from .dialect import Limits
 from .direct import contiguous_width, direct_launch
 from .source import Launch
@@ -15,6 +16,8 @@ from .tiled import tiled_launch
 # A shorter source run wastes part of each memory burst, unless a tile also reads its neighbours.
 MIN_DIRECT_RUN = 64
 MIN_DIRECT_WIDTH = 4
+# Reordered rows that begin inside a sector are faster in tiles, up to this length.
+MAX_TILED_ROW = 2048
 
 
 def schedule(moves: Sequence[Move], alignments: Alignments, limits: Limits) -> list[Launch]:
@@ -48,7 +51,18 @@ def _suits_direct(device_move: DeviceMove) -> bool:
         return False
     if abs(inner.strides[SRC]) != move.src_itemsize or inner.strides[DST] != move.itemsize:
         return True
+    width = min(contiguous_width(device_move, DST), contiguous_width(device_move, SRC))
+    return width >= MIN_DIRECT_WIDTH and not _reorders_misaligned_rows(device_move)
+
+
+def _reorders_misaligned_rows(device_move: DeviceMove) -> bool:
+    """Whether short rows that are not whole sectors become neighbours in the destination."""
+    move = device_move.move
+    if len(move.loops) < 3 or move.conversion or device_move.spans_arrays(SRC):
+        return False
+    row = move.loops[-1].extent * move.itemsize
     return (
-        min(contiguous_width(device_move, DST), contiguous_width(device_move, SRC))
-        >= MIN_DIRECT_WIDTH
+        move.loops[-2].strides[DST] == row <= MAX_TILED_ROW
+        and gcd(SECTOR, device_move.alignments[DST], move.origin[DST], row) < SECTOR
+        and source_order(move.loops)[1] != len(move.loops) - 2
     )

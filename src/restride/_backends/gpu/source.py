@@ -53,7 +53,7 @@ class Source:
         # A partial sum within an offset may be twice as large as the offset itself.
         self.wide = 2 * (max(map(abs, extremes)) + span + VECTOR) >= _INT_LIMIT
 
-    def finish(self, groups: int, summary: str) -> Launch:
+    def finish(self, groups: int, summary: str, residents: int = 0) -> Launch:
         dialect, arrays = self.limits.dialect, len(self.device_move.buffers)
         text = [
             "typedef unsigned char u8;\ntypedef unsigned short u16;\ntypedef unsigned int u32;",
@@ -63,7 +63,7 @@ class Source:
             f"typedef struct {{ PLACE at[{arrays}]; i64 first; i64 v[{len(self._values) + 1}]; }}"
             " Arguments;",
             *self._functions,
-            dialect.signature(arrays, self.threads) + " {",
+            dialect.signature(arrays, self.threads, residents) + " {",
             *self._lines,
             "}\n",
         ]

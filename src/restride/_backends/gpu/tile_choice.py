@@ -3,12 +3,11 @@
 from math import prod
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
-from restride._ir.move import SRC
 from restride._support.integers import ceil_div
 
-from .device_move import DeviceMove
+from .device_move import SECTOR, DeviceMove
 from .dialect import Limits
-from .tile_layout import SECTOR, SEGMENT_BYTES, TileLayout
+from .tile_layout import SEGMENT_BYTES, TileLayout, source_run
 
 # Where rows are aligned, larger tiles gain nothing.
 TILE = BlockGoal(dst_run=128, src_run=256, least=8 << 10, most=16 << 10, granule=128)
@@ -45,7 +44,7 @@ def _penalty(device_move: DeviceMove, layout: TileLayout) -> float:
     """Ranks the tiles of one move. It is no estimate of time."""
     dst, src, size, loops = layout.dst, layout.src, layout.src_size, device_move.move.loops
     dst_edges = SEGMENT_BYTES / dst.run_bytes
-    src_edges = SEGMENT_BYTES / _source_run(device_move, layout)
+    src_edges = SEGMENT_BYTES / source_run(loops, layout.extents, size, _MAX_GAP)
     penalty = 0.11 * dst_edges + 0.21 * src_edges * (1 - src.granule / SEGMENT_BYTES)
     if dst.shifted:  # The first and the last tile along a row also write its ends, slowly.
         outer = dst.run[0]
@@ -62,18 +61,6 @@ def _penalty(device_move: DeviceMove, layout: TileLayout) -> float:
     penalty += 0.035 * layout.bank_conflicts() / size if size < 4 else 0
     # Few large tiles fit in a multiprocessor, which then waits for their loads.
     return penalty + 0.39 * prod(layout.extents) * size / (32 << 10)
-
-
-def _source_run(device_move: DeviceMove, layout: TileLayout) -> int:
-    """Returns how many bytes a tile reads from one place in the source."""
-    loops = device_move.move.loops
-    span = run = layout.src_size
-    for at in source_order(loops):
-        extent, stride = layout.extents[at], abs(loops[at].strides[SRC])
-        if extent > 1 and stride > span + _MAX_GAP:
-            break
-        span, run = span + (extent - 1) * stride, run * extent
-    return run
 
 
 def _layout(device_move: DeviceMove, goal: BlockGoal, limits: Limits) -> TileLayout:

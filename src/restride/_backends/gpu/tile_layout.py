@@ -5,8 +5,8 @@ so both sides are accessed contiguously. On each side, the tile's innermost cont
 *run*, and its other axes count *rows*. A run is cut into *chunks* of one load or store each. Shared
 memory holds the source's rows, one after another.
 
-Rows that are not aligned to a vector are *shifted*: they are still read and written in aligned
-vectors, which begin wherever the alignment falls within the row.
+Rows that are not aligned to a vector, or in the destination to a sector, are *shifted*: they are
+still read and written in aligned vectors, which begin wherever the alignment falls within the row.
 """
 
 from collections import Counter
@@ -20,11 +20,10 @@ from restride._backends.blocking import source_order
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, round_up
 
-from .device_move import ARRAY, VECTOR, DeviceMove, alignment_of
+from .device_move import ARRAY, SECTOR, VECTOR, DeviceMove
 
 # Shorter misaligned runs are not shifted, and use narrower loads and stores instead.
 _MIN_SHIFTED_RUN = 64
-SECTOR = 32  # The smallest unit that a GPU's memory can write without reading it first.
 # Neighbouring threads write this many bytes of one row, which is all banks and one cache line.
 SEGMENT_BYTES = 128
 _BANK, _WARP = 4, 32
@@ -64,12 +63,13 @@ def _side(
     for (whole, strides), extent, step in zip(loops, extents, steps, strict=True):
         if extent < whole:
             jumps += (step * strides[side], (whole - extent) * strides[side])
-    width = alignment_of(device_move.alignments[side], start, run_bytes, *jumps)
-    shifted = width < VECTOR and run_bytes >= _MIN_SHIFTED_RUN
+    unit = SECTOR if side == DST else VECTOR
+    alignment = gcd(unit, device_move.alignments[side], start, run_bytes, *jumps)
+    shifted = alignment < unit and run_bytes >= _MIN_SHIFTED_RUN
     row_count = prod(extents[at] for at in axes)
     outside = [loop.strides[side] for at, loop in enumerate(loops) if at not in run]
-    granule = width if width < VECTOR else gcd(SEGMENT_BYTES, run_bytes, *jumps, *outside)
-    width = VECTOR if shifted else width
+    granule = alignment if alignment < unit else gcd(SEGMENT_BYTES, run_bytes, *jumps, *outside)
+    width = VECTOR if shifted else min(alignment, VECTOR)
     return Side(axes[::-1], run, row_count, run_bytes, width, shifted, granule)
 
 
@@ -154,6 +154,17 @@ class TileLayout:
         chunks = places.reshape(-1, self.dst.width // self.dst_size)
         distances = chunks - chunks[:, :1]
         return distances[0].tolist() if (distances == distances[0]).all() else None
+
+
+def source_run(loops: Sequence[Loop], extents: Sequence[int], size: int, gap: int) -> int:
+    """Returns how many bytes a box reads from one place, skipping up to `gap` bytes at a time."""
+    span = run = size
+    for at in source_order(loops):
+        extent, stride = extents[at], abs(loops[at].strides[SRC])
+        if extent > 1 and stride > span + gap:
+            break
+        span, run = span + (extent - 1) * stride, run * extent
+    return run
 
 
 def _moves_source(loop: Loop) -> bool:

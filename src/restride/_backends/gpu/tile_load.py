@@ -6,13 +6,16 @@ A thread issues a batch of loads before it stores any of them, so that their lat
 from restride._ir.move import SRC
 from restride._support.integers import ceil_div
 
-from .device_move import VECTOR
+from .device_move import SECTOR, VECTOR
 from .source import TYPES, words_of
 from .tile_frame import TileFrame
+from .tile_layout import SEGMENT_BYTES, source_run
 
 # More loads in flight than this would cost a thread too many registers.
 MAX_LOADS = 16
 MAX_SHIFTED_LOADS = 5
+# Where the view's own runs are shorter, too much of a line that is fetched whole lies outside it.
+MIN_RUN_FOR_LINES = 2048
 
 _REALIGN = """\
 FUNCTION u32 funnel(u32 low, u32 high, u32 bits) { return (u32)(((u64)high << 32 | low) >> bits); }
@@ -47,6 +50,13 @@ def load_tile(frame: TileFrame) -> None:
         _load(frame, layout.src_size, 4)
 
 
+def _wants_whole_lines(frame: TileFrame) -> bool:
+    """Whether other tiles will want the rest of a cache line that this one reads a part of."""
+    layout, loops = frame.layout, frame.source.device_move.move.loops
+    run = source_run(loops, [loop.extent for loop in loops], layout.src_size, SECTOR)
+    return layout.src.granule < SEGMENT_BYTES and run >= MIN_RUN_FOR_LINES
+
+
 def _load(frame: TileFrame, width: int, most_in_flight: int, shifted: bool = False) -> None:
     source, layout, side = frame.source, frame.layout, frame.layout.src
     per_row = ceil_div(side.run_bytes, width)
@@ -55,6 +65,10 @@ def _load(frame: TileFrame, width: int, most_in_flight: int, shifted: bool = Fal
     batches = ceil_div(turns, most_in_flight)
     in_flight = ceil_div(turns, batches)
     per_batch, kind = in_flight * source.threads, TYPES[width]
+    read = "*"
+    if width == VECTOR and _wants_whole_lines(frame):
+        source.require(source.limits.dialect.load_with_line)
+        read = "load_with_line"
     with source.loop(batches, 1) as batch:
         first = f"{batch} * {per_batch}"
         source.line(f"{kind} held[{in_flight}];")
@@ -69,8 +83,8 @@ def _load(frame: TileFrame, width: int, most_in_flight: int, shifted: bool = Fal
             if shifted:
                 source.line(f"shift[{turn}] = (u32)(size_t){address} & 15;")
                 address = f"({address} - shift[{turn}])"
-                source.line(f"next[{turn}] = ((GLOBAL const uint4 *){address})[1];")
-            source.line(f"held[{turn}] = *(GLOBAL const {kind} *){address};")
+                source.line(f"next[{turn}] = {read}((GLOBAL const uint4 *){address} + 1);")
+            source.line(f"held[{turn}] = {read}((GLOBAL const {kind} *){address});")
         with (
             frame.each(per_batch, in_flight, first) as (turn, item),
             frame.within(item, chunks, per_batch),

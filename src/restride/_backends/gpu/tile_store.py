@@ -11,11 +11,11 @@ from typing import NamedTuple
 from restride._ir.move import DST
 from restride._support.integers import ceil_div
 
-from .device_move import VECTOR
+from .device_move import SECTOR, VECTOR
 from .elements import converted
 from .source import Words, joined
 from .tile_frame import TileFrame
-from .tile_layout import SECTOR, SEGMENT_BYTES
+from .tile_layout import SEGMENT_BYTES
 
 STORE_UNROLL = 8
 # The most elements to unroll when each is located by a division. More only slow the compiler.

@@ -7,7 +7,7 @@ from typing import Any
 
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Value, ValueLike
 from restride._backends.cpu.sizes import LINE
-from restride._backends.gpu.device_move import VECTOR
+from restride._backends.gpu.device_move import SECTOR, VECTOR
 
 from .emitter import BYTES_DATA, MAX_IN_PLACE, TUPLE_ITEMS, ArrayField, Emitter, ObjectField
 
@@ -220,13 +220,13 @@ class TensorReader(Reader):
             status = e.call("current_stream", _DLPACK_CUDA, device >> 32, stream)
             e.give_up_if((status & 1).differs(0))
             e.put(b.field(stream, 0))
-            self._spell_alignment(b.word(0), out.differs(e["None"]).cast("zext", "i64"))
+            self._spell_alignment(b.word(0), out.differs(e["None"]).cast("zext", "i64"), SECTOR)
             self._spell_alignment(b.word(1), count + 1)
             with b.loop(count + 1 + in_place, count + 1) as place:
                 self._spell_alignment(place, place + 1)
 
-    def _spell_alignment(self, start: Value, stop: Value) -> None:
-        bits = self.b.variable(VECTOR)
+    def _spell_alignment(self, start: Value, stop: Value, most: int = VECTOR) -> None:
+        bits = self.b.variable(most)
         with self.b.loop(stop, start) as place:
             bits.set(bits.get() | self.b.field(self.e["addresses"], place))
         self.e.put(bits.get() & -bits.get())

@@ -115,7 +115,7 @@ def _kernel_and_values(
 ) -> tuple[RaggedKernel, Values]:
     (_, *outer, length), (*pitches, step), _, origin = move.dst
     size, runs = len(move.fill), prod(outer)
-    run_alignment = gcd(alignments[0], origin, *pitches)
+    run_alignment = gcd(VECTOR, alignments[0], origin, *pitches)
     src_alignment = gcd(move.src_itemsize, alignments[1], *[gcd(*steps) for steps in move.strides])
     dst_alignment = gcd(size, run_alignment, step)
     kernel = RaggedKernel(
