@@ -64,7 +64,7 @@ def permutation(
     opencv: Callable[[np.ndarray, np.ndarray], Any] | None = None,
     with_compiler: bool = False,  # It takes several seconds for each case.
 ) -> Contest:
-    x = random_array(shape, dtype)
+    x = onednn.make_movable(random_array(shape, dtype))
     peers = assignments(x.transpose(axes)) | onednn.reorder(x.transpose(axes))
     if with_compiler:
         peers |= compiled(lambda tensor: tensor.permute(axes), x)

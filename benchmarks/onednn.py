@@ -42,6 +42,14 @@ def _described(x: np.ndarray) -> ctypes.c_void_p:
     return _made("memory_desc_create_with_strides", x.ndim, shape, _TYPES[x.itemsize], strides)
 
 
+def make_movable(x: np.ndarray) -> np.ndarray:
+    """Changes 2-byte elements to normal bfloat16s. On AVX2, a reorder alters some other values."""
+    if x.itemsize == 2:
+        bits = x.view(np.uint16)
+        bits[...] = bits & 0xBFFF | 0x0080
+    return x
+
+
 def reorder(view: np.ndarray) -> dict[str, Callable[[np.ndarray], None]]:
     """A peer that copies a view to a dense array, if oneDNN can. Its planning is not timed."""
     if not _library() or view.itemsize not in _TYPES or view.ndim > _MAX_RANK:

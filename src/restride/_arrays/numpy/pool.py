@@ -24,7 +24,6 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import count, repeat
 from typing import Any
@@ -63,13 +62,15 @@ def size_class(nbytes: int) -> int:
     return nbytes + -nbytes % step
 
 
-@dataclass(slots=True)
 class _Buffer:
-    memory: memoryview  # Were it an array, NumPy would make it the base in place of the lease.
-    on_return: Callable[[Any], object]
-    watch: weakref.ref[NDArray] | None = None
-    was_idle: bool = False  # At the last sweep, and ever since.
-    is_offered: bool = False
+    """Not a dataclass, as making one would add a millisecond to a program's first large call."""
+
+    def __init__(self, memory: memoryview, on_return: Callable[[Any], object]) -> None:
+        self.memory = memory  # Were it an array, NumPy would make it the base, and not the lease.
+        self.on_return = on_return
+        self.watch: weakref.ref[NDArray] | None = None
+        self.was_idle = False  # At the last sweep, and ever since.
+        self.is_offered = False
 
     @property
     def awaits_offer(self) -> bool:
