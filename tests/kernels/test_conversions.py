@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+import tracemalloc
 from functools import cache, partial
 
 import ml_dtypes
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 import restride as rs
 from tests.support import references
 from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
+from tests.support.devices import Device
 
 NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 INTEGERS = [f"{kind}{size}" for size in (1, 2, 4, 8) for kind in "iu"]
@@ -149,6 +151,48 @@ def test_normalize_a_list_of_images(device, dtype, axes, axis):
     options = {"divisor": 255, "mean": mean.tolist(), "std": device.put(std), "dtype": dtype}
     function = partial(rs.normalize, flip=3, axes=axes, axis=axis, **options)
     device.check(function, images, expected.transpose(axes or range(4)), Layout(offset=4))
+
+
+def large_crops():
+    return [
+        random_array((150, 151, 3), "u1", Layout((), (1, step, 1), (0, at, 0)), at)
+        for at, step in enumerate([1, -1, -1, 1])
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
+@pytest.mark.parametrize(
+    ("axes", "flip", "mean_shape"),
+    [
+        ((0, 3, 1, 2), (), (3, 1, 1)),
+        ((-4, 3, 1, 2), (1, 3), (4, 3, 1, 1)),
+        ((0, 1, 2, 3), (), (4, 1, 1, 1)),
+        ((0, 3, 1, 2), (-4,), (4, 1, 1, 1)),
+        ((3, 0, 1, 2), (), (3, 4, 1, 1)),
+    ],
+)
+def test_normalize_a_list_of_large_crops(jit, dtype, axes, flip, mean_shape):
+    crops, mean = large_crops(), np.random.default_rng(0).random(mean_shape, "f4") * 99
+    values = (np.flip(np.stack(crops), flip).transpose(axes) - mean) / np.float32(0.3)
+    function = partial(rs.normalize, flip=flip, axes=axes, mean=mean, std=0.3, dtype=dtype)
+    Device().check(function, crops, references.cast(values, dtype))
+
+
+def test_numpy_normalizes_large_crops_without_stacking_them():
+    rs.set_jit("never")
+    crops, out = large_crops() * 8, np.zeros((32, 3, 150, 151), "f4")
+    function = partial(rs.normalize, crops, axes=(0, 3, 1, 2), divisor=255, out=out)
+    function()
+    tracemalloc.start()
+    function()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < out.size // 4
+    for wrong in [crops[0][1:], crops[0].astype("c8")]:
+        out.fill(0)
+        with pytest.raises(rs.ValidationError):
+            rs.normalize([*crops[1:], wrong], axes=(0, 3, 1, 2), divisor=255, out=out)
+        assert not out.any()
 
 
 @given(

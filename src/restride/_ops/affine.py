@@ -20,7 +20,7 @@ from restride._support.arguments import (
 from restride._support.errors import mismatch
 from restride._support.integers import ceil_div
 
-from .blocks import block_moves, in_blocks, per_element
+from .blocks import Split, block_moves, in_blocks, per_element
 from .flip import Flip
 from .namespace import Arithmetic, DeclinedError, Namespace
 from .operation import Call, Outline
@@ -160,28 +160,44 @@ class Affine(Transpose):
         return super().outline(sources, dst)._replace(library_calls=2 * len(self.chain) + 2)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
-        if isinstance(x, (list, tuple)):
-            is_mixed = any(item.dtype != x[0].dtype for item in x)
-            x = xp.stack(x, 0, xp.dtype("float32") if is_mixed else None, None)
         if dtype is None:
             dtype = xp.dtype(self.default_dtype) if out is None else out.dtype
+        if isinstance(x, (list, tuple)):
+            return self._eager_on_list(xp, x, dtype, out)
         return self._calculate(xp, self._rearranged_array(xp, x), self.chain, dtype, out)
+
+    def _eager_on_list(self, xp: Namespace, arrays: Sequence[Any], dtype: Any, out: Any) -> Any:
+        if xp.prefers_apart(arrays) and self._keeps_first_axis((len(arrays), *arrays[0].shape)):
+            parts = [self._rearranged_array(xp, item[None]) for item in arrays]
+            shape = (len(parts), *parts[0].shape[1:])
+            chain = self._spread_chain(xp, self.chain, parts[0], shape, None)
+            return xp.calculate_apart(parts, chain, dtype, out)
+        is_mixed = any(item.dtype != arrays[0].dtype for item in arrays)
+        x = xp.stack(arrays, 0, xp.dtype("float32") if is_mixed else None, None)
+        return self._calculate(xp, self._rearranged_array(xp, x), self.chain, dtype, out)
+
+    def _keeps_first_axis(self, shape: Shape) -> bool:
+        return self.permutation(shape)[0] == 0 and 0 not in resolve_axes(self.flip, len(shape))
 
     def _rearranged_array(self, xp: Namespace, x: Any) -> Any:
         if self.flip:
             x = xp.reverse(x, resolve_axes(self.flip, x.ndim, "flip"))
         return x if self.axes is None else xp.permute(x, self.permutation(x.shape))
 
-    def _calculate(
-        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
-    ) -> Any:
-        shape, spread = tuple(x.shape), []
-        blocks = self._block_extents(shape)
-        split = blocks and in_blocks(shape, blocks)
+    def _spread_chain(
+        self,
+        xp: Namespace,
+        chain: Sequence[Arithmetic],
+        like: Any,
+        shape: Shape,
+        split: Split | None,
+    ) -> list[Arithmetic]:
+        """With parameters that broadcast to the result, or to its `split` into blocks."""
+        blocks, spread = self._block_extents(shape), []
         for step in chain:
             operation, name, value = step
             if name:
-                value = xp.parameter(value, x)
+                value = xp.parameter(value, like)
                 if getattr(value, "ndim", 0):
                     value = value.reshape(
                         self._spread_shape(name, tuple(value.shape), shape, blocks)
@@ -192,6 +208,15 @@ class Affine(Transpose):
                         value = per_element(xp, value, blocks, shape)
                 step = Arithmetic(operation, name, value)
             spread.append(step)
+        return spread
+
+    def _calculate(
+        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
+    ) -> Any:
+        shape = tuple(x.shape)
+        blocks = self.blocks and self._block_extents(shape)
+        split = in_blocks(shape, blocks) if blocks else None
+        spread = self._spread_chain(xp, chain, x, shape, split)
         quantizes = self._saturates()
         if not split:
             return xp.calculate(x, spread, quantizes, dtype, out)

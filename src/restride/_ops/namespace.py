@@ -139,6 +139,16 @@ class Namespace(ABC):
         """Takes `x` through float32 and the chain, whose values come from `parameter`."""
         raise DeclinedError
 
+    def prefers_apart(self, arrays: Sequence[Any]) -> bool:
+        """Whether these arrays are alike, and faster to calculate one by one than stacked."""
+        return False
+
+    def calculate_apart(
+        self, parts: Sequence[Any], chain: Sequence[Arithmetic], dtype: Any, out: Any
+    ) -> Any:
+        """`calculate` for their stack, without quantizing. Each has a first axis of extent 1."""
+        raise DeclinedError
+
     def finished(self, y: Any, out: Any) -> Any:
         """The result, from an array that shares no memory with an input."""
         return self.dense(y, None, out)

@@ -28,6 +28,8 @@ from .memory import ALIGNED_OUTPUT, new_array
 
 # With `out`, a conversion that needs a temporary larger than this goes a chunk at a time instead.
 _MAX_TEMPORARY_ELEMENTS = 1 << 18
+# From this size, the arrays of a list are calculated one by one, in the cache and with no stack.
+_MIN_ELEMENTS_APART = 1 << 16
 _FORWARD, _BACKWARD = slice(None), slice(None, None, -1)
 
 
@@ -142,6 +144,29 @@ class NumPyNamespace(IndexingNamespace):
             raise DeclinedError
         y = _result(x.shape, dtype, out)
         quietly(calculate_into, y, x, [(step[0], step[2]) for step in chain], quantizes)
+        return y
+
+    def prefers_apart(self, arrays: Sequence[Any]) -> bool:
+        first = arrays[0]
+        if type(first) is not ndarray or first.size < _MIN_ELEMENTS_APART:
+            return False
+        layout = first.shape, first.dtype
+        return all(type(item) is ndarray and (item.shape, item.dtype) == layout for item in arrays)
+
+    def calculate_apart(
+        self, parts: Sequence[NDArray], chain: Sequence[Arithmetic], dtype: Any, out: Any
+    ) -> NDArray:
+        first, count = parts[0], len(parts)
+        _check_arithmetic(first.dtype, dtype, False)
+        if out is not None and dtype != FLOAT32 and first.size > _MAX_TEMPORARY_ELEMENTS:
+            raise DeclinedError
+        y = _result((count, *first.shape[1:]), dtype, out)
+        for at, part in enumerate(parts):
+            own = [
+                (operation, value[at] if value.ndim and len(value) > 1 else value)
+                for operation, _, value in chain
+            ]
+            quietly(calculate_into, y[at : at + 1], part, own, False)
         return y
 
     def finished(self, y: NDArray, out: Any) -> NDArray:
