@@ -141,6 +141,9 @@ MAX_LISTED_ROWS = 1024
 MIN_TILE_REGISTERS = 8
 # For the same reason, a tile of whole lines has at least this many lines.
 MIN_TILE_LINES = 4
+# In the source's order, each turn jumps to another output row. With vectors shorter than a line,
+# 16-byte elements gain a tenth if their tile's runs double this many times instead of once.
+LANE_RUN_GROWTH = 3
 # A larger tile repeats more work at a ragged edge. Doubling it may multiply the work by this much.
 MAX_ADDED_OVERLAP = 1.15
 # A longer loop is never a whole axis of a tile, so its exact extent need not be part of the choice.

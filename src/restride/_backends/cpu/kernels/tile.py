@@ -60,11 +60,12 @@ class _Chain(NamedTuple):
 
 @decisive
 def choose_tile(
-    loops: Sequence[Loop], by_src: list[int], itemsize: int, vector_bytes: int, whole_lines: bool
+    loops: Sequence[Loop], by_src: list[int], itemsize: int, vector_bytes: int, run_growth: int
 ) -> tuple[Tile, list[int]]:
     """Returns a tile for simplified loops, and the number of the loop behind each of its axes.
 
-    `whole_lines` asks for longer runs in the destination, at the price of more source rows.
+    `run_growth` is how many times a small tile may double its runs in the destination, at the price
+    of more source rows.
     """
     # Drop the details that cannot affect the choice, so that more moves hit the cache.
     far = LANE + 1
@@ -75,7 +76,7 @@ def choose_tile(
         )
         for extent, (dst, src) in loops
     ]
-    return _choose(tuple(essentials), tuple(by_src), itemsize, vector_bytes, whole_lines)
+    return _choose(tuple(essentials), tuple(by_src), itemsize, vector_bytes, run_growth)
 
 
 @lru_cache(maxsize=4096)
@@ -93,7 +94,7 @@ def _choose(
     order: tuple[int, ...],
     itemsize: int,
     vector_bytes: int,
-    whole_lines: bool,
+    run_growth: int,
 ) -> tuple[Tile, list[int]]:
     loops = [Loop(*loop) for loop in essentials]
     by_dst, by_src = list(reversed(range(len(loops)))), list(order)
@@ -110,12 +111,13 @@ def _choose(
     unfinished = [at for at in by_dst if extents[at] < loops[at].extent][:1]
     # Small elements already read 8 or 16 source rows at once, and twice as many are slower. So they
     # widen the tile along the source.
-    widening = by_src if itemsize <= 2 and not whole_lines else unfinished + by_src
+    widening = by_src if itemsize <= 2 and not run_growth else unfinished + by_src
     while LANE << len(wide) < vector_bytes and (bit := _grow(loops, extents, widening)):
         wide.append(bit)
     registers = max(ceil_power_of_two(itemsize) << len(lane_bits), LANE) // LANE
-    if whole_lines and registers < tuning.MIN_TILE_REGISTERS and _grow(loops, extents, unfinished):
-        registers *= 2
+    for _ in range(run_growth):
+        if registers < tuning.MIN_TILE_REGISTERS and _grow(loops, extents, unfinished):
+            registers *= 2
     while registers < tuning.MIN_TILE_REGISTERS and _grow(loops, extents, by_src):
         registers *= 2
 

@@ -33,9 +33,13 @@ def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
     by_src = source_order(loops)
     # A source in memory is staged fastest a few rows at a time. Otherwise it matters more to write
     # whole lines.
-    tile, positions = choose_tile(
-        loops, by_src, block.move.itemsize, memory_use.vector_bytes, is_direct or not prefetch
-    )
+    size, vector_bytes = block.move.itemsize, memory_use.vector_bytes
+    run_growth = int(is_direct or not prefetch)
+    wants_runs = size == LANE and vector_bytes < LINE and is_direct and not follows_output
+    # That many source rows would overfill a set of the cache if they were whole pages apart.
+    if wants_runs and loops and loops[-1].strides[SRC] % PAGE != 0:
+        run_growth = tuning.LANE_RUN_GROWTH
+    tile, positions = choose_tile(loops, by_src, size, vector_bytes, run_growth)
     covered = {at: axis.extent for at, axis in zip(positions, tile.axes, strict=True)}
     nesting = range(len(loops)) if follows_output else reversed(by_src)
     order = [at for at in nesting if covered.get(at) != loops[at].extent]
