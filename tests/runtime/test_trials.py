@@ -14,6 +14,8 @@ from restride._backends.cpu import caches, tuning
 from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
 from restride._backends.cpu.runtime import executable, jobs, trial
 from restride._backends.cpu.schedule import strategy
+from restride._ir.view import View
+from restride._ops.transpose import Transpose
 from tests.conftest import forget_plans
 from tests.support.arrays import arrays, assert_same, assert_same_bytes, layouts, random_array
 from tests.support.devices import Device
@@ -24,11 +26,12 @@ MIB = 1 << 20
 class Race:
     """A trial among pretended jobs, on a pretended clock. Job 0 is the first choice."""
 
-    def __init__(self, monkeypatch, times, price=1000, noise=lambda run: 1):
+    def __init__(self, monkeypatch, times, price=1000, noise=lambda run: 1, filling_runs=0):
         self.now, self.ran, self.built = 0, [], []
         self.times, self.noise = times, noise
         monkeypatch.setattr(trial, "perf_counter_ns", lambda: self.now)
-        rivals = [trial.Rival(price, partial(self.build, at)) for at in range(1, len(times))]
+        builds = [partial(self.build, at) for at in range(1, len(times))]
+        rivals = [trial.Rival(price, build, filling_runs) for build in builds]
         self.trial = trial.Trial(self.job(0), rivals, 100)
 
     def job(self, number):
@@ -52,6 +55,28 @@ def test_the_fastest_wins_and_the_others_run_a_few_times(monkeypatch):
     ran = Race(monkeypatch, [100, 110, 50, 300]).run(1000)
     assert set(ran[500:]) == {2}
     assert (ran.count(1), ran.count(3)) == (3, 2)
+
+
+@pytest.mark.parametrize(("filling_runs", "winner"), [(0, 0), (3, 1)])
+def test_a_rival_may_need_some_runs_to_fill_the_cache(monkeypatch, filling_runs, winner):
+    def while_filling(_):
+        return 2.5 if race.built and race.ran.count(1) < 4 else 1
+
+    race = Race(monkeypatch, [100, 70], noise=while_filling, filling_runs=filling_runs)
+    assert set(race.run(200)[100:]) == {winner}
+
+
+def test_only_an_output_that_may_fit_gets_runs_to_fill_the_cache(monkeypatch):
+    def filling_runs(nbytes):
+        view = View.dense((nbytes // 4000, 1000), np.dtype("f4"))
+        moves = Transpose().lower(view.in_buffer(1), View.dense(view.shape[::-1], view.dtype))
+        rivals = jobs.Setting(moves, 40, 0, 1).rivals(STRATEGIES["_STAGED"], nbytes)
+        return [rival.filling_runs for rival in rivals]
+
+    monkeypatch.setattr(Processor, "is_xeon", False)
+    monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(MIB, 32 * MIB))
+    assert filling_runs(9 * MIB)[:2] == [3, 3]
+    assert set(filling_runs(90 * MIB)) == {0}
 
 
 def test_a_rival_is_not_built_before_the_runs_have_paid_for_it(monkeypatch):

@@ -61,6 +61,9 @@ TRIAL_SHARE = 0.92
 TRIAL_RUNS = 4
 # If its first two runs take this many times the time to beat, it gets no third.
 TRIAL_HOPELESS = 1.4
+# Streaming leaves the output in memory, and the last-level cache takes it back only over several
+# runs. Where it may fit there, a rival that does not stream gets this many more runs first.
+TRIAL_FILLING_RUNS = 3
 
 # Blocks
 

@@ -10,7 +10,7 @@ from restride._backends.cpu.kernels.passes import Microkernel
 from restride._backends.cpu.llvm import compiler
 from restride._backends.cpu.llvm.processor import Processor, host
 from restride._backends.cpu.schedule.stores import Schedule, schedule
-from restride._backends.cpu.schedule.strategy import Strategy, other_strategies
+from restride._backends.cpu.schedule.strategy import Strategy, other_strategies, stream_bytes
 from restride._ir.move import Move
 from restride._support.lock import BUILD_LOCK
 
@@ -66,10 +66,14 @@ class Setting(NamedTuple):
     def rivals(self, first: Strategy, traffic: int) -> Iterator[Rival]:
         """One for each other strategy that gives a different schedule."""
         seen = [self.scheduled(first)]
+        may_fit = first.stream and traffic < 2 * stream_bytes(host(), self.threads)
         for strategy in other_strategies(first, traffic, host()):
+            if len(seen) > tuning.MAX_RIVALS:
+                return
             if (scheduled := self.scheduled(strategy)) not in seen:
                 seen.append(scheduled)
                 kernels = [(type(kernel), kernel) for kernel in microkernels_of(scheduled)]
                 missing = sum([not compiler.is_loaded(_emit, kernel) for kernel in kernels])
                 price = tuning.SCHEDULING_TIME * len(self.moves) + tuning.COMPILING_TIME * missing
-                yield Rival(price, partial(self.built, scheduled, strategy))
+                filling_runs = tuning.TRIAL_FILLING_RUNS * (may_fit and not strategy.stream)
+                yield Rival(price, partial(self.built, scheduled, strategy), filling_runs)

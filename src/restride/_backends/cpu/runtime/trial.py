@@ -1,9 +1,9 @@
 """Lets a plan that repeats try other strategies on its own calls, and keep the fastest.
 
 No rule finds the best strategy for every move on every processor. So once a plan's runs have taken
-several times as long as building a *rival* would, the rival serves the next two or three calls. If
-it is clearly faster than the runs before it and than the runs after it, it takes over. Each rival
-is tried once, so the choice cannot go back and forth. All strategies write the same bytes.
+several times as long as building a *rival* would, the rival serves the next few calls. If it is
+clearly faster than the runs before it and than the runs after it, it takes over. Each rival is
+tried once, so the choice cannot go back and forth. All strategies write the same bytes.
 """
 
 from collections import deque
@@ -23,6 +23,7 @@ _Contest = Generator[Job, int, None]
 class Rival(NamedTuple):
     price: float  # An estimate of the nanoseconds that `build` takes.
     build: Callable[[], Job]
+    filling_runs: int = 0  # Those in which it fills the cache, before it is judged.
 
 
 class Trial:
@@ -51,11 +52,13 @@ class Trial:
 
 def _contest(winner: list[Job], rivals: Iterable[Rival], wait: float) -> _Contest:
     yield from _run_for(winner[0], tuning.TRIAL_PATIENCE * wait)
-    for price, build in rivals:
+    for price, build, filling_runs in rivals:
         to_beat = tuning.TRIAL_SHARE * (
             yield from _run_for(winner[0], tuning.TRIAL_PATIENCE * price)
         )
         rival = build()
+        for _ in range(filling_runs):
+            yield rival
         # Its first run finds the cache as the other strategy has left it.
         best = min((yield rival), (yield rival))
         if best < tuning.TRIAL_HOPELESS * to_beat:

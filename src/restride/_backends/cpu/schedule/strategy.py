@@ -68,7 +68,7 @@ def other_strategies(first: Strategy, traffic: int, cpu: Processor) -> list[Stra
     else:
         candidates = [_STREAMED, _STEADY, _STAGED, _FETCHED]
     others = [strategy._replace(aligns=first.aligns, peels=first.peels) for strategy in candidates]
-    return [strategy for strategy in others if strategy != first][: tuning.MAX_RIVALS]
+    return [strategy for strategy in others if strategy != first]
 
 
 def _first_shared(moves: Sequence[Move]) -> Strategy:
