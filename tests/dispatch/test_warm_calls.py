@@ -1,6 +1,7 @@
 """A warm call skips the checks that it has passed, in Python or natively. No other call may."""
 
 import gc
+import itertools
 import os
 import pickle
 import sys
@@ -256,6 +257,31 @@ def test_warm_calls_on_each_side_of_a_fork(entry):
         print(are_right(), os.waitpid(child, 0)[1], bool(native.ENTRIES))
     """
     assert run_script(script, RESTRIDE_NUM_THREADS="3") == f"True 0 {entry == 'native'}"
+
+
+@pytest.mark.parametrize("holder", [partial(np.array, dtype="f4"), np.array, list])
+@pytest.mark.parametrize("duration", [1, 15, 1000])
+def test_a_parameter_that_changes_during_a_call_spoils_no_later_one(holder, duration):
+    """As another thread might, this changes it for a while, from each function's start in turn."""
+    x, values = np.arange(12, dtype="f4").reshape(4, 3), [1.0, 2.0, 3.0]
+
+    def meddle(*_):
+        entered.append(None)
+        mean[:] = [100.0] * 3 if start <= len(entered) < start + duration else values
+
+    for start in itertools.count(1):
+        table.forget_all()
+        mean, entered, tracer = holder(values), [], sys.gettrace()
+        rs.normalize(x, mean=mean)
+        sys.settrace(meddle)
+        try:
+            rs.normalize(x, mean=mean)
+        finally:
+            sys.settrace(tracer)
+        for later in (values, [100.0] * 3):
+            assert_same(rs.normalize(x, mean=holder(later)), x - np.float32(later))
+        if start > len(entered):
+            break
 
 
 def test_arguments_that_only_look_alike():

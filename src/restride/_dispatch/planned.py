@@ -171,10 +171,12 @@ def _offer(
 ) -> None:
     if plan.device != "cpu":
         native.load_once_paid(library, _OFFER_PERIOD if layout.runs > 4 else 1)
-    words = native.spell(given) if is_constant_dtype(given.dtype) else None
-    if words is None:
+    if not is_constant_dtype(given.dtype) or native.spell(given) is None:
         return
-    # Another thread may have changed an array or a parameter in place since the plan was found.
+    # Another thread may change an array or a parameter in place, during this call too.
+    given = records.with_own_values(given)
+    if (words := native.spell(given)) is None:
+        return
     parameters = signature.parameters and describe_parameters(
         given.kind(*given.arguments).bind(given.parameters), plan.device
     )

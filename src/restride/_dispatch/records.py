@@ -39,6 +39,23 @@ class Offer(NamedTuple):
     parameters: Sequence[Arrays] = ()
 
 
+def with_own_values(given: Arguments) -> Arguments:
+    """The call with private copies of the parameters that are among its words.
+
+    The entry must be able to write the call as words, so that they are small and contiguous.
+    """
+
+    def copied(value: Any) -> Any:
+        if type(value) is np.ndarray:
+            memory = bytearray(value.tobytes())
+            return np.ndarray(value.shape, value.dtype, memory, 0, value.strides)
+        return type(value)(map(copied, value)) if type(value) in (list, tuple) else value
+
+    values = given.parameters
+    is_in_place = not values or (given.kind.has_index_array and type(values[0]) is np.ndarray)
+    return given if is_in_place else given._replace(parameters=copied(values))
+
+
 def offer(call: Offer, gain: int, needs_gradient: bool) -> None:
     """Makes the record with which the entry will run the plan for a call that has these words."""
     given, words, library, plan, _, parameters = call
