@@ -170,7 +170,8 @@ class Affine(Transpose):
         if xp.prefers_apart(arrays) and self._keeps_first_axis((len(arrays), *arrays[0].shape)):
             parts = [self._rearranged_array(xp, item[None]) for item in arrays]
             shape = (len(parts), *parts[0].shape[1:])
-            chain = self._spread_chain(xp, self.chain, parts[0], shape, None)
+            blocks = self._block_extents(shape)  # A list has none, but this checks `axis`.
+            chain = self._spread_chain(xp, self.chain, parts[0], shape, blocks, None)
             return xp.calculate_apart(parts, chain, dtype, out)
         is_mixed = any(item.dtype != arrays[0].dtype for item in arrays)
         x = xp.stack(arrays, 0, xp.dtype("float32") if is_mixed else None, None)
@@ -190,10 +191,11 @@ class Affine(Transpose):
         chain: Sequence[Arithmetic],
         like: Any,
         shape: Shape,
+        blocks: Shape | None,
         split: Split | None,
     ) -> list[Arithmetic]:
         """With parameters that broadcast to the result, or to its `split` into blocks."""
-        blocks, spread = self._block_extents(shape), []
+        spread = []
         for step in chain:
             operation, name, value = step
             if name:
@@ -214,9 +216,9 @@ class Affine(Transpose):
         self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
     ) -> Any:
         shape = tuple(x.shape)
-        blocks = self.blocks and self._block_extents(shape)
+        blocks = self._block_extents(shape)
         split = in_blocks(shape, blocks) if blocks else None
-        spread = self._spread_chain(xp, chain, x, shape, split)
+        spread = self._spread_chain(xp, chain, x, shape, blocks, split)
         quantizes = self._saturates()
         if not split:
             return xp.calculate(x, spread, quantizes, dtype, out)

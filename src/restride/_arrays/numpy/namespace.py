@@ -139,10 +139,7 @@ class NumPyNamespace(IndexingNamespace):
     def calculate(
         self, x: NDArray, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
     ) -> NDArray:
-        _check_arithmetic(x.dtype, dtype, quantizes)
-        if out is not None and dtype != FLOAT32 and x.size > _MAX_TEMPORARY_ELEMENTS:
-            raise DeclinedError
-        y = _result(x.shape, dtype, out)
+        y = _calculated_result(x, x.shape, quantizes, dtype, out)
         quietly(calculate_into, y, x, [(step[0], step[2]) for step in chain], quantizes)
         return y
 
@@ -156,11 +153,7 @@ class NumPyNamespace(IndexingNamespace):
     def calculate_apart(
         self, parts: Sequence[NDArray], chain: Sequence[Arithmetic], dtype: Any, out: Any
     ) -> NDArray:
-        first, count = parts[0], len(parts)
-        _check_arithmetic(first.dtype, dtype, False)
-        if out is not None and dtype != FLOAT32 and first.size > _MAX_TEMPORARY_ELEMENTS:
-            raise DeclinedError
-        y = _result((count, *first.shape[1:]), dtype, out)
+        y = _calculated_result(parts[0], (len(parts), *parts[0].shape[1:]), False, dtype, out)
         for at, part in enumerate(parts):
             own = [
                 (operation, value[at] if value.ndim and len(value) > 1 else value)
@@ -232,6 +225,16 @@ def _result(shape: Shape, dtype: DType, out: Any) -> NDArray:
     if out.shape != shape or out.dtype != dtype:
         raise DeclinedError
     return out  # type: ignore[no-any-return]
+
+
+def _calculated_result(
+    part: NDArray, shape: Shape, quantizes: bool, dtype: DType, out: Any
+) -> NDArray:
+    """`_result`, for arithmetic that takes this much of the input at a time."""
+    _check_arithmetic(part.dtype, dtype, quantizes)
+    if out is not None and dtype != FLOAT32 and part.size > _MAX_TEMPORARY_ELEMENTS:
+        raise DeclinedError
+    return _result(shape, dtype, out)
 
 
 @lru_cache(maxsize=256)
