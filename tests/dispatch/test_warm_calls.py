@@ -259,27 +259,41 @@ def test_warm_calls_on_each_side_of_a_fork(entry):
     assert run_script(script, RESTRIDE_NUM_THREADS="3") == f"True 0 {entry == 'native'}"
 
 
-@pytest.mark.parametrize("holder", [partial(np.array, dtype="f4"), np.array, list])
+GRID = np.arange(12, dtype="f4").reshape(4, 3)
+# A call with one parameter, and NumPy's line for it.
+SUBTRACTING = (lambda mean: rs.normalize(GRID, mean=mean), lambda mean: GRID - np.float32(mean))
+PICKING = (lambda at: rs.take(torch.from_numpy(GRID), at, 0).numpy(), lambda at: GRID[at])
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "holder"),
+    [
+        *[(*SUBTRACTING, partial(np.array, dtype=dtype)) for dtype in ("f4", "f8")],
+        (*SUBTRACTING, list),
+        (*PICKING, np.array),
+        (*PICKING, list),
+    ],
+)
 @pytest.mark.parametrize("duration", [1, 15, 1000])
-def test_a_parameter_that_changes_during_a_call_spoils_no_later_one(holder, duration):
+def test_a_parameter_that_changes_during_a_call_spoils_no_later_one(ours, theirs, holder, duration):
     """As another thread might, this changes it for a while, from each function's start in turn."""
-    x, values = np.arange(12, dtype="f4").reshape(4, 3), [1.0, 2.0, 3.0]
+    values, others = [1, 2, 3], [0, 0, 0]
 
     def meddle(*_):
         entered.append(None)
-        mean[:] = [100.0] * 3 if start <= len(entered) < start + duration else values
+        parameter[:] = others if start <= len(entered) < start + duration else values
 
     for start in itertools.count(1):
         table.forget_all()
-        mean, entered, tracer = holder(values), [], sys.gettrace()
-        rs.normalize(x, mean=mean)
+        parameter, entered, tracer = holder(values), [], sys.gettrace()
+        ours(parameter)
         sys.settrace(meddle)
         try:
-            rs.normalize(x, mean=mean)
+            ours(parameter)
         finally:
             sys.settrace(tracer)
-        for later in (values, [100.0] * 3):
-            assert_same(rs.normalize(x, mean=holder(later)), x - np.float32(later))
+        for later in (values, others):
+            assert_same(ours(holder(later)), theirs(later))
         if start > len(entered):
             break
 

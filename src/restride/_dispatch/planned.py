@@ -174,7 +174,7 @@ def _offer(
     if not is_constant_dtype(given.dtype) or native.spell(given) is None:
         return
     # Another thread may change an array or a parameter in place, during this call too.
-    given = records.with_own_values(given)
+    given = records.with_own_values(given, library)
     if (words := native.spell(given)) is None:
         return
     parameters = signature.parameters and describe_parameters(

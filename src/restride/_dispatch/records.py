@@ -36,10 +36,10 @@ class Offer(NamedTuple):
     library: Library
     plan: Plan
     addresses: Sequence[int]  # The output's comes first, and is 0 for a new result.
-    parameters: Sequence[Arrays] = ()
+    parameters: Sequence[Arrays] = ()  # Of `with_own_values`, since the record keeps them.
 
 
-def with_own_values(given: Arguments) -> Arguments:
+def with_own_values(given: Arguments, library: Library) -> Arguments:
     """The call with private copies of the parameters that are among its words.
 
     The entry must be able to write the call as words, so that they are small and contiguous.
@@ -51,9 +51,15 @@ def with_own_values(given: Arguments) -> Arguments:
             return np.ndarray(value.shape, value.dtype, memory, 0, value.strides)
         return type(value)(map(copied, value)) if type(value) in (list, tuple) else value
 
-    values = given.parameters
-    is_in_place = not values or (given.kind.has_index_array and type(values[0]) is np.ndarray)
-    return given if is_in_place else given._replace(parameters=copied(values))
+    in_place = _types_read_in_place(given, library)
+    values = [value if type(value) in in_place else copied(value) for value in given.parameters]
+    return given._replace(parameters=tuple(values))
+
+
+def _types_read_in_place(given: Arguments, library: Library) -> tuple[type, ...]:
+    if (access := library.tensor_access) is not None:
+        return access.tensor, access.parameter
+    return (np.ndarray,) if given.parameters and given.kind.has_index_array else ()
 
 
 def offer(call: Offer, gain: int, needs_gradient: bool) -> None:
@@ -62,10 +68,7 @@ def offer(call: Offer, gain: int, needs_gradient: bool) -> None:
     places = _places_of(call)
     if places is None or (places and _reads_values(call, places)):
         return
-    kept = [
-        own._replace(items=()) if slot in places else _copied(own)
-        for slot, own in enumerate(parameters)
-    ]
+    kept = [own._replace(items=()) if at in places else own for at, own in enumerate(parameters)]
     fields = None if needs_gradient else _inline_fields(call, kept, places)
     if fields is None:
         finish = partial(_finish_with_gradient if needs_gradient else _finish, library, plan)
@@ -81,23 +84,14 @@ def offer_single_call(
     _keep(given, code("entry").Record(words, gain, single_call=function), None)
 
 
-def _copied(parameter: Arrays) -> Arrays:
-    return NUMPY.describe(np.array(parameter.items[0]), "", False)
-
-
 def _places_of(call: Offer) -> dict[int, int] | None:
     """For each of the plan's parameters that is read in place, its position among the caller's.
 
     They are in the caller's order. None if the plan reads a converted copy of one, or if one array
     is given twice, which hides which is which.
     """
-    values, access = call.given.parameters, call.library.tensor_access
-    if access is not None:
-        types: tuple[type, ...] = (access.tensor, access.parameter)
-    else:
-        types = (np.ndarray,) if values and call.given.kind.has_index_array else ()
-    places = {}
-    for position, value in enumerate(values):
+    types, places = _types_read_in_place(call.given, call.library), {}
+    for position, value in enumerate(call.given.parameters):
         if type(value) in types:
             slots = [slot for slot, own in enumerate(call.parameters) if own.items[0] is value]
             if len(slots) != 1:
