@@ -31,12 +31,12 @@ def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
         return _row_pass(block, memory_use, claim, follows_output)
     loops, unresolved = block.move.loops, spans_arrays(block.move)
     by_src = source_order(loops)
+    size, vector_bytes = block.move.itemsize, memory_use.vector_bytes
     # A source in memory is staged fastest a few rows at a time. Otherwise it matters more to write
     # whole lines.
-    size, vector_bytes = block.move.itemsize, memory_use.vector_bytes
     run_growth = int(is_direct or not prefetch)
     wants_runs = size == LANE and vector_bytes < LINE and is_direct and not follows_output
-    # That many source rows would overfill a set of the cache if they were whole pages apart.
+    # Longer runs read more source rows, which would overfill a cache set if whole pages apart.
     if wants_runs and loops and loops[-1].strides[SRC] % PAGE != 0:
         run_growth = tuning.LANE_RUN_GROWTH
     tile, positions = choose_tile(loops, by_src, size, vector_bytes, run_growth)
