@@ -260,9 +260,11 @@ def test_warm_calls_on_each_side_of_a_fork(entry):
 
 
 GRID = np.arange(12, dtype="f4").reshape(4, 3)
-# A call with one parameter, and NumPy's line for it.
+# A call with one parameter or argument, and NumPy's line for it.
 SUBTRACTING = (lambda mean: rs.normalize(GRID, mean=mean), lambda mean: GRID - np.float32(mean))
 PICKING = (lambda at: rs.take(torch.from_numpy(GRID), at, 0).numpy(), lambda at: GRID[at])
+CUBE = random_array((4, 4, 4), "u4")
+ROLLING = (lambda by: rs.roll(CUBE, by, (0, 1, 2)), lambda by: np.roll(CUBE, by, (0, 1, 2)))
 
 
 @pytest.mark.parametrize(
@@ -272,10 +274,14 @@ PICKING = (lambda at: rs.take(torch.from_numpy(GRID), at, 0).numpy(), lambda at:
         (*SUBTRACTING, list),
         (*PICKING, np.array),
         (*PICKING, list),
+        (*ROLLING, np.array),
+        (*ROLLING, list),
     ],
 )
-@pytest.mark.parametrize("duration", [1, 15, 1000])
-def test_a_parameter_that_changes_during_a_call_spoils_no_later_one(ours, theirs, holder, duration):
+@pytest.mark.parametrize(("duration", "calls_before"), [(1, 1), (15, 1), (1000, 1), (1000, 0)])
+def test_a_value_that_changes_during_a_call_spoils_no_later_one(
+    ours, theirs, holder, duration, calls_before
+):
     """As another thread might, this changes it for a while, from each function's start in turn."""
     values, others = [1, 2, 3], [0, 0, 0]
 
@@ -283,10 +289,11 @@ def test_a_parameter_that_changes_during_a_call_spoils_no_later_one(ours, theirs
         entered.append(None)
         parameter[:] = others if start <= len(entered) < start + duration else values
 
-    for start in itertools.count(1):
+    for start in itertools.count(1, 1 if calls_before else 7):  # A first call is far longer.
         table.forget_all()
         parameter, entered, tracer = holder(values), [], sys.gettrace()
-        ours(parameter)
+        for _ in range(calls_before):
+            ours(parameter)
         sys.settrace(meddle)
         try:
             ours(parameter)

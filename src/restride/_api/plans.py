@@ -119,7 +119,7 @@ class Plan:
         signature = signature_of(self._token, library, x, out) if may_repeat else None
         if signature and signature.key in TABLE:
             given = Arguments(self._token, (), x, out, None, ())
-            return run_layout(self._layout, library, signature, given, self._op)
+            return run_layout(self._layout, library, signature, given, self._op, self._op)
         result = self._checked_run(x, out, None)
         keep(self._layout, signature)
         return result

@@ -103,8 +103,10 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
     """Makes the library's one call, and has the native entry make it from now on."""
     library = request.library
     native.load(library)
+    if (own := records.with_own_values(given, library, request.op)) is None:
+        return None
     # The same layout without a gradient may be worth a plan, so this record must not hide that.
-    spell = partial(native.spell, given, in_any_state=not layout.needs_gradient)
+    spell = partial(native.spell, own, in_any_state=not layout.needs_gradient)
     words, function = spell(), library.single_call(request.op, given.x, request.dtype)
     try:
         result = function(given.x) if words and function else None
@@ -112,7 +114,7 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
         result = None
     if words and function and layout.estimate and library.is_in_c_order(result):
         if is_constant_dtype(given.dtype) and spell() == words:
-            records.offer_single_call(given, words, function, int(layout.estimate.gain))
+            records.offer_single_call(own, words, function, int(layout.estimate.gain))
         return result
     layout.estimate, layout.may_call_singly = None, False
     return None

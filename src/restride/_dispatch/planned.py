@@ -124,7 +124,7 @@ def run_planned(request: Request, given: Arguments, size: int, may_rent: bool) -
     if parameters:
         with Naming(op.name):
             op.check_values(layout.plan.dst.dtype.type.__name__, readable)
-    return run_layout(layout, library, signature, given, op)
+    return run_layout(layout, library, signature, given, op, request.op)
 
 
 def _replayed(request: Request, signature: Signature, size: int) -> Layout | None:
@@ -145,7 +145,12 @@ def _replayed(request: Request, signature: Signature, size: int) -> Layout | Non
 
 
 def run_layout(
-    layout: Layout, library: Library, signature: Signature, given: Arguments, op: Operation
+    layout: Layout,
+    library: Library,
+    signature: Signature,
+    given: Arguments,
+    op: Operation,
+    unbound: Operation,
 ) -> Any:
     _, items, addresses, out_address, parameters = signature
     plan, out = layout.plan, given.out
@@ -153,7 +158,7 @@ def run_layout(
     GAINS[0] += layout.gain
     layout.runs += 1
     if layout.is_bought and layout.runs and (layout.runs <= 4 or not layout.runs % _OFFER_PERIOD):
-        _offer(layout, plan, library, signature, given)
+        _offer(layout, plan, library, signature, given, unbound)
     inputs = Arrays(items, addresses, plan.sources, plan.device, library)
     if out is not None:
         out = Arrays((out,), (out_address,), (plan.dst,), plan.device, library_of(out))
@@ -167,23 +172,26 @@ def run_layout(
 
 
 def _offer(
-    layout: Layout, plan: Plan, library: Library, signature: Signature, given: Arguments
+    layout: Layout,
+    plan: Plan,
+    library: Library,
+    signature: Signature,
+    given: Arguments,
+    op: Operation,
 ) -> None:
     if plan.device != "cpu":
         native.load_once_paid(library, _OFFER_PERIOD if layout.runs > 4 else 1)
     if not is_constant_dtype(given.dtype) or native.spell(given) is None:
         return
-    # Another thread may change an array or a parameter in place, during this call too.
-    given = records.with_own_values(given, library)
-    if (words := native.spell(given)) is None:
+    own = records.with_own_values(given, library, op)
+    if own is None or (words := native.spell(own)) is None:
         return
-    parameters = signature.parameters and describe_parameters(
-        given.kind(*given.arguments).bind(given.parameters), plan.device
-    )
+    # Another thread may have changed an array's layout in place since the plan was found.
+    parameters = signature.parameters and describe_parameters(op.bind(own.parameters), plan.device)
     again = signature_of(signature.key[0], library, given.x, given.out, parameters)
-    if again and again.key == signature.key and native.spell(given) == words:
+    if again and again.key == signature.key and native.spell(own) == words:
         addresses = again.out_address, *again.addresses
-        call = records.Offer(given, words, library, plan, addresses, parameters)
+        call = records.Offer(own, words, library, plan, addresses, parameters)
         records.offer(call, layout.gain, layout.needs_gradient)
 
 

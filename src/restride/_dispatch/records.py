@@ -19,12 +19,13 @@ from restride._arrays.numpy.memory import ALIGNED_OUTPUT, LINE, POOLED_OUTPUT
 from restride._ir.operands import Arrays
 from restride._ir.view import View, dense_strides
 from restride._ops.namespace import DeclinedError
-from restride._ops.operation import Arguments
+from restride._ops.operation import Arguments, Operation
 from restride._support.errors import Naming
 
 from .native import code
 from .plan import Plan
 from .run import run
+from .snapshots import arguments_for, snapshot
 from .table import RECORDS, charge
 
 
@@ -39,21 +40,13 @@ class Offer(NamedTuple):
     parameters: Sequence[Arrays] = ()  # Of `with_own_values`, since the record keeps them.
 
 
-def with_own_values(given: Arguments, library: Library) -> Arguments:
-    """The call with private copies of the parameters that are among its words.
-
-    The entry must be able to write the call as words, so that they are small and contiguous.
-    """
-
-    def copied(value: Any) -> Any:
-        if type(value) is np.ndarray:
-            memory = bytearray(value.tobytes())
-            return np.ndarray(value.shape, value.dtype, memory, 0, value.strides)
-        return type(value)(map(copied, value)) if type(value) in (list, tuple) else value
-
+def with_own_values(given: Arguments, library: Library, op: Operation) -> Arguments | None:
+    """The call with snapshots of the values among its words. None if it no longer asks for `op`."""
+    if (arguments := arguments_for(op, given.arguments)) is None:
+        return None
     in_place = _types_read_in_place(given, library)
-    values = [value if type(value) in in_place else copied(value) for value in given.parameters]
-    return given._replace(parameters=tuple(values))
+    values = [value if type(value) in in_place else snapshot(value) for value in given.parameters]
+    return given._replace(arguments=arguments, parameters=tuple(values))
 
 
 def _types_read_in_place(given: Arguments, library: Library) -> tuple[type, ...]:

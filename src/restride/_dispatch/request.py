@@ -21,6 +21,7 @@ from restride._support.errors import Naming
 
 from . import policy
 from .classes import Kin
+from .snapshots import arguments_for
 from .table import KINS, TABLE, is_first_sight, remember
 
 # A call, and each array of a list, count as the bytes that could be moved in the same time.
@@ -171,7 +172,9 @@ def find_request(
                 return request, plain
             remember(meaning, request)
         if _is_plain(arguments) and is_constant_dtype(dtype):
-            remember(spelling(kind, arguments, x, dtype), request)
+            own = arguments_for(op, arguments)
+            if own is not None:
+                remember(spelling(kind, own, x, dtype), request)
         return request, plain
 
 

@@ -175,17 +175,19 @@ def _through_library(request: Request, given: Arguments) -> Any:
 def _offer(
     request: Request, given: Arguments, batch: Batch, executable: Executable, gain: int
 ) -> None:
-    words = native.spell(given) if is_constant_dtype(given.dtype) else None
+    if (own := records.with_own_values(given, request.library, request.op)) is None:
+        return
+    words = native.spell(own) if is_constant_dtype(given.dtype) else None
     # Another thread may have changed an array in place since the table was written.
     again = words and _checked_in_bulk(request, given)
-    if not words or not again or native.spell(given) != words:
+    if not words or not again or native.spell(own) != words:
         return
     if (again.inputs[1:], again.dst) != (batch.inputs[1:], batch.dst):
         return
     plan = _plan(request, batch.inputs, batch.dst, executable)
     charge(1 + len(given.x) // 2)
     addresses = again.out.addresses[0] if again.out else 0, *again.inputs.arrays.addresses
-    call = records.Offer(given, words, request.library, plan, addresses)
+    call = records.Offer(own, words, request.library, plan, addresses)
     records.offer(call, gain, batch.inputs.needs_gradient)
 
 
