@@ -285,7 +285,9 @@ def test_the_pool_is_emptied_when_address_space_runs_out():
         del os.environ["RESTRIDE_POOL_BYTES"]
         print(pool.chosen_limit() <= resource.getrlimit(resource.RLIMIT_AS)[0] // 10)
     """
-    printed = run_script(LIMIT_ADDRESS_SPACE + script, RESTRIDE_POOL_BYTES=str(1 << 30))
+    # After a failed allocation, glibc may reserve 64 MiB for another arena, out of the allowance.
+    settings = {"RESTRIDE_POOL_BYTES": str(1 << 30), "MALLOC_ARENA_MAX": "1"}
+    printed = run_script(LIMIT_ADDRESS_SPACE + script, **settings)
     assert printed.split() == ["280", "200", "True", "220", "True"]
 
 
