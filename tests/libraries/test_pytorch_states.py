@@ -40,6 +40,13 @@ def test_a_trace_holds_only_operators_that_exist_for_the_dtype(name, dtype):
     assert as_bytes(graph(x)) == as_bytes(CALLS[name](sample()).to(dtype))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("trace", [lambda f, given: make_fx(f)(*given), torch.jit.trace])
+def test_a_trace_refuses_counts_that_it_would_take_for_constants(trace):
+    with pytest.raises(rs.ValidationError, match=r"repeats is .* counts that decide"):
+        trace(lambda x, counts: rs.repeat(x, counts, 0), (sample(), torch.tensor([1, 2])))
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_a_tensor_whose_storage_was_freed(name):
     x = sample()

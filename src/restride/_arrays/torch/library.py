@@ -160,7 +160,8 @@ class _Torch(Library):
 
     def describe(self, array: Any, name: str, is_output: bool) -> Arrays:
         if is_recording():
-            expected = "a real run; a trace cannot follow `out`, a plan or a product"
+            untraceable = "`out`, a plan, a product, or counts that decide the result's shape"
+            expected = f"a real run; a trace cannot follow {untraceable}"
             raise mismatch(name, "a tensor in a trace", expected)
         if array.requires_grad and torch.is_grad_enabled():
             raise ValidationError(f"{name} needs a gradient, expected a tensor that does not")
