@@ -2,9 +2,8 @@ import pytest
 from hypothesis import settings
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._dispatch import table
 
+from .support import internals
 from .support.devices import CudaDevice, Device, OpenClDevice
 
 
@@ -13,10 +12,6 @@ def pytest_collection_modifyitems(items):
     if needing_gpu and "cuda:0" not in rs.devices():
         for item in needing_gpu:
             item.add_marker(pytest.mark.skip(reason="no NVIDIA GPU"))
-
-
-def forget_plans():
-    table.forget_all()
 
 
 @pytest.fixture(
@@ -32,17 +27,16 @@ def device(request, monkeypatch):
     """Each way that a call can run. Small arrays are made to use threads and to stream too."""
     rs.set_jit("never" if request.param == "cpu-numpy" else "always")
     if request.param != "cpu-numpy":
-        monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
-        monkeypatch.setattr(tuning, "MIN_PEELED_BYTES", 0)
+        internals.tune(monkeypatch, bytes_per_thread=4096, min_peeled_bytes=0)
     if request.param == "cpu-streaming":
-        monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
+        internals.tune(monkeypatch, stream_bytes=0)
     if request.param == "opencl" and hasattr(request.function, "hypothesis"):
         # Each example is a new kernel, and PoCL takes half a second to build one.
         fewer = settings(max_examples=max(settings().max_examples // 6, 10))
         monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
-    forget_plans()
+    internals.forget_plans()
     yield {"opencl": OpenClDevice, "cuda": CudaDevice}.get(request.param, Device)()
-    forget_plans()
+    internals.forget_plans()
 
 
 @pytest.fixture(params=["always", "never"])

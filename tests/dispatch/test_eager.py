@@ -11,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._dispatch import buying
-from restride._ops.operation import KINDS
+from tests.support import internals
 from tests.support.arrays import arrays, layouts, random_array, raw
 
 NUMBERS = ["?", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8"]
@@ -292,7 +291,7 @@ class Case:
         return x, {**options, "symmetric": self.draw(st.sampled_from([True, True, False]))}
 
 
-FUNCTIONS = sorted({kind.name for kind in KINDS.values() if hasattr(kind, "name")})
+FUNCTIONS = internals.operation_names()
 
 
 def outcome(call):
@@ -358,8 +357,7 @@ def assert_alike(got, expected, inputs, may_change_nans):
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
 def test_eager_is_generated_code(library, name, monkeypatch):
-    plans, routes, build = [], Counter(), buying.build
-    monkeypatch.setattr(buying, "build", lambda *a, **k: plans.append(build(*a, **k)) or plans[-1])
+    plans, routes = internals.watch(monkeypatch, "moves planned"), Counter()
     convert = {"numpy": lambda x: x, "torch": as_tensor, "jax": as_jax}[library]
 
     @settings(max_examples=settings().max_examples // (1 if library != "jax" else 4) + 10)
@@ -377,7 +375,9 @@ def test_eager_is_generated_code(library, name, monkeypatch):
         converts = options.get("dtype") is not None or "flip" in options or name == "fold"
 
         rs.set_jit("always")
+        plans.clear()
         expected = outcome(call)
+        routes["generated"] += len(plans)
         rs.set_jit("never")
         plans.clear()
         assert_alike(outcome(call), expected, inputs * (library != "jax"), converts)
@@ -402,7 +402,9 @@ def test_eager_is_generated_code(library, name, monkeypatch):
         assert outs[0][1] == outs[1][1]
         assert_alike(outs[1][0], outs[0][0], [], converts)
 
+    internals.forget_plans()
     compare()
     has_parameters = name in ("normalize", "quantize", "dequantize", "take", "take_along_axis")
     always_declines = library == "jax" and (has_parameters or name == "calibrate")
     assert routes["eager"] or always_declines, routes
+    assert routes["generated"] or name == "pad_stack", routes  # Ragged batches have no plans.

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import restride as rs
-from restride._dispatch import table
+from tests.support import internals
 from tests.support.processes import run_script
 
 LOADED = "\nprint(sorted({'llvmlite', 'ml_dtypes'} & set(sys.modules)))"
@@ -122,20 +122,21 @@ def test_what_explain_takes():
 @pytest.mark.parametrize("mode", ["auto", "always"])
 def test_the_table_is_bounded(mode, monkeypatch):
     rs.set_jit(mode)
-    monkeypatch.setattr(table, "CAPACITY", 400)
+    internals.tune(monkeypatch, table_capacity=400)
+    sizes = []
     for n in range(1500):
         assert rs.reshape(np.zeros(n + 1), (1, n + 1)).shape == (1, n + 1)
-        assert len(table.TABLE) <= 400
+        sizes.append(internals.remembered())
+    assert 0 < max(sizes) <= 400
 
 
 def test_a_plan_soon_serves_the_same_list_with_out():
     script = """
-        from restride._dispatch.table import RECORDS
         arrays, out = [np.zeros(22, "f4") for _ in range(5000)], np.zeros((5000, 22), "f4")
-        while not any(RECORDS):
+        while not internals.native_records():
             rs.stack(arrays)
         for _ in range(15):
             rs.stack(arrays, out=out)
-        print(sum(record is not None for record in RECORDS))
+        print(internals.native_records())
     """
     assert run_script(script, RESTRIDE_JIT="") == "2"

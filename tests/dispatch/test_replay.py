@@ -10,26 +10,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._backends.cpu.runtime import executable
-from restride._backends.cpu.schedule import strategy
-from restride._dispatch import planned, table
-from restride._dispatch.plan import build
-from restride._support.replay import Replays, decisive, larger, opaque, smaller
-from restride._support.replay.script import record
+from tests.support import internals
 from tests.support.arrays import Layout, assert_same, random_array
 from tests.support.devices import Device
 
+replay = internals.replay
 OPERATIONS = [
-    *(operator.add, operator.sub, operator.mul, min, max, smaller, larger),
+    *(operator.add, operator.sub, operator.mul, min, max, replay.smaller, replay.larger),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
     lambda a, b: a // (b or 1),
     lambda a, b: a % (b or 1),
     lambda a, b: abs(a) - b,
     lambda a, b: a.bit_length() * b,
     lambda a, b: len(range(a % 4)) + (b << 2),
-    lambda a, b: opaque(divmod)(a % 1000, 7)[1] + b,
-    lambda a, b: decisive(divmod)(a, 16)[0] + b,
+    lambda a, b: replay.opaque(divmod)(a % 1000, 7)[1] + b,
+    lambda a, b: replay.decisive(divmod)(a, 16)[0] + b,
 ]
 steps = st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 99), st.integers(0, 99))
 inputs = st.tuples(*[st.integers(-9, 9) | st.integers(-300, 300)] * 3)
@@ -44,7 +39,7 @@ def test_a_script_gives_the_functions_result_or_declines(program, first, others)
             values.append(operation(values[a % len(values)], values[b % len(values)]))
         return values[7:], (values[-1], "text")
 
-    script = record(function, first, [True] * 3)
+    script = internals.record_script(function, first, [True] * 3)
     assert script(*first) == function(*first)
     near = [(first[0] + step, first[1], first[2] - step) for step in (-2, -1, 1, 2)]
     for numbers in others + near:
@@ -53,14 +48,14 @@ def test_a_script_gives_the_functions_result_or_declines(program, first, others)
 
 
 def test_a_function_that_hashes_its_numbers_is_called_every_time():
-    replays = Replays(lambda n: [{n: n + 1}[n]])
+    replays = replay.Replays(lambda n: [{n: n + 1}[n]])
     assert [replays.call((n,)) for n in range(9)] == [[n + 1] for n in range(9)]
     assert replays.hits == 0
 
 
 def test_a_function_with_a_branch_for_each_number_is_seldom_recorded():
     kinds = []
-    replays = Replays(lambda n: kinds.append(type(n)) or [len(range(n))])
+    replays = replay.Replays(lambda n: kinds.append(type(n)) or [len(range(n))])
     assert [replays.call((n,)) for n in range(1000)] == [[n] for n in range(1000)]
     assert kinds.count(int) > 900
 
@@ -98,28 +93,17 @@ CALLS = {
 @pytest.fixture
 def replayed(monkeypatch):
     """The layouts that were replayed. Each is compared with planning it from the start."""
-    layouts, replay = [], planned._replayed
-
-    def checking(*arguments):
-        if layout := replay(*arguments):
-            layouts.append(layout)
-            if len((plan := layout.plan).sources) == 1:
-                anew = build(plan.op, plan.sources, plan.dst, "cpu")
-                assert plan._replace(executable=None) == anew._replace(executable=None)
-                assert plan.executable._packed == anew.executable._packed
-        return layout
-
-    monkeypatch.setattr(planned, "_replayed", checking)
-    table.forget_all()
+    layouts = internals.watch_replays(monkeypatch)
+    internals.forget_plans()
     yield layouts
-    table.forget_all()
+    internals.forget_plans()
 
 
 @pytest.mark.parametrize("streams", [False, True])
 @pytest.mark.parametrize("name", CALLS)
 def test_new_shapes_are_replayed(name, streams, replayed, monkeypatch):
     if streams:
-        monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
+        internals.tune(monkeypatch, stream_bytes=0)
     (function, reference), rng = CALLS[name], np.random.default_rng(0)
     for turn in range(40):
         x = random_array((*rng.integers(90, 150, 2), 3), "u2", Layout(padding=(0, turn % 3, 0)))
@@ -130,7 +114,7 @@ def test_new_shapes_are_replayed(name, streams, replayed, monkeypatch):
 @pytest.mark.parametrize("axes", [(1, 0, 2), (2, 1, 0)])
 def test_steady_plans_are_replayed(axes, replayed, monkeypatch):
     """Only some processors start with them. These shapes have joined rows, or whole lines."""
-    monkeypatch.setattr(executable, "first_strategy", lambda *_: strategy._STEADY)
+    internals.force_strategy(monkeypatch, "steady")
     for extent in range(40, 80):
         x = random_array((32, extent, 20), "u4")
         Device().check(partial(rs.transpose, axes=axes), x, x.transpose(axes))
@@ -185,9 +169,8 @@ def test_lists_of_crops_are_not_scheduled_again(name, streams, replayed, monkeyp
         ),
     }[name]
     if streams:
-        monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
-    schedules, schedule = [], executable.schedule
-    monkeypatch.setattr(executable, "schedule", lambda *a: schedules.append(1) or schedule(*a))
+        internals.tune(monkeypatch, stream_bytes=0)
+    schedules = internals.watch(monkeypatch, "scheduled")
     rng, width = np.random.default_rng(0), 1100 if name == "pattern" else 48
 
     def crop():
@@ -196,6 +179,7 @@ def test_lists_of_crops_are_not_scheduled_again(name, streams, replayed, monkeyp
 
     for turn in range(12):
         if turn == 8:
+            assert schedules
             schedules.clear()
         crops = [crop() for _ in range(7)]
         assert_same(function(crops), reference(crops).copy())

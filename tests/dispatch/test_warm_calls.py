@@ -13,23 +13,21 @@ import pytest
 import torch
 
 import restride as rs
-from restride._arrays.libraries import NUMPY, library_of
-from restride._dispatch import estimate, native, table
+from tests.support import internals
 from tests.support.arrays import assert_same, random_array
-from tests.support.processes import functions_run_by, run_script
+from tests.support.internals import route_of
+from tests.support.processes import run_script
 
 SHAPE = (160, 160)
+WARM_ROUTES = {"native": "native", "python": "planned"}
 
 
 @pytest.fixture(autouse=True, params=["native", "python"])
 def entry(request, monkeypatch):
-    native.load(NUMPY), native.load(library_of(torch.ones(1)))
+    internals.load_native_entry(np.ones(1)), internals.load_native_entry(torch.ones(1))
     if request.param == "python":
-        monkeypatch.setattr(native, "IS_SUPPORTED", False)
-        monkeypatch.setattr(native, "numpy_entry", None)
-        for holder in list(native.ENTRIES):
-            monkeypatch.delitem(native.ENTRIES, holder)
-    table.forget_all()
+        internals.disable_native_entry(monkeypatch)
+    internals.forget_plans()
     return request.param
 
 
@@ -51,13 +49,12 @@ def test_a_warm_call_is_not_examined(side, entry):
         lambda: plan.run(x),
         lambda: plan.run(x, out=out),
     ]
+    assert route_of(calls[0]) == route_of(calls[-1]) == "examined"
     for call in calls:
         thrice(call)
         x[...] = np.random.default_rng(x[0, 0]).integers(0, 1 << 20, x.shape)
         assert_same(call(), x.T)
-        names = functions_run_by(call)
-        assert not {"examine", "_checked_run"} & set(names)
-        assert ("signature_of" in names) == (entry == "python")
+        assert route_of(call) == WARM_ROUTES[entry]
 
 
 def test_the_native_entry_takes_tensors(entry):
@@ -71,7 +68,7 @@ def test_the_native_entry_takes_tensors(entry):
     ):
         thrice(call)
         assert torch.equal(x.normal_().T, call())
-        assert ("signature_of" in functions_run_by(call)) == (entry == "python")
+        assert route_of(call) == WARM_ROUTES[entry]
     assert torch.equal(rs.transpose(x._neg_view()), -x.T)
     assert rs.transpose(x.requires_grad_()).requires_grad
     with torch.no_grad():
@@ -86,15 +83,16 @@ def test_warm_calls_on_tensors_and_on_fresh_dtypes():
         lambda: rs.transpose(tensor),
         lambda: rs.concat([tensor.detach()] * 3, dtype=torch.float16),
     ):
-        thrice(call)
-        assert "examine" not in functions_run_by(call)
+        assert route_of(call) == "examined"
+        call(), call()
+        assert route_of(call) in ("native", "planned")
     assert torch.equal(rs.transpose(tensor), tensor.T)
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("needs_gradient", [False, True])
 def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient, monkeypatch):
-    monkeypatch.setattr(estimate, "_LEAST_LEAD", 1)  # No generated kernel looks good enough.
+    internals.prefer_library_kernels(monkeypatch)
     x = torch.rand(2, 3, 70, 4).to(memory_format=layout).requires_grad_(needs_gradient)
     for call in (
         lambda: rs.copy(x),
@@ -115,7 +113,7 @@ def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient
         assert (got.is_contiguous(), got.requires_grad) == (True, needs_gradient)
         assert got.data_ptr() != x.data_ptr()
         if entry == "native" and layout is torch.contiguous_format:
-            assert "eager" not in functions_run_by(call)
+            assert route_of(call) == "native"
 
 
 @pytest.mark.parametrize("rows", [4, 300])  # The entry hands the long one back to Python.
@@ -137,9 +135,8 @@ def test_tensor_parameters_are_read_at_each_call(rows, entry):
         lambda: (0.5, torch.rand(5000), 7),
     ):
         calls = [partial(check, *draw()) for _ in range(4)]
-        names = [functions_run_by(call) for call in calls][-1]
-        assert ("signature_of" in names) == (entry == "python")
-    table.forget_all()
+        assert [route_of(call) for call in calls][-1] == WARM_ROUTES[entry]
+    internals.forget_plans()
     thrice(lambda: check(shared, shared, shared))
     thrice(lambda: check(*torch.rand(3, 5000)))
     thrice(lambda: check(torch.rand(10000)[::2], torch.rand(5000).half(), torch.rand(5000)))
@@ -207,7 +204,7 @@ def test_arrays_that_change_in_place():
 @pytest.mark.parametrize("mode", ["auto", "always"])
 def test_threads_while_the_table_is_emptied(mode, monkeypatch):
     rs.set_jit(mode)
-    monkeypatch.setattr(table, "CAPACITY", 300)
+    internals.tune(monkeypatch, table_capacity=300)
     interval = sys.getswitchinterval()
 
     def work(seed):
@@ -247,14 +244,14 @@ def test_a_warm_call_keeps_no_reference(side):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
 def test_warm_calls_on_each_side_of_a_fork(entry):
     script = f"""
-        from restride._dispatch import native
-        native.IS_SUPPORTED = {entry == "native"}
+        if {entry == "python"}:
+            internals.disable_native_entry(internals.FOR_GOOD)
         def are_right():
             return all(large_call_is_right(side) for side in (8, 200, 1500) for _ in range(4))
         assert are_right()
         if not (child := os.fork()):
             os._exit(0 if are_right() else 1)
-        print(are_right(), os.waitpid(child, 0)[1], bool(native.ENTRIES))
+        print(are_right(), os.waitpid(child, 0)[1], internals.is_native_entry_loaded())
     """
     assert run_script(script, RESTRIDE_NUM_THREADS="3") == f"True 0 {entry == 'native'}"
 
@@ -290,7 +287,7 @@ def test_a_value_that_changes_during_a_call_spoils_no_later_one(
         parameter[:] = others if start <= len(entered) < start + duration else values
 
     for start in itertools.count(1, 1 if calls_before else 7):  # A first call is far longer.
-        table.forget_all()
+        internals.forget_plans()
         parameter, entered, tracer = holder(values), [], sys.gettrace()
         for _ in range(calls_before):
             ours(parameter)
@@ -303,6 +300,7 @@ def test_a_value_that_changes_during_a_call_spoils_no_later_one(
             assert_same(ours(holder(later)), theirs(later))
         if start > len(entered):
             break
+    assert start > 1
 
 
 def test_arguments_that_only_look_alike():

@@ -6,12 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from restride._ir.clip import partition
-from restride._ir.move import Loop, Move
-from restride._ir.simplify import simplify
-from restride._ir.view import View
-from restride._ops.reshape import Reshape
+from tests.support import internals
 from tests.support.arrays import arrays
+from tests.support.internals import partition, simplify
 
 
 def points(move):
@@ -32,15 +29,12 @@ def byte_pairs(move):
     return sorted(pairs)
 
 
-def view_of(array):
-    return View(array.shape, array.strides, array.dtype)
-
-
 @given(arrays(dtype="u2", max_size=200), st.data())
 def test_simplify_keeps_every_byte_s_way(src, data):
     dst = data.draw(arrays(tuple(data.draw(st.permutations(src.shape))), "u2"))
-    (move,) = Reshape(dst.shape).lower(view_of(src), view_of(dst))
+    move = internals.reshaping_move(src, dst)
     simple = simplify(move)
+    assert len(byte_pairs(move)) == src.nbytes
     assert byte_pairs(simple) == byte_pairs(move)
     assert simplify(simple) == simple
     assert all(loop.extent > 1 and loop.strides[0] > 0 for loop in simple.loops)
@@ -48,12 +42,12 @@ def test_simplify_keeps_every_byte_s_way(src, data):
 
 def test_normal_forms():
     def simplified(src, shape):
-        return simplify(*Reshape(shape).lower(view_of(src), View.dense(shape, src.dtype)))
+        return simplify(internals.reshaping_move(src, np.empty(shape, src.dtype)))
 
     image = np.zeros((5, 7, 3), "u1")
     assert simplified(image, (105,))[:3] == ((), (0, 0), 105)
     assert simplified(image.transpose(2, 0, 1), (3, 5, 7)).loops == ((3, (35, 1)), (35, (1, 3)))
-    assert simplified(image[:, :6], (9, 10)) == Move((Loop(5, (18, 21)),), (0, 0), 18)
+    assert simplified(image[:, :6], (9, 10)) == internals.plain_move([(5, (18, 21))], 18)
 
 
 @given(
@@ -62,7 +56,7 @@ def test_normal_forms():
     st.integers(0, 20),
 )
 def test_partition_sorts_every_point(loops, low, length):
-    move = Move(tuple(Loop(n, (10**at, s)) for at, (n, s) in enumerate(loops)), (0, 0), 1)
+    move = internals.plain_move([(n, (10**at, s)) for at, (n, s) in enumerate(loops)], 1)
     parts = partition(move, 1, low, low + length)
     found = [(point, inside) for inside, box in parts for point in points(box)]
     assert sorted(found) == sorted(

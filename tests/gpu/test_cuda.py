@@ -134,8 +134,7 @@ def test_compute_sanitizer(tool):
 def test_pytorch_s_own_kernels_serve_a_gpu_that_has_no_compiler():
     script = """
         import torch
-        from restride._backends.gpu import nvrtc
-        nvrtc.supported_capabilities = lambda: [999]
+        internals.nvrtc.supported_capabilities = lambda: [999]
         x = torch.rand(8192, 8192, device="cuda")
         print(all(torch.equal(rs.transpose(x), x.T) for _ in range(3)))
         print("cannot compile" in rs.explain(rs.transpose, x))
@@ -146,8 +145,7 @@ def test_pytorch_s_own_kernels_serve_a_gpu_that_has_no_compiler():
 def test_ptx_runs_on_a_gpu_that_nvrtc_does_not_list():
     script = """
         import torch
-        from restride._backends.gpu import nvrtc
-        nvrtc.supported_capabilities = lambda: [75]
+        internals.nvrtc.supported_capabilities = lambda: [75]
         x = torch.rand(300, 200, device="cuda")
         y = rs.quantize(x, 0.01, axes=(1, 0), dtype="float8_e4m3fn")
         print(torch.equal(y.float(), rs.quantize(x.cpu().T, 0.01, dtype=y.dtype).float().cuda()))

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 import restride as rs
-from restride._dispatch import table
-from tests.support.processes import functions_run_by
+from tests.support import internals
 
 pytestmark = pytest.mark.gpu
 INT4 = rs.Bits("uint4")
@@ -16,12 +15,12 @@ INT4 = rs.Bits("uint4")
 def warm(call):
     for _ in range(70):
         call()
-    assert "launch" not in functions_run_by(call)
+    assert internals.route_of(call) == "native"
 
 
 @pytest.fixture(autouse=True)
 def _nothing_planned():
-    table.forget_all()
+    internals.forget_plans()
 
 
 def unpacked(x, scale, zero_point):
@@ -74,7 +73,7 @@ def test_new_arrays_of_every_alignment(ours, theirs):
             check(*offsets)
     for offset in [4, 16] * 70:  # Half a sector, in elements of four bytes and of one.
         check(0, 0, 0, offset)
-    assert "launch" not in functions_run_by(lambda: check(0, 0, 0, 0))
+    assert internals.route_of(lambda: check(0, 0, 0, 0)) == "native"
 
 
 def test_a_ragged_batch_that_repeats():

@@ -6,10 +6,11 @@ from ctypes import c_int64, c_uint32
 
 import pytest
 
-from restride._backends.gpu.inline_launches import DriverCalls, inline_launches
-from restride._backends.gpu.launch import CompiledLaunch
-from restride._ir.operands import MAX_INLINE_WORDS, REFUSED
+from tests.support import internals
+from tests.support.internals import MAX_INLINE_WORDS, REFUSED, CompiledLaunch
 
+DriverCalls = internals.inline_launches.DriverCalls
+inline_launches = internals.inline_launches.inline_launches
 CONTEXT, STREAM, ADDRESSES = 1 << 40, 1 << 41, [0x7000_0000_0100 + 16 * at for at in range(4)]
 LAUNCHES = [
     CompiledLaunch(11, (0, 2, 3), 4_000_000, 256, array("q", [0, -5])),

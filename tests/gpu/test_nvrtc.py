@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import restride as rs
+from tests.support import internals
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC on Linux")
 TEXT = 'extern "C" __global__ void kernel(int *x) { *x = 1; }'
@@ -12,9 +13,7 @@ TEXT = 'extern "C" __global__ void kernel(int *x) { *x = 1; }'
 
 @pytest.fixture
 def nvrtc():
-    from restride._backends.gpu import nvrtc
-
-    return nvrtc
+    return internals.nvrtc
 
 
 def test_a_listed_gpu_gets_machine_code(nvrtc):
@@ -38,10 +37,8 @@ def test_a_compiler_error_has_its_log(nvrtc):
 
 
 def test_a_bare_cuda_is_the_current_device(monkeypatch):
-    from restride._dispatch import devices
-
-    monkeypatch.setattr(devices, "_count", lambda kind: 4)
     torch = pytest.importorskip("torch")
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 2)
-    assert [devices.resolve_device(name) for name in ("cuda", "cuda:0")] == ["cuda:2", "cuda:0"]
+    names = [internals.device_named(monkeypatch, name, count=4) for name in ("cuda", "cuda:0")]
+    assert names == ["cuda:2", "cuda:0"]

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import restride as rs
 import restride.einops as ours
-from restride._dispatch import examine
 from restride.einops.layers.torch import Rearrange
+from tests.support import internals
 
 
 @st.composite
@@ -101,8 +101,7 @@ def test_generated_patterns(library, case, data):
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
 def test_a_copy_is_one_generated_move_and_a_view_is_none(convert, monkeypatch):
-    plans, run = [], examine.run
-    monkeypatch.setattr(examine, "run", lambda plan, *rest: plans.append(plan) or run(plan, *rest))
+    move_counts = internals.watch(monkeypatch, "generated moves run")
     x = convert(np.random.default_rng(0).random((4, 6, 32, 50), "f4"))
     for name, given_x, pattern, count in [
         ("rearrange", x, "b c h w -> b c (h w)", 0),
@@ -111,11 +110,11 @@ def test_a_copy_is_one_generated_move_and_a_view_is_none(convert, monkeypatch):
         ("rearrange", list(x), "b c h w -> h (b w) c", 1),
         ("repeat", x, "b c h w -> b (c 2) w h", 1),
     ]:
-        plans.clear()
+        move_counts.clear()
         assert (
             getattr(ours, name)(given_x, pattern) == getattr(einops, name)(given_x, pattern)
         ).all()
-        assert [(plan.is_generated, len(plan.moves)) for plan in plans] == [(True, 1)] * count
+        assert move_counts == [1] * count
 
 
 def test_what_restride_does_not_serve_goes_to_einops():
@@ -126,7 +125,9 @@ def test_what_restride_does_not_serve_goes_to_einops():
     assert jax.jit(lambda x: ours.repeat(x, "a -> (a 2)"))(np.arange(2)).tolist() == [0, 0, 1, 1]
     mixed = [np.ones((2, 2), "u1"), np.ones((2, 2), "f4")]
     assert ours.rearrange(mixed, "n a b -> (b n) a").dtype == "f4"
-    for name in set(einops.__all__) - {"rearrange", "repeat"}:
+    others = set(einops.__all__) - {"rearrange", "repeat"}
+    assert "reduce" in others
+    for name in others:
         assert getattr(ours, name) is getattr(einops, name)
 
 

@@ -9,31 +9,16 @@ import pytest
 import torch
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._backends.cpu.indexed import schedule
-from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
-from restride._backends.gpu import launch, opencl, source
-from restride._backends.gpu.indexed.launches import check_launches, move_launches
-from restride._ir.indexed import IndexedMove
-from restride._ir.view import View
-from restride._ops.take import Take, TakeAlongAxis
-from tests.conftest import forget_plans
+from tests.support import internals
 from tests.support.devices import OpenClDevice
 from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 from tests.support.processes import run_script
 
 from .samples import SAMPLES
 
-TARGETS = {isa.name: Processor.generic(isa) for isa in INSTRUCTION_SETS}
-
 
 def move_of(sample):
-    x, indices = (View(a.shape, a.strides, a.dtype) for a in (sample.x, sample.indices))
-    op = Take(sample.axis, sample.mode) if sample.mode else TakeAlongAxis(sample.axis)
-    op, dtype = op.with_parameters([indices]), np.dtype(sample.dtype or x.dtype)
-    (move,) = op.lower(x.in_buffer(1), View.dense(op.infer(x.shape), dtype))
-    return move
+    return internals.indexed_move(sample.x, sample.indices, sample.axis, sample.mode, sample.dtype)
 
 
 @pytest.mark.parametrize(
@@ -49,18 +34,16 @@ def move_of(sample):
     ],
 )
 def test_the_instructions(isa, name, instruction, monkeypatch):
-    monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
-    kernel = schedule.move_pass(IndexedMove.of(move_of(SAMPLES[name])), TARGETS[isa]).kernel
-    assert re.search(
-        rf"\t{instruction}", compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
-    )
+    internals.tune(monkeypatch, stream_bytes=0)
+    moving, _ = internals.indexed_ir(move_of(SAMPLES[name]), isa)
+    assert re.search(rf"\t{instruction}", internals.assembly(moving, isa))
 
 
 def test_every_sample_compiles_for_neon_with_no_helper():
-    target, moves = TARGETS["neon"], [IndexedMove.of(move_of(s)) for s in SAMPLES.values()]
-    makers = schedule.move_pass, schedule.check_pass
-    for text in {make(move, target).kernel.emit(target) for move in moves for make in makers}:
-        assert compiler.compile_object(text, target)
+    texts = {ir for s in SAMPLES.values() for ir in internals.indexed_ir(move_of(s), "neon")}
+    assert len(texts) > len(SAMPLES) // 2
+    for text in texts:
+        assert internals.machine_code(text, "neon")
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="not x86")
@@ -78,16 +61,10 @@ def test_a_lower_instruction_set(isa):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
 def test_nvrtc_compiles_every_sample():
-    from restride._backends.gpu import cuda, nvrtc
-
-    limits, aligned = cuda.limits_for((9, 0)), (16, 16, 16, 16)
-    for text in {
-        written.text
-        for sample in SAMPLES.values()
-        for write in (check_launches, move_launches)
-        for written in write([move_of(sample)], aligned, limits)
-    }:
-        assert nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
+    texts = {text for s in SAMPLES.values() for text in internals.indexed_cuda_texts(move_of(s))}
+    assert len(texts) > len(SAMPLES) // 2
+    for text in texts:
+        assert internals.nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
 
 
 @needs_oclgrind
@@ -96,14 +73,12 @@ def test_no_race_and_no_access_out_of_bounds():
 
 
 def test_a_small_device_with_64_bit_offsets(monkeypatch):
-    small = opencl.Limits(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
-    monkeypatch.setattr(opencl, "limits_for", lambda _: small)
-    monkeypatch.setattr(launch, "MAX_GROUPS", 3)
-    monkeypatch.setattr(source, "_INT_LIMIT", 0)
-    forget_plans()
+    internals.pretend_small_opencl_device(monkeypatch)
+    internals.tune(monkeypatch, gpu_32_bit_limit=0)
+    internals.forget_plans()
     for name in ("columns", "flattened view"):
         SAMPLES[name].check(OpenClDevice())
-    forget_plans()
+    internals.forget_plans()
 
 
 def test_offsets_beyond_32_bits():

@@ -11,14 +11,7 @@ from hypothesis import strategies as st
 from torch.nn.utils.rnn import pad_sequence
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.ragged import executable
-from restride._backends.gpu import opencl
-from restride._backends.gpu.ragged import launches
-from restride._dispatch import call, table
-from restride._ir.ragged import RaggedList, ragged_move
-from restride._ir.view import View
+from tests.support import internals
 from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
 from tests.support.devices import Device, OpenClDevice
 from tests.support.fenced import fenced
@@ -62,9 +55,9 @@ def test_any_batch(device, data):
 @pytest.mark.parametrize("unstaged", [64, 1 << 30])
 def test_long_runs_on_several_threads(monkeypatch, threads, unstaged):
     threads(3)
-    monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
-    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
-    monkeypatch.setattr(executable, "MIN_UNSTAGED_RUN", unstaged)
+    internals.tune(
+        monkeypatch, stream_bytes=0, bytes_per_thread=4096, ragged_min_unstaged_run=unstaged
+    )
     for dtype in ("f4", "V3"):
         items = batch_of([(n, 81) for n in (300, 1, 0, 77, 299)], dtype)
         for layout in (Layout(), Layout(offset=3), Layout(padding=(0, 1, 0))):
@@ -111,10 +104,8 @@ def test_nothing_outside_the_arrays_is_touched(at_end):
 
 
 def test_axes_that_every_input_fills_are_fused():
-    f4 = np.dtype("f4")
     strides = [(320, 4), (0, 0), (12345, 4)]  # Those of an empty or a unit axis mean nothing.
-    src = RaggedList([(7, 80), (0, 80), (1, 80)], strides, 1, f4)
-    move = ragged_move(src, View.dense((3, 9, 80), f4), bytes(4))
+    move = internals.ragged_move([(7, 80), (0, 80), (1, 80)], strides, "f4", (3, 9, 80), "f4")
     assert (move.dst.shape, move.rows().tolist()) == ((3, 720), [560, 4, 0, 4, 80, 4])
 
 
@@ -126,20 +117,23 @@ def test_new_lengths_compile_and_remember_nothing(device, monkeypatch):
         items = batch_of(rng.integers(1, longest, (count, 2)).tolist(), "u1")
         assert_same(device.get(rs.pad_stack(device.put_all(items))), by_loop(items))
 
+    internals.forget_code()
+    loaded = internals.watch(monkeypatch, "loaded")
     one_batch(3, 9)
     one_batch(4, 500)  # This one starts the threads.
-    texts, remembered, write = set(), len(table.TABLE), launches.ragged_text
-    monkeypatch.setattr(compiler, "_load", None)
-    monkeypatch.setattr(launches, "ragged_text", lambda *a: texts.add(write(*a)) or write(*a))
+    assert loaded or device.name != "cpu"
+    loaded.clear()
+    texts, remembered = internals.watch(monkeypatch, "ragged GPU text"), internals.remembered()
     for count, longest in [(1, 2), (2, 300), (40, 17), (5, 100)]:
         one_batch(count, longest)
-    assert len(texts) == (device.name != "cpu")
-    assert len(table.TABLE) == remembered
+    assert not loaded
+    assert len(set(texts)) == (device.name != "cpu")
+    assert internals.remembered() == remembered > 0
 
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
 @pytest.mark.parametrize("rows", [3, 4000])
-def test_a_batch_that_repeats_runs_no_python(convert, rows, monkeypatch):
+def test_a_batch_that_repeats_runs_no_python(convert, rows):
     def batch(seed):
         return [random_array((n, 80), "f4", seed=seed + n) for n in (rows, 1, 2)]
 
@@ -148,7 +142,7 @@ def test_a_batch_that_repeats_runs_no_python(convert, rows, monkeypatch):
     rs.transpose(convert(np.zeros((2, 2), "f4")))  # Any plan loads the native entry.
     for _ in range(32):
         rs.pad_stack([*map(convert, batch(0))], fill=2)
-    monkeypatch.setattr(call, "examine_ragged", None)
+    assert internals.route_of(lambda: rs.pad_stack([*map(convert, batch(5))], fill=2)) == "native"
     got = rs.pad_stack([*map(convert, batch(9))], fill=2)
     assert_same(np.asarray(got), by_loop(batch(9), fill=2))
 
@@ -249,9 +243,9 @@ def test_jax(jit):
 
 
 def test_64_bit_counters_and_a_small_device(monkeypatch):
-    monkeypatch.setattr(launches, "_WIDE_ROW", 0)
-    monkeypatch.setattr(opencl, "_MAX_THREADS", 32)
-    monkeypatch.setattr(opencl, "_MAX_ARRAYS", 2)
+    internals.tune(
+        monkeypatch, gpu_ragged_32_bit_limit=0, opencl_max_threads=32, opencl_max_arrays=2
+    )
     check(OpenClDevice(), batch_of([(5, 3, 90), (7, 2, 3), (1, 4, 200)], "u1"), fill=3)
 
 
@@ -263,16 +257,14 @@ def test_no_race_and_no_access_out_of_bounds():
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
 @pytest.mark.parametrize(("src", "dst"), [("u1", "u1"), ("f4", "f2")])
 def test_nvrtc_compiles_one_launch_that_holds_the_table(src, dst):
-    from restride._backends.gpu import cuda, nvrtc
-
     src, dst = np.dtype(src), np.dtype(dst)
-    listed = RaggedList([(n, 80) for n in range(1, 129)], [(80, 1)] * 128, src.itemsize, src)
-    move = ragged_move(listed, View.dense((128, 128, 80), dst), bytes(dst.itemsize))
-    (launch,) = launches.RaggedLaunches([move]).launches((16, 16), cuda.limits_for((9, 0)))
+    shapes, strides = [(n, 80) for n in range(1, 129)], [(80 * src.itemsize, src.itemsize)] * 128
+    move = internals.ragged_move(shapes, strides, src, (128, 128, 80), dst)
+    (launch,) = internals.ragged_cuda_launches(move)
     sizes = f"at[{len(launch.buffers)}]; i64 first; i64 v[{len(launch.values)}];"
     assert sizes in launch.text
     assert 8 * (len(launch.buffers) + 1 + len(launch.values)) <= 4096
-    assert nvrtc.compile_source(launch.text, "sm_90").startswith(b"\x7fELF")
+    assert internals.nvrtc.compile_source(launch.text, "sm_90").startswith(b"\x7fELF")
 
 
 @pytest.mark.gpu

@@ -7,20 +7,17 @@ import pytest
 import torch
 
 import restride as rs
-from restride._dispatch import call, native
-from restride._dispatch.classes import Tally
-from restride._ops.repeat import Repeat
-from tests.conftest import forget_plans
+from tests.support import internals
 from tests.support.arrays import assert_same, random_array
 
-pytestmark = pytest.mark.skipif(not native.IS_SUPPORTED, reason="there is no native entry")
+pytestmark = pytest.mark.skipif(not internals.has_native_entry(), reason="there is no native entry")
 LIBRARIES = pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
 
 
 @LIBRARIES
 @pytest.mark.parametrize("count", [9, 200_000])  # The entry hands the long one back to Python.
 @pytest.mark.parametrize("mode", ["raise", "wrap"])
-def test_the_native_entry_reads_new_index_values(convert, count, mode, monkeypatch):
+def test_the_native_entry_reads_new_index_values(convert, count, mode):
     rng, x = np.random.default_rng(0), random_array((50, 6), "f4")
     out = np.empty((count, 6), "f4")
 
@@ -32,9 +29,7 @@ def test_the_native_entry_reads_new_index_values(convert, count, mode, monkeypat
 
     for _ in range(3):
         check()
-    monkeypatch.setattr(call, "run_planned", None)
-    monkeypatch.setattr(call, "examine", None)
-    check()
+    assert internals.route_of(check) == "native"
 
 
 @LIBRARIES
@@ -98,8 +93,8 @@ def test_new_shapes_of_a_known_class(line):
 
 
 def test_the_planning_of_a_repeat_is_replayed():
-    forget_plans()
+    internals.forget_plans()
     for length in range(100, 120):
         x = random_array((length, 32), "f4")
         assert_same(rs.repeat(x, 2, 0), x.repeat(2, 0))
-    assert Tally.of(Repeat(2, 0)).replays >= 10
+    assert internals.replays_of_repeat() >= 10

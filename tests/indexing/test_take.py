@@ -11,9 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._backends.cpu.indexed import tuning
-from restride._backends.cpu.llvm import compiler
-from restride._dispatch import buying
+from tests.support import internals
 from tests.support.arrays import Layout, arrays, assert_same, layouts, random_array, shapes
 from tests.support.fenced import fenced
 
@@ -27,8 +25,7 @@ MODES = ["raise", "wrap", "clip"]
 @pytest.fixture(autouse=True)
 def _prefetch_in_small_arrays(request, monkeypatch):
     if "streaming" in request.node.name:
-        monkeypatch.setattr(tuning, "MIN_PREFETCHED_SPAN", 0)
-        monkeypatch.setattr(tuning, "MIN_SWEPT_SOURCE", 0)
+        internals.tune(monkeypatch, indexed_min_prefetched_span=0, indexed_min_swept_source=0)
 
 
 def draw_indices(data, shape, reach):
@@ -218,10 +215,15 @@ def test_each_kind_of_kernel_notices_a_bad_index_for_a_new_result(name):
 
 def test_new_values_do_not_plan_and_new_sizes_do_not_compile(monkeypatch):
     rng, x = np.random.default_rng(0), random_array((500, 24), "f4")
-    rs.take(x, rng.integers(0, 500, 300), 0), rs.repeat(x, rng.permutation(500) % 3, 0)
-    monkeypatch.setattr(compiler, "_load", None)
+    internals.forget_code()
+    loaded, built = (internals.watch(monkeypatch, event) for event in ("loaded", "built"))
+    for _ in range(3):  # A repeat loads the code through which the native entry runs it.
+        rs.take(x, rng.integers(0, 500, 300), 0), rs.repeat(x, rng.permutation(500) % 3, 0)
+    assert loaded
+    loaded.clear()
     assert_same(rs.take(x[:400], indices := rng.integers(0, 400, 333), 0), x[indices])
-    monkeypatch.setattr(buying, "build", None)
+    assert built
+    built.clear()
     indices = np.empty(300, "i8")
     for _ in range(40):
         indices[...], counts = rng.integers(-500, 500, 300), rng.permutation(500) % 3
@@ -230,6 +232,7 @@ def test_new_values_do_not_plan_and_new_sizes_do_not_compile(monkeypatch):
     indices[-1] = 500
     with pytest.raises(IndexError, match=r"take: indices\[299\] is 500"):
         rs.take(x, indices, 0)
+    assert loaded == built == []
 
 
 def test_the_route_follows_the_result_and_not_the_input():

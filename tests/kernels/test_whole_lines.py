@@ -6,30 +6,20 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._backends.cpu.schedule import strategy
-from tests.conftest import forget_plans
+from tests.support import internals
 from tests.support.arrays import assert_same, assert_same_bytes, random_array
 from tests.support.fenced import fenced
 
-STRATEGIES = {
-    "registers": strategy._STREAMED,
-    "steady": strategy._STEADY,
-    "staged": strategy._STAGED,
-}
 only_steady = pytest.mark.parametrize("small_arrays_stream", ["steady"], indirect=True)
 
 
-@pytest.fixture(autouse=True, params=STRATEGIES)
+@pytest.fixture(autouse=True, params=["registers", "steady", "staged"])
 def small_arrays_stream(request, monkeypatch):
-    monkeypatch.setattr(strategy, "_first_streaming", lambda *_: STRATEGIES[request.param])
-    monkeypatch.setattr(tuning, "MIN_STEADY_BLOCKS", 0)
-    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
-    monkeypatch.setattr(tuning, "STREAM_BYTES", 0)
-    monkeypatch.setattr(tuning, "MIN_JOINED_RUN_ACROSS_SOURCE", 0)
-    forget_plans()
+    internals.force_streaming(monkeypatch, request.param)
+    internals.tune(monkeypatch, bytes_per_thread=4096)
+    internals.forget_plans()
     yield
-    forget_plans()
+    internals.forget_plans()
 
 
 def check_at_offsets(function, expected, padding=0):
@@ -88,8 +78,8 @@ def test_joined_rows_from_and_to_several_arrays():
     assert "joined" in rs.explain(rs.stack, arrays, 1)
     x = random_array((31, 5, 20), "u4")
     outs = [np.zeros(31 * 20 + at, "u4")[at:].reshape(31, 20) for at in range(5)]
-    for at, part in enumerate(rs.unstack(x, 1, out=outs)):
-        assert_same(part, x[:, at])
+    for part, expected in zip(rs.unstack(x, 1, out=outs), x.swapaxes(0, 1), strict=True):
+        assert_same(part, expected)
 
 
 @only_steady
@@ -97,7 +87,9 @@ def test_joined_rows_from_and_to_several_arrays():
 def test_rows_that_would_not_gain_are_not_joined(shape):
     x = random_array(shape, "u1")
     out = np.zeros((shape[1], shape[0] + 1, shape[2]), "u1")[:, 1:]
-    assert "joined" not in rs.explain(rs.transpose, x, (1, 0, 2), out=out)
+    explained = rs.explain(rs.transpose, x, (1, 0, 2), out=out)
+    assert explained.startswith("transpose: generated code")
+    assert "joined" not in explained
     assert_same_bytes(rs.transpose(x, (1, 0, 2), out=out), x.swapaxes(0, 1))
 
 

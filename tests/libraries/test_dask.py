@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.cpu.runtime import pool
+from tests.support import internals
 from tests.support.arrays import assert_same, random_array
 
 X = random_array((40, 90, 70), ">i4").copy()
@@ -55,12 +55,9 @@ def test_nothing_is_computed_and_errors_come_at_once():
 
 def test_a_task_uses_one_thread(monkeypatch, threads):
     threads(4)
-    used, run = set(), pool.run
-    monkeypatch.setattr(
-        pool, "run", lambda work, job, count: used.add(count) or run(work, job, count)
-    )
+    used = internals.watch(monkeypatch, "threads used")
     rs.transpose(da.from_array(np.ones((2000, 2000), "f4"), 1000)).compute()
-    assert used == {1}
+    assert set(used) == {1}
 
 
 def test_the_zarr_example_on_two_worker_processes(tmp_path):

@@ -1,12 +1,12 @@
 """JAX arrays, and arrays that only speak DLPack."""
 
 import os
-from importlib import import_module
 
 import numpy as np
 import pytest
 
 import restride as rs
+from tests.support import internals
 from tests.support.arrays import assert_same, random_array
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -98,9 +98,7 @@ def test_a_layout_that_is_not_the_default(jax, place, monkeypatch):
     assert_same(np.asarray(rs.flip(turned, 0)), x[::-1])
     turned = jax.device_put(x, place)
     # Older releases hid a part of the layout, or all of it.
-    monkeypatch.setattr(
-        import_module("restride._arrays.jax.library"), "hasattr", lambda *_: False, False
-    )
+    internals.hide_jax_layouts(monkeypatch)
     assert_same(np.asarray(rs.flip(turned, 1)), x[:, ::-1])
     with pytest.raises(rs.ValidationError, match="whose layout JAX shows"):
         rs.TensorInfo.of(turned)

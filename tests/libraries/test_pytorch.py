@@ -295,7 +295,9 @@ def test_an_exported_program_has_only_pytorch_s_operators(strict):
     program = torch.export.export(
         Block(), (torch.randn(3, 4, 6, 5),), dynamic_shapes=dynamic, strict=strict
     )
-    assert not any("restride" in str(node.target) for node in program.graph.nodes)
+    targets = [str(node.target) for node in program.graph.nodes]
+    assert "aten.relu.default" in targets
+    assert not any("restride" in target for target in targets)
     x = torch.randn(7, 4, 6, 5)
     assert torch.equal(program.module()(x), Block()(x))
 

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 import restride as rs
+from tests.support import internals
 from tests.support.arrays import DENSE, Layout, assert_same, random_array
 from tests.support.devices import OpenClDevice
 
@@ -161,11 +162,8 @@ SAMPLES = {
 }
 
 if __name__ == "__main__":
-    from restride._backends.gpu import opencl
-
     # Oclgrind divides exactly, as the host does, but does not say so.
-    limits = opencl.limits_for(OpenClDevice().queue.device)
-    opencl.limits_for = lambda _: limits._replace(abilities=limits.abilities | {"exact division"})
+    internals.pretend_exact_opencl_division(internals.FOR_GOOD)
     for name in sys.argv[1:] or SAMPLES:
         SAMPLES[name].check(OpenClDevice())
     print("all samples are right")

@@ -4,19 +4,12 @@ import platform
 import re
 import sys
 from functools import cache
-from unittest import mock
 
 import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.cpu.grouped import executable
-from restride._backends.cpu.grouped.schedule import schedule
-from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
-from restride._backends.gpu import launch, opencl, source
-from restride._backends.gpu.grouped.schedule import grouped_launches
-from tests.conftest import forget_plans
+from tests.support import internals
 from tests.support.arrays import assert_same
 from tests.support.devices import Device, OpenClDevice
 from tests.support.fenced import fenced
@@ -26,15 +19,11 @@ from tests.support.processes import run_script
 from . import references
 from .samples import AWQ, GPTQ, ONNX, Q4_0, SAMPLES
 
-TARGETS = {isa.name: Processor.generic(isa) for isa in INSTRUCTION_SETS}
-
 
 @cache
 def first_move(name):
-    forget_plans()
-    with mock.patch.object(executable, "schedule", wraps=schedule) as scheduler:
-        SAMPLES[name].check(Device())
-    return scheduler.call_args_list[0].args[0]
+    with pytest.MonkeyPatch.context() as patch:
+        return internals.first_low_bit_move(patch, lambda: SAMPLES[name].check(Device()))
 
 
 @pytest.mark.parametrize(
@@ -51,8 +40,8 @@ def first_move(name):
     ],
 )
 def test_whole_vectors_are_used(isa, name, instruction):
-    text = schedule(first_move(name), TARGETS[isa]).kernel.emit(TARGETS[isa])
-    assert re.search(rf"\t{instruction}", compiler.assembly(text, TARGETS[isa]))
+    code = internals.assembly(internals.low_bit_ir(first_move(name), isa), isa)
+    assert re.search(rf"\t{instruction}", code)
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="not x86")
@@ -88,11 +77,11 @@ def test_offsets_beyond_32_bits():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
 def test_nvrtc_compiles_every_sample():
-    from restride._backends.gpu import cuda, nvrtc
-
     for name in SAMPLES:
-        for written in grouped_launches([first_move(name)], (16,) * 4, cuda.limits_for((9, 0))):
-            assert nvrtc.compile_source(written.text, "sm_90").startswith(b"\x7fELF")
+        texts = internals.low_bit_cuda_texts(first_move(name))
+        assert texts
+        for text in texts:
+            assert internals.nvrtc.compile_source(text, "sm_90").startswith(b"\x7fELF")
 
 
 @needs_oclgrind
@@ -102,11 +91,9 @@ def test_no_race_and_no_access_out_of_bounds():
 
 
 def test_a_small_device_with_64_bit_offsets(monkeypatch):
-    small = opencl.Limits(opencl.OPENCL, threads=32, shared_bytes=2048, arrays=2, values=6)
-    monkeypatch.setattr(opencl, "limits_for", lambda _: small)
-    monkeypatch.setattr(launch, "MAX_GROUPS", 3)
-    monkeypatch.setattr(source, "_INT_LIMIT", 0)
-    forget_plans()
+    internals.pretend_small_opencl_device(monkeypatch)
+    internals.tune(monkeypatch, gpu_32_bit_limit=0)
+    internals.forget_plans()
     for name in ("decode q4_0", "groups"):
         SAMPLES[name].check(OpenClDevice())
-    forget_plans()
+    internals.forget_plans()

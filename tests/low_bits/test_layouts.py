@@ -9,10 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._backends.cpu import tuning as cpu_tuning
-from restride._backends.cpu.grouped import tuning
-from restride._dispatch import examine
-from tests.conftest import forget_plans
+from tests.support import internals
 from tests.support.arrays import assert_same, layouts
 from tests.support.devices import Device
 
@@ -32,11 +29,9 @@ without_opencl = pytest.mark.parametrize("device", ["cpu", "cpu-numpy", CUDA], i
 
 @pytest.fixture(autouse=True)
 def _small_tasks(monkeypatch, request):
-    monkeypatch.setattr(tuning, "TASK_BYTES", 2048)
-    monkeypatch.setattr(tuning, "SEARCHED_ROW_BYTES", 256)
+    internals.tune(monkeypatch, low_bits_task_bytes=2048, low_bits_searched_row_bytes=256)
     if "cpu-streaming" in request.node.name:
-        monkeypatch.setattr(cpu_tuning, "STREAM_BYTES", 0)
-        monkeypatch.setattr(tuning, "MIN_STREAMED_RUN", 0)
+        internals.tune(monkeypatch, stream_bytes=0, low_bits_min_streamed_run=0)
 
 
 @st.composite
@@ -112,15 +107,11 @@ def test_any_call_on_a_gpu(device, sample):
 def test_any_call_that_the_library_declines(sample):
     rs.set_jit("never")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(examine, "try_eager", lambda *_: None)
-        patch.setattr(examine.Request, "grant", _grant_nothing)
-        forget_plans()
+        internals.make_library_decline(patch)
+        planned = internals.watch(patch, "moves planned")
         sample.check(Device())
-    forget_plans()
-
-
-def _grant_nothing(request, nbytes):
-    request.granted, request.allowance = nbytes, -float("inf")
+    internals.forget_plans()
+    assert planned
 
 
 def test_a_stream_of_new_shapes():

@@ -55,7 +55,9 @@ def test_jax_jit():
     import jax  # Late, as it starts threads that other tests' forks would meet.
 
     assert_equal(jax.jit(round_trips)(X), round_trips(X))
-    assert "callback" not in str(jax.make_jaxpr(lambda x: rs.pack_bits(x, AWQ))(X.astype("i4")))
+    traced = str(jax.make_jaxpr(lambda x: rs.pack_bits(x, AWQ))(X.astype("i4")))
+    assert "shift_left" in traced
+    assert "callback" not in traced
 
 
 def test_first_calls_do_not_load_llvm():

@@ -10,8 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._gemm import convolution, matmul
-from tests.support import references
+from tests.support import internals, references
 from tests.support.arrays import DENSE, assert_same_bytes, layouts, memory_of, random_array
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -56,8 +55,7 @@ def test_matmul(m, k, n, packed, small_buffers, data):
     function = partial(rs.matmul, a, rs.pack(b) if packed else b, bias=bias)
     with pytest.MonkeyPatch.context() as patch:
         if small_buffers:
-            patch.setattr(matmul, "BUFFER_BYTES", 20_000)
-            patch.setattr(matmul, "_MAX_DEPTH", 150)
+            internals.tune(patch, matmul_buffer_bytes=20_000, matmul_depth=150)
         check(
             function,
             np.asarray(expected + (0 if bias is None else bias)),
@@ -91,8 +89,7 @@ def test_conv2d(layout, groups, data):
     filters = rs.pack_filters(weight, groups) if data.draw(st.booleans()) else weight
     function = partial(rs.conv2d, x, filters, bias, groups=groups, layout=layout, **window)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(convolution, "BLOCK_BYTES", data.draw(st.sampled_from([4 << 20, 10_000])))
-        convolution._plan.cache_clear()
+        internals.set_convolution_block(patch, data.draw(st.sampled_from([4 << 20, 10_000])))
         check(function, expected, data.draw(layouts(4)))
 
 

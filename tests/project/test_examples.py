@@ -14,8 +14,7 @@ import pytest
 import torch
 
 import restride as rs
-from restride._api.kernel import Kernel
-from restride._ops.operation import KINDS
+from tests.support import internals
 from tests.support.arrays import random_array
 
 ROOT = Path(__file__).parents[2]
@@ -56,6 +55,10 @@ def test_the_benchmarks_take_a_list_of_cases(tmp_path):
     assert (tmp_path / "results" / "[red]cases.png").stat().st_size > 0
 
 
+def test_the_manual_has_examples():
+    assert {"README.md", "api.md"} <= {page.name for page in PAGES}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manual(page):
     code = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.DOTALL))
@@ -72,9 +75,9 @@ def rotate():
     for code in re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
     ):
-        exec(code.replace("from restride._ops.rotate import Rotate", ""), names)
+        exec(re.sub(r"(?m)^from \S+ import Rotate$", "", code), names)
     yield names["rotate"]
-    del KINDS["Rotate"]
+    internals.forget_operation("Rotate")
 
 
 def test_the_operation_that_the_architecture_page_adds(device, rotate):
@@ -84,7 +87,7 @@ def test_the_operation_that_the_architecture_page_adds(device, rotate):
 
 
 def test_what_that_operation_gains(rotate, jit):
-    class Rotate(Kernel, function=rotate):
+    class Rotate(internals.Kernel, function=rotate):
         pass
 
     x = torch.randn(5, 6, dtype=torch.float64, requires_grad=True)

@@ -7,14 +7,12 @@ import subprocess
 
 import pytest
 
-from restride._support import disk_cache
+from tests.support.internals import code_cache
 from tests.support.processes import command, run_script
 
 KEY, OTHER_KEY, CODE = "a" * 40, "b" * 40, bytes(range(256))
 COUNT_COMPILES = """
-    from restride._backends.cpu.llvm import compiler
-    compiled, compile_object = [], compiler.compile_object
-    compiler.compile_object = lambda *given: compiled.append(1) or compile_object(*given)
+    compiled = internals.watch(internals.FOR_GOOD, "compiled")
     assert large_call_is_right(300)
     print(len(compiled))
 """
@@ -52,14 +50,14 @@ def test_a_damaged_entry_is_compiled_again_and_replaced(folder, damage):
 
 
 def test_every_truncation_and_every_altered_byte_is_a_miss(folder):
-    disk_cache.store(KEY, CODE)
-    assert disk_cache.load(KEY) == CODE
+    code_cache.store(KEY, CODE)
+    assert code_cache.load(KEY) == CODE
     (path,) = folder.iterdir()
     whole = path.read_bytes()
     for at in range(len(whole)):
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
             path.write_bytes(damaged)
-            assert disk_cache.load(KEY) is None
+            assert code_cache.load(KEY) is None
 
 
 def test_a_home_that_cannot_be_made(tmp_path):
@@ -100,10 +98,10 @@ def test_a_failed_write_keeps_the_old_entry_and_leaves_no_draft(folder, monkeypa
     def fail(*_):
         raise OSError("No space left on device")
 
-    disk_cache.store(KEY, CODE)
+    code_cache.store(KEY, CODE)
     monkeypatch.setattr(os, "replace", fail)
-    disk_cache.store(KEY, b"newer")
-    assert disk_cache.load(KEY) == CODE
+    code_cache.store(KEY, b"newer")
+    assert code_cache.load(KEY) == CODE
     assert len(list(folder.iterdir())) == 1
 
 
@@ -117,20 +115,16 @@ def test_8_processes_at_once(folder):
     for process in processes:
         process.stdin.close()
     assert [process.wait(180) for process in processes] == [0] * 8
-    assert all(disk_cache.load(path.stem) for path in folder.iterdir())
+    assert {bool(code_cache.load(path.stem)) for path in folder.iterdir()} == {True}
     assert compiles() == 0
 
 
-@pytest.mark.parametrize(
-    "change", ["model='generic'", "features='+sse2' if own.is_x86 else '+neon'"]
-)
+@pytest.mark.parametrize("change", ["model", "features"])
 def test_unlike_processors_share_no_entry(folder, change):
     unlike = """
-    from restride._backends.cpu.llvm import compiler
-    own = compiler.host()._replace(model="x86-64" if compiler.host().is_x86 else "cortex-a53")
-    compiler.host = lambda: own._replace({})
+    internals.pretend_baseline_processor(internals.FOR_GOOD, {!r})
     """
-    count = int(run_script(unlike.format("") + COUNT_COMPILES))
+    count = int(run_script(unlike.format(None) + COUNT_COMPILES))
     assert int(run_script(unlike.format(change) + COUNT_COMPILES)) == count > 0
     assert len(list(folder.iterdir())) == 2 * count
 
@@ -139,13 +133,13 @@ def test_unlike_processors_share_no_entry(folder, change):
 def test_a_lower_instruction_set_loads_none_of_the_host_s_code(folder, tmp_path):
     alone = compiles(RESTRIDE_ISA="sse2", RESTRIDE_CACHE_DIR=str(tmp_path / "alone"))
     compiles(RESTRIDE_ISA="")
-    assert compiles(RESTRIDE_ISA="sse2") == alone
+    assert compiles(RESTRIDE_ISA="sse2") == alone > 0
 
 
 def test_it_is_private_whatever_the_umask(folder):
     before = os.umask(0)
     try:
-        disk_cache.store(KEY, CODE)
+        code_cache.store(KEY, CODE)
     finally:
         os.umask(before)
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())]
@@ -154,33 +148,33 @@ def test_it_is_private_whatever_the_umask(folder):
 
 @pytest.mark.parametrize("permission", [stat.S_IWGRP, stat.S_IWOTH])
 def test_what_others_can_write_to_is_ignored(folder, permission):
-    disk_cache.store(KEY, CODE)
+    code_cache.store(KEY, CODE)
     (entry,) = folder.iterdir()
     entry.chmod(0o600 | permission)
-    assert disk_cache.load(KEY) is None
+    assert code_cache.load(KEY) is None
     entry.chmod(0o600)
-    assert disk_cache.load(KEY) == CODE
+    assert code_cache.load(KEY) == CODE
     folder.chmod(0o700 | permission)
-    assert disk_cache.load(KEY) is None
-    disk_cache.store(OTHER_KEY, CODE)
+    assert code_cache.load(KEY) is None
+    code_cache.store(OTHER_KEY, CODE)
     assert list(folder.iterdir()) == [entry]
 
 
 def test_another_user_s_folder_is_ignored(folder, monkeypatch):
-    disk_cache.store(KEY, CODE)
+    code_cache.store(KEY, CODE)
     monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
-    assert disk_cache.load(KEY) is None
+    assert code_cache.load(KEY) is None
 
 
 def test_its_size_is_bounded_and_the_oldest_go_first(folder, monkeypatch):
-    monkeypatch.setattr(disk_cache, "MAX_BYTES", 100 * len(CODE))
+    monkeypatch.setattr(code_cache, "MAX_BYTES", 100 * len(CODE))
     folder.mkdir(0o700)
     (folder / "notes.txt").write_text("not the cache's")
-    keys = [disk_cache.key_for(str(number)) for number in range(600)]
+    keys = [code_cache.key_for(str(number)) for number in range(600)]
     for age, key in enumerate(keys):
-        disk_cache.store(key, CODE)
+        code_cache.store(key, CODE)
         os.utime(folder / f"{key}.code", (age, age))
-        assert sum(path.stat().st_size for path in folder.iterdir()) < 3 * disk_cache.MAX_BYTES
-    assert disk_cache.load(keys[0]) is None
-    assert all(disk_cache.load(key) == CODE for key in keys[-50:])
+        assert sum(path.stat().st_size for path in folder.iterdir()) < 3 * code_cache.MAX_BYTES
+    assert code_cache.load(keys[0]) is None
+    assert all(code_cache.load(key) == CODE for key in keys[-50:])
     assert (folder / "notes.txt").exists()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from restride._support import thread_count
+from tests.support import internals
 from tests.support.processes import PRELUDE, run_script
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -39,14 +39,12 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
     script = """
         import threading, time
         from concurrent.futures import ThreadPoolExecutor
-        from restride._backends.cpu.llvm import compiler
 
-        compiling, optimized = threading.Event(), compiler._optimized
-        def slowly(*given):
+        compiling = threading.Event()
+        def linger():
             compiling.set()
             time.sleep(0.1)
-            return optimized(*given)
-        compiler._optimized = slowly
+        internals.during_each_compilation(internals.FOR_GOOD, linger)
 
         def new_kernel_is_right(dtype):
             x = np.arange(1 << 20).astype(dtype).reshape(1024, 1024)
@@ -113,7 +111,7 @@ def test_the_quota_is_read_from_control_groups(tmp_path, membership, files, expe
         (tmp_path / name).write_text(text)
     if membership:
         (tmp_path / "membership").write_text(membership + "\n")
-    assert thread_count.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == expected
+    assert internals.thread_count.cpu_quota(str(tmp_path), str(tmp_path / "membership")) == expected
 
 
 @linux_only
@@ -122,7 +120,7 @@ def test_a_container_on_64_processors_keeps_to_its_quota(tmp_path, quota):
     (tmp_path / "cpu.max").write_text(f"{quota}00000 100000")
     script = f"""
         from functools import partial
-        from restride._support import thread_count
+        thread_count = internals.thread_count
         os.sched_getaffinity = lambda _: range(64)
         thread_count.cpu_quota = partial(thread_count.cpu_quota, {str(tmp_path)!r}, os.devnull)
         before = len(os.listdir("/proc/self/task"))
@@ -195,7 +193,6 @@ def test_a_result_too_large_to_allocate():
 def test_a_call_goes_on_when_no_thread_can_be_had():
     script = """
         import resource, threading
-        from restride._backends.cpu.runtime import pool
         x = np.arange(1500 * 1500, dtype="i4").reshape(1500, 1500)
         out = rs.transpose(x)
         with open("/proc/self/statm") as file:
@@ -205,7 +202,7 @@ def test_a_call_goes_on_when_no_thread_can_be_had():
         resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20), hard))
         rs.set_num_threads(8)
         out[...] = 0
-        print(np.array_equal(rs.transpose(x, out=out), x.T), pool._workers.count)
+        print(np.array_equal(rs.transpose(x, out=out), x.T), internals.worker_count())
     """
     assert run_script(script, RESTRIDE_NUM_THREADS="2") == "True 1"
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.support import internals
 from tests.support.processes import run_script
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
@@ -65,14 +66,13 @@ places = open({folder!r} + "/places").read().splitlines()[:: {step}]
 print(len(places), [(p, s) for p in places if (s := in_child(lambda: interrupted_at(p)))])
 """
 _LOADED = """
-from restride._backends.cpu.runtime import executable
-from restride._dispatch import native
-native.IS_SUPPORTED = False
+internals.import_cpu_back_end()
+internals.disable_native_entry(internals.FOR_GOOD)
 first_call = lambda: large_call_is_right(8)
 """
 # For each stage: what is ready beforehand, the files whose calls count, and the step between tries.
 STAGES = {
-    "llvm": (_LOADED, ["llvmlite", "compiler.py", "disk_cache.py"], 3),
+    "llvm": (_LOADED, ["llvmlite", *internals.files_that_load_code()], 3),
     "everything": (
         "rs.set_jit('always'); first_call = lambda: large_call_is_right(700)",
         ["restride", "llvmlite"],
@@ -80,7 +80,7 @@ STAGES = {
     ),
     "operators": (
         "import torch; rs.set_jit('never'); first_call = lambda: bool(rs.copy(torch.ones(1)))",
-        ["operators.py"],
+        [internals.file_of_torch_operators()],
         2,
     ),
 }

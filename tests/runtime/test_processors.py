@@ -13,21 +13,10 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
-from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.llvm.builder import ENTRY
-from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
-from restride._backends.cpu.schedule import stores as schedule
-from restride._backends.cpu.schedule.strategy import first_strategy
-from restride._dispatch import plan, table
-from restride._ir.conversion import Formula
-from restride._ir.move import Loop, Move
-from restride._ir.view import BUFFER
 from tests.kernels.test_conversions import INTEGERS, NARROW, NUMBERS
+from tests.support import internals
 from tests.support.processes import run_script
 
-TARGETS = {isa.name: Processor.generic(isa) for isa in INSTRUCTION_SETS}
 x86_only = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="not x86")
 
 SHUFFLES = {
@@ -48,6 +37,7 @@ def test_the_kernels_on_sse2_alone():
     script = "print(rs.kernels.Transpose().configure(rs.TensorInfo((99, 99), 'u1')).explain(True))"
     explained = run_script(script, RESTRIDE_ISA="sse2")
     assert "instruction set: sse2" in explained
+    assert "xmm" in explained
     assert not re.search(r"[yz]mm|pshufb|\tv[a-z]", explained)
     files = ["five_kernels", "edge_cases", "wider_family", "tiles"]
     sweeps = (
@@ -75,12 +65,6 @@ def test_an_instruction_set_that_the_host_lacks_is_refused():
     assert f"RESTRIDE_ISA is '{foreign}'" in run_script(script, RESTRIDE_ISA=foreign)
 
 
-def kernels_for(moves, target):
-    strategy = first_strategy(moves, 1, schedule.traffic(moves), target, 1)
-    nests = schedule.schedule(moves, target, strategy, 0).nests
-    return list(dict.fromkeys(pass_.microkernel for nest in nests for pass_ in nest.passes))
-
-
 @pytest.mark.parametrize("size", [1, 2, 4, 8])
 @pytest.mark.parametrize(
     ("rows", "columns"),
@@ -89,9 +73,8 @@ def kernels_for(moves, target):
 )
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
 def test_the_main_tiles_are_vector_shuffles(isa, rows, columns, size):
-    loops = Loop(columns, (rows * size, size)), Loop(rows, (size, columns * size))
-    (kernel,) = kernels_for([Move(loops, (0, BUFFER), size)], TARGETS[isa])
-    code = compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
+    loops = (columns, (rows * size, size)), (rows, (size, columns * size))
+    code = internals.assembly(internals.plain_ir(loops, size, isa), isa)
     assert re.search(SHUFFLES[isa], code)
     assert [line for line in code.splitlines() if re.search(ELEMENT_MOVES[isa], line)] == []
 
@@ -99,9 +82,8 @@ def test_the_main_tiles_are_vector_shuffles(isa, rows, columns, size):
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
 def test_a_move_of_one_element_would_be_noticed(isa):
     for size in (1, 2, 4, 8):
-        far_apart = Move((Loop(1, (1000, 3000)),), (0, BUFFER), size)
-        (kernel,) = kernels_for([far_apart], TARGETS[isa])
-        code = compiler.assembly(kernel.emit(TARGETS[isa]), TARGETS[isa])
+        far_apart = [(1, (1000, 3000))]
+        code = internals.assembly(internals.plain_ir(far_apart, size, isa), isa)
         assert any(re.search(ELEMENT_MOVES[isa], line) for line in code.splitlines()), code
 
 
@@ -126,39 +108,18 @@ def converting_calls():
 
 @pytest.mark.parametrize("isa", ["neon", "avx512", "sse2"])
 def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
-    class Scheduled(Exception):
-        """Ends a call before it compiles for the host."""
-
-    def record(moves, *_):
-        has_steps = any(move.conversion and move.conversion.scalar_ops for move in moves)
-        for stream_bytes in (1 << 40, 0) if has_steps else (1 << 40,):
-            monkeypatch.setattr(tuning, "STREAM_BYTES", stream_bytes)
-            kernels.update(kernels_for(moves, target))
-        raise Scheduled
-
-    target, kernels = TARGETS[isa], set()
-    monkeypatch.setattr(plan, "compile_moves", record)
-    table.forget_all()
-    for call in converting_calls():
-        with pytest.raises(Scheduled):
-            call()
-    converting = [kernel for kernel in kernels if isinstance(kernel, ConvertKernel)]
-    assert {kernel.conversion.formula for kernel in converting} == {
-        Formula.CAST,
-        Formula.QUANTIZE,
-        Formula.SUM,
-    }
-    assert {kernel.stream for kernel in converting} == {False, True}
-    assert {access for kernel in converting for access in kernel.accesses} == set(Access)
-    for kernel in converting:
-        assert compiler.compile_object(kernel.emit(target), target), kernel.describe()
+    kernels = internals.converting_kernels(monkeypatch, converting_calls(), isa)
+    assert {kernel.formula for kernel in kernels} == {"cast", "quantize", "sum"}
+    assert {kernel.streams for kernel in kernels} == {False, True}
+    assert {access for kernel in kernels for access in kernel.accesses} == internals.all_accesses()
+    for kernel in kernels:
+        assert internals.machine_code(kernel.ir, isa), kernel.ir
 
 
 @pytest.mark.parametrize("system", ["unknown-linux-gnu", "apple-darwin"])
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
 def test_code_that_needs_a_helper_is_refused(isa, system):
-    target = TARGETS[isa]._replace(triple=f"{TARGETS[isa].isa.architecture}-{system}")
-    ir = f"define double @{ENTRY}(double %x) {{\n %y = frem double %x, 3.1\n ret double %y\n}}"
+    ir = "define double @ENTRY(double %x) {\n %y = frem double %x, 3.1\n ret double %y\n}"
     with pytest.raises(rs.DeviceError, match="fmod"):
-        compiler.compile_object(ir, target)
-    assert compiler.compile_object(ir.replace("frem", "fmul"), target)
+        internals.machine_code(ir, isa, system)
+    assert internals.machine_code(ir.replace("frem", "fmul"), isa, system)

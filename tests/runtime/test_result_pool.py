@@ -15,9 +15,9 @@ import pytest
 import torch
 
 import restride as rs
-from restride._arrays.numpy import memory, pool, sweeper
-from restride._support import memory_limit
+from tests.support import internals
 from tests.support.arrays import assert_same, random_array
+from tests.support.internals import buffer_pool, host_memory, memory_limit, result_pool
 from tests.support.processes import run_script
 
 MIB = 1 << 20
@@ -94,9 +94,11 @@ def test_a_result_reuses_a_dirty_buffer_and_writes_all_of_it(name, jit):
     expected, buffers = y.copy("K"), [weakref.ref(buffer_of(y))]
     del y
     for _ in range(3):  # The later calls take the shorter paths.
-        for buffer in memory._pool()._buffers.values():
-            buffer.memory.obj.fill(0xA5)
-            buffers.append(weakref.ref(buffer.memory.obj))
+        idle = [buffer.memory for buffer in internals.buffers_in(result_pool())]
+        assert idle
+        for memory in idle:
+            memory.fill(0xA5)
+            buffers.append(weakref.ref(memory))
         y = CALLS[name]()
         assert any(buffer_of(y) is buffer() for buffer in buffers)
         assert y.ctypes.data % (2 * MIB) == 0
@@ -105,8 +107,10 @@ def test_a_result_reuses_a_dirty_buffer_and_writes_all_of_it(name, jit):
 
 
 def test_smaller_results_are_not_kept(allocated):
-    unwritten(memory.POOLED_OUTPUT - 1)
+    unwritten(host_memory.POOLED_OUTPUT - 1)
     assert allocated() < MIB
+    unwritten(host_memory.POOLED_OUTPUT)
+    assert allocated() > host_memory.POOLED_OUTPUT
 
 
 def test_slightly_different_sizes_share_buffers():
@@ -247,14 +251,14 @@ def test_a_container_s_limit_is_read(tmp_path, membership, files, expected):
 def test_the_default_limit_follows_the_container(set_limit, monkeypatch):
     set_limit("")
     monkeypatch.setattr(memory_limit, "memory_quota", lambda: 500 * MIB)
-    assert pool.chosen_limit() == 50 * MIB
-    monkeypatch.setattr(pool, "usable_memory", lambda: 1 << 40)
-    assert pool.chosen_limit() == pool.MAX_DEFAULT_BYTES
+    assert buffer_pool.chosen_limit() == 50 * MIB
+    monkeypatch.setattr(buffer_pool, "usable_memory", lambda: 1 << 40)
+    assert buffer_pool.chosen_limit() == buffer_pool.MAX_DEFAULT_BYTES
 
 
 def test_a_machine_of_8_gib_serves_a_loop_over_220_mib(set_limit, monkeypatch):
     set_limit("")
-    monkeypatch.setattr(pool, "usable_memory", lambda: 7 << 30)  # The system keeps a part.
+    monkeypatch.setattr(buffer_pool, "usable_memory", lambda: 7 << 30)  # The system keeps a part.
     buffers = []
     for _ in range(6):
         y = unwritten(220 * MIB)
@@ -265,8 +269,8 @@ def test_a_machine_of_8_gib_serves_a_loop_over_220_mib(set_limit, monkeypatch):
 @linux_only
 def test_the_pool_is_emptied_when_address_space_runs_out():
     script = """
-        from restride._arrays.numpy import memory, pool, sweeper
-        sweeper.Sweeper.wake = lambda _: None  # A thread would take address space of its own.
+        from tests.support.internals import buffer_pool, host_memory
+        internals.stop_sweeper(internals.FOR_GOOD)  # A thread would take address space of its own.
         def unwritten(mib):
             return rs.empty(rs.TensorInfo((mib << 20,), "u1"))
         rs.set_jit("never")
@@ -274,7 +278,7 @@ def test_the_pool_is_emptied_when_address_space_runs_out():
         allow_only(300 << 20)
         unwritten(200)
         print(unwritten(280).size >> 20)
-        print(memory.aligned_bytes(200 << 20).size >> 20)
+        print(host_memory.aligned_bytes(200 << 20).size >> 20)
         unwritten(260)  # The next result fits beside this, but its float32 temporary does not.
         print(rs.normalize(x, dtype="f2").all())
         unwritten(100)
@@ -283,7 +287,7 @@ def test_the_pool_is_emptied_when_address_space_runs_out():
         except MemoryError:
             print(np.empty(220 << 20, "u1").size >> 20)
         del os.environ["RESTRIDE_POOL_BYTES"]
-        print(pool.chosen_limit() <= resource.getrlimit(resource.RLIMIT_AS)[0] // 10)
+        print(buffer_pool.chosen_limit() <= resource.getrlimit(resource.RLIMIT_AS)[0] // 10)
     """
     # After a failed allocation, glibc may reserve 64 MiB for another arena, out of the allowance.
     settings = {"RESTRIDE_POOL_BYTES": str(1 << 30), "MALLOC_ARENA_MAX": "1"}
@@ -302,15 +306,8 @@ def test_the_pool_is_emptied_when_a_tensor_cannot_be_allocated():
 @pytest.fixture
 def offers(monkeypatch):
     """The sizes of the buffers that are offered. The test makes the sweeps, and no thread does."""
-    sizes, offer = [], pool._Buffer.offer
-
-    def record(buffer, page):
-        sizes.append(buffer.memory.nbytes)
-        offer(buffer, page)
-
-    monkeypatch.setattr(pool._Buffer, "offer", record)
-    monkeypatch.setattr(sweeper.Sweeper, "wake", lambda _: None)
-    return sizes
+    internals.stop_sweeper(monkeypatch)
+    return internals.watch(monkeypatch, "buffer offered")
 
 
 @needs_madv_free
@@ -319,20 +316,24 @@ def test_only_a_large_buffer_that_stays_idle_is_offered(offers):
     filled(2, 8 * MIB)
     for _ in range(4):  # A loop's buffer is idle at every sweep, but has been used in between.
         filled(3, 64 * MIB)
-        assert memory._pool().sweep()
+        assert result_pool().sweep()
     assert not offers
-    assert [memory._pool().sweep() for _ in range(2)] == [True, True]
+    assert [result_pool().sweep() for _ in range(2)] == [True, True]
     assert offers == [64 * MIB]
     assert (live == 1).all()
     del live
-    assert [memory._pool().sweep() for _ in range(2)] == [True, False]
+    assert [result_pool().sweep() for _ in range(2)] == [True, False]
     assert offers == [64 * MIB, 32 * MIB]
 
 
 @needs_madv_free
 def test_a_buffer_is_never_offered_while_it_is_lent(offers):
     def survives(when):
-        own, held, steps = pool.BufferPool(128 * MIB, memory.aligned_bytes, 2 * MIB), [], []
+        own, held, steps = (
+            buffer_pool.BufferPool(128 * MIB, host_memory.aligned_bytes, 2 * MIB),
+            [],
+            [],
+        )
         own.take(32 * MIB)
         own.sweep()
 
@@ -342,7 +343,7 @@ def test_a_buffer_is_never_offered_while_it_is_lent(offers):
                 held.append(own.take(32 * MIB))
 
         traced(on_step, own.sweep)
-        lent = [b for b in own._buffers.values() if b.watch() is not None]
+        lent = [buffer for buffer in internals.buffers_in(own) if buffer.is_lent]
         assert [buffer.is_offered for buffer in lent] == [False] * len(held)
         return len(steps) >= when
 
@@ -358,8 +359,7 @@ def test_a_buffer_is_never_offered_while_it_is_lent(offers):
 def test_a_thread_offers_idle_buffers_to_the_system_and_then_ends():
     script = """
         import _thread, time
-        from restride._arrays.numpy import sweeper
-        sweeper.SWEEP_SECONDS = 0.01
+        internals.tune(internals.FOR_GOOD, sweep_seconds=0.01)
         def reclaimed_or_reclaimable():
             with open("/proc/self/smaps_rollup") as file:
                 kib = {line.split()[0]: line.split()[1] for line in file}
@@ -398,14 +398,14 @@ def test_threads_never_share_a_buffer(set_limit):
             list(threads.map(work, range(6)))
     finally:
         sys.setswitchinterval(interval)
-    assert memory._pool().held_bytes() <= 50 * MIB
+    assert 0 < result_pool().held_bytes() <= 50 * MIB
 
 
 def traced(on_step, work):
     """Calls `on_step` before each instruction that `work` runs in the pool's own file."""
 
     def trace(frame, event, _):
-        if frame.f_code.co_filename != pool.__file__:
+        if frame.f_code.co_filename != buffer_pool.__file__:
             return None
         frame.f_trace_opcodes = True
         on_step()
@@ -432,7 +432,7 @@ def collect_and_allocate(own, held):
 @pytest.mark.parametrize("event", [interrupt, collect_and_allocate, lambda own, _: own.clear()])
 def test_an_event_at_any_instruction_of_the_pool(event):
     def survives(when):
-        own = pool.BufferPool(24 * MIB, memory.aligned_bytes, 2 * MIB)
+        own = buffer_pool.BufferPool(24 * MIB, host_memory.aligned_bytes, 2 * MIB)
         held, steps = [own.take(4 * MIB)], []
         own.take(4 * MIB)
 
@@ -494,8 +494,10 @@ def test_results_are_made_and_dropped_while_python_shuts_down(before):
     script = f"""
         x = np.ones((1100, 1000), "f4")
         rs.transpose(x[:9])
-        assert not {{"restride._arrays.numpy.pool", "mmap", "resource"}} & set(sys.modules)
+        assert not internals.is_result_pool_imported()
+        assert not {{"mmap", "resource"}} & set(sys.modules)
         {before}
+        assert internals.is_result_pool_imported() == {bool(before)}
         class Last:
             def __del__(self):
                 shape = rs.transpose(x).shape

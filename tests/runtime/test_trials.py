@@ -10,15 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._backends.cpu import caches, tuning
-from restride._backends.cpu.llvm.processor import INSTRUCTION_SETS, Processor
-from restride._backends.cpu.runtime import executable, jobs, trial
-from restride._backends.cpu.schedule import strategy
-from restride._ir.view import View
-from restride._ops.transpose import Transpose
-from tests.conftest import forget_plans
+from tests.support import internals
 from tests.support.arrays import arrays, assert_same, assert_same_bytes, layouts, random_array
 from tests.support.devices import Device
+from tests.support.internals import caches, trial
 
 MIB = 1 << 20
 
@@ -68,13 +63,10 @@ def test_a_rival_may_need_some_runs_to_fill_the_cache(monkeypatch, filling_runs,
 
 def test_only_an_output_that_may_fit_gets_runs_to_fill_the_cache(monkeypatch):
     def filling_runs(nbytes):
-        view = View.dense((nbytes // 4000, 1000), np.dtype("f4"))
-        moves = Transpose().lower(view.in_buffer(1), View.dense(view.shape[::-1], view.dtype))
-        rivals = jobs.Setting(moves, 40, 0, 1).rivals(STRATEGIES["_STAGED"], nbytes)
-        return [rival.filling_runs for rival in rivals]
+        return internals.filling_runs_of_rivals((nbytes // 4000, 1000))
 
-    monkeypatch.setattr(Processor, "is_xeon", False)
-    monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(MIB, 32 * MIB))
+    internals.pretend_xeon(monkeypatch, False)
+    internals.pretend_caches(monkeypatch, own=MIB, shared=32 * MIB)
     assert filling_runs(9 * MIB)[:2] == [3, 3]
     assert set(filling_runs(90 * MIB)) == {0}
 
@@ -114,20 +106,13 @@ def tried(request, monkeypatch):
 
     A Xeon starts from other strategies than the rest, so both kinds are tested on any machine.
     """
-    strategies, job = set(), jobs.Setting.job
-
-    def record(setting, packed, chosen):
-        strategies.add(chosen)
-        return job(setting, packed, chosen)
-
-    monkeypatch.setattr(jobs.Setting, "job", record)
-    monkeypatch.setattr(Processor, "is_xeon", request.param == "xeon")
-    monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(own=1024))
-    monkeypatch.setattr(tuning, "TRIAL_PATIENCE", 0)
-    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
-    forget_plans()
+    strategies = internals.watch(monkeypatch, "job strategy")
+    internals.pretend_xeon(monkeypatch, request.param == "xeon")
+    internals.pretend_caches(monkeypatch, own=1024)
+    internals.tune(monkeypatch, trial_patience=0, bytes_per_thread=4096)
+    internals.forget_plans()
     yield strategies
-    forget_plans()
+    internals.forget_plans()
 
 
 X, IMAGE = random_array((272, 301), "u4"), random_array((150, 211, 3), "u1")
@@ -159,21 +144,18 @@ def test_every_strategy_writes_the_same_bytes(tried, name, offset):
     assert {chosen.stream for chosen in tried} == {False, True}
 
 
-STRATEGIES = {name: v for name, v in vars(strategy).items() if isinstance(v, strategy.Strategy)}
-
-
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", internals.strategy_names())
 @given(x=arrays(), data=st.data())
 def test_any_layout_with_each_strategy(monkeypatch, name, x, data):
     """A processor tries only some of them, so each is forced here."""
-    monkeypatch.setattr(executable, "first_strategy", lambda *_: STRATEGIES[name])
-    monkeypatch.setattr(tuning, "BYTES_PER_THREAD", 4096)
-    forget_plans()
+    internals.force_strategy(monkeypatch, name)
+    internals.tune(monkeypatch, bytes_per_thread=4096)
+    internals.forget_plans()
     axes = data.draw(st.permutations(range(x.ndim)))
     Device().check(
         partial(rs.transpose, axes=axes), x, x.transpose(axes), data.draw(layouts(x.ndim))
     )
-    forget_plans()
+    internals.forget_plans()
 
 
 def test_threads_may_share_a_plan_that_is_on_trial(tried):
@@ -182,7 +164,7 @@ def test_threads_may_share_a_plan_that_is_on_trial(tried):
         for _ in range(50):
             for result in pool.map(lambda _: rs.transpose(X), range(4)):
                 assert_same(result, X.T.copy())
-    assert len(tried) > 1
+    assert len(set(tried)) > 1
 
 
 @pytest.mark.parametrize(
@@ -196,9 +178,8 @@ def test_threads_may_share_a_plan_that_is_on_trial(tried):
     ],
 )
 def test_streaming_starts_where_the_fast_caches_end(monkeypatch, model, threads, expected):
-    monkeypatch.setattr(strategy, "caches", lambda: caches.Caches(2 * MIB, 64 * MIB))
-    cpu = Processor.generic(INSTRUCTION_SETS[0])._replace(model=model)
-    assert strategy.stream_bytes(cpu, threads) == expected * MIB
+    internals.pretend_caches(monkeypatch, own=2 * MIB, shared=64 * MIB)
+    assert internals.streaming_threshold(model, threads) == expected * MIB
 
 
 def test_cache_sizes_are_read_or_assumed(tmp_path):

@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 from textwrap import dedent
 
-PRELUDE = """
+PRELUDE = f"""
 import os, sys
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
 import numpy as np
 import restride as rs
+from tests.support import internals
 
 def large_call_is_right(side=1500):
     x = np.arange(side * side, dtype=np.int32).reshape(side, side)
@@ -31,13 +34,3 @@ def run_script(script, timeout=180, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
-
-
-def functions_run_by(call):
-    names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return names

@@ -1,0 +1,624 @@
+"""All that the tests know of restride's private modules, so a redesign changes only this file.
+
+A function that changes something takes a `patch`: pytest's `monkeypatch`, or `FOR_GOOD` in a script
+of its own. Importing this module loads nothing, so a script can still watch its first call. Every
+private name is looked up when it is used, and one that has gone is an error.
+"""
+
+import sys
+from importlib import import_module
+from types import SimpleNamespace
+
+import numpy as np
+
+
+def _module(name):
+    return import_module(f"restride.{name}")
+
+
+def _place(path):
+    """The object that holds `module:name` or `module:Class.name`, and the name."""
+    module, _, dotted = path.partition(":")
+    holder, (*classes, name) = _module(module), dotted.split(".")
+    for part in classes:
+        holder = getattr(holder, part)
+    return holder, name
+
+
+def _get(path):
+    return getattr(*_place(path)) if ":" in path else _module(path)
+
+
+def _set(patch, path, value):
+    _get(path)
+    patch.setattr(*_place(path), value)
+
+
+def _wrap(patch, path, wrapper):
+    """Puts `wrapper(original, *arguments)` in a function's place."""
+    original = _get(path)
+    _set(patch, path, lambda *given, **named: wrapper(original, *given, **named))
+
+
+FOR_GOOD = SimpleNamespace(setattr=setattr, delitem=dict.__delitem__)
+_COMPILER, _STRATEGY = "_backends.cpu.llvm.compiler", "_backends.cpu.schedule.strategy"
+
+# Components that have unit tests of their own. They are this module's attributes.
+_COMPONENTS = {
+    "code_cache": "_support.disk_cache",
+    "thread_count": "_support.thread_count",
+    "memory_limit": "_support.memory_limit",
+    "replay": "_support.replay",
+    "record_script": "_support.replay.script:record",
+    "trial": "_backends.cpu.runtime.trial",
+    "caches": "_backends.cpu.caches",
+    "buffer_pool": "_arrays.numpy.pool",
+    "host_memory": "_arrays.numpy.memory",
+    "nvrtc": "_backends.gpu.nvrtc",
+    "inline_launches": "_backends.gpu.inline_launches",
+    "CompiledLaunch": "_backends.gpu.launch:CompiledLaunch",
+    "MAX_INLINE_WORDS": "_ir.operands:MAX_INLINE_WORDS",
+    "REFUSED": "_ir.operands:REFUSED",
+    "simplify": "_ir.simplify:simplify",
+    "partition": "_ir.clip:partition",
+    "Kernel": "_api.kernel:Kernel",
+}
+
+
+def __getattr__(name):
+    if name not in _COMPONENTS:
+        raise AttributeError(name)
+    return _get(_COMPONENTS[name])
+
+
+# What calls remember
+
+
+def forget_plans():
+    """Forgets all that calls have learnt of requests and layouts. Loaded code stays."""
+    _get("_dispatch.table:forget_all")()
+
+
+def forget_code():
+    """Forgets the plans and the code in memory. The cache on disk stays."""
+    forget_plans()
+    _set(FOR_GOOD, f"{_COMPILER}:_engine", None)
+
+
+def remembered():
+    """How many requests, layouts and plans are remembered."""
+    return len(_get("_dispatch.table:TABLE"))
+
+
+def native_records():
+    """How many calls the native entry knows."""
+    return sum(record is not None for record in _get("_dispatch.table:RECORDS"))
+
+
+def functions_in_engine():
+    return len(_get(f"{_COMPILER}:_engine").by_spec)
+
+
+def replays_of_repeat():
+    return _get("_dispatch.classes:Tally").of(_get("_ops.repeat:Repeat")(2, 0)).replays
+
+
+def operation_names():
+    kinds = _get("_ops.operation:KINDS").values()
+    return sorted({kind.name for kind in kinds if hasattr(kind, "name")})
+
+
+def forget_operation(class_name):
+    del _get("_ops.operation:KINDS")[class_name]
+
+
+# Routes
+
+
+def route_of(call):
+    """Makes `call()`, and names the longest route that any of restride's calls in it took.
+
+    "examined" checks the arguments and chooses a route, "planned" finds a plan in Python, "library"
+    runs the array library's own line unchecked, and "native" is served by the native entry. Each is
+    named only on seeing it run.
+    """
+    signs = {
+        "_dispatch.examine:examine": "examined",
+        "_dispatch.ragged.examine:examine_ragged": "examined",
+        "_api.plans:Plan._checked_run": "examined",
+        "_dispatch.planned:signature_of": "looked up",
+        "_dispatch.planned:run_layout": "planned",
+    }
+    if "restride._backends.gpu.cuda" in sys.modules:
+        signs["_backends.gpu.cuda:CudaExecutable.launch"] = "planned"
+    signs = {_get(path).__code__: route for path, route in signs.items()}
+    seen, before = set(), sys.getprofile()
+
+    def note(frame, event, builtin):
+        if event == "call":
+            code = frame.f_code
+            seen.add("library" if code.co_name == "eager" else signs.get(code))
+        elif event == "c_call" and builtin.__name__ == "restride_native_entry":
+            seen.add("native")
+
+    sys.setprofile(note)
+    try:
+        call()
+    finally:
+        sys.setprofile(before)
+    for route in ("examined", "planned", "library", "looked up", "native"):
+        if route in seen:
+            return route
+    raise AssertionError("no call took a known route")
+
+
+def has_native_entry():
+    return _get("_dispatch.native:IS_SUPPORTED")
+
+
+def is_native_entry_loaded():
+    return bool(_get("_dispatch.native:ENTRIES"))
+
+
+def load_native_entry(example):
+    """Loads it for the library of this array."""
+    _get("_dispatch.native:load")(_get("_arrays.libraries:library_of")(example))
+
+
+def disable_native_entry(patch):
+    _set(patch, "_dispatch.native:IS_SUPPORTED", False)
+    _set(patch, "_dispatch.native:numpy_entry", None)
+    for holder in list(entries := _get("_dispatch.native:ENTRIES")):
+        patch.delitem(entries, holder)
+
+
+def prefer_library_kernels(patch):
+    """No generated kernel looks good enough to replace one of PyTorch's."""
+    _set(patch, "_dispatch.estimate:_LEAST_LEAD", 1)
+
+
+def make_library_decline(patch):
+    """The array library's own line takes no call, so NumPy runs the plan's moves."""
+
+    def grant_nothing(request, nbytes):
+        request.granted, request.allowance = nbytes, -float("inf")
+
+    _set(patch, "_dispatch.examine:try_eager", lambda *_: None)
+    _set(patch, "_dispatch.request:Request.grant", grant_nothing)
+    forget_plans()
+
+
+# Work that is done
+
+# For each event: the function that does it, and what to note from its arguments and its result.
+_EVENTS = {
+    "compiled": (f"{_COMPILER}:compile_object", None),
+    "loaded": (f"{_COMPILER}:_load", None),  # Whether it is compiled or read from the cache.
+    "built": ("_dispatch.buying:build", None),  # A plan, with no help from a replay.
+    "scheduled": ("_backends.cpu.runtime.executable:schedule", None),
+    "cut": ("_ir.clip:partition", None),
+    "moves planned": ("_dispatch.examine:make_plan", lambda given, _: len(given[1].plan.moves)),
+    "generated moves run": (
+        "_dispatch.examine:run",
+        lambda given, _: len(given[0].moves) * given[0].is_generated,
+    ),
+    "threads used": ("_backends.cpu.runtime.pool:run", lambda given, _: given[2]),
+    "job strategy": ("_backends.cpu.runtime.jobs:Setting.job", lambda given, _: given[2]),
+    "ragged GPU text": ("_backends.gpu.ragged.launches:ragged_text", lambda _, text: text),
+    "buffer offered": ("_arrays.numpy.pool:_Buffer.offer", lambda given, _: given[0].memory.nbytes),
+}
+
+
+def watch(patch, event):
+    """A list that grows by one item at each such event. A test of its absence must first see it."""
+    (path, detail), seen = _EVENTS[event], []
+
+    def noting(original, *given, **named):
+        result = original(*given, **named)
+        seen.append(detail(given, result) if detail else event)
+        return result
+
+    _wrap(patch, path, noting)
+    return seen
+
+
+def watch_replays(patch):
+    """As `watch`, for replayed layouts. Each is compared with planning it from the start."""
+    layouts = []
+
+    def checking(replay, *given):
+        if layout := replay(*given):
+            layouts.append(layout)
+            if len((plan := layout.plan).sources) == 1:
+                anew = _get("_dispatch.plan:build")(plan.op, plan.sources, plan.dst, "cpu")
+                assert plan._replace(executable=None) == anew._replace(executable=None)
+                assert plan.executable._packed == anew.executable._packed
+        return layout
+
+    _wrap(patch, "_dispatch.planned:_replayed", checking)
+    return layouts
+
+
+def during_each_compilation(patch, action):
+    """Calls `action` while LLVM is in use."""
+
+    def compiling(original, *given):
+        action()
+        return original(*given)
+
+    _wrap(patch, f"{_COMPILER}:_optimized", compiling)
+
+
+def import_cpu_back_end():
+    _module("_backends.cpu.runtime.executable")
+
+
+def files_that_load_code():
+    return [_module(name).__file__ for name in (_COMPILER, "_support.disk_cache")]
+
+
+def file_of_torch_operators():
+    """The end of its path. The module is not imported."""
+    return "operators.py"
+
+
+def worker_count():
+    return _get("_backends.cpu.runtime.pool:_workers").count
+
+
+# Thresholds, and the processor
+
+_SETTINGS = {
+    "table_capacity": "_dispatch.table:CAPACITY",
+    "functions_per_engine": f"{_COMPILER}:_FUNCTIONS_PER_ENGINE",
+    "bytes_per_thread": "_backends.cpu.tuning:BYTES_PER_THREAD",
+    "stream_bytes": "_backends.cpu.tuning:STREAM_BYTES",
+    "min_peeled_bytes": "_backends.cpu.tuning:MIN_PEELED_BYTES",
+    "min_steady_blocks": "_backends.cpu.tuning:MIN_STEADY_BLOCKS",
+    "min_joined_run": "_backends.cpu.tuning:MIN_JOINED_RUN_ACROSS_SOURCE",
+    "trial_patience": "_backends.cpu.tuning:TRIAL_PATIENCE",
+    "indexed_min_prefetched_span": "_backends.cpu.indexed.tuning:MIN_PREFETCHED_SPAN",
+    "indexed_min_swept_source": "_backends.cpu.indexed.tuning:MIN_SWEPT_SOURCE",
+    "ragged_min_unstaged_run": "_backends.cpu.ragged.executable:MIN_UNSTAGED_RUN",
+    "low_bits_task_bytes": "_backends.cpu.grouped.tuning:TASK_BYTES",
+    "low_bits_searched_row_bytes": "_backends.cpu.grouped.tuning:SEARCHED_ROW_BYTES",
+    "low_bits_min_streamed_run": "_backends.cpu.grouped.tuning:MIN_STREAMED_RUN",
+    "matmul_buffer_bytes": "_gemm.matmul:BUFFER_BYTES",
+    "matmul_depth": "_gemm.matmul:_MAX_DEPTH",
+    "sweep_seconds": "_arrays.numpy.sweeper:SWEEP_SECONDS",
+    "gpu_max_groups": "_backends.gpu.launch:MAX_GROUPS",
+    "gpu_32_bit_limit": "_backends.gpu.source:_INT_LIMIT",
+    "gpu_ragged_32_bit_limit": "_backends.gpu.ragged.launches:_WIDE_ROW",
+    "opencl_max_threads": "_backends.gpu.opencl:_MAX_THREADS",
+    "opencl_max_arrays": "_backends.gpu.opencl:_MAX_ARRAYS",
+}
+
+
+def tune(patch, **settings):
+    """Moves thresholds, so that small arrays reach the code that is meant for large ones."""
+    for name, value in settings.items():
+        _set(patch, _SETTINGS[name], value)
+
+
+def setting(name):
+    return _get(_SETTINGS[name])
+
+
+def set_convolution_block(patch, nbytes):
+    _set(patch, "_gemm.convolution:BLOCK_BYTES", nbytes)
+    _get("_gemm.convolution:_plan").cache_clear()
+
+
+_STRATEGIES = {
+    "source order": "_SOURCE_ORDER",
+    "output order": "_OUTPUT_ORDER",
+    "claimed": "_CLAIMED",
+    "fetched": "_FETCHED",
+    "staged": "_STAGED",
+    "registers": "_STREAMED",
+    "steady": "_STEADY",
+}
+
+
+def strategy_names():
+    own = _module(_STRATEGY)
+    found = {name for name, value in vars(own).items() if isinstance(value, own.Strategy)}
+    assert found == set(_STRATEGIES.values())
+    return list(_STRATEGIES)
+
+
+def _strategy(name):
+    return _get(f"{_STRATEGY}:{_STRATEGIES[name]}")
+
+
+def force_strategy(patch, name):
+    """Every move starts with this strategy."""
+    chosen = _strategy(name)
+    _set(patch, "_backends.cpu.runtime.executable:first_strategy", lambda *_: chosen)
+
+
+def force_streaming(patch, name):
+    """Every move that can stream does, whatever its size, and starts with this strategy."""
+    chosen = _strategy(name)
+    _set(patch, f"{_STRATEGY}:_first_streaming", lambda *_: chosen)
+    tune(patch, stream_bytes=0, min_steady_blocks=0, min_joined_run=0)
+
+
+def pretend_caches(patch, **sizes):
+    """The sizes are `own` and `shared`, in bytes."""
+    caches = _get("_backends.cpu.caches:Caches")(**sizes)
+    _set(patch, f"{_STRATEGY}:caches", lambda: caches)
+
+
+def pretend_xeon(patch, is_xeon):
+    _set(patch, "_backends.cpu.llvm.processor:Processor.is_xeon", is_xeon)
+
+
+def pretend_baseline_processor(patch, change=None):
+    """Code is made for the architecture's oldest model. `change` is "model" or "features"."""
+    host = _get(f"{_COMPILER}:host")()
+    fields = {"model": "x86-64" if host.is_x86 else "cortex-a53"}
+    if change:
+        fields[change] = {"model": "generic", "features": "+sse2" if host.is_x86 else "+neon"}[
+            change
+        ]
+    _set(patch, f"{_COMPILER}:host", lambda: host._replace(**fields))
+
+
+def streaming_threshold(model, threads):
+    return _get(f"{_STRATEGY}:stream_bytes")(_target("avx512")._replace(model=model), threads)
+
+
+def filling_runs_of_rivals(shape):
+    """For a staged transpose of float32: the runs that each rival gets to fill the cache."""
+    src = _dense(shape, "f4")
+    moves = _lowered(_get("_ops.transpose:Transpose")(), src)
+    own = _get("_backends.cpu.runtime.jobs:Setting")(moves, 40, 0, 1)
+    return [rival.filling_runs for rival in own.rivals(_strategy("staged"), src.nbytes)]
+
+
+# The pool of results
+
+
+def is_result_pool_imported():
+    return "restride._arrays.numpy.pool" in sys.modules
+
+
+def result_pool():
+    return _get("_arrays.numpy.memory:_pool")()
+
+
+def buffers_in(pool):
+    """Each buffer's memory, whether it is lent, and whether it has been offered to the system."""
+    return [
+        SimpleNamespace(memory=b.memory.obj, is_lent=b.watch() is not None, is_offered=b.is_offered)
+        for b in pool._buffers.values()
+    ]
+
+
+def stop_sweeper(patch):
+    """No thread offers idle buffers to the system."""
+    _set(patch, "_arrays.numpy.sweeper:Sweeper.wake", lambda _: None)
+
+
+# Moves
+
+
+def _view(array):
+    return _get("_ir.view:View")(array.shape, array.strides, array.dtype)
+
+
+def _dense(shape, dtype):
+    return _get("_ir.view:View").dense(shape, np.dtype(dtype))
+
+
+def _lowered(op, src, dtype=None):
+    return op.lower(src.in_buffer(1), _dense(op.infer(src.shape), dtype or src.dtype))
+
+
+def plain_move(loops, itemsize, source_start=0):
+    """Each loop is an extent and a pair of strides: the destination's and the source's."""
+    move = _module("_ir.move")
+    return move.Move(tuple(move.Loop(*loop) for loop in loops), (0, source_start), itemsize)
+
+
+def reshaping_move(src, dst):
+    (move,) = _get("_ops.reshape:Reshape")(dst.shape).lower(_view(src), _view(dst))
+    return move
+
+
+def indexed_move(x, indices, axis, mode, dtype):
+    """A `mode` of None stands for `take_along_axis`."""
+    take = _module("_ops.take")
+    op = take.Take(axis, mode) if mode else take.TakeAlongAxis(axis)
+    (move,) = _lowered(op.with_parameters([_view(indices)]), _view(x), dtype)
+    return move
+
+
+def first_low_bit_move(patch, call):
+    moves = []
+
+    def noting(schedule, move, *rest):
+        moves.append(move)
+        return schedule(move, *rest)
+
+    _wrap(patch, "_backends.cpu.grouped.executable:schedule", noting)
+    forget_plans()
+    call()
+    return moves[0]
+
+
+def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype):
+    ragged, dst = _module("_ir.ragged"), _dense(batch_shape, batch_dtype)
+    listed = ragged.RaggedList(shapes, byte_strides, 1, np.dtype(dtype))
+    return ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize))
+
+
+# Code for any instruction set
+
+
+def _target(isa):
+    processor = _module("_backends.cpu.llvm.processor")
+    (found,) = [own for own in processor.INSTRUCTION_SETS if own.name == isa]
+    return processor.Processor.generic(found)
+
+
+def assembly(ir, isa):
+    return _get(f"{_COMPILER}:assembly")(ir, _target(isa))
+
+
+def machine_code(ir, isa, system=None):
+    """The function in `ir` may be named ENTRY."""
+    target = _target(isa)
+    if system:
+        target = target._replace(triple=f"{target.isa.architecture}-{system}")
+    ir = ir.replace("@ENTRY", "@" + _get("_backends.cpu.llvm.builder:ENTRY"))
+    return _get(f"{_COMPILER}:compile_object")(ir, target)
+
+
+def _microkernels(moves, isa):
+    stores, target = _module("_backends.cpu.schedule.stores"), _target(isa)
+    strategy = _get(f"{_STRATEGY}:first_strategy")(moves, 1, stores.traffic(moves), target, 1)
+    nests = stores.schedule(moves, target, strategy, 0).nests
+    return list(dict.fromkeys(pass_.microkernel for nest in nests for pass_ in nest.passes))
+
+
+def plain_ir(loops, itemsize, isa):
+    """The IR of the one microkernel of `plain_move`."""
+    (kernel,) = _microkernels([plain_move(loops, itemsize, _get("_ir.view:BUFFER"))], isa)
+    return kernel.emit(_target(isa))
+
+
+def indexed_ir(move, isa):
+    """The IR that moves the elements, and the IR that checks the indices."""
+    schedule, target = _module("_backends.cpu.indexed.schedule"), _target(isa)
+    move = _get("_ir.indexed:IndexedMove").of(move)
+    return [
+        make(move, target).kernel.emit(target) for make in (schedule.move_pass, schedule.check_pass)
+    ]
+
+
+def low_bit_ir(move, isa):
+    target = _target(isa)
+    return _get("_backends.cpu.grouped.schedule:schedule")(move, target).kernel.emit(target)
+
+
+def converting_kernels(patch, calls, isa):
+    """The converting microkernels of these calls, which are planned and not run.
+
+    Each has its `ir`, its `formula`, whether it `streams`, and the `accesses` of its operands.
+    """
+
+    class Scheduled(Exception):
+        """Ends a call before it compiles for the host."""
+
+    def record(moves, *_):
+        has_steps = any(move.conversion and move.conversion.scalar_ops for move in moves)
+        for stream_bytes in (1 << 40, 0) if has_steps else (1 << 40,):
+            tune(patch, stream_bytes=stream_bytes)
+            kernels.update(_microkernels(moves, isa))
+        raise Scheduled
+
+    kernels = set()
+    _set(patch, "_dispatch.plan:compile_moves", record)
+    forget_plans()
+    for call in calls:
+        try:
+            call()
+        except Scheduled:
+            continue
+        raise AssertionError(f"{call} was not planned")
+    return [
+        SimpleNamespace(
+            ir=kernel.emit(_target(isa)),
+            formula=kernel.conversion.formula.name.lower(),
+            streams=kernel.stream,
+            accesses=set(kernel.accesses),
+        )
+        for kernel in kernels
+        if isinstance(kernel, _get("_backends.cpu.kernels.convert_kernel:ConvertKernel"))
+    ]
+
+
+def all_accesses():
+    """Each way that an operand of a conversion can lie in memory."""
+    return set(_get("_backends.cpu.kernels.convert_kernel:Access"))
+
+
+# GPUs and other libraries
+
+
+def _opencl_limits(*limits):
+    opencl = _module("_backends.gpu.opencl")
+    names = "threads", "shared_bytes", "arrays", "values"
+    return opencl.Limits(opencl.OPENCL, **dict(zip(names, limits, strict=True)))
+
+
+def _cuda_limits(capability=90):
+    return _get("_backends.gpu.cuda:limits_for")(divmod(capability, 10))
+
+
+def pretend_small_opencl_device(patch):
+    """It has few threads, little shared memory, few arguments, and a grid of three groups."""
+    small = _opencl_limits(32, 2048, 2, 6)
+    _set(patch, "_backends.gpu.opencl:limits_for", lambda _: small)
+    tune(patch, gpu_max_groups=3)
+
+
+def pretend_exact_opencl_division(patch):
+    def exact(limits_for, device):
+        limits = limits_for(device)
+        return limits._replace(abilities=limits.abilities | {"exact division"})
+
+    _wrap(patch, "_backends.gpu.opencl:limits_for", exact)
+
+
+def watch_cuda_texts(patch):
+    """A set that gains the CUDA source of each strided move that is planned for OpenCL."""
+    texts = set()
+
+    def both(schedule, moves, alignments, limits):
+        texts.update(kernel.text for kernel in schedule(moves, alignments, _cuda_limits()))
+        return schedule(moves, alignments, limits)
+
+    _wrap(patch, "_backends.gpu.opencl:schedule", both)
+    return texts
+
+
+def gpu_transpose(shape, dtype, axes=None, strides=None, alignments=None, cuda_capability=None):
+    """The one kernel of a transpose, with its `summary` and its `text`. Nothing is allocated."""
+    src = _dense(shape, dtype)
+    src = src._replace(strides=strides or src.strides)
+    moves = _lowered(_get("_ops.transpose:Transpose")(axes), src)
+    (kernel,) = _get("_backends.gpu.schedule:schedule")(
+        [_get("_ir.simplify:simplify")(move) for move in moves],
+        alignments or _get("_backends.gpu.launch:ALIGNED"),
+        _cuda_limits(cuda_capability) if cuda_capability else _opencl_limits(256, 32768, 16, 80),
+    )
+    return kernel
+
+
+def indexed_cuda_texts(move):
+    own = _module("_backends.gpu.indexed.launches")
+    writers = own.check_launches, own.move_launches
+    return [one.text for write in writers for one in write([move], (16,) * 4, _cuda_limits())]
+
+
+def low_bit_cuda_texts(move):
+    write = _get("_backends.gpu.grouped.schedule:grouped_launches")
+    return [one.text for one in write([move], (16,) * 4, _cuda_limits())]
+
+
+def ragged_cuda_launches(move):
+    own = _get("_backends.gpu.ragged.launches:RaggedLaunches")([move])
+    return list(own.launches((16, 16), _cuda_limits()))
+
+
+def device_named(patch, name, count):
+    """The full name of a device, on a machine with `count` of each kind."""
+    _set(patch, "_dispatch.devices:_count", lambda _: count)
+    return _get("_dispatch.devices:resolve_device")(name)
+
+
+def hide_jax_layouts(patch):
+    patch.setattr(_module("_arrays.jax.library"), "hasattr", lambda *_: False, False)
