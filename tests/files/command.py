@@ -8,7 +8,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
 from unittest.mock import patch
 
-from restride._cli.main import main
+from .internals import run_command
+from .libraries import everything_here
 
 
 def restride(*words):
@@ -21,10 +22,19 @@ def restride(*words):
         redirect_stderr(errors),
     ):
         try:
-            main()
+            run_command()
         except SystemExit as stop:
             status = stop.code
     if isinstance(status, str):
         print(status, file=errors)
         status = 1
     return CompletedProcess(words, status, out.getvalue(), errors.getvalue())
+
+
+def refusal(*words):
+    """The one line with which a copy is refused. Nothing may have changed."""
+    before, done = everything_here(), restride("copy", *words)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert everything_here() == before
+    return line

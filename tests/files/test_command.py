@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._files import disk
 from tests.support.arrays import assert_same, random_array
 
+from . import internals
 from .command import restride
 
 X = random_array((6, 8, 10), ">u2").copy("F")
@@ -147,7 +147,7 @@ def test_a_dtype_that_counts_bytes_is_pointed_out():
 
 @pytest.mark.parametrize("start", [["-m", "restride"], ["-mrestride"], ["restride"]])
 def test_ctrl_c_during_the_imports(start, tmp_path):
-    (tmp_path / "restride").write_text("from restride._cli.main import main\nmain()")
+    (tmp_path / "restride").write_text(f"{internals.IMPORT_MAIN}\nmain()")
     (tmp_path / "site").mkdir()
     (tmp_path / "site" / "numpy.py").write_text("raise KeyboardInterrupt")
     folders = tmp_path / "site", Path(rs.__file__).parents[1]
@@ -170,7 +170,7 @@ def test_paths_in_python():
 def test_a_system_without_fallocate_writes_the_result_only_once(monkeypatch):
     monkeypatch.delattr(os, "posix_fallocate", raising=False)
     with open("draft", "wb") as file:
-        disk.reserve(file, 1 << 20, ".")
+        internals.reserve(file, 1 << 20, ".")
     assert os.path.getsize("draft") == 0
     rs.files.transpose(np.tile(X, (20, 9, 9)), "out.npy", memory="64KiB")
     assert_same(np.load("out.npy"), np.tile(X, (20, 9, 9)).T)

@@ -1,5 +1,6 @@
 """How often a chunk is decoded or written, and how much memory a job takes."""
 
+import cProfile
 import gzip
 import os
 import re
@@ -16,12 +17,13 @@ from hypothesis import strategies as st
 from zarr.storage import LocalStore
 
 import restride as rs
-from restride._files import budget
-from restride._files.formats import tiff_pages
 from tests.support.arrays import random_array
 from tests.support.processes import run_script
 
+from . import internals
+from .command import restride
 from .libraries import assert_equal, load, save
+from .watching import record
 
 X = random_array((48, 40, 50), "u2").copy()
 
@@ -53,7 +55,7 @@ class Counted:
     data=st.data(),
 )
 def test_each_chunk_is_touched_once(monkeypatch, shape, axes, room, data):
-    monkeypatch.setattr(budget, "MIN_MEMORY", 0)
+    internals.set_limit(monkeypatch, "least memory", 0)
     x = random_array(shape, "u2").copy()
     src, dst = (
         Counted(array, tuple(data.draw(st.integers(-(-n // 6), n)) for n in array.shape))
@@ -73,19 +75,8 @@ def test_a_pattern_that_splits_chunks(rows, most):
     src, dst = Counted(X, (3, rows, 50)), Counted(np.zeros_like(expected), (1, 25, 48))
     rs.files.rearrange(src, dst, pattern, sizes={"p": 4}, memory="64KiB")
     assert_equal(dst.array, expected)
-    assert src.touches.max() <= most
+    assert 1 <= src.touches.min() <= src.touches.max() <= most
     assert (dst.touches == 1).all()
-
-
-def record(monkeypatch, owner, method, note):
-    notes, original = [], getattr(owner, method)
-
-    def noting(*arguments, **options):
-        notes.append(note(*arguments))
-        return original(*arguments, **options)
-
-    monkeypatch.setattr(owner, method, noting)
-    return notes
 
 
 def test_crossed_zarr_chunks_are_read_once_and_written_once(monkeypatch):
@@ -99,7 +90,7 @@ def test_crossed_zarr_chunks_are_read_once_and_written_once(monkeypatch):
 
 def test_tiff_strips_are_decoded_once(monkeypatch):
     tifffile.imwrite("in.tif", X, compression="zlib", rowsperstrip=15)
-    strips = record(monkeypatch, tiff_pages.Pages, "_decode", lambda *_: None)
+    strips = record(monkeypatch, *internals.TIFF_DECODING)
     rs.files.transpose("in.tif", "out.npy", memory="64KiB")
     assert len(strips) == 48 * 3
 
@@ -118,13 +109,28 @@ def test_a_stream_is_decoded_once(monkeypatch, suffix, stream, axes):
     assert_equal(load("out.h5"), X.transpose(axes))
 
 
-def test_contiguous_elements_bypass_the_library(monkeypatch):
-    save("in.h5", X), save("in.tif", X)
-    monkeypatch.delattr(h5py.Dataset, "__getitem__")
-    monkeypatch.delattr(tiff_pages.Pages, "__getitem__")
-    for suffix in ("h5", "tif"):
-        rs.files.transpose(f"in.{suffix}", f"{suffix}.npy")
-        assert_equal(np.load(f"{suffix}.npy"), X.T)
+@pytest.mark.parametrize(
+    ("suffix", "slicing"), [("h5", (h5py.Dataset, "__getitem__")), ("tif", internals.TIFF_SLICING)]
+)
+@pytest.mark.parametrize("compressed", [False, True])
+def test_only_contiguous_elements_bypass_the_library(monkeypatch, suffix, slicing, compressed):
+    src, slices = save(f"in.{suffix}", X, compressed=compressed), record(monkeypatch, *slicing)
+    rs.files.transpose(src, "out.npy")
+    assert bool(slices) == compressed
+    assert_equal(np.load("out.npy"), X.T)
+
+
+def test_listing_an_archive_takes_work_in_proportion_to_its_members():
+    def calls(count):
+        np.savez("in.npz", *[X[0, 0]] * count)
+        with cProfile.Profile() as profile:
+            listing = restride("info", "in.npz").stdout
+        assert len(listing.splitlines()) == 1 + count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)  # The imports.
+    few, many = calls(50), calls(400)
+    assert 2 * few < many < 9 * few
 
 
 @pytest.mark.parametrize(("side", "chunks"), [("src", None), ("dst", (-1, -1))])
@@ -144,13 +150,18 @@ def test_too_large_a_chunk_names_a_budget_that_does(side, chunks):
     ("suffix", "opened", "result"),
     [
         ("npy", "path", "npy"),
-        ("npy", "np.load(path, 'r')", "safetensors"),
-        ("h5", "__import__('h5py').File(path, rdcc_nbytes=1 << 20)['data']", "zarr"),
         ("zarr", "path", "h5"),
-        ("tif", "path", "tif"),
-        ("nii.gz", "path", "npy"),
         ("npz", "path", "npy"),
-        ("safetensors", "path", "tif"),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [
+                ("npy", "np.load(path, 'r')", "safetensors"),
+                ("h5", "__import__('h5py').File(path, rdcc_nbytes=1 << 20)['data']", "zarr"),
+                ("tif", "path", "tif"),
+                ("nii.gz", "path", "npy"),
+                ("safetensors", "path", "tif"),
+            ]
+        ),
     ],
 )
 def test_peak_memory(suffix, opened, result):
@@ -163,6 +174,7 @@ def test_peak_memory(suffix, opened, result):
             return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 
         for size in ("small", "large"):
+            rs.set_jit("always" if size == "small" else "auto")
             path = size + ".{suffix}"
             with open("/proc/self/clear_refs", "w") as file:
                 file.write("5")
@@ -173,5 +185,5 @@ def test_peak_memory(suffix, opened, result):
     """
     for_new_kernels = 6
     growth = int(run_script(script, RESTRIDE_CACHE_DIR=os.path.abspath("code"))) / 1024
-    assert growth < 16 + for_new_kernels
+    assert 1 < growth < 16 + for_new_kernels
     assert np.array_equal(load(f"large-out.{result}"), x.transpose(1, 2, 0))

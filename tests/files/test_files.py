@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from numpy.lib import format as npy
 
 import restride as rs
-from restride._files import budget, draft, options, passes, tuning
 from tests.support import references
 from tests.support.arrays import assert_same, random_array, shapes
+
+from . import internals
+from .watching import record
 
 X = random_array((60, 50, 70), "i4").copy()
 
@@ -37,11 +39,13 @@ def dst(tmp_path):
     order=st.sampled_from("CF"),
     form=st.sampled_from(["npy", "raw", "memmap", "array"]),
     memory=st.sampled_from([2_000, 20_000, "1G"]),
+    mode=st.sampled_from(["auto", "always"]),
     data=st.data(),
 )
-def test_any_permutation(src, dst, monkeypatch, shape, pair, order, form, memory, data):
-    monkeypatch.setattr(budget, "MIN_MEMORY", 0)
-    monkeypatch.setattr(tuning, "LONG_RUN_BYTES", data.draw(st.sampled_from([0, 1 << 20])))
+def test_any_permutation(src, dst, monkeypatch, shape, pair, order, form, memory, mode, data):
+    rs.set_jit(mode)
+    internals.set_limit(monkeypatch, "least memory", 0)
+    internals.set_limit(monkeypatch, "long run", data.draw(st.sampled_from([0, 1 << 20])))
     x, axes = (
         random_array(shape, pair[0]).copy(order),
         data.draw(st.permutations(range(len(shape)))),
@@ -70,12 +74,9 @@ def test_any_permutation(src, dst, monkeypatch, shape, pair, order, form, memory
 
 
 def test_short_runs_take_two_passes(src, dst, monkeypatch):
-    sinks, one_pass = [], passes._one_pass
-    monkeypatch.setattr(
-        passes, "_one_pass", lambda *a: sinks.append(type(a[1]).__name__) or one_pass(*a)
-    )
+    passes = record(monkeypatch, *internals.ONE_PASS)
     rs.files.rearrange(src, dst, "t (h p) w -> h (p w) t", sizes={"p": 5}, memory="200K")
-    assert sinks == ["Scratch", "ResultFile"]
+    assert len(passes) == 2
     assert_same(np.load(dst), einops.rearrange(X, "t (h p) w -> h (p w) t", p=5))
 
 
@@ -115,7 +116,7 @@ def test_bfloat16_needs_a_raw_result(src, dst):
     ],
 )
 def test_sizes(text, count):
-    assert options.as_memory(text) == count
+    assert internals.as_memory(text) == count
 
 
 def with_shape(shape):
@@ -178,7 +179,7 @@ def test_bad_arguments(src, dst):
 @pytest.fixture(params=["unnamed", "named"])
 def drafts(request, monkeypatch):
     if request.param == "named":
-        monkeypatch.setattr(draft, "_open_unnamed", lambda _: None)
+        internals.give_drafts_names(monkeypatch)
 
 
 def test_an_existing_result_is_kept_unless_replaced_whole(src, dst, drafts):
@@ -204,13 +205,13 @@ def test_an_existing_result_is_kept_unless_replaced_whole(src, dst, drafts):
 
 
 @pytest.mark.parametrize(
-    "failing", ["os.posix_fallocate", "os.fsync", "restride._files.stores.dense.ResultFile.write"]
+    "failing", [(os, "posix_fallocate"), (os, "fsync"), internals.DENSE_WRITING]
 )
 def test_a_full_disk(src, dst, drafts, monkeypatch, failing):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(failing, full, raising=False)
+    monkeypatch.setattr(*failing, full, raising=False)
     with pytest.raises(OSError, match="No space"):
         rs.files.transpose(src, dst)
     assert os.listdir(dst.parent) == ["in.npy"]

@@ -1,5 +1,6 @@
 """Every format, as its files are really saved, against what its own library reads."""
 
+import json
 import os
 import tempfile
 from contextlib import chdir
@@ -18,9 +19,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import restride as rs
-from restride._files import budget, tuning
 from tests.support.arrays import random_array
 
+from . import internals
 from .libraries import READ, WRITTEN, assert_equal, load, save
 
 X = random_array((12, 40, 50), "u2").copy()
@@ -41,13 +42,15 @@ def check(path, name=None):
     dtypes=st.sampled_from([("u2", None), ("f4", None), ("u1", "f4"), ("i4", "i2")]),
     compressed=st.booleans(),
     memory=st.sampled_from([200, 600, 3_000, 1 << 20]),
+    mode=st.sampled_from(["auto", "always"]),
     data=st.data(),
 )
 def test_any_pattern_between_any_formats(
-    monkeypatch, sizes, formats, dtypes, compressed, memory, data
+    monkeypatch, sizes, formats, dtypes, compressed, memory, mode, data
 ):
-    monkeypatch.setattr(budget, "MIN_MEMORY", 0)
-    monkeypatch.setattr(tuning, "LONG_RUN_BYTES", data.draw(st.sampled_from([0, 1 << 20])))
+    rs.set_jit(mode)
+    internals.set_limit(monkeypatch, "least memory", 0)
+    internals.set_limit(monkeypatch, "long run", data.draw(st.sampled_from([0, 1 << 20])))
     groupings = st.sampled_from(
         ["{} {} {} {}", "({} {}) {} {}", "{} ({} {} {})", "({} {}) ({} {})"]
     )
@@ -87,6 +90,23 @@ def test_dtypes_keep_their_bits(suffix, dtype):
     rs.files.transpose(f"out.{suffix}", "back.npy")
     assert_equal(load(f"out.{suffix}"), x.T)
     assert_equal(np.load("back.npy"), x)
+
+
+@pytest.mark.parametrize("suffix", WRITTEN)
+@pytest.mark.parametrize("code", "iIlLqQ")
+def test_an_integer_under_each_of_its_names(suffix, code):
+    x = random_array((9, 11), code).copy()
+    sources = {"array": x, "tiff": save("in.tif", x), "bytes": X[0, :9, :11].astype("u1")}
+    for name, src in sources.items():
+        rs.files.transpose(src, f"{name}.{suffix}", dtype=code if name == "bytes" else None)
+        assert_equal(load(f"{name}.{suffix}"), (src.astype(code) if name == "bytes" else x).T)
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+def test_records_of_long_long_integers():
+    x = random_array((9, 11), np.dtype([("a", "q"), ("b", [("c", ">Q")])])).copy()
+    rs.files.transpose(x, "out.zarr")
+    assert_equal(load("out.zarr"), x.T)
 
 
 @pytest.mark.filterwarnings("ignore:The data type")
@@ -270,6 +290,15 @@ def test_writing_tiff(path, x, compression):
         assert (file.pages[0].compression != 1) == bool(compression)
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("shape", [(40, 50, 1), (3, 40, 50, 1), (40, 1, 1), (2, 1, 50), (769, 769)])
+def test_writing_ome_tiff_with_axes_of_one(shape, compression):
+    """tifffile leaves such axes out when it reads an OME-TIFF."""
+    x = np.resize(X, shape)
+    rs.files.copy(x, "out.ome.tif", compression=compression, memory="1MiB")
+    assert_equal(load("out.ome.tif").squeeze(), x.squeeze())
+
+
 @pytest.mark.parametrize("path", ["in.nii", "in.nii.gz"])
 @pytest.mark.parametrize(
     ("kind", "order"), [(nibabel.Nifti1Image, ">"), (nibabel.Nifti2Image, "<")]
@@ -315,6 +344,25 @@ def test_compression_and_attributes_are_carried_unless_they_name_axes():
         assert set(moved["movie"].attrs) == {"units", "gain", "range"}
         assert (moved["movie"].compression_opts, moved["movie"].shuffle) == (7, True)
         assert (same["movie"].attrs["axes"], same["movie"].compression) == ("tyx", None)
+
+
+def test_attributes_that_json_lacks_leave_the_result_readable():
+    with h5py.File(save("in.h5", X), "r+") as file:
+        attributes = file["data"].attrs
+        attributes.create("unit", "µm".encode("latin-1"), dtype=h5py.string_dtype("ascii"))
+        attributes.update(fixed=np.bytes_(b"\xb5m"), name="µm 🔬", mark=np.float32("nan"))
+        attributes.update(range=[-np.inf, 1.5, np.inf])
+    texts = {"unit": "\ufffdm", "fixed": "\ufffdm", "name": "µm 🔬", "mark": "NaN"}
+    rs.files.copy("in.h5", "out.safetensors")
+    with safetensors.safe_open("out.safetensors", "numpy") as file:
+        assert file.metadata() == texts | {"range": '["-Infinity", 1.5, "Infinity"]'}
+    rs.files.copy("in.h5", "out.zarr")
+    with open("out.zarr/zarr.json") as file:
+        description = json.load(file, parse_constant=pytest.fail)
+    assert description["attributes"] == texts | {"range": ["-Infinity", 1.5, "Infinity"]}
+    tensorstore = pytest.importorskip("tensorstore")
+    store = {"driver": "zarr3", "kvstore": {"driver": "file", "path": os.path.abspath("out.zarr")}}
+    assert_equal(tensorstore.open(store).result().read().result(), X)
 
 
 def test_what_hdf5_lacks_is_dropped_or_turned_into_text():

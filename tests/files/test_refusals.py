@@ -1,8 +1,11 @@
 """A bad file or option gives one line with the cause and the cure, and changes nothing."""
 
+import gzip
 import json
+import logging
 import os
 import sys
+from itertools import product
 from pathlib import Path
 
 import h5py
@@ -13,21 +16,13 @@ import tifffile
 import zarr
 
 import restride as rs
-from restride._support.lazy_import import lazy_import
 from tests.support.arrays import random_array
 
-from .command import restride
-from .libraries import READ, assert_equal, everything_here, load, save
+from . import internals
+from .command import refusal, restride
+from .libraries import READ, assert_equal, load, save
 
 X = random_array((12, 40, 50), "u2").copy()
-
-
-def refusal(*words):
-    before, done = everything_here(), restride("copy", *words)
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 1
-    assert everything_here() == before
-    return line
 
 
 @pytest.mark.parametrize("compressed", [False, True])
@@ -40,24 +35,42 @@ def test_a_truncated_file(suffix, compressed, caplog):
         line = refusal(src, "out.h5")
         assert "truncated" in line
         assert src in line
-    assert not caplog.records
+    logging.getLogger("tifffile").error("ours")
+    assert caplog.messages == ["ours"]
 
 
-@pytest.mark.parametrize("options", [{"imagej": True}, {"metadata": None}, {"ome": True}])
-@pytest.mark.parametrize("compression", [None, "zlib"])
-def test_a_truncated_stack_does_not_lose_its_last_frames(options, compression):
+@pytest.mark.parametrize("level", [logging.WARNING, logging.CRITICAL])
+@pytest.mark.parametrize(
+    ("options", "compression"),
+    [
+        *product([{}, {"imagej": True}, {"metadata": None}, {"ome": True}], [None, "zlib"]),
+        ({"imagej": True, "truncate": True}, None),
+        ({"truncate": True}, None),
+    ],
+)
+def test_a_truncated_stack_does_not_lose_its_last_frames(options, compression, level, caplog):
+    caplog.set_level(level, "tifffile")
     tifffile.imwrite("in.tif", X, compression=compression, **options)
     os.truncate("in.tif", os.path.getsize("in.tif") * 3 // 4)
     assert "truncated" in refusal("in.tif", "out.npy")
 
 
-@pytest.mark.parametrize("suffix", ["npz", "nii.gz"])
-def test_a_wrong_checksum(suffix):
-    path = Path(save(f"in.{suffix}", X, compressed=True))
+@pytest.mark.parametrize("memory", ["64KiB", "1GiB"])
+@pytest.mark.parametrize(("suffix", "compressed"), [("npz", 0), ("npz", 1), ("nii.gz", 1)])
+def test_a_wrong_checksum(suffix, compressed, memory):
+    path = Path(save(f"in.{suffix}", X, compressed=compressed))
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
-    assert "damaged" in refusal(path, "out.npy")
+    assert "damaged" in refusal(path, "out.npy", "--memory", memory)
+
+
+def test_a_wrong_checksum_after_padding():
+    padded = Path(save("in.nii", X)).read_bytes() + bytes(1 << 20)
+    content = bytearray(gzip.compress(padded, 0))
+    content[9000] ^= 1
+    Path("in.nii.gz").write_bytes(content)
+    assert "CRC" in refusal("in.nii.gz", "out.npy")
 
 
 @pytest.mark.parametrize(
@@ -133,8 +146,7 @@ def test_a_bad_option(words, message):
 def test_a_missing_extra(suffix, library, adapter, monkeypatch):
     src = save(f"in.{suffix}", X)
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, f"restride._files.formats.{adapter}", raising=False)
-    lazy_import.cache_clear()
+    internals.forget_adapter(monkeypatch, adapter)
     assert 'pip install "restride[files]"' in refusal(src, "out.npy")
     assert 'pip install "restride[files]"' in refusal(save("in.npy", X), f"out.{suffix}")
 
@@ -160,7 +172,7 @@ def test_hdf5_that_cannot_be_read():
         file["lost"] = h5py.ExternalLink("lost.h5", "data")
         file["remote"] = h5py.ExternalLink("s3://bucket.invalid/a.h5", "data")
         file["by another name"] = h5py.SoftLink("/remote")
-        file.create_dataset("plugin", (4,), "u1", compression=32001, allow_unknown_filter=True)
+        file.create_dataset("plugin", (4,), "u1", compression=305, allow_unknown_filter=True)
     for name, message in {
         "text": "a fixed size",
         "nothing": "has no shape",

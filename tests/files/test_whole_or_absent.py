@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import restride as rs
-from restride._files import draft
-from restride._files.formats.hdf5_output import Output
 from tests.support.arrays import random_array
 from tests.support.processes import command
 
+from . import internals
 from .libraries import WRITTEN, assert_equal, everything_here, load, save
+from .watching import record
 
 X = random_array((24, 40, 50), "u2").copy()
 OLD = np.ones((5, 6), "u1")
@@ -40,7 +40,7 @@ def _source(_in_an_empty_folder):
 @pytest.mark.parametrize(("suffix", "compression"), CASES)
 def test_ctrl_c(suffix, compression, is_named, monkeypatch):
     if is_named:
-        monkeypatch.setattr(draft, "_open_unnamed", lambda _: None)
+        internals.give_drafts_names(monkeypatch)
     save(f"out.{suffix}", OLD)
     before = everything_here()
     for share in (0, 0.3, 0.8, 1):
@@ -58,8 +58,7 @@ def test_ctrl_c(suffix, compression, is_named, monkeypatch):
 
 
 def test_hdf5_never_writes_from_the_thread_that_gets_ctrl_c(monkeypatch):
-    threads, write = set(), Output.write
-    monkeypatch.setattr(Output, "write", lambda *a: threads.add(threading.get_ident()) or write(*a))
+    threads = record(monkeypatch, internals.Hdf5Output, "write", lambda *_: threading.get_ident())
     replace("h5", "gzip")
     assert threads
     assert threading.get_ident() not in threads
@@ -117,10 +116,8 @@ def test_a_kill(suffix, number):
     save(f"out.{suffix}", OLD)
     before = everything_here()
     script = f"""
-        from restride._cli.main import main
-        from restride._files.progress import Tally
-        Tally.advance = lambda _, elements: elements and os.kill(os.getpid(), {int(number)})
-        rs.set_jit("never")
+        {internals.IMPORT_MAIN}
+        {internals.signal_after_a_block(number)}
         sys.argv[1:] = "transpose in.h5 out.{suffix} --force --memory 128KiB".split()
         main()
     """

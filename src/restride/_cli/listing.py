@@ -1,7 +1,6 @@
 """The command that lists a file's arrays."""
 
 from restride._files.sources import contents
-from restride._support.errors import ValidationError
 
 
 def show(path: str) -> None:
@@ -9,7 +8,7 @@ def show(path: str) -> None:
     rows = [["name", "shape", "dtype", "chunks"]]
     for name, found in contents(path):
         shown = (name if name.isprintable() else repr(name)) or "-"
-        if isinstance(found, ValidationError):
+        if isinstance(found, Exception):
             rows.append([shown, str(found)])
         else:
             array = found.array

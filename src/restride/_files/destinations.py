@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from .boxes import block_for, c_order
 from .budget import default_chunk_bytes
 from .draft import Target, exists_error
 from .faults import DamagedError, WrongFormatError
-from .formats import bare
+from .formats import bare, npy
 from .formats.adapter import UNNAMED, Result, Source
 from .formats.table import FORMATS, RAW, Format, format_by_suffix, is_zarr_folder
 from .metadata import choose_compression
@@ -24,6 +24,7 @@ from .objects import destination_of
 from .options import Options, as_chunks, as_text, path_of
 from .progress import Tally
 from .raw import Raw
+from .signatures import content_of
 from .stores.base import StoredArray
 
 _DEFAULT_NAME = "data"
@@ -115,8 +116,15 @@ def _require_free(path: str, format: Format, name: str, overwrite: bool) -> None
     if not overwrite:
         raise exists_error(path)
     try:
-        with suppress(WrongFormatError):
-            format.adapter().require_replaceable(path, name)
+        format.adapter().require_replaceable(path, name)
+    except WrongFormatError as error:
+        if npy.has_magic(path):
+            npy.require_replaceable(path, name)
+        elif (content := content_of(path)) and content.is_container:
+            raise ValidationError(
+                f"{path!r} is {content.description}, whose arrays replacing it would drop; "
+                "delete it yourself, or write to a new path"
+            ) from error
     except DamagedError as error:
         cure = "delete it yourself, or write to a new path"
         raise ValidationError(

@@ -6,8 +6,15 @@ from contextlib import contextmanager
 
 from restride._support.errors import OWN_ERRORS, ValidationError
 
+from .signatures import content_of
+
 # A URL, or a Windows share.
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]+://|[\\/]{2}", re.IGNORECASE)
+# How the libraries say that a file is sound, but beyond them.
+_LACKS_CODEC = re.compile(r"codec not available|Unknown codec|requires the '\w+' package")
+_LACKS_FEATURE = re.compile(
+    r"No Zarr data type|Unknown chunk|No NumPy equivalent|Insufficient precision|is encrypted"
+)
 
 
 class WrongFormatError(ValidationError):
@@ -31,8 +38,27 @@ def damaged(path: str, cause: object) -> DamagedError:
     return DamagedError(f"{path!r} cannot be read ({one_line(cause)}): {cure}")
 
 
-def wrong_format(path: str, expected: str) -> WrongFormatError:
-    return WrongFormatError(f"{path!r} is not {expected}; give it the suffix of its real format")
+def missing_part(path: str, part: str, fault: str = "is missing") -> ValidationError:
+    return ValidationError(f"{path!r} has elements in {part!r}, which {fault}; put that file back")
+
+
+def wrong_format(
+    path: str, expected: str, cure: str = "give it the suffix of its real format"
+) -> WrongFormatError:
+    if content := content_of(path):
+        return WrongFormatError(f"{path!r} is {content.description}; {content.cure}")
+    return WrongFormatError(f"{path!r} is not {expected}; {cure}")
+
+
+def _unreadable(path: str, error: Exception) -> ValidationError:
+    cause = one_line(error)
+    if isinstance(error, ImportError) or _LACKS_CODEC.search(cause):
+        cure = "install the package that has it, such as imagecodecs"
+        return ValidationError(f"{path!r} needs a codec that is not installed ({cause}); {cure}")
+    if isinstance(error, NotImplementedError) or _LACKS_FEATURE.search(cause):
+        cure = "save it in another form"
+        return ValidationError(f"{path!r} has what its library does not support ({cause}); {cure}")
+    return damaged(path, error)
 
 
 @contextmanager
@@ -45,7 +71,7 @@ def reading(path: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        raise damaged(path, error) from error
+        raise _unreadable(path, error) from error
 
 
 def require_local(target: str, path: str) -> None:

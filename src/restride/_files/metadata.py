@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restride._support.errors import mismatch
+from restride._support.errors import ValidationError, mismatch
 
 _SYNONYMS = {"zlib": "gzip", "deflate": "gzip", "adobe_deflate": "gzip", "gz": "gzip"}
+# h5py and Python's paths keep a byte that is not UTF-8 as one of these.
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 # The words by which HDF5, NeXus, netCDF, xarray, OME, ilastik and Fiji describe axes.
 _AXIS_WORDS = re.compile(
     r"(^|_)(axis(tags)?|axes|n?dims?|dimensions?|coordinates|coords|shape|chunk(s|sizes)|multiscales"
@@ -27,21 +29,32 @@ class Compression(NamedTuple):
     inner: str | None = None
 
 
+class Codecs(NamedTuple):
+    """A format's compressions. Those that are `lacking` need a `package` that is not installed."""
+
+    usable: Collection[str] = ()
+    lacking: Collection[str] = ()
+    package: str = ""
+
+
 def codec_name(text: str) -> str:
     name = text.strip().lower()
     return _SYNONYMS.get(name, name)
 
 
 def choose_compression(
-    asked: str | None, inherited: Compression | None, known: Collection[str], format_name: str
+    asked: str | None, inherited: Compression | None, codecs: Codecs, format_name: str
 ) -> Compression | None:
     if asked is None:
-        return inherited if inherited and inherited.codec in known else None
+        return inherited if inherited and inherited.codec in codecs.usable else None
     codec = codec_name(asked)
     if codec == "none":
         return None
-    if codec not in known:
-        names = ", ".join(["none", *sorted(known)])
+    if codec in codecs.lacking:
+        cure = f"install it with: pip install {codecs.package}"
+        raise ValidationError(f"{codec} in {format_name} needs {codecs.package}; {cure}")
+    if codec not in codecs.usable:
+        names = ", ".join(["none", *sorted(codecs.usable)])
         raise mismatch("compression", repr(asked), f"one that {format_name} has here: {names}")
     return Compression(codec)
 
@@ -56,7 +69,9 @@ def _names_axes(key: str) -> bool:
 
 
 def as_json(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=_plain))
+    """JSON has no NaN or infinity, so they become text. Nor has it bytes that are not UTF-8."""
+    text = json.dumps(value, default=_plain, ensure_ascii=False)
+    return json.loads(_SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text), parse_constant=str)
 
 
 def as_json_text(value: Any) -> str:

@@ -16,6 +16,7 @@ from restride._support.errors import NotAnArrayError, ValidationError, mismatch
 
 from .formats.adapter import Source
 from .formats.table import HDF5, NIFTI, ZARR
+from .stores.foreign import ForeignArray, one_at_a_time, values_of
 from .stores.host import HostArray, shared_mapping
 from .stores.sliced import SlicedArray
 
@@ -57,12 +58,13 @@ def source_of(src: Any, stack: ExitStack) -> Source:
     if _is_nifti_proxy(src):
         volume: Source = NIFTI.adapter().source_of(src, src.file_like, stack)
         return volume
-    if _is_sliced(src, "__getitem__"):
-        shape = as_integers(src.shape, "the shape of src", 0)
-        chunks = _chunks_of(src, shape)
-        # An empty slice decodes no chunk, but only a library with chunks is sure to take one.
-        corner = tuple(slice(0, 0 if chunks else min(1, extent)) for extent in shape)
-        return Source(_sliced(src, shape, np.asarray(src[corner]).dtype), ())
+    with one_at_a_time():
+        if _is_sliced(src, "__getitem__"):
+            shape = as_integers(src.shape, "the shape of src", 0)
+            chunks = _chunks_of(src, shape)
+            # An empty slice decodes no chunk, but only a library with chunks is sure to take one.
+            corner = values_of(src, tuple(slice(0, 0 if chunks else min(1, n)) for n in shape))
+            return Source(_foreign(src, shape, corner.dtype, np.ma.isMaskedArray(corner)), ())
     return _in_memory(src, "src")
 
 
@@ -74,9 +76,18 @@ def _chunks_of(value: Any, shape: Shape) -> Shape | None:
     return tuple(max(1, int(np.max(extents))) for extents in chunks)
 
 
-def _sliced(value: Any, shape: Shape, dtype: DType) -> SlicedArray:
-    is_fortran = getattr(value, "order", None) == "F"
-    return SlicedArray(value, shape, dtype, _chunks_of(value, shape), is_fortran=is_fortran)
+def _foreign(value: Any, shape: Shape, dtype: DType, gives_masks: bool = False) -> ForeignArray:
+    return ForeignArray(
+        value,
+        shape,
+        dtype,
+        _chunks_of(value, shape),
+        guard=one_at_a_time,
+        is_fortran=getattr(value, "order", None) == "F",
+        sliced_dtype=dtype,
+        result_dtype=dtype,
+        gives_masks=gives_masks,
+    )
 
 
 def _in_memory(value: Any, argument: str) -> Source:
@@ -89,6 +100,7 @@ def _in_memory(value: Any, argument: str) -> Source:
     return Source(HostArray(array, shared_mapping(value)), (os.fspath(path),) if path else ())
 
 
+@one_at_a_time()
 def destination_of(dst: Any, shape: Shape, dtype: DType, source: Source) -> Source:
     """An object that is written in place."""
     if not (hasattr(dst, "shape") and hasattr(dst, "__setitem__")):
@@ -100,7 +112,7 @@ def destination_of(dst: Any, shape: Shape, dtype: DType, source: Source) -> Sour
         raise mismatch("dst", "read-only", "one that is open for writing")
     if _is_sliced(dst, "__setitem__"):
         own = as_dtype(getattr(dst, "dtype", dtype), "the dtype of dst")
-        found = _of_a_format(dst) or Source(_sliced(dst, shape, own), ())
+        found = _of_a_format(dst) or Source(_foreign(dst, shape, own), ())
     else:
         found = _in_memory(dst, "dst")
     array = found.array

@@ -1,13 +1,16 @@
 """Moves an array from store to store: in one pass, or in two through a scratch file.
 
 One thread reads the next block and another writes the last while the caller's permutes this one.
+An unknown library's object is read or written by the caller's thread too.
 """
 
 import tempfile
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from math import prod
+from threading import Lock
+from typing import Any
 
 from restride._arrays.numpy.memory import aligned_bytes
 from restride._ir.view import NDArray, Shape
@@ -17,7 +20,7 @@ from .boxes import Box, boxes
 from .budget import OVERLAPPED_BUFFERS, Budget
 from .disk import reserve
 from .progress import Tally
-from .stores.base import Piece, Store, put
+from .stores.base import Piece, Store, Threading, put
 from .stores.dense import ResultFile
 from .stores.scratch import Scratch, ShrinkingScratch
 
@@ -51,6 +54,20 @@ def _scratch(
         yield ShrinkingScratch(file, 0, result.shape, dtype, first, second)
 
 
+class _CallersThread(Executor):
+    def submit(self, call: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(call(*arguments, **options))
+        return done
+
+
+def _thread_for(store: Store) -> Executor:
+    """Each side keeps to one thread, as an allocator keeps freed memory for each thread."""
+    if store.threading is Threading.CALLER:
+        return _CallersThread()
+    return ThreadPoolExecutor(1, "restride")
+
+
 def _one_pass(
     source: Store, sink: Store, block: Shape, buffers: list[NDArray], tally: Tally
 ) -> None:
@@ -60,13 +77,18 @@ def _one_pass(
         (buffers[:2], buffers[2:]) if overlaps else (buffers[:1] * 2, buffers[1:] * 2)
     )
     pending = boxes(source.shape, block, source.order)
-    # Each side keeps to one thread, as an allocator keeps freed memory for each thread.
-    with ThreadPoolExecutor(1, "restride") as reader, ThreadPoolExecutor(1, "restride") as writer:
+    turn = nullcontext() if Threading.FREE in (source.threading, sink.threading) else Lock()
 
-        def read_next(buffer: NDArray) -> tuple[Box, list[Piece]] | None:
-            box = next(pending, None)
+    def read_next(buffer: NDArray) -> tuple[Box, list[Piece]] | None:
+        box = next(pending, None)
+        with turn:
             return None if box is None else (box, source.read(box, buffer))
 
+    def write(box: Box, buffer: NDArray) -> None:
+        with turn:
+            sink.write(box, buffer)
+
+    with _thread_for(source) as reader, _thread_for(sink) as writer:
         reading = reader.submit(read_next, filling)
         writing: Future[None] = writer.submit(lambda: None)
         while read := reading.result():
@@ -80,7 +102,7 @@ def _one_pass(
             if not overlaps:
                 reading = reader.submit(read_next, filling)
             writing.result()
-            writing = writer.submit(sink.write, box, arranging)
+            writing = writer.submit(write, box, arranging)
             arranging, draining = draining, arranging
             tally.advance(prod(map(len, box)))
         writing.result()

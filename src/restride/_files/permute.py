@@ -31,6 +31,7 @@ def permute(op: Transpose | Rearrange, src: Any, dst: Any, *given: Any) -> None:
         view = infer(op, [View.dense(array.shape, array.dtype)], None, "dst", options.dtype)
         # An equal dtype may lack the source's labels, such as those of an HDF5 enumeration.
         shape, dtype = view.shape, array.dtype if options.dtype is None else view.dtype
+        array = array.bound_for(dtype)
         require_minimum(options.memory, max(array.dtype.itemsize, dtype.itemsize))
         tally = Tally(options.progress, prod(shape), dtype.itemsize)
         with open_destination(dst, shape, dtype, source, options, tally) as (result, folder):

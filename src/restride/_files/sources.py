@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack
+from difflib import get_close_matches
 from typing import Any
 
 from restride._support.errors import ValidationError, mismatch
@@ -32,10 +33,10 @@ def open_source(src: Any, name: str | None, stack: ExitStack) -> Source:
     if dtype.hasobject or not dtype.itemsize:
         expected = "one of a fixed size; objects and strings of any length are never loaded"
         raise mismatch("the dtype of src", dtype, expected)
-    return source
+    return source._replace(paths=(*source.paths, *source.require_parts(stack)))
 
 
-def contents(src: str) -> Iterator[tuple[str, Source | ValidationError]]:
+def contents(src: str) -> Iterator[tuple[str, Source | ValidationError | OSError]]:
     """Each array of a file by name, or why it cannot be read."""
     path = os.path.expanduser(src)
     with ExitStack() as stack:
@@ -46,7 +47,7 @@ def contents(src: str) -> Iterator[tuple[str, Source | ValidationError]]:
                 with ExitStack() as own:
                     if source := reader.open(name, own):
                         yield name, source
-            except ValidationError as error:
+            except (ValidationError, OSError) as error:
                 if name == UNNAMED:
                     raise
                 yield name, error
@@ -81,4 +82,5 @@ def _named(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Sou
     if names == [UNNAMED]:
         raise mismatch("name", repr(name), f"none, as the array in {path!r} has no name")
     fault = f"holds {len(names):,} arrays" if name is None else f"has no array named {name!r}"
-    raise ValidationError(f"{path!r} {fault}; give one of these as name: {listed(names)}")
+    nearest_first = list(dict.fromkeys([*get_close_matches(name or "", names), *names]))
+    raise ValidationError(f"{path!r} {fault}; give one of these as name: {listed(nearest_first)}")

@@ -1,7 +1,8 @@
 """What an adapter gives and takes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -16,7 +17,7 @@ from ..stores.base import StoredArray
 
 # The name of the array in a file that has no names.
 UNNAMED = ""
-_MAX_LISTED = 20
+_LISTED_CHARACTERS = 120
 
 
 class Source(NamedTuple):
@@ -29,6 +30,9 @@ class Source(NamedTuple):
     attributes: Mapping[str, Any] = MappingProxyType({})
     # Tells the arrays of one file apart, where one array may have several names.
     address: int | None = None
+    # Refuses it if its library would fill in for a lost part, and gives the paths of further files.
+    # That may take long, so only a source that is to be read is asked.
+    require_parts: Callable[[ExitStack], Sequence[str]] = lambda _: ()
 
 
 class Reader(Protocol):
@@ -64,8 +68,11 @@ def create_after(header: bytes, result: Result) -> Iterator[StoredArray]:
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(map(repr, names[:_MAX_LISTED])) + more
+    """As many as a short line holds."""
+    ends = accumulate(len(repr(name)) + len(", ") for name in names)
+    count = max(1, sum(end <= _LISTED_CHARACTERS for end in ends))
+    more = f" and {len(names) - count:,} more (see restride info)" if len(names) > count else ""
+    return ", ".join(map(repr, names[:count])) + more
 
 
 def require_no_others(path: str, names: list[str], name: str) -> None:

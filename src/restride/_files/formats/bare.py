@@ -13,12 +13,14 @@ from restride._support.arguments import (
 from restride._support.errors import mismatch
 
 from ..disk import open_for_reading
+from ..faults import wrong_format
+from ..metadata import Codecs
 from ..raw import Raw
 from ..stores.base import StoredArray
 from ..stores.dense import DenseFile, require_size
 from .adapter import Result, Source, create_after
 
-CODECS = ()
+CODECS = Codecs()
 
 
 def open_raw(raw: Raw, path: str, stack: ExitStack) -> Source:
@@ -48,4 +50,5 @@ def create(result: Result) -> AbstractContextManager[StoredArray]:
 
 
 def require_replaceable(path: str, name: str) -> None:
-    """It has only one array."""
+    """Nothing marks a raw file, so any file may be of another format."""
+    raise wrong_format(path, "known to be raw")

@@ -16,9 +16,9 @@ from restride._support.errors import ValidationError, mismatch
 
 from ..disk import open_for_reading, require_space
 from ..draft import file_draft
-from ..faults import WrongFormatError, one_line, reading, require_local, wrong_format
-from ..metadata import Compression, as_json_text
-from ..stores.base import StoredArray
+from ..faults import WrongFormatError, one_line, reading, wrong_format
+from ..metadata import Codecs, Compression, as_json_text
+from ..stores.base import StoredArray, Threading
 from ..stores.dense import DenseFile, require_size
 from ..stores.sliced import Guard, SlicedArray
 from .adapter import (
@@ -30,11 +30,11 @@ from .adapter import (
     require_no_others,
 )
 from .hdf5_output import Output
+from .hdf5_parts import external_files, follow, require_filters, require_parts
 
-CODECS = {"gzip", "lzf", "szip"} & set(h5py.filters.encode)
+CODECS = Codecs({"gzip", "lzf", "szip"} & set(h5py.filters.encode))
 _CACHE_BYTES = 1 << 20
 _MAX_CHUNK_BYTES = (4 << 30) - 1
-_MAX_LINKS = 16
 # These describe the object's place in its own file, and not its values.
 _BOOKKEEPING = ("DIMENSION_LIST", "REFERENCE_LIST", "_Netcdf4", "MATLAB_")
 _MATLAB_INTERNALS = ("#refs#/", "#subsystem#/")
@@ -53,45 +53,35 @@ class Reader:
 
     def names(self) -> list[str]:
         """Soft links are second names, and are left out."""
-        root, links = self._file.id, []
         with reading(self._path):
-            # The high-level visit fails at a name that is not UTF-8.
-            root.links.visit(lambda name, link: links.append((name, link.type)), info=True)
-            names = [
-                name.decode(errors="surrogateescape")
-                for name, kind in links
-                if kind == h5l.TYPE_EXTERNAL
-                or (kind == h5l.TYPE_HARD and h5o.get_info(root, name).type == h5o.TYPE_DATASET)
-            ]
+            root = self._file["/"].id
+            found = self._arrays_in(root, b"", {h5o.get_info(root).addr})
+            names = [name.decode(errors="surrogateescape") for name in found]
         return [name for name in names if not name.startswith(_MATLAB_INTERNALS)]
+
+    def _arrays_in(self, group: Any, prefix: bytes, seen: set[int]) -> Iterator[bytes]:
+        """HDF5's own visit ends at a damaged object, which would hide the others."""
+        links = []
+        group.links.iterate(lambda name, link: links.append((name, link.type)), info=True)
+        for name, kind in links:
+            try:
+                found = h5o.get_info(group, name) if kind == h5l.TYPE_HARD else None
+                if kind == h5l.TYPE_EXTERNAL or (found and found.type == h5o.TYPE_DATASET):
+                    yield prefix + name
+                elif found and found.type == h5o.TYPE_GROUP and found.addr not in seen:
+                    seen.add(found.addr)
+                    yield from self._arrays_in(h5o.open(group, name), prefix + name + b"/", seen)
+            except (KeyError, OSError, RuntimeError, ValueError):
+                yield prefix + name  # Opening it gives the cause.
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
         with reading(self._path):
-            dataset = self._follow(self._file, name.encode(errors="surrogateescape"), _MAX_LINKS)
+            dataset = follow(self._file, name.encode(errors="surrogateescape"))
             if not isinstance(dataset, h5py.Dataset):
                 return None
             source = source_of(dataset, partial(reading, self._path))
             array = self._dense(dataset, stack) or source.array
         return source._replace(array=array, paths=(self._path, *source.paths), name=name.strip("/"))
-
-    def _follow(self, group: Any, name: bytes, links_left: int) -> Any:
-        """Looks at each link on the way before HDF5 follows it."""
-        found = group.file if name.startswith(b"/") else group
-        for part in (part for part in name.split(b"/") if part not in (b"", b".")):
-            if not (isinstance(found, h5py.Group) and links_left and found.id.links.exists(part)):
-                return None
-            kind = found.id.links.get_info(part).type
-            if kind == h5l.TYPE_SOFT:
-                found = self._follow(found, found.id.links.get_val(part), links_left - 1)
-            elif kind == h5l.TYPE_EXTERNAL:
-                file, within = map(os.fsdecode, found.id.links.get_val(part))
-                require_local(file, self._path)
-                if (found := found.get(part)) is None:
-                    target = f"{within!r} in {file!r}"
-                    raise ValidationError(f"{self._path!r} links to {target}; put that file back")
-            else:
-                found = found[part]
-        return found
 
     def _dense(self, dataset: Any, stack: ExitStack) -> DenseFile | None:
         """The raw path, if the file has all the elements in a row and just as NumPy has them."""
@@ -114,23 +104,22 @@ def source_of(dataset: Any, guard: Guard = nullcontext) -> Source:
     path = dataset.file.filename
     if dataset.shape is None:
         raise ValidationError(f"{dataset.name!r} in {path!r} has no shape; name another array")
-    others = [name for name, *_ in dataset.external or ()]
-    if dataset.is_virtual:
-        others += [part.file_name for part in dataset.virtual_sources()]
-    for other in others:
-        require_local(other, path)
-    _require_filters(dataset)
+    require_filters(dataset)
     # An element that is itself an array shows as more axes.
     shape, dtype = dataset.shape + dataset.dtype.shape, dataset.dtype.base
     chunks = dataset.chunks and dataset.chunks + dataset.dtype.shape
-    array = SlicedArray(
-        _Subarrays(dataset) if dataset.dtype.shape else dataset, shape, dtype, chunks, guard=guard
-    )
+    sliced = _Subarrays(dataset) if dataset.dtype.shape else dataset
+    array = SlicedArray(sliced, shape, dtype, chunks, guard=guard, threading=Threading.IN_TURN)
     level = dataset.compression_opts if dataset.compression == "gzip" else None
     compression = dataset.compression and Compression(dataset.compression, level, dataset.shuffle)
-    paths = (path, *(os.path.join(os.path.dirname(path), name) for name in others if name != "."))
+    paths = (path, *(other for other, _ in external_files(dataset)))
     name, address = os.fsdecode(dataset.name or "").strip("/"), h5o.get_info(dataset.id).addr
-    return Source(array, paths, name, compression, _attributes(dataset), address)
+
+    def parts(stack: ExitStack) -> list[str]:
+        with guard():
+            return require_parts(dataset, stack)
+
+    return Source(array, paths, name, compression, _attributes(dataset), address, parts)
 
 
 class _Subarrays:
@@ -140,17 +129,6 @@ class _Subarrays:
     def __getitem__(self, slices: Any) -> Any:
         rank = self._dataset.ndim
         return self._dataset[slices[:rank]][(..., *slices[rank:])]
-
-
-def _require_filters(dataset: Any) -> None:
-    properties = dataset.id.get_create_plist()
-    for number, _, _, name in map(properties.get_filter, range(properties.get_nfilters())):
-        if not h5py.h5z.filter_avail(number):
-            raise ValidationError(
-                f"{dataset.file.filename!r} needs the HDF5 filter {number} "
-                f"({name.decode(errors='replace')[:20]!r}); install hdf5plugin, and import it or "
-                "set HDF5_PLUGIN_PATH to its plugins"
-            )
 
 
 def _attributes(dataset: Any) -> dict[str, Any]:
@@ -181,7 +159,14 @@ def create(result: Result) -> Iterator[StoredArray]:
         with file.checked():
             try:
                 dataset = thread.submit(_create_dataset, file, name, result, opened).result()
-                yield SlicedArray(dataset, shape, dtype, dataset.chunks, guard=file.checked)
+                yield SlicedArray(
+                    dataset,
+                    shape,
+                    dtype,
+                    dataset.chunks,
+                    guard=file.checked,
+                    threading=Threading.IN_TURN,
+                )
             finally:
                 thread.submit(opened.close).result()
 

@@ -21,7 +21,11 @@ class Output(io.RawIOBase):
         return int(self._file.seek(offset, whence))
 
     def readinto(self, memory: Any) -> int:
-        return int(self._file.readinto(memory))
+        """One read gives at most 2 GiB, and h5py takes what it gets for the whole chunk."""
+        whole, done = memoryview(memory).cast("B"), 0
+        while done < len(whole) and (count := self._file.readinto(whole[done:])):
+            done += count
+        return done
 
     def write(self, data: Any) -> int:
         try:

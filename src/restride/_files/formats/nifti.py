@@ -3,16 +3,23 @@
 import gzip
 import io
 from contextlib import ExitStack
-from typing import Any
+from copy import copy
+from math import prod
+from typing import Any, Self
 
 import nibabel
 import numpy as np
 from nibabel.volumeutils import apply_read_scaling
 
-from ..boxes import c_order
-from ..faults import damaged, reading, wrong_format
+from restride._ir.view import NDArray
+
+from ..boxes import Box, c_order, extents_of
+from ..factors import Factors
+from ..faults import WrongFormatError, damaged, reading, wrong_format
 from ..metadata import Compression
-from ..stores.dense import DenseFile, fill_from, require_size
+from ..signatures import NIFTI_PAIR, content_of_start
+from ..stores.base import Allowance, Piece, Store, StoredArray
+from ..stores.dense import DenseFile, require_size
 from ..stores.stream import DenseStream
 from .adapter import UNNAMED, Source
 
@@ -35,6 +42,10 @@ class Reader:
         # `nibabel.load` would look for another file if the suffix is in mixed case.
         with reading(self._path), _opened(self._path) as file:
             start = file.read(_LONGEST_HEADER_BYTES)
+            if content_of_start(start) is NIFTI_PAIR:
+                raise WrongFormatError(
+                    f"{self._path!r} is {NIFTI_PAIR.description}; {NIFTI_PAIR.cure}"
+                )
             kinds = [kind for kind in _IMAGES if kind.header_class.may_contain_header(start)]
             if not kinds and len(start) < _LONGEST_HEADER_BYTES:
                 raise damaged(self._path, "it has no whole header")
@@ -59,31 +70,35 @@ def source_of(proxy: Any, path: str, stack: ExitStack) -> Source:
     else:
         array = DenseStream(file, path, proxy.offset, shape, proxy.dtype, order)
         compression = Compression("gzip")
-    if (proxy.slope, proxy.inter) != (1, 0):
-        with reading(path):
-            scaled = _Scaled(array.file, proxy)
-        array.file, array.offset, array.dtype = scaled, 0, scaled.dtype
-    return Source(array, (path,), compression=compression)
+    with reading(path):
+        scaled = array if (proxy.slope, proxy.inter) == (1, 0) else _Scaled(array, proxy)
+    return Source(scaled, (path,), compression=compression)
 
 
-class _Scaled:
-    """A file of the scaled elements, made as they are read."""
+class _Scaled(StoredArray, Store):
+    """The stored elements are read into the end of the buffer, and scaled from its start on."""
 
-    def __init__(self, file: Any, proxy: Any) -> None:
-        self._file, self._proxy = file, proxy
-        self._stored = np.empty(_SCALED_AT_ONCE, proxy.dtype)
-        self.dtype = self._scale(np.zeros(1, proxy.dtype)).dtype
+    def __init__(self, stored: DenseFile, proxy: Any) -> None:
+        self._stored, self._factors = stored, (np.asarray(proxy.slope), np.asarray(proxy.inter))
+        self.shape, self.order, self.access = stored.shape, stored.order, stored.access
+        self.dtype = self._scale(np.zeros(1, stored.dtype)).dtype
 
-    def _scale(self, stored: Any) -> Any:
-        slope, intercept = np.asarray(self._proxy.slope), np.asarray(self._proxy.inter)
-        return apply_read_scaling(stored, slope, intercept)  # type: ignore[arg-type]
+    def _scale(self, stored: NDArray) -> Any:
+        return apply_read_scaling(stored, *self._factors)  # type: ignore[arg-type]
 
-    def seek(self, offset: int) -> None:
-        self._file.seek(self._proxy.offset + offset // self.dtype.itemsize * self._stored.itemsize)
+    def by_factors(self, factors: Factors, allowance: Allowance) -> Self:
+        factored = copy(self)
+        factored._stored = stored = self._stored.by_factors(factors, allowance)
+        factored.shape, factored.order = stored.shape, stored.order
+        return factored
 
-    def readinto(self, memory: memoryview) -> int:
-        place = np.frombuffer(memory, self.dtype)[:_SCALED_AT_ONCE]
-        stored = self._stored[: len(place)]
-        fill_from(self._file, stored.view(np.uint8).data)
-        place[...] = self._scale(stored)
-        return place.nbytes
+    def read(self, box: Box, buffer: NDArray) -> list[Piece]:
+        count = prod(extents_of(box))
+        whole = buffer[: count * self.dtype.itemsize]
+        end = whole[-count * self._stored.dtype.itemsize :]
+        self._stored.read(box, end)
+        stored, scaled = end.view(self._stored.dtype), whole.view(self.dtype)
+        for start in range(0, count, _SCALED_AT_ONCE):
+            part = slice(start, start + _SCALED_AT_ONCE)
+            scaled[part] = self._scale(stored[part])
+        return self.arrange(box, buffer)

@@ -1,8 +1,10 @@
 """NumPy's `.npy` files."""
 
 import io
+import os
 import struct
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
+from math import prod
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
@@ -14,17 +16,15 @@ from restride._support.errors import ValidationError
 
 from ..boxes import Order, c_order
 from ..disk import open_for_reading
+from ..faults import WrongFormatError, wrong_format
+from ..metadata import Codecs
+from ..signatures import NIFTI_PAIR, content_of
 from ..stores.base import StoredArray
 from ..stores.dense import DenseFile, require_size
 from .adapter import UNNAMED, Result, Source, cannot_hold, create_after, is_numpy_dtype
 
-CODECS = ()
+CODECS = Codecs()
 _MAX_HEADER_BYTES = 1 << 20
-_OTHER_FORMATS = {
-    b"PK": "a zip archive; if it is a .npz file, give it that suffix",
-    b"\x80": "a pickle, which is never loaded",
-    b"\x89HDF": "an HDF5 file; give it the suffix .h5",
-}
 
 
 class Header(NamedTuple):
@@ -39,17 +39,21 @@ def has_magic(path: str) -> bool:
         return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
 
 
+def _require_magic(path: str) -> None:
+    if has_magic(path):
+        return
+    if not os.path.getsize(path):
+        raise WrongFormatError(f"{path!r} is empty")
+    stem, suffix = os.path.splitext(path)
+    header = f"{stem}.hdr"
+    if suffix.lower() == ".img" and os.path.isfile(header) and content_of(header) is NIFTI_PAIR:
+        raise WrongFormatError(f"{path!r} is half of a pair with {header!r}; {NIFTI_PAIR.cure}")
+    cure = "another format needs its own suffix, and a raw one needs its shape and dtype given"
+    raise wrong_format(path, "a .npy file", cure)
+
+
 def read_header(file: IO[bytes], name: str) -> Header:
-    start = file.read(len(npy.MAGIC_PREFIX))
-    if start != npy.MAGIC_PREFIX:
-        known = (what for prefix, what in _OTHER_FORMATS.items() if start.startswith(prefix))
-        other = (
-            "not a .npy file; another format needs its own suffix, "
-            "and a raw one needs its shape and dtype given"
-        )
-        raise ValidationError(f"{name!r} is {next(known, other) if start else 'empty'}")
     try:
-        file.seek(0)
         version = npy.read_magic(file)
         if version not in ((1, 0), (2, 0), (3, 0)):
             raise ValueError(f"version {version} is unknown")
@@ -81,6 +85,7 @@ class Reader:
     def open(self, name: str, stack: ExitStack) -> Source | None:
         if name != UNNAMED:
             return None
+        _require_magic(self._path)
         header = read_header(self._file, self._path)
         require_size(self._file, header.offset, header.shape, header.dtype)
         return Source(DenseFile(self._file, *header), (self._path,))
@@ -117,4 +122,13 @@ def create(result: Result) -> AbstractContextManager[StoredArray]:
 
 
 def require_replaceable(path: str, name: str) -> None:
-    """It has only one array."""
+    """`np.save` can write several arrays into one open file."""
+    _require_magic(path)
+    following = b""
+    with open(path, "rb") as file, suppress(ValidationError):
+        offset, shape, dtype, _ = read_header(file, path)
+        file.seek(min(offset + prod(shape) * dtype.itemsize, os.path.getsize(path)))
+        following = file.read(len(npy.MAGIC_PREFIX))
+    if following == npy.MAGIC_PREFIX:
+        cure = "write to a new path"
+        raise ValidationError(f"{path!r} holds other arrays, which replacing it would drop; {cure}")

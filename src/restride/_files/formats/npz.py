@@ -4,10 +4,8 @@ import zipfile
 from contextlib import ExitStack
 from math import prod
 
-from ..disk import open_for_reading
-from ..faults import damaged, reading
+from ..faults import damaged, reading, wrong_format
 from ..metadata import Compression
-from ..stores.dense import DenseFile
 from ..stores.stream import DenseStream
 from .adapter import Source
 from .npy import read_header
@@ -16,27 +14,30 @@ from .npy import read_header
 class Reader:
     def __init__(self, path: str, stack: ExitStack) -> None:
         self._path = path
-        self._file = open_for_reading(path, stack)
+        with open(path, "rb") as file:
+            if file.read(2) != b"PK" and not zipfile.is_zipfile(file):
+                raise wrong_format(path, "a zip file")
         with reading(path):
-            self._archive = stack.enter_context(zipfile.ZipFile(self._file))
+            self._archive = stack.enter_context(zipfile.ZipFile(path))
+        self._entries = {
+            entry.filename.removesuffix(".npy"): entry
+            for entry in self._archive.infolist()
+            if entry.filename.endswith(".npy")
+        }
 
     def names(self) -> list[str]:
-        members = self._archive.namelist()
-        return [member.removesuffix(".npy") for member in members if member.endswith(".npy")]
+        return list(self._entries)
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
-        name = name if name in self.names() else name.removesuffix(".npy")
-        if name not in self.names():
+        name = name if name in self._entries else name.removesuffix(".npy")
+        if (entry := self._entries.get(name)) is None:
             return None
-        entry = self._archive.getinfo(f"{name}.npy")
         with reading(self._path):
             member = stack.enter_context(self._archive.open(entry))
-            start = self._file.tell()  # Opening a member leaves the archive at its first byte.
             offset, shape, dtype, order = read_header(member, f"{self._path}/{entry.filename}")
         if entry.file_size < offset + prod(shape) * dtype.itemsize:
             raise damaged(self._path, f"{name!r} has too few bytes for {shape} {dtype}")
-        if entry.compress_type == zipfile.ZIP_STORED:
-            array = DenseFile(self._file, start + offset, shape, dtype, order)
-            return Source(array, (self._path,), name)
+        # Even a stored member is read in order, so that zipfile tests its checksum.
         array = DenseStream(member, self._path, offset, shape, dtype, order)
-        return Source(array, (self._path,), name, Compression("gzip"))
+        compression = None if entry.compress_type == zipfile.ZIP_STORED else Compression("gzip")
+        return Source(array, (self._path,), name, compression)

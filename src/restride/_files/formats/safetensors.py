@@ -17,14 +17,16 @@ from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
 
 from ..disk import open_for_reading
-from ..faults import WrongFormatError, damaged, one_line
-from ..metadata import as_json_text
+from ..faults import damaged, one_line, wrong_format
+from ..metadata import Codecs, as_json, as_json_text
 from ..stores.base import StoredArray
 from ..stores.dense import DenseFile
 from .adapter import Result, Source, cannot_hold, create_after, require_no_others
 
-CODECS = ()
+CODECS = Codecs()
 _METADATA = "__metadata__"
+# The library refuses to read a longer one.
+_MAX_HEADER_BYTES = 100_000_000
 _DTYPES = {
     "BOOL": "bool",
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
@@ -56,8 +58,7 @@ class Reader:
         except safetensors.SafetensorError as error:
             if self._file.read(9)[8:] == b"{":
                 raise damaged(path, error) from error
-            cause = f"{path!r} is not a safetensors file ({one_line(error)})"
-            raise WrongFormatError(f"{cause}; give it the suffix of its real format") from error
+            raise wrong_format(path, f"a safetensors file ({one_line(error)})") from error
         # The library has checked that the tensors follow each other, and end with the file.
         self._offsets, offset = {}, os.fstat(self._file.fileno()).st_size
         for name, (shape, code) in reversed(self._tensors.items()):
@@ -88,9 +89,12 @@ def create(result: Result) -> AbstractContextManager[StoredArray]:
         raise mismatch("dst_name", repr(_METADATA), "a name that the format has not reserved")
     ends = [0, prod(result.shape) * result.dtype.itemsize]
     tensor = {"dtype": _CODES[result.dtype.name], "shape": result.shape, "data_offsets": ends}
-    metadata = {key: as_json_text(value) for key, value in result.attributes.items()}
+    metadata = {key: as_json_text(value) for key, value in as_json(dict(result.attributes)).items()}
     text = json.dumps({result.name: tensor} | ({_METADATA: metadata} if metadata else {})).encode()
     text += b" " * (-len(text) % 8)
+    if len(text) > _MAX_HEADER_BYTES:
+        cure = "write HDF5 or Zarr instead"
+        raise ValidationError(f"safetensors cannot hold {len(text):,} bytes of attributes; {cure}")
     little_endian = result._replace(dtype=as_dtype(result.dtype.name))
     return create_after(struct.pack("<Q", len(text)) + text, little_endian)
 

@@ -1,15 +1,11 @@
 """TIFF, BigTIFF and OME-TIFF files, through tifffile."""
 
-import logging
-import re
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import prod
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -22,52 +18,36 @@ from ..boxes import boxes, c_order
 from ..budget import default_chunk_bytes
 from ..disk import open_for_reading, require_space
 from ..draft import Draft, file_draft, temporary_file
-from ..faults import damaged, one_line, reading, require_local, wrong_format
-from ..metadata import Compression, codec_name
+from ..faults import one_line, wrong_format
+from ..metadata import Codecs, Compression, codec_name
 from ..stores.base import StoredArray
 from ..stores.dense import DenseFile, require_size
 from ..stores.sliced import SlicedArray
 from .adapter import UNNAMED, Result, Source, cannot_hold, is_numpy_dtype
+from .tiff_damage import refusing_damage, require_planes, series_of
 from .tiff_pages import Pages
 
 _LIBRARY: Any = tifffile
 # Only those that keep every value.
 _LOSSLESS = {"gzip": "ADOBE_DEFLATE", **{n: n.upper() for n in ("lzma", "lzw", "packbits", "zstd")}}
-CODECS = {
-    codec
-    for codec, name in _LOSSLESS.items()
-    if _LIBRARY.COMPRESSION[name] in _LIBRARY.TIFF.COMPRESSORS
-}
 # Offsets have 32 bits, and a codec may make its input half as large again.
 _MAX_CLASSIC_BYTES = (4 << 30) - (32 << 20)
 _PAGE_HEADER_BYTES = 512
 _TILE_SIDE, _TILE_MULTIPLE = 256, 16
-# The description, which holds a stack's shape, and the places and sizes of strips and tiles.
-_TAG_OF_LAYOUT = re.compile(r"TiffTag (270|273|279|324|325) ")
+_MAX_SIDE = (1 << 32) - 1
 
 
-@contextmanager
-def _refusing_damage(path: str) -> Iterator[None]:
-    """tifffile only logs that a file is cut short, and goes on with the pages that it has."""
-    logger, thread, errors = logging.getLogger("tifffile"), threading.get_ident(), []
-
-    def is_shown(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        if record.thread != thread or record.levelno < logging.ERROR:
-            return True
-        # Any other bad tag is skipped, and harms no pixel.
-        if "TiffTag" not in message or _TAG_OF_LAYOUT.search(message):
-            errors.append(message.partition("> ")[2])
-        return False
-
-    logger.addFilter(is_shown)
+def _encodes(codec: str) -> bool:
+    """Without imagecodecs, tifffile lists encoders that fail only when they are called."""
     try:
-        with reading(path):
-            yield
-    finally:
-        logger.removeFilter(is_shown)
-    if errors:
-        raise damaged(path, errors[0])
+        _LIBRARY.TIFF.COMPRESSORS[_LIBRARY.COMPRESSION[_LOSSLESS[codec]]](np.zeros(8, np.uint8))
+    except (KeyError, ImportError):
+        return False
+    return True
+
+
+_USABLE = set(filter(_encodes, _LOSSLESS))
+CODECS = Codecs(_USABLE, _LOSSLESS.keys() - _USABLE, "imagecodecs")
 
 
 class Reader:
@@ -76,14 +56,9 @@ class Reader:
         with open(path, "rb") as file:
             if file.read(2) not in (b"II", b"MM"):
                 raise wrong_format(path, "a TIFF file")
-        with _refusing_damage(path):
+        with refusing_damage(path):
             opened = stack.enter_context(_LIBRARY.TiffFile(path))
-            if opened.is_ome:
-                for element in ElementTree.fromstring(opened.ome_metadata).iterfind(".//{*}UUID"):
-                    require_local(element.get("FileName", ""), path)
-            self.series = opened.series
-        if not self.series:
-            raise damaged(path, "it has no image")
+        self.series = series_of(opened, path)
 
     def names(self) -> list[str]:
         return [UNNAMED]
@@ -96,29 +71,41 @@ class Reader:
             # Frames that were appended one by one are a series each.
             count = f"{len(self.series):,} series"
             warnings.warn(f"{path!r} holds {count}, and only the first is read", stacklevel=1)
-        with _refusing_damage(path):
-            model = series.keyframe
-            if model.dtype is None or model.compression not in _LIBRARY.TIFF.DECOMPRESSORS:
-                raise ValidationError(
-                    f"{path!r} has pixels or a compression ({model.compression!r}) that tifffile "
-                    "cannot decode here; install imagecodecs, or save it in another form"
-                )
-            pages = series if series.is_multifile else [model]
-            paths = tuple({page.parent.filehandle.path for page in pages if page is not None})
-            array = self._array(series, paths, stack)
-        codec = codec_name(getattr(model.compression, "name", ""))
-        return Source(array, (path, *paths), compression=Compression(codec))
+        with refusing_damage(path):
+            require_planes(series, path)
+            # Each file of a series has a first page, which describes its others.
+            pages = series if series.is_multifile else [series.keyframe]
+            models = {page.parent.filehandle.path: page.keyframe for page in pages}
+            for other, model in models.items():
+                _require_like(model, series.keyframe, other if len(models) > 1 else path)
+            array = self._array(series, list(models.values()), stack)
+        codec = codec_name(getattr(series.keyframe.compression, "name", ""))
+        return Source(array, (path, *models), compression=Compression(codec))
 
-    def _array(self, series: Any, paths: tuple[str, ...], stack: ExitStack) -> StoredArray:
-        if series.dataoffset is None or series.transform or len(paths) > 1:
-            pages, guard = Pages(series, self._path), partial(_refusing_damage, self._path)
+    def _array(self, series: Any, models: list[Any], stack: ExitStack) -> StoredArray:
+        if not series.dataoffset or series.transform or len(models) > 1:
+            pages, guard = Pages(series, models, self._path), partial(refusing_damage, self._path)
             return SlicedArray(
                 pages, pages.shape, pages.dtype, pages.chunks, get_num_threads(), guard
             )
-        file = open_for_reading(paths[0], stack)
-        shape, dtype = tuple(series.shape), series.dtype.newbyteorder(series.parent.byteorder)
+        owner = models[0].parent
+        file = open_for_reading(owner.filehandle.path, stack)
+        shape, dtype = tuple(series.shape), series.dtype.newbyteorder(owner.byteorder)
         require_size(file, series.dataoffset, shape, dtype)
         return DenseFile(file, series.dataoffset, shape, dtype)
+
+
+def _require_like(model: Any, first: Any, path: str) -> None:
+    if model.dtype is None or model.compression not in _LIBRARY.TIFF.DECOMPRESSORS:
+        raise ValidationError(
+            f"{path!r} has pixels or a compression ({model.compression!r}) that tifffile "
+            "cannot decode here; install imagecodecs, or save it in another form"
+        )
+    if model.shaped != first.shaped or not np.can_cast(model.dtype, first.dtype):
+        raise ValidationError(
+            f"{path!r} has pages of {model.shape} {model.dtype}, in a series whose pages are "
+            f"{first.shape} {first.dtype}; put the right file back"
+        )
 
 
 @contextmanager
@@ -130,6 +117,8 @@ def create(result: Result) -> Iterator[StoredArray]:
         raise mismatch("the result's shape", shape, "an image, for TIFF; write .npy instead")
     if dtype.kind == "b" and (len(shape) == 1 or shape[-1] == 1):  # tifffile packs these wrongly.
         raise ValidationError(f"TIFF cannot hold booleans of shape {shape}; convert them to uint8")
+    if max(_page_shape(result)) > _MAX_SIDE:
+        raise mismatch("the result's shape", shape, "rows and columns under 2**32, for TIFF")
     result = result._replace(dtype=dtype.newbyteorder("="))
     with file_draft(result.target) as draft:
         if not result.compression and dtype.kind != "b":
@@ -144,12 +133,16 @@ def create(result: Result) -> Iterator[StoredArray]:
             _encode(plain, draft, result)
 
 
+def _is_ome(result: Result) -> bool:
+    return result.target.path.lower().rpartition(".")[0].endswith(".ome")
+
+
 def _page_shape(result: Result) -> Shape:
     """Rows, columns and samples. Three or four bytes or words in the last axis are a colour."""
     shape = result.shape
     if len(shape) > 2 and shape[-1] in (3, 4) and result.dtype.char in "BH":
         return shape[-3:]
-    while len(shape) > 2 and shape[-1] == 1:  # As tifffile does.
+    while len(shape) > 2 and shape[-1] == 1 and not _is_ome(result):  # As tifffile does.
         shape = shape[:-1]
     return (*(1, *shape)[-2:], 1)
 
@@ -168,7 +161,7 @@ def _write(draft: Draft, result: Result, data: Any, **options: Any) -> Any:
                 dtype=result.dtype,
                 photometric=photometric if len(result.shape) > 1 else None,
                 bigtiff=name.endswith(".btf") or size > _MAX_CLASSIC_BYTES,
-                ome=name.rpartition(".")[0].endswith(".ome"),
+                ome=_is_ome(result),
                 **options,
             )
         except (ValueError, _LIBRARY.OmeXmlError) as error:

@@ -22,12 +22,13 @@ class Pages:
     """The series' first axes count pages, and the rest are a page's.
 
     tifffile gives every page five axes: planes, depth, rows, columns and interleaved samples. Those
-    of extent 1 are missing from the series, or are in other places.
+    of extent 1 are missing from the series, or are in other places. `models` describe the pages of
+    each file, which may differ in their strips, tiles, compression and byte order.
     """
 
-    def __init__(self, series: Any, path: str) -> None:
-        self._series, self._model, self._lock = series, series.keyframe, Lock()
-        self.shape, self.dtype, model = tuple(series.shape), np.dtype(series.dtype), self._model
+    def __init__(self, series: Any, models: list[Any], path: str) -> None:
+        self._series, self._lock, model = series, Lock(), series.keyframe
+        self.shape, self.dtype = tuple(series.shape), np.dtype(series.dtype)
         long_axes = [axis for axis, extent in enumerate(self.shape) if extent > 1]
         # For each of a page's axes, the series' axis.
         self._axes: list[int | None] = []
@@ -41,15 +42,12 @@ class Pages:
                 f"{path!r} has {len(series)} pages of {model.shape}, which do not make its series "
                 f"of {self.shape}: it is truncated or damaged, so copy or save it again"
             )
-        tile = model.tiledepth, model.tilelength, model.tilewidth
-        strip = 1, min(model.rowsperstrip, model.imagelength), model.imagewidth
-        self._segment = (1, *(tile if model.is_tiled else strip), model.shaped[-1])
-        self._grid = tuple(map(ceil_div, model.shaped, self._segment))
-        segment = dict(zip(self._axes, self._segment, strict=True))
         # An uncompressed page can be read in any parts.
-        self.chunks: Shape | None = (
-            None if model.is_final else tuple(segment.get(at, 1) for at in range(len(self.shape)))
-        )
+        segments = [_segment_of(model) for model in models if not model.is_final]
+        self.chunks: Shape | None = None
+        if segments:
+            largest = dict(zip(self._axes, map(max, zip(*segments, strict=True)), strict=True))
+            self.chunks = tuple(largest.get(axis, 1) for axis in range(len(self.shape)))
 
     def __getitem__(self, slices: tuple[slice, ...]) -> NDArray:
         box = tuple(range(side.start, side.stop) for side in slices)
@@ -62,12 +60,10 @@ class Pages:
                 number = number * self.shape[axis] + index
             with self._lock:
                 page = self._series[number]
-            if page is None:
-                out[...] = 0
-            elif page.is_final and _is_one_run(page):
+            if page.is_final and _is_one_run(page):
                 self._read_plain(page, inner, out)
             else:
-                for part in product(*map(cut, inner, self._segment)):
+                for part in product(*map(cut, inner, _segment_of(page.keyframe))):
                     out[within(part, inner)] = self._decode(page, part)
         transform = self._series.transform or np.asarray
         return np.asarray(transform(values)).reshape(extents_of(box))
@@ -94,8 +90,10 @@ class Pages:
 
     def _decode(self, page: Any, part: Box) -> Any:
         """A part of one strip or tile."""
-        place = [side.start // step for side, step in zip(part, self._segment, strict=True)]
-        number, model = int(np.ravel_multi_index(place, self._grid)), page.keyframe
+        model = page.keyframe
+        segment = _segment_of(model)
+        place = [side.start // step for side, step in zip(part, segment, strict=True)]
+        number = int(np.ravel_multi_index(place, tuple(map(ceil_div, model.shaped, segment))))
         offset, encoded = page.dataoffsets[number], bytearray(page.databytecounts[number])
         if not offset or not encoded:
             return model.nodata
@@ -106,13 +104,20 @@ class Pages:
         values, _, _ = decode(
             encoded, number, jpegtables=page.jpegtables, jpegheader=model.jpegheader
         )
-        origin = tuple(
-            range(at * n, (at + 1) * n) for at, n in zip(place, self._segment, strict=True)
-        )
+        origin = tuple(range(at * n, (at + 1) * n) for at, n in zip(place, segment, strict=True))
         return values[within(part, origin)[1:]]
 
 
+def _segment_of(model: Any) -> Shape:
+    """The extents of a strip or a tile."""
+    tile = model.tiledepth, model.tilelength, model.tilewidth
+    strip = 1, min(model.rowsperstrip, model.imagelength), model.imagewidth
+    return (1, *(tile if model.is_tiled else strip), model.shaped[-1])
+
+
 def _is_one_run(page: Any) -> bool:
-    """tifffile tests only the first page."""
+    """tifffile tests only the first page. A strip that was never written lies at offset 0."""
+    if not all(page.dataoffsets):
+        return False
     ends = map(add, page.dataoffsets, page.databytecounts)
     return all(end == start for end, start in zip(ends, page.dataoffsets[1:], strict=False))

@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from math import prod
+from math import inf, prod
 from pathlib import Path
 from typing import Any
 
 import zarr
+from numpy.lib import format as npy
 from zarr.codecs import BloscCodec
 from zarr.storage import LocalStore
 
@@ -20,8 +21,8 @@ from restride._support.thread_count import get_num_threads
 
 from ..disk import release_pages, require_space
 from ..draft import folder_draft
-from ..faults import reading
-from ..metadata import Compression, as_json, codec_name
+from ..faults import missing_part, reading
+from ..metadata import Codecs, Compression, as_json, codec_name
 from ..stores.base import StoredArray
 from ..stores.sliced import Guard, SlicedArray
 from .adapter import (
@@ -36,7 +37,9 @@ from .adapter import (
 from .table import ZARR_MARKERS, is_zarr_folder
 
 _STANDARD_CODECS = ("blosc", "gzip", "zstd")
-CODECS = (*_STANDARD_CODECS, "bz2", "lz4", "lzma")
+CODECS = Codecs((*_STANDARD_CODECS, "bz2", "lz4", "lzma"))
+# These codecs count bytes in 32 bits, and keep some of the range for themselves.
+_MAX_CHUNK_BYTES = {"blosc": (1 << 31) - 33, "lz4": 0x7E000000}
 _METADATA_FILES = {*ZARR_MARKERS, ".zattrs", ".zmetadata", ".DS_Store"}
 _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 
@@ -78,11 +81,9 @@ class Reader:
     def _arrays_in(self, group: str) -> Iterator[str]:
         for entry in os.scandir(os.path.join(self._path, group)):
             if is_zarr_folder(entry.path):
-                name = group + entry.name
-                try:
+                name, is_group = group + entry.name, False
+                with suppress(ValidationError, OSError), reading(self._path):
                     is_group = isinstance(self._root[name], zarr.Group) and not entry.is_symlink()
-                except (KeyError, TypeError, ValueError):
-                    is_group = False
                 yield from self._arrays_in(f"{name}/") if is_group else [name]
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
@@ -92,8 +93,10 @@ class Reader:
         elif {".", ".."} & set(name.split("/")):
             return None
         else:
-            with _opening(self._path):
-                array = self._root.get(name)
+            # `get` would take a fault in the array's description for its absence.
+            folder = os.path.join(self._path, name)
+            with _opening(folder):
+                array = self._root[name] if is_zarr_folder(folder) else None
         if not isinstance(array, zarr.Array):
             return None
         return source_of(array, partial(reading, self._path))
@@ -123,7 +126,7 @@ def source_of(array: Any, guard: Guard = nullcontext) -> Source:
     for name, settings in _configurations(array):
         if name == "pickle":
             raise _pickled(where)
-        if codec_name(name) in CODECS:
+        if codec_name(name) in CODECS.usable:
             compression = Compression(
                 codec_name(name),
                 settings.get("level", settings.get("clevel")),
@@ -131,7 +134,23 @@ def source_of(array: Any, guard: Guard = nullcontext) -> Source:
                 settings.get("cname"),
             )
     sliced = SlicedArray(array, array.shape, array.dtype, array.chunks, _threads(), guard)
-    return Source(sliced, (where,), array.path, compression, dict(array.attrs))
+    source = Source(sliced, (where,), array.path, compression, dict(array.attrs))
+    return source._replace(require_parts=lambda _: _require_chunks(where)) if is_local else source
+
+
+def _require_chunks(path: str) -> tuple[str, ...]:
+    """zarr takes a broken link, or a shard that has lost all its bytes, for one never written."""
+    folders = [path]
+    while folders:
+        with os.scandir(folders.pop()) as entries:
+            for entry in (entry for entry in entries if _CHUNK_NAME.fullmatch(entry.name)):
+                if entry.is_dir():
+                    folders.append(entry.path)
+                elif not entry.is_file():
+                    raise missing_part(path, entry.path, "links to a file that is missing")
+                elif not entry.stat().st_size:
+                    raise missing_part(path, entry.path, "is truncated to nothing")
+    return ()
 
 
 class _Output(LocalStore):
@@ -165,7 +184,14 @@ def create(result: Result) -> Iterator[StoredArray]:
     name = _checked_name(result.name)
     if not is_numpy_dtype(result.dtype):
         raise cannot_hold("Zarr", result.dtype)
-    dtype = result.dtype.newbyteorder("=")  # In version 3 the byte order is no part of the type.
+    # In version 3 the byte order is no part of the type. And zarr knows each integer by only one
+    # of its C types, which is the one that NumPy makes from a description.
+    description = npy.dtype_to_descr(npy.drop_metadata(result.dtype.newbyteorder("=")))
+    dtype = npy.descr_to_dtype(description)
+    codec = result.compression.codec if result.compression else ""
+    if prod(result.chunks) * dtype.itemsize > _MAX_CHUNK_BYTES.get(codec, inf):
+        expected = f"ones of at most {_MAX_CHUNK_BYTES[codec]:,} bytes, for {codec}"
+        raise mismatch("chunks", result.chunks, expected)
     if not result.compression:
         require_space(prod(result.shape) * dtype.itemsize, result.target.folder)
     # zarr works in a thread of its own, which a Ctrl-C in ours would leave writing.

@@ -24,6 +24,15 @@ class Access(Enum):
     SEQUENTIAL = auto()  # Only those that are one run, each following the last.
 
 
+class Threading(Enum):
+    """Which threads may call a store's library."""
+
+    FREE = auto()
+    # Any, but not beside another store that is not free: both may use one copy of HDF5.
+    IN_TURN = auto()
+    CALLER = auto()  # In turn too, and only the thread that called us.
+
+
 class Piece(NamedTuple):
     """Values for the part `region` of a block. They may have axes of it split in two."""
 
@@ -38,12 +47,13 @@ class Store(ABC):
     dtype: DType
     order: Order
     access: Access
+    threading = Threading.FREE
 
     @abstractmethod
     def read(self, box: Box, buffer: NDArray) -> list[Piece]: ...
 
-    @abstractmethod
-    def write(self, box: Box, buffer: NDArray) -> None: ...
+    def write(self, box: Box, buffer: NDArray) -> None:
+        raise TypeError(f"{type(self).__name__} is only read")
 
     def arrange(self, box: Box, buffer: NDArray) -> list[Piece]:
         """Where a box's values lie in the buffer."""
@@ -67,6 +77,10 @@ class StoredArray(ABC):
     chunks: Shape | None = None
     # How many threads may call its library at once; 0 if no library handles the elements.
     max_threads = 0
+
+    def bound_for(self, dtype: DType) -> "StoredArray":
+        """The source to read for a result of this dtype."""
+        return self
 
     @abstractmethod
     def by_factors(self, factors: Factors, allowance: Allowance) -> Store:

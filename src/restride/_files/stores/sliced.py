@@ -19,11 +19,16 @@ from restride._support.errors import mismatch
 
 from ..boxes import Box, Order, block_for, c_order, cut, extents_of, slices_of, within
 from ..factors import Factors
-from .base import Access, Allowance, Piece, Store, StoredArray, laid_out, view_of
+from .base import Access, Allowance, Piece, Store, StoredArray, Threading, laid_out, view_of
 
 Guard = Callable[[], AbstractContextManager[object]]
 # A library spends kilobytes on its record of each chunk in a call, however small the chunk is.
 _MAX_CHUNKS_IN_PORTION = 256
+
+
+def require_shape(values: NDArray, place: NDArray) -> None:
+    if values.shape != place.shape:
+        raise mismatch("the shape of a slice of src", values.shape, place.shape)
 
 
 @dataclass
@@ -37,6 +42,7 @@ class SlicedArray(StoredArray):
     max_threads: int = 1
     guard: Guard = nullcontext
     is_fortran: bool = False
+    threading: Threading = Threading.FREE
 
     def __post_init__(self) -> None:
         self.order = range(len(self.shape)) if self.is_fortran else c_order(len(self.shape))
@@ -48,8 +54,7 @@ class SlicedArray(StoredArray):
     def read(self, box: Box, place: NDArray) -> None:
         with self.guard():
             values = np.asarray(self.array[slices_of(box)])
-        if values.shape != place.shape:
-            raise mismatch("the shape of a slice of src", values.shape, place.shape)
+        require_shape(values, place)
         place[...] = values
 
     def write(self, box: Box, values: NDArray) -> None:
@@ -62,6 +67,7 @@ class _SlicedStore(Store):
         self._array, self._factors, self._allowance = array, factors, allowance
         self.shape, self.dtype, self.access = factors.shape, array.dtype, array.access
         self.order: Order = factors.order(array.order)
+        self.threading = array.threading
 
     def read(self, box: Box, buffer: NDArray) -> list[Piece]:
         self._for_each_portion(self._array.read, box, buffer)

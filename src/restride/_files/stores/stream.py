@@ -1,4 +1,4 @@
-"""Arrays in a compressed stream, which is decoded once from its start to its end."""
+"""Arrays in a stream that is compressed or has a checksum, and is read once, in order."""
 
 from math import prod
 from typing import Any
@@ -26,7 +26,8 @@ class _Decoder:
         with reading(self.name):
             count: int = self._stream.readinto(memory[:_PORTION_BYTES])
             if self._stream.tell() == self._end:
-                self._stream.read(1)  # A checksum is tested only on reaching the end.
+                while self._stream.read(_PORTION_BYTES):  # A checksum is tested only at the end.
+                    pass
         return count
 
 
