@@ -3,6 +3,8 @@
     python -m tests.soak --operations 100000 --seed 0
 
 A new layout may compile, so each is run many times, with new data, alignments and thread counts.
+Every second round of the functions runs in the default mode, where calls change route as they
+repeat. The other rounds force generated code.
 It fails on a mismatch, on a write outside the output, and if memory grows after the warm-up.
 """
 
@@ -24,14 +26,12 @@ import einops
 import numpy as np
 
 import restride as rs
-from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm import compiler
-from restride._dispatch import table
-from tests.support import references
+from tests.support import internals, references
 from tests.support.arrays import ELEMENTS, EXTENTS, assert_same, raw
 from tests.support.fenced import fenced
 
 RUNS_PER_LAYOUT = 50
+UNCHECKED_REPEATS = 20  # In the default mode, these take a layout on to generated code.
 REPORTS = 10
 WARM_UP_REPORTS = 4
 ALLOWED_GROWTH_MIB = 16
@@ -318,6 +318,8 @@ def run_layout(rng, operation, runs):
         x = views if takes_list else views[0]
         expected = case.reference(x)
         try:
+            for _ in range(UNCHECKED_REPEATS * (rs.get_jit() == "auto")):
+                case.call(x)
             if operation is unstack:
                 check(case, references.stack(case.call(x), 0), expected)
             elif rng.random() < 0.2:
@@ -351,18 +353,24 @@ def resident_mib():
 
 def soak(operations, seed):
     # Small arrays reach generated code and the pool, and the bounded caches fill in the warm-up.
-    rs.set_jit("always")
-    tuning.MIN_PEELED_BYTES, tuning.BYTES_PER_THREAD = 0, 4096
-    compiler._FUNCTIONS_PER_ENGINE, table.CAPACITY = 128, 4096
-    stream_bytes, counts, sizes = tuning.STREAM_BYTES, Counter(), []
+    internals.tune(
+        internals.FOR_GOOD,
+        min_peeled_bytes=0,
+        bytes_per_thread=4096,
+        functions_per_engine=128,
+        table_capacity=4096,
+    )
+    usual_stream_bytes, counts, sizes = internals.setting("stream_bytes"), Counter(), []
     for layout, done in enumerate(range(0, operations, RUNS_PER_LAYOUT)):
         rng, operation = random.Random(f"{seed} {layout}"), OPERATIONS[layout % len(OPERATIONS)]
-        tuning.STREAM_BYTES = rng.choice([0, stream_bytes])
+        stream_bytes = rng.choice([0, usual_stream_bytes])
+        internals.tune(internals.FOR_GOOD, stream_bytes=stream_bytes)
+        rs.set_jit(mode := ("always", "auto")[layout // len(OPERATIONS) % 2])
         runs = min(RUNS_PER_LAYOUT, operations - done)
         try:
             run_layout(rng, operation, runs)
         except Exception as error:
-            error.add_note(f"seed {seed}, layout {layout}, streaming from {tuning.STREAM_BYTES}")
+            error.add_note(f"seed {seed}, layout {layout}, {mode}, streaming from {stream_bytes}")
             raise
         counts[operation.__name__] += runs
         if counts.total() * REPORTS >= (len(sizes) + 1) * operations:

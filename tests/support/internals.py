@@ -172,6 +172,15 @@ def disable_native_entry(patch):
         patch.delitem(entries, holder)
 
 
+OBJECT_LAYOUTS = ["HEADER", "TUPLE_ITEMS", "BYTES_DATA", "IS_WRITEABLE", "NUMPY_ABI"]
+
+
+def pretend_other_layout(patch, name):
+    """The native entry expects this part of CPython's or NumPy's objects in another place."""
+    path = f"_dispatch.native_code.objects:{name}"
+    _set(patch, path, _get(path) - 8)
+
+
 def prefer_library_kernels(patch):
     """No generated kernel looks good enough to replace one of PyTorch's."""
     _set(patch, "_dispatch.estimate:_LEAST_LEAD", 1)

@@ -22,12 +22,10 @@ from . import policy
 from .estimate import FINDING_ON_GPU, LLVM, native_entry
 from .table import RECORDS
 
-# It relies on the GIL, and on the layout of CPython's and NumPy 2's objects.
-IS_SUPPORTED = (
-    sys.implementation.name == "cpython"
-    and "t" not in getattr(sys, "abiflags", "")
-    and np.__version__.startswith("2.")
-)
+# It relies on the GIL. `native_code/objects.py` checks the rest when the entry is loaded.
+IS_SUPPORTED = sys.implementation.name == "cpython" and "free-threading" not in sys.version
+# The libraries whose objects are not laid out as the entry expects.
+_unreadable: set[Library] = set()
 
 # The entry for one ndarray, which is the shortest call and is tried before anything else.
 numpy_entry: Callable[..., Any] | None = None
@@ -36,7 +34,8 @@ ENTRIES: dict[Any, Callable[..., Any]] = {}
 
 
 def serves(library: Library) -> bool:
-    return IS_SUPPORTED and (library is NUMPY or library.tensor_access is not None)
+    has_reader = library is NUMPY or library.tensor_access is not None
+    return IS_SUPPORTED and has_reader and library not in _unreadable
 
 
 def is_loaded(library: Library) -> bool:
@@ -52,7 +51,7 @@ def load(library: Library) -> None:
         if serves(library) and not is_loaded(library):
             enter = code("build").build(RECORDS, policy.GAINS, access)
             if enter is None:
-                library.tensor_access = None
+                _unreadable.add(library)
                 return
             if access is None:
                 numpy_entry = enter

@@ -137,8 +137,6 @@ def _inline_fields(
     if plan.op.gives_list:
         return None
     if library is not NUMPY:
-        if len(addresses) > 1 + code("arrays").MAX_INLINE_TENSORS:
-            return None
         allocation = {"allocate": library.allocator_for(dst, plan.device)}
     elif given.out is None and (dst.room() != (0, dst.nbytes) or dst.nbytes >= POOLED_OUTPUT):
         return None

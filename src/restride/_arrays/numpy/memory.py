@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from math import prod
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,9 +29,15 @@ _DATA_OFFSET = object.__basicsize__
 _word_at = ctypes.c_ssize_t.from_address
 
 
-def address_of(array: NDArray) -> int:
-    """`array.ctypes.data`, six times faster. The field is part of NumPy's binary interface."""
+def _data_field(array: NDArray) -> int:
     return _word_at(id(array) + _DATA_OFFSET).value
+
+
+# Reading an array's first field is six times faster than asking NumPy, if the address is there.
+_probe = np.empty(2)[1:]
+address_of: Callable[[NDArray], int] = (
+    _data_field if _data_field(_probe) == _probe.ctypes.data else attrgetter("ctypes.data")
+)
 
 
 def aligned_memory(count: int) -> tuple[NDArray, int]:
@@ -84,7 +91,7 @@ def _result_memory(count: int) -> tuple[NDArray, int]:
 def _new_memory(count: int) -> tuple[NDArray, int]:
     alignment = _HUGE_PAGE if count >= HUGE_OUTPUT else LINE
     memory = np.empty(min(count + alignment, sys.maxsize), _BYTE)
-    return memory, -_word_at(id(memory) + _DATA_OFFSET).value % alignment
+    return memory, -address_of(memory) % alignment
 
 
 def _new_bytes(count: int) -> NDArray:

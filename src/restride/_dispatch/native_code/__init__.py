@@ -5,6 +5,6 @@ generated functions: `values.py` writes one argument as words, and `entry.py` do
 `arrays.py` for what differs between NumPy and PyTorch. Every address that they need is a word of
 the *context*, so that their code can be cached on disk.
 
-The words and the arrays' addresses are written to buffers that all threads share. That is safe
-because the entry holds the GIL, and calls nothing that may release it, while it needs them.
+`objects.py` says where the fields of Python's objects lie, and `workspace.py` gives each call its
+own memory to write to.
 """

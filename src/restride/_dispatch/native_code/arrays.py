@@ -5,32 +5,31 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Value, ValueLike
+from restride._backends.cpu.llvm.builder import Value, ValueLike
 from restride._backends.cpu.sizes import LINE
 from restride._backends.gpu.device_move import SECTOR, VECTOR
 
-from .emitter import BYTES_DATA, MAX_IN_PLACE, TUPLE_ITEMS, ArrayField, Emitter, ObjectField
+from .emitter import Emitter
+from .objects import BYTES_DATA, IS_WRITEABLE, TUPLE_ITEMS, ArrayField, ObjectField
+from .workspace import Workspace
 
-# Allocating a tensor releases the GIL, so this many addresses are saved on the stack meanwhile.
-MAX_INLINE_TENSORS = 64
-_IS_WRITEABLE = 0x400
 _DLPACK_COMPLEX, _DLPACK_CUDA = 5, 2
 
 
 class Reader(ABC):
-    """The context's `addresses` has the output's, the inputs', and then those read in place."""
+    """Writes layouts as words, and addresses into the workspace."""
 
     has_state = False  # Whether `inspect` has anything to ask.
 
-    def __init__(self, e: Emitter) -> None:
-        self.e, self.b = e, e.b
+    def __init__(self, e: Emitter, space: Workspace) -> None:
+        self.e, self.b, self.space = e, e.b, space
 
     def begin(self) -> None:
         """Steps aside if even reading the arrays would be slow."""
         return
 
     def inspect(self, items: Value, count: Value, out: Value, parameters: Value) -> Value:
-        """Asks what may release the GIL, before any buffer is used. It gives one word to spell."""
+        """Asks about the library's state, and gives one word to write for it."""
         return self.b.word(0)
 
     def spell_placement(self, count: Value, in_place: Value, out: Value) -> None:
@@ -55,8 +54,8 @@ class Reader(ABC):
     def spell_out(self, out: Value) -> None: ...
 
     @abstractmethod
-    def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
-        """A new result, whose address it writes. `count` other addresses must stay."""
+    def allocate(self, record: Any, no_memory: str) -> Value:
+        """A new result, whose address it writes."""
 
 
 class NumPyReader(Reader):
@@ -69,7 +68,7 @@ class NumPyReader(Reader):
         return is_indices.get()
 
     def spell_array(self, array: Value, place: Value) -> None:
-        self.b.set_field(self.e["addresses"], place, self.e.field(array, ArrayField.DATA))
+        self.b.set_field(self.space.addresses, place, self.e.field(array, ArrayField.DATA))
         self.e.put_layout(array)
 
     def spell_input(self, items: Value, index: Value) -> None:
@@ -77,7 +76,7 @@ class NumPyReader(Reader):
         e, b = self.e, self.b
         this, is_new, is_like = b.field(items, index), b.label(), b.label()
         b.jump_if(e.is_a(this, "ndarray").equals(0), e.fail)
-        b.set_field(e["addresses"], index + 1, e.field(this, ArrayField.DATA))
+        b.set_field(self.space.addresses, index + 1, e.field(this, ArrayField.DATA))
         b.jump_if(index.equals(0), is_new)
         last = b.field(items, index - 1)
         b.jump_if(e.field(this, ArrayField.DTYPE).differs(e.field(last, ArrayField.DTYPE)), is_new)
@@ -97,10 +96,10 @@ class NumPyReader(Reader):
     def spell_out(self, out: Value) -> None:
         e, b = self.e, self.b
         b.jump_if(e.is_a(out, "ndarray").equals(0), e.fail)
-        b.jump_if((e.small_field(out, ArrayField.FLAGS) & _IS_WRITEABLE).equals(0), e.fail)
+        b.jump_if((e.small_field(out, ArrayField.FLAGS) & IS_WRITEABLE).equals(0), e.fail)
         self.spell_array(out, b.word(0))
 
-    def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
+    def allocate(self, record: Any, no_memory: str) -> Value:
         """A large one is an aligned view of new bytes. NumPy takes over a dtype's reference."""
         e, b = self.e, self.b
         memory, data, extent = b.variable(0), b.variable(0), b.buffer(1)
@@ -112,7 +111,7 @@ class NumPyReader(Reader):
             data.set((e.field(memory.get(), ArrayField.DATA) + (LINE - 1)) & -LINE)
         rank = e.field(record.shape, ObjectField.SIZE) >> 3
         strides = b.select(record.strides.differs(0), record.strides + BYTES_DATA, 0)
-        flags = b.select(data.get().differs(0), b.word(_IS_WRITEABLE), 0)
+        flags = b.select(data.get().differs(0), b.word(IS_WRITEABLE), 0)
         e.call("Py_IncRef", record.dtype)
         layout = record.dtype, rank, record.shape + BYTES_DATA, strides
         result = e.call("new_array", e["ndarray"], *layout, data.get(), flags, 0)
@@ -121,7 +120,7 @@ class NumPyReader(Reader):
             b.jump(no_memory)
         with b.when(memory.get().differs(0)):
             e.call("set_base", result, memory.get())
-        b.set_field(e["addresses"], 0, e.field(result, ArrayField.DATA))
+        b.set_field(self.space.addresses, 0, e.field(result, ArrayField.DATA))
         return result
 
 
@@ -134,8 +133,8 @@ class _Tensor(IntEnum):
 class TensorReader(Reader):
     has_state = True
 
-    def __init__(self, e: Emitter) -> None:
-        super().__init__(e)
+    def __init__(self, e: Emitter, space: Workspace) -> None:
+        super().__init__(e, space)
         self._described = e.b.buffer(_Tensor.WORDS)
 
     def begin(self) -> None:
@@ -199,7 +198,7 @@ class TensorReader(Reader):
         # A complex tensor may be a conjugate view, which DLPack does not show.
         is_complex = (kind >> 32 & 0xFF).equals(_DLPACK_COMPLEX)
         b.jump_if(data.equals(0) | is_complex | (rank > 64), e.fail)
-        b.set_field(e["addresses"], place, data + self._field(_Tensor.OFFSET))
+        b.set_field(self.space.addresses, place, data + self._field(_Tensor.OFFSET))
         e.require_room()
         e.put(self._field(_Tensor.DEVICE))
         e.put(kind)
@@ -228,7 +227,7 @@ class TensorReader(Reader):
     def _spell_alignment(self, start: Value, stop: Value, most: int = VECTOR) -> None:
         bits = self.b.variable(most)
         with self.b.loop(stop, start) as place:
-            bits.set(bits.get() | self.b.field(self.e["addresses"], place))
+            bits.set(bits.get() | self.b.field(self.space.addresses, place))
         self.e.put(bits.get() & -bits.get())
 
     def written(self, out: Value) -> Value:
@@ -236,17 +235,16 @@ class TensorReader(Reader):
         self.e.call("Py_DecRef", answer)
         return answer.equals(0)
 
-    def allocate(self, record: Any, count: Value, no_memory: str) -> Value:
+    def allocate(self, record: Any, no_memory: str) -> Value:
         e, b = self.e, self.b
-        saved, inputs = b.buffer(MAX_INLINE_TENSORS + MAX_IN_PLACE), e["addresses"] + WORD_BYTES
-        e.copy_words(saved, inputs, count * WORD_BYTES)
         result = e.call("PyObject_Vectorcall", record.allocate, 0, 0, 0)
         e.give_up_if(result.equals(0))
-        e.copy_words(inputs, saved, count * WORD_BYTES)
         has_failed = (e.call("read_tensor", result, self._described) & 1).differs(0)
         with b.when(has_failed | self._field(_Tensor.DATA).equals(0)):
             e.call("PyErr_Clear")
             e.call("Py_DecRef", result)
             b.jump(e.fail)
-        b.set_field(e["addresses"], 0, self._field(_Tensor.DATA) + self._field(_Tensor.OFFSET))
+        b.set_field(
+            self.space.addresses, 0, self._field(_Tensor.DATA) + self._field(_Tensor.OFFSET)
+        )
         return result

@@ -1,21 +1,17 @@
 """The context, and what generated code does with Python's objects."""
 
-from enum import IntEnum
-
 import numpy as np
 
 from restride._arrays.library import TensorAccess
 from restride._backends.cpu.kernels.row_kernel import copy_bytes
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
 
-HEADER = object.__basicsize__
-TUPLE_ITEMS, BYTES_DATA = tuple.__basicsize__, bytes.__basicsize__ - 1
+from .objects import HEADER, SCALARS, TUPLE_ITEMS, ArrayField, ObjectField
+
 MAX_ARRAYS, MAX_WORDS, MAX_VALUE_BYTES = 1 << 18, 1 << 18, 4096
 MAX_IN_PLACE = 4  # Parameters that are read in place.
 # The most words that are written between two tests for room, and the most in a job's header.
 SPARE_WORDS = MAX_VALUE_BYTES // WORD_BYTES + 256
-# Each of these holds its value straight after the object's header.
-SCALARS = (float, np.float32, np.float64, np.int64, np.int32, np.uint8, np.int8)
 
 PYTHON_FUNCTIONS = (
     "Py_IncRef",
@@ -24,6 +20,7 @@ PYTHON_FUNCTIONS = (
     "PyDict_Next",
     "PyErr_Clear",
     "PyLong_AsLongLongAndOverflow",
+    "PyMem_RawCalloc",
     "PyObject_GetAttr",
     "PyObject_Vectorcall",
     "PySequence_Tuple",
@@ -37,30 +34,17 @@ OBJECTS = {
     "byte": np.dtype(np.uint8),
     "requires_grad": "requires_grad",
 }
-_OWN = ("spell", "records", "gains", "words", "addresses", "scratch", "new_array", "set_base")
+_OWN = ("spell", "records", "gains", "idle_workspace", "new_array", "set_base")
 _TENSORS = (*TensorAccess._fields, "read_tensor", "current_stream")
 CONTEXT = {name: at for at, name in enumerate((*PYTHON_FUNCTIONS, *OBJECTS, *_OWN, *_TENSORS))}
-
-
-class ObjectField(IntEnum):
-    """Words from the end of an object's header."""
-
-    TYPE, SIZE, LIST_ITEMS = range(-1, 2)
-
-
-class ArrayField(IntEnum):
-    DATA, RANK, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(7)
-
-
-class DTypeField(IntEnum):
-    FLAGS, ITEMSIZE = 2, 3
 
 
 class Emitter:
     """What both functions do with objects, and with the words at `cursor`."""
 
-    def __init__(self, b: Builder, context: Value, cursor: Value) -> None:
-        self.b, self.context, self.cursor = b, context, b.variable(cursor)
+    def __init__(self, b: Builder, context: Value, cursor: ValueLike, limit: ValueLike) -> None:
+        self.b, self.context = b, context
+        self.cursor, self.limit = b.variable(cursor), b.variable(limit)
         self.fail = b.label()
 
     def __getitem__(self, name: str) -> Value:
@@ -126,8 +110,9 @@ class Emitter:
         return new_reference.equals(expected)
 
     def require_room(self) -> None:
-        self.b.jump_if(self.cursor.get() > self["words"] + MAX_WORDS * WORD_BYTES, self.fail)
+        self.b.jump_if(self.cursor.get() > self.limit.get(), self.fail)
 
     def spell(self, value: Value, depth: ValueLike) -> None:
-        self.cursor.set(self.call("spell", self.context, value, self.cursor.get(), depth))
+        room = self.cursor.get(), self.limit.get()
+        self.cursor.set(self.call("spell", self.context, value, *room, depth))
         self.b.jump_if(self.cursor.get().equals(0), self.fail)

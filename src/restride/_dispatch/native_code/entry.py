@@ -8,15 +8,9 @@ from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import REFUSED
 
 from .arrays import Reader
-from .emitter import (
-    BYTES_DATA,
-    CONTEXT,
-    MAX_ARRAYS,
-    MAX_IN_PLACE,
-    TUPLE_ITEMS,
-    Emitter,
-    ObjectField,
-)
+from .emitter import MAX_ARRAYS, MAX_IN_PLACE, MAX_WORDS, Emitter
+from .objects import BYTES_DATA, TUPLE_ITEMS, ObjectField
+from .workspace import Workspace
 
 _ANY_STATE = 2  # It is added to an object's address, as are the 0 and 1 of `Reader.inspect`.
 
@@ -60,15 +54,17 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     """
     b = Builder(3)
     own, given, given_count = b.arguments
-    context = own + BYTES_DATA
-    words = b.field(context, CONTEXT["words"])
-    e = Emitter(b, context, words)
+    e = Emitter(b, own + BYTES_DATA, 0, 0)
     kind, arguments, x, out, dtype, parameters = (b.field(given, at) for at in range(6))
-    reader, done = reader_class(e), b.label()
+    space = Workspace(e)
+    reader, done = reader_class(e, space), b.label()
     # Other threads may change the caller's list, or empty the table. These references outlast that.
     result, snapshot, held = b.variable(0), b.variable(0), b.variable(0)
 
     reader.begin()
+    space.take()
+    words = space.words
+    e.limit.set(words + MAX_WORDS * WORD_BYTES)
     items, count = b.variable(given + 2 * WORD_BYTES), b.variable(1)
     is_list = e.is_a(x, "list") | e.is_a(x, "tuple")
     with b.when(is_list):
@@ -116,13 +112,14 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     b.set_field(e["gains"], 0, b.field(e["gains"], 0) + record.gain)
     inputs = b.select(is_list, snapshot.get(), x)
     with b.when(record.single_call.differs(0)):
+        space.put_back()
         passed = b.buffer(1)
         b.set_field(passed, 0, inputs)
         result.set(e.call("PyObject_Vectorcall", record.single_call, passed, 1, 0))
         b.jump(done)
     with b.when(record.finish.differs(0)):
         arrays = count.get() + in_place.get()
-        result.set(_finish_in_python(e, record.finish, (inputs, out, parameters), arrays))
+        result.set(_finish_in_python(reader, record.finish, (inputs, out, parameters), arrays))
         b.jump(done)
     result.set(_run_inline(reader, record, out, count.get(), in_place.get(), done))
     b.jump(done)
@@ -131,6 +128,7 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     result.set(e["None"])
     e.call("Py_IncRef", e["None"])
     b.place(done)
+    space.put_back()
     for reference in (snapshot.get(), held.get()):
         with b.when(reference.differs(0)):
             e.call("Py_DecRef", reference)
@@ -191,11 +189,15 @@ def _look_up(e: Emitter, words: Value, nbytes: Value, held: Variable, found: str
         b.place(other)
 
 
-def _finish_in_python(e: Emitter, finish: Value, given: tuple[Value, ...], count: Value) -> Value:
+def _finish_in_python(
+    reader: Reader, finish: Value, given: tuple[Value, ...], count: Value
+) -> Value:
     """Calls `finish(addresses, *given)`."""
-    b, passed = e.b, e.b.buffer(1 + len(given))
-    addresses = e.call("PyBytes_FromStringAndSize", e["addresses"], (count + 1) * WORD_BYTES)
+    e, b, space = reader.e, reader.b, reader.space
+    addresses = e.call("PyBytes_FromStringAndSize", space.addresses, (count + 1) * WORD_BYTES)
     e.give_up_if(addresses.equals(0))
+    space.put_back()
+    passed = b.buffer(1 + len(given))
     for at, value in enumerate((addresses, *given)):
         b.set_field(passed, at, value)
     result = e.call("PyObject_Vectorcall", finish, passed, 1 + len(given), 0)
@@ -207,7 +209,7 @@ def _run_inline(
     reader: Reader, record: Any, out: Value, count: Value, in_place: Value, no_memory: str
 ) -> Value:
     e, b = reader.e, reader.b
-    addresses, result, has_out = e["addresses"], b.variable(out), out.differs(e["None"])
+    addresses, result, has_out = reader.space.addresses, b.variable(out), out.differs(e["None"])
     with b.when(has_out):
         with b.loop(count + in_place + 1, 1) as index:
             distance = b.field(addresses, index) - b.field(addresses, 0)
@@ -215,12 +217,12 @@ def _run_inline(
             b.jump_if((distance > b.field(reach, 0)) & (distance < b.field(reach, 1)), e.fail)
         e.call("Py_IncRef", out)
     with b.when(has_out.equals(0)):
-        result.set(reader.allocate(record, count + in_place, no_memory))
+        result.set(reader.allocate(record, no_memory))
     _place_parameters(e, record.parameters, addresses + (count + 1) * WORD_BYTES, in_place)
     header_bytes = e.field(record.header, ObjectField.SIZE)
     job = addresses - header_bytes
     e.copy_words(job, record.header + BYTES_DATA, header_bytes)
-    b.call(record.function, job + record.start, e["scratch"])
+    b.call(record.function, job + record.start, reader.space.scratch)
     with b.when(b.field(addresses, 0).equals(REFUSED)):  # Python's path will raise the error.
         e.call("Py_DecRef", result.get())
         b.jump(e.fail)

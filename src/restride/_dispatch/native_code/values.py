@@ -5,20 +5,28 @@ import numpy as np
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder
 from restride._backends.cpu.llvm.processor import Processor
 
-from .emitter import HEADER, SCALARS, ArrayField, DTypeField, Emitter, ObjectField
+from .emitter import Emitter
+from .objects import (
+    C_CONTIGUOUS,
+    HEADER,
+    HOLDS_OBJECTS,
+    SCALARS,
+    ArrayField,
+    DTypeField,
+    ObjectField,
+)
 
 _MAX_DEPTH = 5
-_C_CONTIGUOUS, _HOLDS_OBJECTS = 0x1, 0x1  # Flags of an array, and of a dtype.
 
 
 def emit_spell(_: object, cpu: Processor) -> str:
-    """`spell(context, value, cursor, depth)` gives the new cursor, or 0 if it cannot write it.
+    """`spell(context, value, cursor, limit, depth)` gives the new cursor, or 0 on failure.
 
     It takes only a few exact types, and writes their whole content.
     """
-    b = Builder(4)
-    context, value, start, depth = b.arguments
-    e, done, spare = Emitter(b, context, start), b.label(), b.buffer(3)
+    b = Builder(5)
+    context, value, start, limit, depth = b.arguments
+    e, done, spare = Emitter(b, context, start, limit), b.label(), b.buffer(3)
     e.require_room()
     b.jump_if(depth > _MAX_DEPTH, e.fail)
     with b.when(value.equals(e["None"]) | e.is_a(value, "bool")):
@@ -55,8 +63,8 @@ def emit_spell(_: object, cpu: Processor) -> str:
             b.jump(done)
     with b.when(e.is_a(value, "ndarray")):
         dtype = e.field(value, ArrayField.DTYPE)
-        b.jump_if((e.field(dtype, DTypeField.FLAGS) & _HOLDS_OBJECTS).differs(0), e.fail)
-        b.jump_if((e.small_field(value, ArrayField.FLAGS) & _C_CONTIGUOUS).equals(0), e.fail)
+        b.jump_if((e.field(dtype, DTypeField.FLAGS) & HOLDS_OBJECTS).differs(0), e.fail)
+        b.jump_if((e.small_field(value, ArrayField.FLAGS) & C_CONTIGUOUS).equals(0), e.fail)
         e.put_layout(value)
         nbytes = b.variable(e.field(dtype, DTypeField.ITEMSIZE))
         with b.loop(e.small_field(value, ArrayField.RANK)) as axis:
