@@ -86,19 +86,19 @@ def test_they_take_turns_with_h5py_whose_hdf5_they_may_share(monkeypatch, method
     assert {is_alone for _, is_alone in library.calls} == {True}
 
 
-@pytest.mark.parametrize("frames", [20, pytest.param(200, marks=pytest.mark.long)])
-def test_two_netcdf_variables(frames):
+def test_two_netcdf_variables():
+    """With smaller blocks, two threads seldom meet in the library."""
     pytest.importorskip("netCDF4")
-    script = f"""
+    script = """
         import netCDF4
-        x = np.random.default_rng(0).random(({frames}, 256, 256), "f4")
+        x = np.random.default_rng(0).random((200, 256, 256), "f4")
         f, g = netCDF4.Dataset("f.nc", "w"), netCDF4.Dataset("g.nc", "w")
         for file in (f, g):
             for name, extent in zip("tyx", x.shape):
                 file.createDimension(name, extent)
             file.createVariable("a", "f4", tuple("tyx"), chunksizes=(1, 64, 64))
         f["a"][:] = x
-        rs.files.transpose(f["a"], g["a"], (0, 2, 1), memory="1MiB")
+        rs.files.transpose(f["a"], g["a"], (0, 2, 1), memory="16MiB")
         print(np.array_equal(g["a"][:], x.transpose(0, 2, 1)))
     """
     assert run_script(script) == "True"
