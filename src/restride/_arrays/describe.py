@@ -121,6 +121,7 @@ def join(members: Sequence[Arrays], name: str) -> Arrays:
         runs_of([member.views[0][:3] for member in members]),
         first.device,
         first.library,
+        tuple({member.library for member in members} - {first.library}),
     )
 
 
@@ -174,9 +175,9 @@ def host_values(value: Any, name: str) -> NDArray:
     return opened(given) if given.device == "cpu" else given.library.to_host(given.items[0])
 
 
-def readable(value: Any, may_wait: bool) -> NDArray | None:
-    """A parameter's values. Those on a device give None, unless it is worth waiting for them."""
+def readable(value: Any) -> NDArray | None:
+    """A parameter's values. It waits for those on a device, which a CUDA graph cannot."""
     given, library = describe(value, "a parameter"), library_of(value)
     if given.device == "cpu":
         return opened(given)
-    return library.to_host(value) if may_wait and not library.is_capturing(value) else None
+    return None if library.is_capturing(value) else library.to_host(given.items[0])

@@ -64,6 +64,8 @@ class _OpenCl(Library):
         return Arrays((array,), (_address_of(array),), (view,), like.device, self)
 
     def to_host(self, array: Any) -> Any:
+        if array.queue is None:  # A parameter needs none of its own.
+            array = array.with_queue(cl.CommandQueue(array.context))
         return (array if array.flags.forc else self.call(Copy, ("C",), array)).get()
 
     def stream(self, arrays: Arrays) -> Any:

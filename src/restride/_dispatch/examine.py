@@ -105,15 +105,13 @@ def _call_singly(request: Request, layout: Layout, given: Arguments) -> Any:
     native.load(library)
     if (own := records.with_own_values(given, library, request.op)) is None:
         return None
-    # The same layout without a gradient may be worth a plan, so this record must not hide that.
-    spell = partial(native.spell, own, in_any_state=not layout.needs_gradient)
-    words, function = spell(), library.single_call(request.op, given.x, request.dtype)
+    words, function = native.spell(own), library.single_call(request.op, given.x, request.dtype)
     try:
         result = function(given.x) if words and function else None
     except (RuntimeError, TypeError):  # The library lacks this kernel for the dtype.
         result = None
     if words and function and layout.estimate and library.is_in_c_order(result):
-        if is_constant_dtype(given.dtype) and spell() == words:
+        if is_constant_dtype(given.dtype) and native.spell(own) == words:
             records.offer_single_call(own, words, function, int(layout.estimate.gain))
         return result
     layout.estimate, layout.may_call_singly = None, False

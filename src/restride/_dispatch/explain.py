@@ -12,10 +12,11 @@ from restride._support.arguments import as_dtype
 from restride._support.errors import Naming
 
 from . import policy
+from .buying import replayable_class
 from .check import Operands, check, layout_key
 from .choice import Verdict, decide, postpones
 from .classes import Tally
-from .planned import Layout
+from .planned import Layout, signature_of
 from .ragged.examine import layout_to_explain
 from .request import Request, find_request
 from .table import TABLE
@@ -53,7 +54,8 @@ def explain_call(given: Arguments, call: Call) -> str:
         is_postponed = postpones(request, given, size, 1, commit=False)
         operands = check(request, op, given)
         layout = copy(TABLE.get(layout_key(request, op, operands)) or Layout())
-        if operands.inputs.device == "cpu" and not op.has_indices:
+        signature = signature_of(request, library, given.x, given.out, operands.parameters)
+        if replayable_class(signature, operands) is not None:
             layout.share_of_misses = Tally.of(op).share_of_misses()
         if kind.is_ragged:
             layout = layout_to_explain(request, operands)

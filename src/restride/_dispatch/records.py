@@ -97,11 +97,10 @@ def _reads_values(call: Offer, places: dict[int, int]) -> bool:
     """Whether each call must check the values of a parameter that is read in place."""
     given = call.given
 
-    def read(value: Any, may_wait: bool) -> Any:
-        is_in_place = any(value is given.parameters[position] for position in places.values())
-        if is_in_place and (may_wait or call.plan.device == "cpu"):
+    def read(value: Any) -> Any:
+        if any(value is given.parameters[position] for position in places.values()):
             raise DeclinedError
-        return readable(value, False)
+        return readable(value)
 
     op = given.kind(*given.arguments).bind(given.parameters)
     try:

@@ -41,7 +41,8 @@ class Arrays(NamedTuple):
     addresses: Sequence[int]
     views: tuple[View, ...]
     device: str
-    library: Allocator
+    library: Allocator  # The first array's.
+    other_libraries: tuple[Allocator, ...] = ()
 
 
 MAX_INLINE_WORDS = 512  # The native entry has room for a header of this length.

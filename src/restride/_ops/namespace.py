@@ -204,8 +204,8 @@ class Namespace(ABC):
         """A Python number, or else an array of float32 beside `like`."""
         raise DeclinedError
 
-    def readable(self, value: Any, may_wait: bool) -> Any:
-        """A parameter in a form that NumPy can read, or None if that is out of reach."""
+    def readable(self, value: Any) -> Any:
+        """The `read` of `Operation.check_values`. It declines for values that a trace hides."""
         return value
 
     # Whole operations, which a library may do in one call. None means that it cannot.

@@ -154,10 +154,10 @@ class Operation(ABC):
         """Roughly the bytes that a call moves, if `x` has `nbytes`. It may raise for bad input."""
         return nbytes
 
-    def check_values(self, dtype_name: str, read: Callable[[Any, bool], Any]) -> None:
+    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
         """Checks what a layout does not show.
 
-        `read(value, may_wait)` gives a parameter's numbers, or None if they are out of reach.
+        `read(value)` waits for a parameter's numbers. It gives None while a CUDA graph is captured.
         """
         return
 

@@ -19,6 +19,9 @@ from .affine import Affine
 from .namespace import Arithmetic, Namespace
 from .operation import Call, Takes
 
+_INTEGERS = [f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64)]
+_RANGES = {"bool": (0, 1)} | {name: (np.iinfo(name).min, np.iinfo(name).max) for name in _INTEGERS}
+
 
 def _is(value: Any, number: int) -> bool:
     # Only an int is neutral: subtracting -0.0, which equals 0, changes the sign of a zero.
@@ -74,19 +77,19 @@ class Quantize(Affine):
         """A float8 result is neither rounded to a whole number nor shifted."""
         return self.chain if dtype.kind in "iu" else self.chain[:1]
 
-    def check_values(self, dtype_name: str, read: Callable[[Any, bool], Any]) -> None:
+    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
         if len(self.chain) < 3 or (limits := _zero_point_limits(dtype_name)) is None:
             return
         given = self.chain[-1].value
         low, high, other_sign = limits
         if type(given) is int and low <= given <= high:
             return
-        # Values on a device are not waited for, unless their dtype suggests the usual mistake.
         own = str(getattr(given, "dtype", "")).rpartition(".")[2]
-        # A float type's zero point must be 0, as the int8 ones that `calibrate` gives are.
-        is_suspect = own != "int8" if low == high else own == other_sign
-        values = read(given, is_suspect)
-        if values is None and not (is_suspect and low == high):
+        if own in _RANGES and low <= _RANGES[own][0] and _RANGES[own][1] <= high:
+            return
+        values = read(given)
+        # A CUDA graph cannot wait. For a float type it takes only int8, which `calibrate` gives.
+        if values is None and (low < high or own == "int8"):
             return
         numbers = np.asarray(np.nan if values is None else values)
         if numbers.dtype.kind in "SUOc" or not numbers.size:

@@ -17,7 +17,7 @@ from restride._ir.view import DType, Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
 from restride._support.arguments import as_dtype
-from restride._support.errors import mismatch
+from restride._support.errors import Naming, mismatch
 
 
 def require_kept(dtype: DType) -> None:
@@ -31,14 +31,15 @@ def _is_plain_cast(src: DType, dst: DType) -> bool:
     return (src.name, dst.name) in (("float16", "float32"), ("float32", "float16"))
 
 
-def _positions(indices: Any, extent: int, mode: str) -> Any:
+def _positions(name: str, indices: Any, extent: int, mode: str) -> Any:
     """Indices that are all in range. XLA cannot raise, so traced ones are checked on the host."""
     if not extent or extent >> 31 or indices.dtype.kind not in "iu":
         raise DeclinedError
 
     def on_host(values: Any) -> Any:
         if mode == "raise":
-            require_in_range(np.asarray(values), extent)
+            with Naming(name):  # A callback runs after the call has returned.
+                require_in_range(np.asarray(values), extent)
         return positions(np.asarray(values), extent, mode).astype(np.int32)
 
     if not isinstance(indices, jax.core.Tracer):
@@ -85,11 +86,11 @@ class JaxNamespace(Namespace):
         return jnp.stack(self._alike(arrays, dtype), axis)
 
     def take(self, x: Any, indices: Any, axis: int, mode: str, dtype: Any, out: Any) -> Any:
-        places = _positions(indices, x.shape[axis], mode)
+        places = _positions("take", indices, x.shape[axis], mode)
         return self.dense(jnp.take(x, places, axis, mode="clip"), dtype, out)
 
     def take_along(self, x: Any, indices: Any, axis: int, dtype: Any, out: Any) -> Any:
-        places = _positions(indices, x.shape[axis], "raise")
+        places = _positions("take_along_axis", indices, x.shape[axis], "raise")
         return self.dense(jnp.take_along_axis(x, places, axis, mode="clip"), dtype, out)
 
     def full(self, like: Any, shape: Shape, value: int, dtype: Any) -> Any:
@@ -113,8 +114,10 @@ class JaxNamespace(Namespace):
     def constant(self, fill: FillValue, like: Any) -> Any:
         return np.frombuffer(fill.as_bytes(like.dtype), like.dtype).reshape(())
 
-    def readable(self, value: Any, may_wait: bool) -> Any:
-        return None if isinstance(value, jax.core.Tracer) else value
+    def readable(self, value: Any) -> Any:
+        if isinstance(value, jax.core.Tracer):
+            raise DeclinedError
+        return value
 
 
 class GradientNamespace(JaxNamespace):
@@ -124,12 +127,12 @@ class GradientNamespace(JaxNamespace):
         return y.at[index].add(values)
 
     def add_at(self, shape: Shape, indices: Any, axis: int, mode: str, values: Any) -> Any:
-        index = (*[slice(None)] * axis, _positions(indices, shape[axis], mode))
+        index = (*[slice(None)] * axis, _positions("take", indices, shape[axis], mode))
         return jnp.zeros(shape, values.dtype).at[index].add(values)
 
     def add_along(self, shape: Shape, indices: Any, axis: int, values: Any) -> Any:
         index = list(jnp.indices(values.shape, sparse=True))
-        index[axis] = _positions(indices, shape[axis], "raise")
+        index[axis] = _positions("take_along_axis", indices, shape[axis], "raise")
         return jnp.zeros(shape, values.dtype).at[tuple(index)].add(values)
 
     def parameter(self, value: Any, like: Any) -> Any:

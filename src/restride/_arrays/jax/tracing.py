@@ -1,5 +1,6 @@
 """A call under `jax.jit`, `jax.grad` or `jax.vmap`, or on an array that spans several devices."""
 
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import numpy as np
 
 from restride._arrays.library import adjoints, as_items, check_shapes
 from restride._ir.conversion import is_number
+from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Call
 from restride._support.arguments import as_dtype
 from restride._support.errors import BadIndexError, mismatch
@@ -36,7 +38,8 @@ def follow(given: Arguments, call: Call) -> Any:
     shape, result = check_shapes(op, x, dtype)
     require_kept(result)
     require_c_order(not op.in_fortran_order or sum(extent > 1 for extent in shape) <= 1)
-    op.check_values(result.type.__name__, NAMESPACE.readable)
+    with suppress(DeclinedError):  # The callback checks traced values.
+        op.check_values(result.type.__name__, NAMESPACE.readable)
     try:
         return op.eager(NAMESPACE, x, dtype, None)
     except BadIndexError:

@@ -16,7 +16,7 @@ from restride._ir.indexed import positions, require_in_range
 from restride._ir.view import Shape
 from restride._ops.namespace import DeclinedError, Namespace
 
-from .state import is_capturing, is_recording, is_wrapper
+from .state import is_capturing, is_wrapper, without_subclass
 
 _INDEX_DTYPES = {torch.uint8, torch.uint16, torch.uint32, torch.int8, torch.int16, torch.int32}
 _INDEX_DTYPES |= {torch.int64, torch.uint64}
@@ -42,7 +42,7 @@ class IndexingNamespace(Namespace):
     def _checks_itself(self, x: Tensor, indices: Any) -> bool:
         """Whether PyTorch gives our result or else raises, for these indices as they are."""
         is_plain = type(indices) is Tensor and indices.dtype is torch.int64 and indices.is_cpu
-        if not (is_plain and x.is_cpu) or self.is_traced or is_recording():
+        if not (is_plain and x.is_cpu) or self.is_traced:
             return False
         # Autograd would keep the caller's indices, which may change before the backward pass.
         return bool(indices.data_ptr()) and not (x.requires_grad and torch.is_grad_enabled())
@@ -52,7 +52,7 @@ class IndexingNamespace(Namespace):
 
         They are new ones wherever autograd would keep them.
         """
-        if not extent or (is_recording() and not self.is_traced):
+        if not extent:
             raise DeclinedError
         if type(indices) is np.ndarray and indices.dtype.kind in "iu":
             if type(extent) is int:
@@ -66,7 +66,7 @@ class IndexingNamespace(Namespace):
             raise DeclinedError
         if not self.is_traced and (is_wrapper(indices) or not indices.data_ptr()):
             raise DeclinedError
-        wide = indices.long()
+        wide = without_subclass(indices).long()
         if indices.dtype is torch.uint64:  # From 2^63 up, these have become negative.
             excess = _LARGEST % extent + 1
             over = (wide & _LARGEST) % extent + excess if mode == "wrap" else _LARGEST

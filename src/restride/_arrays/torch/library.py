@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from restride._arrays.library import (
+    UNMETERED,
     Costs,
     Eager,
     Library,
@@ -36,14 +38,18 @@ from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace, has_c_stride
 from .single_calls import SingleCalls
 from .state import (
     IDLE_STATE,
+    PLAIN_TYPES,
     has_forward_gradients,
+    has_saving_hooks,
     has_tangent,
     is_capturing,
     is_recording,
+    is_watched,
     is_wrapper,
+    lacks_memory,
+    without_subclass,
 )
 
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _EAGER_DTYPES = MOVED_DTYPES - {torch.bool}
 _ML_DTYPES = {torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2}
 _NAMESPACE, _BYTES, _SINGLE_CALLS = TorchNamespace(), ByteNamespace(), SingleCalls()
@@ -88,25 +94,37 @@ def _is_served(tensor: Tensor) -> bool:
 
 
 def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    if x.requires_grad and has_saving_hooks():
+        return _as_one_node(_eager, op, xp, x, dtype, out)
     if x.dtype in _EAGER_DTYPES and x.data_ptr():
         return op.eager(xp, x, dtype, out)
     return _eager_on_unusual(op, x, dtype, out)
 
 
 def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    if has_saving_hooks() and any(item.requires_grad for item in x):
+        return _as_one_node(_eager_on_list, op, xp, x, dtype, out)
     if x[0].dtype in _EAGER_DTYPES and all(map(Tensor.data_ptr, x)):
         return op.eager(xp, x, dtype, out)
     return _eager_on_unusual(op, x, dtype, out)
 
 
+def _as_one_node(eager: Eager, op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    """Saves no tensor, as generated code saves none: a checkpoint may recompute on either route."""
+    op.check_gradient()
+    if any(getattr(value, "requires_grad", False) for value in op.parameters().values()):
+        raise DeclinedError
+    return LIBRARY.with_gradient(op, x, partial(eager, op, xp, x, dtype, out))
+
+
 def _eager_on_unusual(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
     """For booleans, and tensors without memory, on which PyTorch crashes unless they are empty."""
     items = as_items(x)
-    if items[0].dtype not in MOVED_DTYPES or any(t.numel() and not t.data_ptr() for t in items):
+    if items[0].dtype not in MOVED_DTYPES or any(map(lacks_memory, items)):
         raise DeclinedError
     if any(item.dtype is not torch.bool for item in (*items, *([] if out is None else [out]))):
         return op.eager(_NAMESPACE, x, dtype, out)
-    if op.default_dtype or dtype not in (None, torch.bool) or is_recording():
+    if op.default_dtype or dtype not in (None, torch.bool):
         return op.eager(_NAMESPACE, x, dtype, out)
     raw = [item.view(torch.uint8) for item in items]
     into = None if out is None else out.view(torch.uint8)
@@ -135,7 +153,7 @@ class _Torch(Library):
         exchange = vars(Tensor).get("__dlpack_c_exchange_api__")  # Older releases have none.
         if exchange is not None:
             self.tensor_access = TensorAccess(
-                *_PLAIN_TYPES,
+                *PLAIN_TYPES,
                 exchange,
                 IDLE_STATE,
                 Tensor.is_neg,
@@ -150,8 +168,7 @@ class _Torch(Library):
 
     def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
         tracing.require_strided(value, name)
-        if type(value) not in _PLAIN_TYPES and not is_wrapper(value):
-            value = value.as_subclass(Tensor)
+        value = without_subclass(value)
         if value.is_conj() or value.is_neg():
             if is_output:
                 raise mismatch(name, "a conjugate or negated view", "a plain tensor")
@@ -175,7 +192,7 @@ class _Torch(Library):
         return one_array(array, address, tuple(array.shape), strides, dtype, device, self)
 
     def signature(self, array: Any, is_output: bool) -> Signature | None:
-        if type(array) not in _PLAIN_TYPES or array.is_conj() or array.is_neg():
+        if type(array) not in PLAIN_TYPES or array.is_conj() or array.is_neg():
             return None
         if is_output and self.is_recording():  # The input may be of another library.
             return None
@@ -186,7 +203,7 @@ class _Torch(Library):
         return (array.shape, array.stride(), array.dtype, array.device, needs_gradient), address
 
     def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
-        if self.is_recording() or not set(map(type, items)).issubset(_PLAIN_TYPES):
+        if self.is_recording() or not set(map(type, items)).issubset(PLAIN_TYPES):
             return None
         dtype, device = kind = items[0].dtype, items[0].device
         if [(x.dtype, x.device) for x in items].count(kind) != len(items):
@@ -198,8 +215,8 @@ class _Torch(Library):
             addresses = list(map(Tensor.data_ptr, items))
         except RuntimeError:
             return None
-        lacks_memory = not all(addresses) and any(x.numel() and not x.data_ptr() for x in items)
-        if lacks_memory or (dtype.is_complex and any(map(Tensor.is_conj, items))):
+        is_hollow = not all(addresses) and any(map(lacks_memory, items))
+        if is_hollow or (dtype.is_complex and any(map(Tensor.is_conj, items))):
             return None
         return RaggedInputs(
             Arrays(items, addresses, (), "cpu" if items[0].is_cpu else str(device), self),
@@ -239,13 +256,11 @@ class _Torch(Library):
         torch.autograd.graph.increment_version(array)
 
     def shows_strides(self, array: Any) -> bool:
-        is_plain = type(array) in _PLAIN_TYPES and array.layout is torch.strided
+        is_plain = type(array) in PLAIN_TYPES and array.layout is torch.strided
         return is_plain and not array.is_nested and not is_recording()
 
     def meter_for(self, array: Any) -> Callable[[Any], int]:
-        if type(array) not in _PLAIN_TYPES:
-            return self.unmetered
-        return _bytes_unless_captured if _HAS_CUDA else super().meter_for(array)
+        return _meter if type(array) in PLAIN_TYPES else self.unmetered
 
     def needs_ml_dtypes(self, x: Any, dtype: Any) -> bool:
         is_used = dtype in _ML_DTYPES or as_items(x)[0].dtype in _ML_DTYPES
@@ -267,21 +282,20 @@ class _Torch(Library):
         return result is not None and all(map(has_c_strides, as_items(result)))
 
     def is_recording(self) -> bool:
-        return is_recording() or has_forward_gradients()
+        return is_watched() or has_forward_gradients()
 
     def device_of(self, x: Any) -> str:
         return str(as_items(x)[0].device)
 
     def is_followed(self, arrays: Sequence[Any]) -> bool:
-        if is_recording():
-            return True
-        for item in arrays:
-            if isinstance(item, Tensor) and (is_wrapper(item) or has_tangent(item)):
-                return True
-        return not _is_served(arrays[0])
+        return is_watched() or _needs_own_operations(arrays)
 
     def follow(self, given: Arguments) -> Any:
-        return tracing.follow(given)
+        if is_recording() or _needs_own_operations((*as_items(given.x), *given.parameters)):
+            return tracing.follow(given)
+        # The operators differ by route, and selective checkpointing needs the same ones twice.
+        with _disable_current_modes():  # type: ignore[no-untyped-call]
+            return self.call(*given)
 
     def needs_gradient(self, arrays: Sequence[Any]) -> bool:
         return (
@@ -301,7 +315,9 @@ class _Torch(Library):
         return torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
 
     def to_host(self, array: Any) -> Any:
-        return array.cpu().numpy()
+        host = array.detach().cpu()
+        dtype = _numpy_dtype(host.dtype)  # PyTorch gives NumPy none of its narrow floats.
+        return host.view(getattr(torch, f"int{8 * dtype.itemsize}", host.dtype)).numpy().view(dtype)
 
     def is_capturing(self, array: Any) -> bool:
         return is_capturing(array)
@@ -317,11 +333,19 @@ def _address_of(tensor: Tensor, name: str) -> int:
     return address
 
 
-def _bytes_unless_captured(tensor: Tensor) -> int:
+def _needs_own_operations(arrays: Sequence[Any]) -> bool:
+    for item in arrays:
+        if isinstance(item, Tensor) and (is_wrapper(item) or has_tangent(item)):
+            return True
+    return not _is_served(arrays[0])
+
+
+def _meter(tensor: Tensor) -> int:
+    """A watched call is always examined, so that what is seen never depends on earlier calls."""
+    if is_watched():
+        return UNMETERED
     nbytes = tensor.nbytes
-    if nbytes >= _MIN_CAPTURED_BYTES and is_capturing(tensor):
-        return Library.unmetered(tensor)
-    return nbytes
+    return UNMETERED if nbytes >= _MIN_CAPTURED_BYTES and is_capturing(tensor) else nbytes
 
 
 LIBRARY = _Torch()

@@ -23,7 +23,14 @@ from restride._support.quiet import flushes_subnormals, quietly
 from . import ragged
 from .calibration import calibrated, extremes
 from .indexing import IndexingNamespace, reshaped_as_new
-from .state import has_forward_gradients, is_capturing, is_recording, is_wrapper
+from .state import (
+    PLAIN_TYPES,
+    has_forward_gradients,
+    is_capturing,
+    lacks_memory,
+    real_values,
+    without_subclass,
+)
 
 _DENSE = torch.contiguous_format
 _SHORT_INTEGERS = {torch.uint8, torch.int8, torch.int16}
@@ -110,7 +117,7 @@ class TorchNamespace(IndexingNamespace):
         if type(out) is not Tensor or not out.is_contiguous() or out.is_conj() or out.is_neg():
             raise DeclinedError
         written, wants_gradients = _span(out), torch.is_grad_enabled()
-        if is_recording() or has_forward_gradients() or (wants_gradients and out.requires_grad):
+        if lacks_memory(out) or has_forward_gradients() or (wants_gradients and out.requires_grad):
             raise DeclinedError
         for item in x if type(x) in (list, tuple) else (x,):
             read = _span(item)
@@ -188,7 +195,7 @@ class TorchNamespace(IndexingNamespace):
         return [item if item.dtype is wanted else self.dense(item, wanted, None) for item in arrays]
 
     def is_plain(self, value: Any) -> bool:
-        return type(value) in (Tensor, torch.nn.Parameter)
+        return type(value) in PLAIN_TYPES
 
     def concat(self, arrays: Sequence[Any], axis: int | None, dtype: Any, out: Any) -> Tensor:
         if axis is None:
@@ -247,7 +254,7 @@ class TorchNamespace(IndexingNamespace):
         self._require_subnormals(x)
         if x.dtype not in _REAL:
             raise DeclinedError
-        may_look = x.is_cpu and not self.is_traced and not is_recording()
+        may_look = x.is_cpu and not self.is_traced
         return extremes(
             x if x.dtype in _FLOATS else self.dense(x, torch.float32, None), axes, may_look
         )
@@ -317,8 +324,11 @@ class TorchNamespace(IndexingNamespace):
             if host.dtype.kind not in "biuf" or type(value).__name__ == "MaskedArray":
                 raise DeclinedError
             value = torch.from_numpy(quietly(host.astype, np.float32))
+        value = without_subclass(value)
         needs_gradient = value.requires_grad and torch.is_grad_enabled()
         if value.dtype not in _PARAMETER_DTYPES or needs_gradient or not self.is_plain(value):
+            raise DeclinedError
+        if not self.is_traced and lacks_memory(value):
             raise DeclinedError
         self._require_subnormals(value)
         if value.device == like.device:
@@ -327,13 +337,14 @@ class TorchNamespace(IndexingNamespace):
             raise DeclinedError
         return value.to(torch.float32, copy=True).to(like.device, non_blocking=True)
 
-    def readable(self, value: Any, may_wait: bool) -> Any:
+    def readable(self, value: Any) -> Any:
         if not isinstance(value, Tensor):
             return value
-        is_in_reach = value.is_cpu or (may_wait and value.is_cuda and not is_capturing(value))
-        return (
-            value.tolist() if is_in_reach and not is_recording() and not is_wrapper(value) else None
-        )
+        if is_capturing(value) and not self.is_traced:
+            return None
+        if (values := real_values(value)) is None:
+            raise DeclinedError
+        return values
 
     def pad(self, x: Tensor, widths: Widths, mode: str, fill: FillValue) -> Tensor | None:
         flat = [width for pair in widths[::-1] for width in pair]

@@ -1,24 +1,17 @@
-"""restride's PyTorch operators.
+"""The operator `restride::call`, which stands for a call that PyTorch's would not do exactly.
 
-`restride::call` stands in a graph for a call that PyTorch's own operations would not do exactly.
-The other six are those that earlier exported programs contain.
+Saved graphs hold an operation's class name and arguments, so those must keep their meaning.
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from restride._arrays.library import as_items
-from restride._ops.concat import Concat
-from restride._ops.flip import Flip
-from restride._ops.fold import Fold, Unfold
-from restride._ops.im2col import Im2Col
 from restride._ops.operation import KINDS, Call, Operation
-from restride._ops.transpose import Copy
-from restride._ops.unstack import Unstack
 
 from .gradients import Adjoint
 
@@ -26,13 +19,11 @@ _TENSOR = "tensor"  # Marks a parameter that is among the operator's tensors.
 
 
 def register(call: Call) -> Any:
-    """Defines the operators, which last as long as the object that this gives."""
+    """Defines the operator, which lasts as long as the object that this gives."""
     operators: Any = torch.library.Library("restride", "FRAGMENT")  # type: ignore[no-untyped-call]
     try:
         _register_call(operators, call)
-        for schema, function in _earlier_operators(call).items():
-            operators.impl(operators.define(schema), function, "CompositeImplicitAutograd")
-    except BaseException:  # After a Ctrl-C, the next call must be able to define them all.
+    except BaseException:  # After a Ctrl-C, the next call must be able to define it.
         operators._destroy()
         raise
     return operators
@@ -114,34 +105,3 @@ def _register_call(operators: Any, call: Call) -> None:
     torch.library.register_autograd(
         "restride::call", backward, setup_context=remember, lib=operators
     )
-
-
-def _geometry(fields: list[int]) -> tuple[Any, ...]:
-    """From the kernel, stride, dilation, padding before and padding after of each spatial axis."""
-    rank = len(fields) // 5
-    kernel, stride, dilation, before, after = (fields[at * rank :][:rank] for at in range(5))
-    return kernel, stride, list(zip(before, after, strict=True)), dilation
-
-
-def _earlier_operators(call: Call) -> dict[str, Callable[..., Any]]:
-    def patches(x: Tensor, window: list[int], layout: str, fill: Any) -> Any:
-        if layout == "columns":
-            return call(Unfold, _geometry(window), x)
-        return call(Im2Col, (*_geometry(window), layout, fill), x)
-
-    return {
-        "copy(Tensor x, ScalarType dtype) -> Tensor": (
-            lambda x, dtype: call(Copy, (), x, None, dtype)
-        ),
-        "flip(Tensor x, SymInt[] axes) -> Tensor": lambda x, axes: call(Flip, (axes,), x),
-        "concat(Tensor[] arrays, SymInt axis, ScalarType? dtype) -> Tensor": (
-            lambda arrays, axis, dtype: call(Concat, (axis,), arrays, None, dtype)
-        ),
-        "unstack(Tensor x, SymInt axis) -> Tensor[]": (
-            lambda x, axis: list(call(Unstack, (axis,), x))
-        ),
-        "fold(Tensor x, SymInt[] size, SymInt[] window) -> Tensor": (
-            lambda x, size, window: call(Fold, (size, *_geometry(window)), x)
-        ),
-        "patches(Tensor x, SymInt[] window, str layout, Scalar fill) -> Tensor": patches,
-    }

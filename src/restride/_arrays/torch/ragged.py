@@ -10,8 +10,6 @@ from restride._ir.view import Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import DeclinedError, Namespace
 
-from .state import is_recording
-
 _pad_sequence = torch._C._nn.pad_sequence  # `torch.nn.utils.rnn.pad_sequence` calls it.
 
 
@@ -28,8 +26,6 @@ def pad_stack(
 
     That is so for a gradient, since autograd would copy the whole batch for each assignment to it.
     """
-    if is_recording():  # A trace must also record how `row` is found.
-        raise DeclinedError
     own, device, wants_gradients = arrays[0].dtype, arrays[0].device, torch.is_grad_enabled()
     rest, is_alike, is_sequence = row[1:], True, bool(row)
     for item, shape in zip(arrays, shapes, strict=True):

@@ -13,6 +13,7 @@ _RECORDING_MODES = (
     _C._TorchDispatchModeKey.FAKE,
     _C._TorchDispatchModeKey.FUNCTIONAL,
 )
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _PRE_DISPATCH = _C.DispatchKey.PreDispatch
 # Each function is followed by its answer while PyTorch follows no call and changes none.
 IDLE_STATE = (
@@ -26,13 +27,25 @@ IDLE_STATE = (
 
 def is_recording() -> bool:
     """True if PyTorch is tracing or transforming; it cannot see raw-pointer writes."""
-    if _C._is_tracing() or _C._are_functorch_transforms_active():
-        return True
+    return _C._is_tracing() or _C._are_functorch_transforms_active() or _is_in_recording_mode()
+
+
+def _is_in_recording_mode() -> bool:
     if _C._len_torch_function_stack() and _C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH):
         return True
     return bool(_C._len_torch_dispatch_stack()) and any(
         _C._get_dispatch_mode(key) is not None for key in _RECORDING_MODES
     )
+
+
+def is_watched() -> bool:
+    """Whether a tracer, a transform or a dispatch mode sees each operator that runs."""
+    return bool(_C._len_torch_dispatch_stack()) or is_recording()
+
+
+def has_saving_hooks() -> bool:
+    """Whether the tensors that autograd saves are counted, as they are by `checkpoint`."""
+    return torch.is_grad_enabled() and bool(_C._autograd._top_saved_tensors_default_hooks(True))
 
 
 def has_forward_gradients() -> bool:
@@ -47,6 +60,33 @@ def has_tangent(tensor: Tensor) -> bool:
 def is_wrapper(tensor: Tensor) -> bool:
     """Whether a tensor's class implements PyTorch's operators itself, as a fake tensor's does."""
     return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def without_subclass(tensor: Tensor) -> Tensor:
+    """PyTorch's operators would pass a subclass on to their results. A wrapper must stay."""
+    if type(tensor) in PLAIN_TYPES or is_wrapper(tensor):
+        return tensor
+    return tensor.as_subclass(Tensor)
+
+
+def lacks_memory(tensor: Tensor) -> bool:
+    """True for a zero tensor, and for one whose storage has been freed."""
+    return not tensor.data_ptr() and bool(tensor.numel())
+
+
+def real_values(tensor: Tensor) -> Any:
+    """The values on the host, for a whole batch under `vmap`. None while a graph is recorded."""
+    if _C._is_tracing() or _is_in_recording_mode():
+        return None
+    with _C._DisableFuncTorch():
+        while _C._functorch.is_functorch_wrapped_tensor(tensor):
+            if _C._functorch.is_functionaltensor(tensor):
+                torch._sync(tensor)  # type: ignore[no-untyped-call]
+            tensor = _C._functorch.get_unwrapped(tensor)
+        if is_wrapper(tensor) or tensor.is_meta or lacks_memory(tensor):
+            return None
+        host = tensor.detach().cpu()
+        return (host.double() if host.is_floating_point() else host).numpy(force=True)
 
 
 def is_capturing(tensor: Tensor) -> bool:

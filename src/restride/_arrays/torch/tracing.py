@@ -1,5 +1,6 @@
 """A call that PyTorch follows: in a trace, under a transform, or on an unknown device."""
 
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -43,7 +44,8 @@ def follow(given: Arguments) -> Any:
             return op.eager(xp, x, dtype, None)
     except Exception as error:
         shape, result = check_shapes(op, x, None if dtype is None else as_dtype(dtype))
-        op.check_values(result.type.__name__, xp.readable)
+        with suppress(DeclinedError):  # `restride::call` checks the values when the graph runs.
+            op.check_values(result.type.__name__, xp.readable)
         if not isinstance(error, (DeclinedError, NotImplementedError)):
             raise
     if any(map(_needs_gradient, inputs)):

@@ -15,7 +15,7 @@ from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
 from .device_move import Alignments
-from .dialect import CUDA, KERNEL_NAME, Limits
+from .dialect import CUDA, GRID_CONSTANT, KERNEL_NAME, Limits
 from .launch import (
     CompiledLaunch,
     Scheduler,
@@ -105,9 +105,9 @@ def _launch(function: Any, groups: int, threads: int, stream: Any, words: "array
 _BYTE = np.dtype(np.uint8)
 _MAX_ARGUMENT_UPLOAD = 64 << 10  # A larger parameter is copied, unless a graph is being captured.
 _UPLOAD_WORDS = 1000
-_UPLOAD = f"""
+_UPLOAD = f"""{GRID_CONSTANT}
 struct Arguments {{ unsigned *to; long long count; unsigned words[{_UPLOAD_WORDS}]; }};
-extern "C" __global__ void {KERNEL_NAME}(const __grid_constant__ Arguments a) {{
+extern "C" __global__ void {KERNEL_NAME}(const GRID_CONSTANT Arguments a) {{
   if (threadIdx.x < a.count) a.to[threadIdx.x] = a.words[threadIdx.x];
 }}"""
 
@@ -133,14 +133,57 @@ def is_capturing(stream: Any) -> bool:
     return bool(checked(driver.cuStreamIsCapturing(stream)) != idle)
 
 
-def stream_for(out: Arrays, inputs: Arrays) -> tuple[Any, bool]:
-    """The stream of a call, and whether the call must wait for it.
-
-    A library that exposes no stream, such as JAX, could free an input or read the result at any
-    time.
-    """
+def stream_for(out: Arrays, inputs: Arrays) -> Any:
+    """The stream of a call: the first input's, or the output's if that library shows none."""
     handle = inputs.library.stream(inputs)
-    return _stream(out.library.stream(out) or 0 if handle is None else handle), handle is None
+    return _stream(out.library.stream(out) or 0 if handle is None else handle)
+
+
+def enter_stream(operands: Sequence[Arrays]) -> tuple[Any, set[int | None]]:
+    """Makes a call's stream wait for those of its other libraries. `leave_stream` takes both."""
+    out, inputs = operands[:2]
+    own = inputs.library.stream(inputs)
+    others = {
+        library.stream(given)
+        for given in operands
+        if given.device != "cpu"
+        for library in (given.library, *given.other_libraries)
+        if library is not inputs.library or own is None
+    }
+    stream = stream_for(out, inputs) if own is None else _stream(own)
+    if others:
+        others.discard(int(stream))
+        if is_capturing(stream):  # A graph runs later, and cannot depend on work outside it.
+            others &= {None}
+        for other in others - {None}:
+            _order(_stream(other), stream)
+    return stream, others
+
+
+def leave_stream(stream: Any, others: set[int | None]) -> None:
+    """Makes the other libraries wait for a call before they use or recycle its arrays' memory.
+
+    One that shows no stream, such as JAX, could do so at any time, so the host waits for it.
+    """
+    for other in others:
+        if other is None:
+            checked(driver.cuStreamSynchronize(stream))
+        else:
+            _order(stream, _stream(other))
+
+
+def untimed_event() -> Any:
+    return checked(driver.cuEventCreate(int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)))
+
+
+def _order(earlier: Any, later: Any) -> None:
+    """What `later` is given from now on follows what `earlier` has been given so far."""
+    event = untimed_event()
+    try:
+        checked(driver.cuEventRecord(event, earlier))
+        checked(driver.cuStreamWaitEvent(later, event, 0))
+    finally:
+        driver.cuEventDestroy(event)  # The driver keeps it until it has happened.
 
 
 @cache
@@ -183,15 +226,12 @@ class CudaExecutable(Executable):
 
     def _run(self, *operands: Arrays) -> None:
         out, inputs, *parameters = operands
-        stream, must_wait = stream_for(out, inputs)
+        stream, others = enter_stream(operands)
         for at, given in enumerate(parameters):
             if given.device == "cpu":
                 parameters[at] = self._uploaded(given, inputs, stream)
-            elif given.library is not inputs.library:
-                must_wait |= given.library.stream(given) is None
         self.launch(stream, out, inputs, *parameters)
-        if must_wait:
-            checked(driver.cuStreamSynchronize(stream))
+        leave_stream(stream, others)
 
     def launch(self, stream: Any, *operands: Arrays) -> None:
         """The device's context must be current, and all operands on the device."""
@@ -208,7 +248,7 @@ class CudaExecutable(Executable):
 
     def _inline_call(self, *operands: Arrays) -> InlineCall | None:
         """It needs each parameter from the host to be kept on the device."""
-        (stream, _), placed, fixed = stream_for(*operands[:2]), list(operands), {}
+        stream, placed, fixed = stream_for(*operands[:2]), list(operands), {}
         for at, given in enumerate(operands):
             if given.device == "cpu":
                 if not (address := self._kept(given, stream)):

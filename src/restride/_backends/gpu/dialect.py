@@ -4,6 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 KERNEL_NAME = "restride_move"
+# It lets threads index their arguments without a copy. CUDA has it from compute capability 7.0 on.
+GRID_CONSTANT = """\
+#if __CUDA_ARCH__ >= 700
+#define GRID_CONSTANT __grid_constant__
+#else
+#define GRID_CONSTANT
+#endif"""
 
 
 class Dialect(NamedTuple):
@@ -38,9 +45,10 @@ class Limits(NamedTuple):
 def _cuda_signature(arrays: int, threads: int, residents: int) -> str:
     bounds = f"{threads}, {residents}" if residents else threads
     return (
+        f"{GRID_CONSTANT}\n"
         "#define ARRAY(i) in_global_memory(a.at[i])\n"
         f'extern "C" __global__ void __launch_bounds__({bounds})\n'
-        f"{KERNEL_NAME}(const __grid_constant__ Arguments a)"
+        f"{KERNEL_NAME}(const GRID_CONSTANT Arguments a)"
     )
 
 

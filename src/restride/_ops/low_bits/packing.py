@@ -158,7 +158,7 @@ class QuantizePacked(Quantize):
     def _chain_to(self, dtype: Any) -> Sequence[Arithmetic]:
         return self.chain[:1] if self.packing.code.is_float else self.chain
 
-    def check_values(self, dtype_name: str, read: Callable[[Any, bool], Any]) -> None:
+    def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
         super().check_values(self.packing.code.name, read)
 
     def lower(self, src: View, dst: View) -> list[Move]:

@@ -10,8 +10,10 @@ from restride._backends.gpu.cuda import (
     PER_THREAD_STREAM,
     CudaExecutable,
     checked,
+    enter_stream,
     is_capturing,
-    stream_for,
+    leave_stream,
+    untimed_event,
 )
 from restride._ir.move import Move
 from restride._ir.operands import Arrays
@@ -35,8 +37,7 @@ class _Flag:
         on_host = int(checked(driver.cuMemHostAlloc(4, driver.CU_MEMHOSTALLOC_DEVICEMAP)))
         self.mapped = int(checked(driver.cuMemHostGetDevicePointer(on_host, 0)))
         self.word = ctypes.c_uint32.from_address(on_host)
-        untimed = int(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
-        self.event = checked(driver.cuEventCreate(untimed))
+        self.event = untimed_event()
         self.clear(stream)
 
     def clear(self, stream: Any) -> None:
@@ -59,7 +60,7 @@ class CudaIndexedExecutable(GpuIndexedExecutable):
         return self._check.in_context(self._launch_both, out, inputs, indices)
 
     def _launch_both(self, out: Arrays, inputs: Arrays, indices: Arrays) -> bool:
-        stream, must_wait = stream_for(out, inputs)
+        stream, others = enter_stream((out, inputs, indices))
         if is_capturing(stream):
             raise ValidationError(
                 "indices is on the device while a CUDA graph is captured, and a graph cannot wait "
@@ -77,11 +78,8 @@ class CudaIndexedExecutable(GpuIndexedExecutable):
         )
         checked(driver.cuEventRecord(flag.event, stream))
         self._mover.launch(stream, out, inputs, indices, on_device)
+        leave_stream(stream, others)
         checked(driver.cuEventSynchronize(flag.event))
-        if must_wait or (
-            indices.library is not inputs.library and indices.library.stream(indices) is None
-        ):
-            checked(driver.cuStreamSynchronize(stream))
         if has_failed := flag.word.value:
             flag.clear(stream)
         spare.append(flag)
