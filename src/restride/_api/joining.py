@@ -6,7 +6,7 @@ from typing import Any, Literal, SupportsIndex
 from restride._dispatch.call import call
 from restride._ops.concat import Concat
 from restride._ops.pad import Pad
-from restride._ops.pad_stack import PadStack
+from restride._ops.pad_stack import PadStack, Side
 from restride._ops.split import Split
 from restride._ops.stack import Stack
 from restride._ops.tile import Tile
@@ -42,18 +42,20 @@ def pad_stack(
     *,
     shape: Integers | None = None,
     fill: Any = 0,
+    side: Side | Sequence[Side] = "right",
     out: Any = None,
     dtype: Any = None,
 ) -> Any:
-    """Stacks arrays of one rank, each at the origin of its row, with `fill` in the rest.
+    """Stacks arrays of one rank, each in its own row, with `fill` in the rest.
 
-    `shape` is that of one row. By default it has the largest extent on each axis.
+    `shape` is that of one row. By default it has the largest extent on each axis. `side` says
+    where the fill goes, for all axes or for each; with "both", an odd element goes after.
 
     >>> rs.pad_stack([np.array([1, 2, 3]), np.array([4])], fill=-1)
     array([[ 1,  2,  3],
            [ 4, -1, -1]])
     """
-    return call(PadStack, (shape, fill), arrays, out, dtype, ())
+    return call(PadStack, (shape, fill, side), arrays, out, dtype, ())
 
 
 def unstack(

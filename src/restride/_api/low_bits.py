@@ -1,7 +1,7 @@
 """Packs and unpacks types of under a byte, and calibrates scales."""
 
 from math import prod
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from restride._dispatch.call import call
 from restride._dispatch.request import Intercepted
@@ -47,13 +47,15 @@ def calibrate(
     block_size: Integers | None = None,
     symmetric: bool = True,
     scale_dtype: Any = "float32",
+    nan: Literal["propagate", "ignore"] = "propagate",
     axes: Integers | None = None,
     flip: Integers | None = None,
 ) -> tuple[Any, Any]:
     """`(scale, zero_point)` from the data, as `quantize` takes them with the same arguments.
 
     Symmetric scales take the greatest size to the type's largest value, and asymmetric ones take
-    the range, with 0, to the type's. NaN is ignored, and a block of zeros gets scale 1.
+    the range, with 0, to the type's. A block of zeros gets scale 1. One that holds NaN gets a NaN
+    scale, unless `nan` is "ignore".
 
     >>> rs.calibrate(np.array([[1.0, -14.0], [0.0, 0.0]]), rs.Bits("uint4"), axis=0)
     (array([2., 1.], dtype=float32), array([8, 8], dtype=uint8))
@@ -62,6 +64,7 @@ def calibrate(
         _spelled(dtype.dtype if isinstance(dtype, Bits) else dtype),
         symmetric,
         _spelled(scale_dtype),
+        nan,
     )
     where = flip, axes, axis, block_size
     if type(x) is Intercepted:  # `explain` tells of the call that reads the data.

@@ -43,7 +43,21 @@ def plain_inputs(kind: type[Operation], x: Any) -> Any:
     items = as_sequence(x, name)
     if set(map(type, items)) == {np.ndarray}:
         return items
-    return tuple([plain(item, f"{name}[{at}]") for at, item in enumerate(items)])
+    arrays = tuple([plain(item, f"{name}[{at}]") for at, item in enumerate(items)])
+    return _with_typed_empties(items, arrays) if kind.is_ragged else arrays
+
+
+def _with_typed_empties(items: Sequence[Any], arrays: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An empty Python list has no dtype or device, so it gets those of the first other input."""
+    is_empty = [
+        isinstance(item, (list, tuple, range)) and not array.size
+        for item, array in zip(items, arrays, strict=True)
+    ]
+    if all(is_empty) or not any(is_empty) or not (like := arrays[is_empty.index(False)]).ndim:
+        return arrays
+    nothing = library_of(like).detached(like)[(slice(0),) * like.ndim]
+    pairs = zip(arrays, is_empty, strict=True)
+    return tuple([nothing.reshape(array.shape) if empty else array for array, empty in pairs])
 
 
 def plain_arguments(given: Arguments, library: Library) -> Arguments:

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restride._ir.calibration import FLOAT32_MAX, LARGEST_POWER, scale_limits, top_exponent
+from restride._ir.calibration import (
+    FLOAT32_MAX,
+    LARGEST_POWER,
+    NAN_SCALES,
+    scale_limits,
+    top_exponent,
+)
 from restride._ir.conversion import POWER_OF_TWO, Conversion
 from restride._support.arguments import as_dtype
 
@@ -32,20 +38,40 @@ def candidates(conversion: Conversion, bits: Number) -> list[Number]:
     return [(value.viewed("i32") ^ _SIGN).viewed("float"), value]
 
 
-def raised(peaks: Sequence[Number], offered: Sequence[Number]) -> list[Number]:
-    """A NaN that is offered changes nothing."""
-    return [value.at_least(peak) for peak, value in zip(peaks, offered, strict=True)]
+def raised(
+    conversion: Conversion, peaks: Sequence[Number], offered: Sequence[Number]
+) -> list[Number]:
+    assert conversion.calibration is not None
+    pairs = zip(peaks, offered, strict=True)
+    if not conversion.calibration.keeps_nan:
+        return [value.at_least(peak) for peak, value in pairs]
+    # As signed integers, the bits of peaks are in order, with a positive NaN above them all. Of the
+    # candidates from a NaN, one is positive.
+    bits = [(peak.viewed("i32"), value.viewed("i32")) for peak, value in pairs]
+    return [peak.unless(value.test("sgt", peak), value).viewed("float") for peak, value in bits]
 
 
 def finish(conversion: Conversion, peaks: Sequence[Number]) -> Number:
     """Emits the bits of a block's result."""
     calibration = conversion.calibration
     assert calibration is not None
-    gives, is_symmetric, top, lowest, scale_dtype = calibration
-    if gives == "extremes":
+    if calibration.gives == "extremes":
         low, high = (peak.viewed("i32").resized(64) for peak in peaks)
         return low | _SIGN | high << 32
-    span = peaks[0] if is_symmetric else peaks[1] + peaks[0]
+    span = peaks[0] if calibration.is_symmetric else peaks[1] + peaks[0]
+    bits = _parameter(conversion, span, peaks[0])
+    if not calibration.keeps_nan:
+        return bits
+    is_scale = calibration.gives == "scale"
+    for_nan = NAN_SCALES[calibration.scale_dtype] if is_scale else calibration.lowest
+    return bits.unless(span.test("uno", span), for_nan)
+
+
+def _parameter(conversion: Conversion, span: Number, depth: Number) -> Number:
+    """Emits a scale or a zero point. `depth` is how far below 0 the block reaches."""
+    calibration = conversion.calibration
+    assert calibration is not None
+    gives, _, top, lowest, scale_dtype, _ = calibration
     has_values, is_infinite = span.test("ogt", 0), span.test("ogt", FLOAT32_MAX)
     if scale_dtype == POWER_OF_TWO:
         code = (span.viewed("i32") >> 23) - top_exponent(calibration)
@@ -60,7 +86,7 @@ def finish(conversion: Conversion, peaks: Sequence[Number]) -> Number:
     bits = convert(Conversion(_FLOAT32, dtype), scale.viewed("i32"))
     if gives == "scale":
         return bits
-    zero_point = rint(peaks[0].apply("fdiv", as_float32(bits, dtype)) + lowest)
+    zero_point = rint(depth.apply("fdiv", as_float32(bits, dtype)) + lowest)
     if top < 255:  # The type is narrower than the dtype that holds it.
         zero_point = zero_point.at_least(lowest).at_most(lowest + top)
     return saturated(zero_point, conversion.dst)

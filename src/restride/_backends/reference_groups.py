@@ -39,7 +39,8 @@ def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
 
     if conversion.calibration:
         values = operand(SRC, conversion.src)
-        low, high = extremes(values, tuple(range(len(move.loops), values.ndim)))
+        axes = tuple(range(len(move.loops), values.ndim))
+        low, high = extremes(values, axes, conversion.calibration.keeps_nan)
         operand(DST, conversion.dst)[...] = calibrated(
             conversion.calibration, low, high, conversion.dst
         )

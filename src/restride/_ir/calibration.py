@@ -17,6 +17,16 @@ from .view import DType, NDArray, Shape
 SCALE_DTYPES = ("float32", "float64", *NARROW_FLOATS, POWER_OF_TWO)
 FLOAT32_MAX = float(np.finfo(FLOAT32).max)
 LARGEST_POWER = 254  # The code of 2^127.
+# The one NaN that a scale can be, since conversions differ in the NaN that they give.
+NAN_SCALES = {
+    "float64": 0x7FF8 << 48,
+    "float32": 0x7FC0 << 16,
+    "float16": 0x7E00,
+    "bfloat16": 0x7FC0,
+    "float8_e5m2": 0x7F,
+    "float8_e4m3fn": 0x7F,
+    POWER_OF_TWO: 0xFF,
+}
 
 
 @cache
@@ -46,25 +56,27 @@ def simplify_search(move: Move) -> Move:
     return simple._replace(reduce_loops=fuse(loops))
 
 
-def extremes(x: NDArray, axes: Shape) -> tuple[NDArray, NDArray]:
-    """The least and the greatest of 0 and the values along `axes`, as float32. NaN is ignored."""
+def extremes(x: NDArray, axes: Shape, keeps_nan: bool) -> tuple[NDArray, NDArray]:
+    """The least and the greatest of 0 and the values along `axes`, as float32."""
     if x.dtype != FLOAT32:
         x, given = np.empty(x.shape, FLOAT32), x
         quietly(convert_into, x, given)
     high = np.asarray(quietly(lambda: x.max(axes, initial=0)))
-    if np.isnan(high).any():
-        return extremes(np.where(np.isnan(x), FLOAT32.type(0), x), axes)
-    return np.asarray(x.min(axes, initial=0)), high
+    if not keeps_nan and np.isnan(high).any():
+        return extremes(np.where(np.isnan(x), FLOAT32.type(0), x), axes, True)
+    return np.asarray(quietly(lambda: x.min(axes, initial=0))), high
 
 
 def calibrated(calibration: Calibration, low: NDArray, high: NDArray, dtype: DType) -> NDArray:
     """A dense array with the shape of `low` and `high`."""
     result: NDArray = quietly(_calibrated, calibration, low.ravel(), high.ravel(), dtype)
+    if calibration.gives == "scale":
+        result.view(f"u{dtype.itemsize}")[np.isnan(high).ravel()] = NAN_SCALES[dtype.name]
     return result.reshape(low.shape)
 
 
 def _calibrated(calibration: Calibration, low: NDArray, high: NDArray, dtype: DType) -> Any:
-    gives, is_symmetric, top, lowest, scale_dtype = calibration
+    gives, is_symmetric, top, lowest, scale_dtype, _ = calibration
     if gives == "extremes":
         return np.stack([low, high], -1).view(dtype)
     span = np.maximum(-low, high) if is_symmetric else high - low

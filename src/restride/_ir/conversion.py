@@ -37,6 +37,7 @@ class Calibration(NamedTuple):
     top: float = 1  # The scale takes the greatest size, or else the whole range, to this.
     lowest: int = 0  # The code from which `top` counts: the middle one, or else the lowest.
     scale_dtype: str = "float32"
+    keeps_nan: bool = False  # A block that holds NaN gets a NaN scale, and the lowest zero point.
 
 
 class Conversion(NamedTuple):

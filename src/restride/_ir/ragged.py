@@ -35,9 +35,10 @@ class RaggedList(NamedTuple):
 
 
 class RaggedMove(NamedTuple):
-    """Writes all of `dst`: each input at the origin of one index of axis 0, and `fill` elsewhere.
+    """Writes all of `dst`: each input within one index of axis 0, and `fill` elsewhere.
 
     `extents` and `strides` have a column for each further axis of `dst`, and there is at least one.
+    So has `starts`, the index at which each input begins, unless the fill always comes after.
     A *run* is the elements along the last axis. Strides and both origins are in bytes.
     """
 
@@ -45,6 +46,7 @@ class RaggedMove(NamedTuple):
     dst: View
     extents: Sequence[Column]
     strides: Sequence[Column]
+    starts: Sequence[Column]
     fill: bytes
     conversion: Conversion | None
     src_origin: int = 0
@@ -60,8 +62,9 @@ class RaggedMove(NamedTuple):
         return is_packed and self.strides[-1].count(self.src_itemsize) == len(self.inputs)
 
     def rows(self) -> "array[int]":
-        """Returns each input's extents and then its strides, as 64-bit words."""
-        return array("q", [*chain.from_iterable(zip(*self.extents, *self.strides, strict=True))])
+        """Returns each input's extents, its strides and any starts, as 64-bit words."""
+        columns = *self.extents, *self.strides, *self.starts
+        return array("q", [*chain.from_iterable(zip(*columns, strict=True))])
 
     def describe(self) -> str:
         loops = " x ".join(
@@ -72,7 +75,16 @@ class RaggedMove(NamedTuple):
         return f"{what}, converting {self.conversion.describe()}" if self.conversion else what
 
 
-def ragged_move(src: RaggedList, dst: View, fill: bytes) -> RaggedMove:
+def start_of(extent: int, length: int, halves: int) -> int:
+    """Where an input begins on an axis, if this many halves of the padding lie before it."""
+    return halves and (length - extent) * halves // 2
+
+
+def box(start: Shape, shape: Shape) -> list[slice]:
+    return [slice(at, at + extent) for at, extent in zip(start, shape, strict=True)]
+
+
+def ragged_move(src: RaggedList, dst: View, fill: bytes, halves: Shape) -> RaggedMove:
     """Returns the simplest move from `src` into its part of a batch that is not empty.
 
     Axes are put in the destination's order, and those of extent 1 are dropped. An axis is fused
@@ -83,22 +95,23 @@ def ragged_move(src: RaggedList, dst: View, fill: bytes) -> RaggedMove:
     empties = [at for at, shape in enumerate(shapes) if 0 in shape]
     if empties:
         shapes, strides = _with_stand_ins(src, empties, tuple(row))
-    axes = [
-        axis
-        for axis in zip(
-            row, dst_strides, zip(*shapes, strict=True), zip(*strides, strict=True), strict=True
-        )
-        if axis[0] > 1
+    zeros, columns = (0,) * count, list(zip(*shapes, strict=True))
+    starts = [
+        [start_of(extent, length, share) for extent in column] if share else zeros
+        for column, length, share in zip(columns, row, halves, strict=True)
     ]
-    axes.sort(key=lambda axis: -abs(axis[1]))
-    fused: list[_Axis] = [axes.pop() if axes else (1, len(fill), (1,) * count, (0,) * count)]
+    every = zip(row, dst_strides, columns, zip(*strides, strict=True), starts, strict=True)
+    axes = sorted([axis for axis in every if axis[0] > 1], key=lambda axis: -abs(axis[1]))
+    fused: list[_Axis] = [axes.pop() if axes else (1, len(fill), (1,) * count, zeros, zeros)]
     for outer in reversed(axes):
-        length, step, _, steps = inner = fused[0]
+        length, step, _, steps, _ = inner = fused[0]
         if _continues(outer, inner):
-            fused[0] = outer[0] * length, step, [extent * length for extent in outer[2]], steps
+            own = [extent * length for extent in outer[2]]
+            begins = zeros if outer[4] is zeros else [start * length for start in outer[4]]
+            fused[0] = outer[0] * length, step, own, steps, begins
         else:
             fused.insert(0, outer)
-    lengths, dst_steps, extents, src_steps = map(list, zip(*fused, strict=True))
+    lengths, dst_steps, extents, src_steps, starts = map(list, zip(*fused, strict=True))
     if empties:
         extents[0] = list(extents[0])
         for at in empties:
@@ -107,14 +120,16 @@ def ragged_move(src: RaggedList, dst: View, fill: bytes) -> RaggedMove:
         src_steps = [[step * stride_bytes for step in column] for column in src_steps]
     part = View((count, *lengths), (pitch, *dst_steps), dst.dtype, first * pitch)
     conversion = None if dtype == dst.dtype else Conversion(dtype, dst.dtype)
-    return RaggedMove(range(first, first + count), part, extents, src_steps, fill, conversion)
+    inputs = range(first, first + count)
+    return RaggedMove(inputs, part, extents, src_steps, starts * any(halves), fill, conversion)
 
 
-_Axis = tuple[int, int, Column, Column]  # The destination's extent and stride, and the inputs'.
+# The destination's extent and stride, and the inputs' extents, strides and starts.
+_Axis = tuple[int, int, Column, Column, Column]
 
 
 def _continues(outer: _Axis, inner: _Axis) -> bool:
-    (_, pitch, extents, pitches), (length, step, inner_extents, steps) = outer, inner
+    (_, pitch, extents, pitches, _), (length, step, inner_extents, steps, _) = outer, inner
     count = len(extents)
     if pitch != length * step or inner_extents.count(length) != count:
         return False

@@ -157,8 +157,8 @@ class Namespace(ABC):
         """A constant array on the device of `like`."""
         raise DeclinedError
 
-    def extremes(self, x: Any, axes: Shape) -> tuple[Any, Any]:
-        """The least and the greatest of 0 and the values along `axes`, as float32, without NaN."""
+    def extremes(self, x: Any, axes: Shape, keeps_nan: bool) -> tuple[Any, Any]:
+        """The least and the greatest of 0 and the values along `axes`, as float32."""
         raise DeclinedError
 
     def calibrated(self, calibration: Calibration, low: Any, high: Any, dtype: Any) -> Any:
@@ -217,7 +217,14 @@ class Namespace(ABC):
         return None
 
     def pad_stack(
-        self, arrays: Any, shapes: Any, row: Shape, fill: FillValue, dtype: Any, out: Any
+        self,
+        arrays: Any,
+        shapes: Any,
+        starts: Any,
+        row: Shape,
+        fill: FillValue,
+        dtype: Any,
+        out: Any,
     ) -> Any:
         return None
 

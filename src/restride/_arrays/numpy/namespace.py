@@ -168,10 +168,10 @@ class NumPyNamespace(IndexingNamespace):
     def full(self, like: NDArray, shape: Shape, value: int, dtype: Any) -> NDArray:
         return np.full(shape, value, dtype)
 
-    def extremes(self, x: NDArray, axes: Shape) -> tuple[NDArray, NDArray]:
+    def extremes(self, x: NDArray, axes: Shape, keeps_nan: bool) -> tuple[NDArray, NDArray]:
         if not _is_real(x.dtype):
             raise DeclinedError
-        return extremes(x, axes)
+        return extremes(x, axes, keeps_nan)
 
     def calibrated(self, calibration: Calibration, low: Any, high: Any, dtype: Any) -> NDArray:
         return calibrated(calibration, low, high, dtype)

@@ -9,6 +9,7 @@ from numpy import ndarray
 
 from restride._ir.conversion import require_castable
 from restride._ir.evaluate import convert_into
+from restride._ir.ragged import box
 from restride._ir.view import NDArray, Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import DeclinedError, Namespace
@@ -24,6 +25,7 @@ def pad_stack(
     xp: Namespace,
     arrays: Sequence[Any],
     shapes: Sequence[Shape],
+    starts: Sequence[Shape],
     row: Shape,
     fill: FillValue,
     dtype: Any,
@@ -51,38 +53,43 @@ def pad_stack(
         if row_bytes < _MIN_BORDERED_ROW:
             y[...] = value
         else:
-            _fill_borders(y, shapes, value)
+            _fill_borders(y, shapes, starts, value)
 
     if dtype is not None and not (is_alike and dtype == own):
-        quietly(_convert_all, y, arrays)
+        quietly(_convert_all, y, arrays, starts)
         return y
     rest = row[1:]
     for at, item in enumerate(arrays):
         if row and shapes[at][1:] == rest:  # NumPy reads this index twice as fast.
-            y[at, : len(item)] = item
+            start = starts[at][0]
+            y[at, start : start + len(item)] = item
         else:
-            _corner(y, at, shapes[at])[...] = item
+            _part(y, at, starts[at], shapes[at])[...] = item
     return y
 
 
-def _corner(y: NDArray, at: int, shape: Shape) -> NDArray:
-    index: Any = (at, *map(slice, shape), ...)
+def _part(y: NDArray, at: int, start: Shape, shape: Shape) -> NDArray:
+    index: Any = (at, *box(start, shape), ...)
     return y[index]  # type: ignore[no-any-return]
 
 
-def _fill_borders(y: NDArray, shapes: Sequence[Shape], value: NDArray) -> None:
+def _fill_borders(
+    y: NDArray, shapes: Sequence[Shape], starts: Sequence[Shape], value: NDArray
+) -> None:
     row = y.shape[1:]
     for at, shape in enumerate(shapes):
         inside: tuple[Any, ...] = (at,)
-        for extent, whole in zip(shape, row, strict=True):
-            if extent < whole:
-                y[(*inside, slice(extent, None))] = value
-            inside += (slice(extent),)
+        for start, extent, whole in zip(starts[at], shape, row, strict=True):
+            if start:
+                y[(*inside, slice(start))] = value
+            if start + extent < whole:
+                y[(*inside, slice(start + extent, None))] = value
+            inside += (slice(start, start + extent),)
 
 
-def _convert_all(y: NDArray, arrays: Sequence[NDArray]) -> None:
+def _convert_all(y: NDArray, arrays: Sequence[NDArray], starts: Sequence[Shape]) -> None:
     for at, item in enumerate(arrays):
-        part = _corner(y, at, item.shape)
+        part = _part(y, at, starts[at], item.shape)
         if item.dtype == y.dtype:
             part[...] = item
         else:

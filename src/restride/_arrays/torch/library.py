@@ -294,7 +294,7 @@ class _Torch(Library):
         if is_recording() or _needs_own_operations((*as_items(given.x), *given.parameters)):
             return tracing.follow(given)
         # The operators differ by route, and selective checkpointing needs the same ones twice.
-        with _disable_current_modes():  # type: ignore[no-untyped-call]
+        with _disable_current_modes():
             return self.call(*given)
 
     def needs_gradient(self, arrays: Sequence[Any]) -> bool:

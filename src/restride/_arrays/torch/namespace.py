@@ -250,14 +250,12 @@ class TorchNamespace(IndexingNamespace):
     def full(self, like: Tensor, shape: Shape, value: int, dtype: Any) -> Tensor:
         return like.new_full(shape, value, dtype=dtype)
 
-    def extremes(self, x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
+    def extremes(self, x: Tensor, axes: Shape, keeps_nan: bool) -> tuple[Tensor, Tensor]:
         self._require_subnormals(x)
         if x.dtype not in _REAL:
             raise DeclinedError
-        may_look = x.is_cpu and not self.is_traced
-        return extremes(
-            x if x.dtype in _FLOATS else self.dense(x, torch.float32, None), axes, may_look
-        )
+        x = x if x.dtype in _FLOATS else self.dense(x, torch.float32, None)
+        return extremes(x, axes, keeps_nan, x.is_cpu and not self.is_traced)
 
     def calibrated(self, calibration: Calibration, low: Tensor, high: Tensor, dtype: Any) -> Tensor:
         y = calibrated(calibration, low, high, dtype)

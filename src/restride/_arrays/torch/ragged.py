@@ -1,6 +1,7 @@
 """`pad_stack` in PyTorch's own operations, for tensors that nothing follows."""
 
 from collections.abc import Sequence
+from operator import mul
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ def pad_stack(
     xp: Namespace,
     arrays: Sequence[Any],
     shapes: Sequence[Shape],
+    starts: Sequence[Shape],
     row: Shape,
     fill: FillValue,
     dtype: Any,
@@ -45,8 +47,13 @@ def pad_stack(
     value = xp.constant(fill, arrays[0])
     fits_double = type(value) is float or (type(value) is int and abs(value) < 1 << 53)
     if is_sequence and fits_double and out is None and row in shapes:
-        return _pad_sequence(tuple(arrays), True, value)
+        if not any(map(any, starts)):
+            return _pad_sequence(tuple(arrays), True, value)
+        if all(start[0] + shape[0] == row[0] for start, shape in zip(starts, shapes, strict=True)):
+            return _pad_sequence(tuple(arrays), True, value, "left")
     y: Tensor = xp.empty(arrays[0], (len(arrays), *row), out).fill_(value)
-    for part, item, shape in zip(y.unbind(), arrays, shapes, strict=True):
-        part.as_strided(shape, part.stride()).copy_(item)
+    pitch, *strides = y.stride()
+    for at, (item, start, shape) in enumerate(zip(arrays, starts, shapes, strict=True)):
+        offset = y.storage_offset() + at * pitch + sum(map(mul, start, strides))
+        y.as_strided(shape, strides, offset).copy_(item)
     return y

@@ -81,7 +81,7 @@ def real_values(tensor: Tensor) -> Any:
     with _C._DisableFuncTorch():
         while _C._functorch.is_functorch_wrapped_tensor(tensor):
             if _C._functorch.is_functionaltensor(tensor):
-                torch._sync(tensor)  # type: ignore[no-untyped-call]
+                torch._sync(tensor)  # type: ignore[attr-defined, no-untyped-call]
             tensor = _C._functorch.get_unwrapped(tensor)
         if is_wrapper(tensor) or tensor.is_meta or lacks_memory(tensor):
             return None

@@ -75,7 +75,7 @@ class CompiledNamespace(TracedNamespace):
     ) -> Tensor:
         raise DeclinedError
 
-    def extremes(self, x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
+    def extremes(self, x: Tensor, axes: Shape, keeps_nan: bool) -> tuple[Tensor, Tensor]:
         raise DeclinedError
 
     def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:

@@ -40,8 +40,20 @@ def _name_of(dtype: Any, argument: str) -> str:
     return name if name in FLOAT_FORMATS else as_dtype(dtype, argument).name
 
 
-def describe_calibration(dtype: Any, symmetric: Any, scale_dtype: Any) -> tuple[Calibration, str]:
-    """Checks `calibrate`'s types. It also gives the dtype of the zero point."""
+def describe_calibration(
+    dtype: Any, symmetric: Any, scale_dtype: Any, nan: Any = "ignore"
+) -> tuple[Calibration, str]:
+    """Checks `calibrate`'s options. It also gives the dtype of the zero point.
+
+    A saved graph that has no `nan` among these means "ignore".
+    """
+    if not isinstance(nan, str) or nan not in ("propagate", "ignore"):
+        raise mismatch("nan", shown(nan), "'propagate' or 'ignore'")
+    calibration, zero_point_dtype = _for_types(dtype, symmetric, scale_dtype)
+    return calibration._replace(keeps_nan=nan == "propagate"), zero_point_dtype
+
+
+def _for_types(dtype: Any, symmetric: Any, scale_dtype: Any) -> tuple[Calibration, str]:
     if not isinstance(symmetric, (bool, np.bool_)):
         raise mismatch("symmetric", shown(symmetric), "True or False")
     scale_name, code = _name_of(scale_dtype, "scale_dtype"), code_named(dtype)
@@ -74,7 +86,7 @@ class _OverBlocks(Affine):
 
     name = "calibrate"
     is_replayable = False
-    calibration = Calibration("extremes")
+    calibration: Calibration
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         super().check_dtypes(src, FLOAT32)
@@ -139,7 +151,7 @@ class _OverBlocks(Affine):
         for block, is_split in zip(blocks, split.is_split, strict=True):
             place += 1 + is_split
             axes += [place - 1] * bool(block > 1)
-        low, high = xp.extremes(x.reshape(split.shape), tuple(axes))
+        low, high = xp.extremes(x.reshape(split.shape), tuple(axes), self.calibration.keeps_nan)
         return low.reshape(result), high.reshape(result)
 
 
@@ -148,7 +160,8 @@ class Extremes(_OverBlocks):
 
     def __init__(self, types: Sequence[Any], *arguments: Any) -> None:
         super().__init__(*arguments)
-        describe_calibration(*types)  # Bad types are refused before the data is read.
+        final, _ = describe_calibration(*types)  # Bad types are refused before the data is read.
+        self.calibration = Calibration("extremes", keeps_nan=final.keeps_nan)
 
     def _pieces(self, shape: Shape) -> int:
         blocks, counts, _ = self._blocks(shape)

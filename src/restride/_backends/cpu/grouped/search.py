@@ -72,10 +72,10 @@ class _Emitter:
         return candidates(self._kernel.conversion, bits)
 
     def _greatest(self, peak: Value) -> Number:
-        number = self._vectors.number
+        number, conversion = self._vectors.number, self._kernel.conversion
         while half := lanes_of(peak.type)[0] // 2:
             low, high = (self._b.shuffle(peak, None, range(at, at + half)) for at in (0, half))
-            peak = number(low).at_least(number(high)).value
+            peak = raised(conversion, [number(high)], [number(low)])[0].value
         return number(peak)
 
     def _search_run(self, first: Value) -> list[Number]:
@@ -84,7 +84,9 @@ class _Emitter:
         with self._frame.steps(lanes, self._constants[_RUN]) as term:
             offered = self._offered(first + term * stride, lanes, stride)
             so_far = [self._vectors.number(peak.get()) for peak in peaks]
-            for peak, higher in zip(peaks, raised(so_far, offered), strict=True):
+            for peak, higher in zip(
+                peaks, raised(self._kernel.conversion, so_far, offered), strict=True
+            ):
                 peak.set(higher.value)
         return [self._greatest(peak.get()) for peak in peaks]
 
@@ -99,7 +101,8 @@ class _Emitter:
                 offered = self._search_run(first)
             else:
                 offered = self._offered(first, lanes, stride)
-            self._keep(block, [peak.value for peak in raised(self._kept(block, lanes), offered)])
+            higher = raised(self._kernel.conversion, self._kept(block, lanes), offered)
+            self._keep(block, [peak.value for peak in higher])
 
     def _sheet_offset(self, sheet: Value) -> Value:
         b, rest, offset = self._b, self._b.variable(sheet), self._b.variable(0)

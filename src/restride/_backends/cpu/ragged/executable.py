@@ -52,7 +52,7 @@ class _Job:
         (count, *extents), (pitch, *strides), _, origin = move.dst
         size, elements, rank = len(move.fill), count * prod(extents), len(extents)
         self.move, self.elements = move, elements
-        self.kernel = RaggedKernel(size, move.conversion)
+        self.kernel = RaggedKernel(size, move.conversion, bool(move.starts))
         self.body, self.stores = _body(self.kernel), _stores(move, elements * size)
         is_rows = extents[-1] * size >= tuning.MIN_ALIGNED_ROW and move.has_contiguous_runs
         traffic = elements * (size + move.src_itemsize) // 2
@@ -63,7 +63,7 @@ class _Job:
         if self.stores is Stores.STAGED:
             block = round_up(STAGE_BYTES // size, LINE)
         pattern_bytes = round_up(size + LINE, WORD_BYTES)
-        pattern = len(Header._fields) + 2 * rank * (1 + count)
+        pattern = len(Header._fields) + 2 * rank * (1 + count) + len(move.starts) * count
         header = Header(
             claimed=0,
             chunk=round_up(elements + LINE, block),

@@ -1,9 +1,9 @@
-"""The function that runs a ragged move. Only the element size and the conversion are compiled in.
+"""The function that runs a ragged move. It has no extent or stride compiled in.
 
 It counts the batch's elements in C order, and threads claim *chunks* of those numbers. A thread
 divides the first number into an input and its indices. From there it walks the runs of one *plane*,
-which is the last two axes, and then divides again. Each run is a part to copy and a part to fill,
-so the output is written once, and in order.
+which is the last two axes, and then divides again. Each run is a part to copy between two parts
+to fill, so the output is written once, and in order.
 
 A fill is a copy from a *pattern*: the fill's bytes, repeated until a vector can be loaded from any
 place in the first element. That serves elements of every size.
@@ -55,13 +55,14 @@ class Header(NamedTuple):
 class RaggedKernel(NamedTuple):
     itemsize: int
     conversion: Conversion | None
+    has_starts: bool
 
 
 def emit(kernel: RaggedKernel, cpu: Processor) -> str:
     """`body(job, scratch)`, for the thread pool."""
     b = Builder(2)
     with default_float_mode(b, cpu):
-        _Walk(b, _Runs(b, kernel, cpu)).claim_chunks()
+        _Walk(b, _Runs(b, kernel, cpu), kernel.has_starts).claim_chunks()
     if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
         b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()
@@ -83,7 +84,9 @@ class _Plane(NamedTuple):
     dst: _Place  # The step of these two leads from run to run.
     src: _Place
     runs: Value
-    copied_runs: Value  # How many of them have elements of the input. It may be negative.
+    first_copied: Value  # The runs from this one up to `copied_runs` have elements of the input.
+    copied_runs: Value  # Either may be negative.
+    src_start: Value
     src_length: Value
     src_step: Value
 
@@ -91,8 +94,8 @@ class _Plane(NamedTuple):
 class _Walk:
     """Emits the loops that cut a job into parts of runs."""
 
-    def __init__(self, b: Builder, runs: "_Runs") -> None:
-        self._b, self._runs = b, runs
+    def __init__(self, b: Builder, runs: "_Runs", has_starts: bool) -> None:
+        self._b, self._runs, self._has_starts = b, runs, has_starts
         self._job, self._scratch = job, _ = b.arguments
         fields = len(Header._fields)
         self._header = header = Header(0, *[b.field(job, at) for at in range(1, fields)])
@@ -106,6 +109,10 @@ class _Walk:
 
     def _axis(self, row: Value, axis: Value) -> tuple[Value, Value]:
         return self._b.field(row, axis), self._b.field(row, axis + self._header.rank)
+
+    def _start(self, row: Value, axis: Value) -> Value:
+        b = self._b
+        return b.field(row, axis + self._header.rank * 2) if self._has_starts else b.word(0)
 
     def claim_chunks(self) -> None:
         b, header, size = self._b, self._header, self._runs.size
@@ -126,10 +133,10 @@ class _Walk:
     def _plane(self, run: Value) -> _Plane:
         b, header = self._b, self._header
         number, rest = run // header.runs_per_input, b.variable(run % header.runs_per_input)
-        row = self._axes + (number + 1) * header.rank * (2 * WORD_BYTES)
+        row = self._axes + (number * (2 + self._has_starts) + 2) * header.rank * WORD_BYTES
         dst = b.variable(self._out + number * header.input_pitch)
         src = b.variable(b.field(self._addresses, number + 1))
-        runs, copied_runs, dst_pitch, src_pitch = map(b.variable, (1, 1, 0, 0))
+        runs, first_copied, copied_runs, dst_pitch, src_pitch = map(b.variable, (1, 0, 1, 0, 0))
         with b.loop(header.rank - 1) as depth:
             axis = header.rank - 2 - depth
             length, dst_stride = self._axis(self._axes, axis)
@@ -137,15 +144,19 @@ class _Walk:
             index = rest.get() % length
             rest.set(rest.get() // length)
             dst.set(dst.get() + index * dst_stride)
-            src.set(src.get() + index * src_stride)
+            src_index = index - self._start(row, axis)
+            src.set(src.get() + src_index * src_stride)
             with b.when(depth.equals(0)):
                 runs.set(length - index)
-                copied_runs.set(extent - index)
+                first_copied.set(-src_index)
+                copied_runs.set(extent - src_index)
                 dst_pitch.set(dst_stride)
                 src_pitch.set(src_stride)
-            copied_runs.set(b.select(index < extent, copied_runs.get(), 0))
+            is_inside = (src_index < extent) & ((src_index >= 0) | depth.equals(0))
+            copied_runs.set(b.select(is_inside, copied_runs.get(), 0))
         places = _Place(dst.get(), dst_pitch.get()), _Place(src.get(), src_pitch.get())
-        return _Plane(*places, runs.get(), copied_runs.get(), *self._axis(row, header.rank - 1))
+        counts, last = (runs.get(), first_copied.get(), copied_runs.get()), header.rank - 1
+        return _Plane(*places, *counts, self._start(row, last), *self._axis(row, last))
 
     def _prefetch_distance(self, plane: _Plane) -> Value:
         """Emits a distance along a long run, and otherwise a whole number of runs."""
@@ -173,16 +184,23 @@ class _Walk:
                 is_rest = is_seamless & has_input.equals(0)
                 whole = b.select(is_rest, length * (plane.runs - run), length)
                 count = b.minimum(whole - first, high - written.get())
-                available = b.select(has_input, b.maximum(plane.src_length - first, 0), 0)
-                copied = b.minimum(available, count)
                 direct = plane.dst.after(run).address + first * step
                 staged = staged_origin + written.get() * runs.size
                 dst = _Place(b.select(self._is_staged, staged, direct), step)
+                src_first, left = first - plane.src_start, count
+                if self._has_starts:
+                    has_input &= run >= plane.first_copied
+                    before = b.minimum(b.select(has_input, b.maximum(-src_first, 0), 0), count)
+                    with b.when(before > 0):
+                        runs.fill(dst, self._pattern, before, self._streams)
+                    dst, src_first, left = dst.after(before), src_first + before, count - before
+                available = b.select(has_input, b.maximum(plane.src_length - src_first, 0), 0)
+                copied = b.minimum(available, left)
                 with b.when(copied > 0):
-                    src = _Place(plane.src.after(run).address, plane.src_step).after(first)
+                    src = _Place(plane.src.after(run).address, plane.src_step).after(src_first)
                     runs.copy(dst, src, copied, self._streams, ahead)
-                with b.when(count > copied):
-                    runs.fill(dst.after(copied), self._pattern, count - copied, self._streams)
+                with b.when(left > copied):
+                    runs.fill(dst.after(copied), self._pattern, left - copied, self._streams)
                 written.set(written.get() + count)
                 position.set(b.word(0))
                 b.jump_if(written.get() >= high, finished)
@@ -194,7 +212,7 @@ class _Runs:
     """Emits the copy, the conversion or the fill of a part of one run, which is not empty."""
 
     def __init__(self, b: Builder, kernel: RaggedKernel, cpu: Processor) -> None:
-        self._b, self._cpu, (self.size, self._conversion) = b, cpu, kernel
+        self._b, self._cpu, (self.size, self._conversion, _) = b, cpu, kernel
         self.src_size = kernel.conversion.src.itemsize if kernel.conversion else self.size
 
     def fill(self, dst: _Place, pattern: Value, count: Value, streams: Value) -> None:

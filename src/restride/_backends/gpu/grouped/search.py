@@ -15,6 +15,7 @@ from restride._backends.gpu.scalar_machine import ScalarMachine
 from restride._backends.gpu.source import Launch, Source, separated
 from restride._backends.number import Number
 from restride._ir.calibration import simplify_search
+from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Move, advance
 from restride._support.integers import ceil_div, ceil_power_of_two, floor_power_of_two
 
@@ -84,10 +85,11 @@ def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
             address, alignment = source.address(SRC, here), device_move.alignment_in(SRC)
             words = source.load(address, width * size, alignment=alignment)
             for own in separated(words, size, width):
-                higher = raised(higher, candidates(conversion, as_number(source, own, size)))
+                offered = candidates(conversion, as_number(source, own, size))
+                higher = raised(conversion, higher, offered)
         source.assign(names, [peak.value for peak in higher])
 
-    _meet(source, peaks, team, member, teams if is_across else 1)
+    _meet(source, conversion, peaks, team, member, teams if is_across else 1)
     with source.block(f"if ({exists} && {member} == 0)"):
         result, alignment = as_words(finish(conversion, peaks)), device_move.alignment_in(DST)
         source.store(source.address(DST, starts), result, move.itemsize, alignment=alignment)
@@ -95,7 +97,14 @@ def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
     return source.finish(ceil_div(blocks.count, teams), summary)
 
 
-def _meet(source: Source, peaks: list[Number], team: int, member: str, spacing: int) -> None:
+def _meet(
+    source: Source,
+    conversion: Conversion,
+    peaks: list[Number],
+    team: int,
+    member: str,
+    spacing: int,
+) -> None:
     """Gives the first member the peaks of the team. Members are `spacing` threads apart."""
     names, apart = [peak.value for peak in peaks], 1
     if team > 1:
@@ -110,6 +119,7 @@ def _meet(source: Source, peaks: list[Number], team: int, member: str, spacing: 
             for other in range(1, count):
                 place = f"[thread + {other * apart * spacing}]"
                 offered = [source.let("float", f"met[{at}]{place}") for at in range(len(peaks))]
-                higher = raised(higher, [Number(peaks[0].machine, "float", n) for n in offered])
+                numbers = [Number(peaks[0].machine, "float", name) for name in offered]
+                higher = raised(conversion, higher, numbers)
             source.assign(names, [peak.value for peak in higher])
         apart *= count

@@ -45,7 +45,7 @@ class RaggedLaunches:
         room, table, start = table_room(limits), self._moves[-1].inputs.stop + 1, 0
         for move, axes, rows in self._parts:
             kernel, values = _kernel_and_values(move, alignments, limits.threads)
-            text, row_words = ragged_text(kernel, limits), 2 * values.rank
+            text, row_words = ragged_text(kernel, limits), 2 * values.rank + len(move.starts)
             most = min(limits.arrays, (room - len(axes)) // row_words) if room else limits.arrays
             for first in range(0, len(move.inputs), most):
                 inputs = move.inputs[first : first + most]
@@ -101,7 +101,9 @@ def _in_units(move: RaggedMove) -> list[RaggedMove]:
         dst = dst.replace_axis(-1, (dst.shape[-1] * count,), (unit,))
         extents = [*move.extents[:-1], [extent * count for extent in move.extents[-1]]]
         strides = [*move.strides[:-1], [unit] * len(move.inputs)]
-        return [move._replace(dst=dst, extents=extents, strides=strides, fill=fill[:unit])]
+        starts = [*move.starts[:-1], *[[at * count for at in last] for last in move.starts[-1:]]]
+        columns = move._replace(extents=extents, strides=strides, starts=starts)
+        return [columns._replace(dst=dst, fill=fill[:unit])]
     return [
         move._replace(
             dst=dst._replace(origin=dst.origin + at), src_origin=at, fill=fill[at : at + unit]
@@ -119,7 +121,12 @@ def _kernel_and_values(
     src_alignment = gcd(move.src_itemsize, alignments[1], *[gcd(*steps) for steps in move.strides])
     dst_alignment = gcd(size, run_alignment, step)
     kernel = RaggedKernel(
-        size, move.conversion, dst_alignment, src_alignment, runs * length >= _WIDE_ROW
+        size,
+        move.conversion,
+        dst_alignment,
+        src_alignment,
+        runs * length >= _WIDE_ROW,
+        bool(move.starts),
     )
     width = kernel.per_chunk * size
     # Runs that are shorter than a chunk have no whole one to align.

@@ -34,6 +34,7 @@ class RaggedKernel(NamedTuple):
     dst_alignment: int
     src_alignment: int
     is_wide: bool  # One row of the batch has too many elements for 32-bit counters.
+    has_starts: bool
 
     @property
     def src_itemsize(self) -> int:
@@ -130,11 +131,13 @@ class _Writer:
         group = let("uoffset", "(uoffset)a.first + GROUP")
         number, part = self._divided(group, v.groups, v.groups_magic, v.groups_shift)
         number, rank = let("u32", f"(u32){number}"), let("u32", f"(u32){v.rank}")
-        row = let("u32", f"(u32){v.rows} + {number} * 2 * {rank}")
+        columns = 2 + self._kernel.has_starts
+        row = let("u32", f"(u32){v.rows} + {number} * {columns} * {rank}")
         dst = let("GLOBAL u8 *", f"ARRAY(0) + {v.dst_origin} + {number} * {v.input_pitch}")
         src = let("GLOBAL u8 *", f"ARRAY({self._first_input} + {number}) + {v.src_origin}")
         extent = let("uoffset", "(uoffset)" + self._word.format(f"{row} + {rank} - 1"))
         self._src_step = let("i64", self._word.format(f"{row} + 2 * {rank} - 1"))
+        self._src_start = self._start(row, rank, f"{rank} - 1")
         self._fill = [
             let("u32", f"(u32)((u64){half} >> {shift})")
             for half in (v.fill_low, v.fill_high)
@@ -158,8 +161,14 @@ class _Writer:
         self._find_runs(chunks, row, rank)
         # All the loads come before any store, so that they are in flight together.
         for chunk, first, words in [(chunk, *self._load(chunk)) for chunk in chunks]:
-            self._store(chunk, first, self._converted(chunk, first, words))
+            dst_first = let("offset", f"{first} + (offset){self._src_start}")
+            self._store(chunk, dst_first, self._converted(chunk, first, words))
         return source.finish(0, "").text
+
+    def _start(self, row: str, rank: str, axis: str) -> str:
+        """Emits the index at which the input begins on an axis."""
+        word = self._word.format(f"{row} + 2 * {rank} + {axis}")
+        return self._source.let("uoffset", f"(uoffset){word}" if self._kernel.has_starts else "0")
 
     def _divided(self, number: str, extent: str, magic: str, shift: str) -> tuple[str, str]:
         """Emits a quotient and a remainder."""
@@ -178,10 +187,13 @@ class _Writer:
             axis = Axis(*[source.let("i64", word(f"{start} + {at}")) for at in range(count)])
             extent = source.let("uoffset", "(uoffset)" + word(f"{row} + axis"))
             stride = source.let("i64", word(f"{row} + {rank} + axis"))
+            begins = self._start(row, rank, "axis")
             for chunk in chunks:
                 rest, index = self._divided(chunk.run, axis.extent, axis.magic, axis.shift)
                 source.line(f"{chunk.run} = {rest};")
                 source.line(f"{chunk.dst} += (i64){index} * {axis.stride};")
+                # Before the input begins, this wraps to a number past its extent.
+                index = source.let("uoffset", f"{index} - {begins}")
                 source.line(f"{chunk.src} += (i64){index} * {stride};")
                 source.line(f"if ({index} >= {extent}) {chunk.src_length} = 0;")
 
@@ -190,12 +202,13 @@ class _Writer:
         return f"{first} >= {margin} && {stop} <= (offset){length}"
 
     def _load(self, chunk: _Chunk) -> tuple[str, Words]:
-        """Emits the index in the run of the chunk's first element, and the chunk's source bits."""
+        """Emits the index of the chunk's first element in the input's run, and its source bits."""
         source, kernel, step = self._source, self._kernel, self._src_step
         size, count = kernel.src_itemsize, kernel.per_chunk
         width = size * count
         skew = f"({_low_bits(chunk.dst)} & (u32){self._values.skew_mask}) / {kernel.itemsize}"
-        first = source.let("offset", f"(offset){chunk.place} * {count} - (offset)({skew})")
+        before = f"(offset)({skew}) + (offset){self._src_start}"
+        first = source.let("offset", f"(offset){chunk.place} * {count} - ({before})")
         start = source.let("GLOBAL u8 *", f"{chunk.src} + {first} * {step}")
         # A copy starts as the fill. A conversion gets that afterwards, in the result's dtype.
         blank = ["0"] * 4 if kernel.conversion else self._fill
