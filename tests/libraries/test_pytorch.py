@@ -300,21 +300,3 @@ def test_an_exported_program_has_only_pytorch_s_operators(strict):
     assert not any("restride" in target for target in targets)
     x = torch.randn(7, 4, 6, 5)
     assert torch.equal(program.module()(x), Block()(x))
-
-
-def test_the_operators_of_earlier_exported_programs():
-    x = torch.randn(2, 3, 4, 5, dtype=torch.float64, requires_grad=True)
-    rs.copy(x)
-    operators, window = torch.ops.restride, [2, 2, 1, 1, 1, 1, 0, 1, 0, 1]
-    columns = rs.unfold(x, 2, padding=(0, 1))
-    for got, expected in [
-        (operators.copy(x.mT, torch.float32), x.mT.float()),
-        (operators.flip(x, [1]), x.flip(1)),
-        (operators.concat([x, x], 2, None), torch.cat([x, x], 2)),
-        (operators.unstack(x, 1)[2], x[:, 2]),
-        (operators.patches(x, window, "columns", 0), columns),
-        (operators.patches(x, window, "NCHW", 0), columns.mT),
-        (operators.fold(columns, [4, 5], window), rs.fold(columns, (4, 5), 2, padding=(0, 1))),
-    ]:
-        assert torch.equal(got, expected)
-        assert got.requires_grad

@@ -93,9 +93,12 @@ def dequantize(words, scale, zero_point, bits, count=None, offset=None, dtype="f
     return y.astype(dtype, order="C")
 
 
-def _parameters(block, name, symmetric, scale_dtype):
+def _parameters(block, name, symmetric, scale_dtype, nan):
+    keeps_nan = nan == "propagate" and np.isnan(block).any()
     block, (low, high) = np.append(block[~np.isnan(block)], np.float32(0)), limits(name)
     middle = (high + 1) // 2 if low == 0 else 0
+    if keeps_nan:
+        return np.nan, middle if symmetric else low
     span = np.abs(block).max() if symmetric else block.max() - block.min()
     if scale_dtype.name == "float8_e8m0fnu":
         power = 999 if span == np.inf else math.frexp(span)[1] - math.frexp(high - middle)[1]
@@ -112,7 +115,7 @@ def _parameters(block, name, symmetric, scale_dtype):
 
 
 @np.errstate(all="ignore")
-def calibrate(x, name, symmetric=True, scale_dtype="float32", **where):
+def calibrate(x, name, symmetric=True, scale_dtype="float32", nan="propagate", **where):
     x, scale_dtype = rearranged(x, **where).astype("f4"), np.dtype(scale_dtype)
     blocks, axis = blocks_of(x.shape, **where), where.get("axis")
     if blocks is not None:
@@ -123,7 +126,9 @@ def calibrate(x, name, symmetric=True, scale_dtype="float32", **where):
         ]
     else:
         shape, boxes = ((), [x]) if axis is None else ((x.shape[axis],), np.moveaxis(x, axis, 0))
-    found = [_parameters(np.ravel(box), name, symmetric, scale_dtype) for box in boxes]
+    found = [_parameters(np.ravel(box), name, symmetric, scale_dtype, nan) for box in boxes]
     own = name if name not in WIDTHS and "int" in name else "u1" if limits(name)[0] == 0 else "i1"
     scale = np.array([scale for scale, _ in found], "f4").astype(scale_dtype)
+    if scale_dtype.name == "float8_e5m2":  # A NaN scale of one byte has all the bits but the sign.
+        scale.view("u1")[np.isnan(scale)] = 0x7F
     return scale.reshape(shape), np.array([point for _, point in found], own).reshape(shape)

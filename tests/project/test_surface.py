@@ -28,7 +28,7 @@ SIGNATURES = {
     "take_along_axis": "x, indices, axis=-1, *, out=None, dtype=None",
     "roll": "x, shift, axis=None, *, out=None, dtype=None",
     "repeat": "x, repeats, axis=None, *, out=None, dtype=None",
-    "pad_stack": "arrays, *, shape=None, fill=0, out=None, dtype=None",
+    "pad_stack": "arrays, *, shape=None, fill=0, side='right', out=None, dtype=None",
     "flip": "x, axis=None, *, out=None",
     "tile": "x, reps, *, out=None",
     "pad": "x, pad_width, mode='constant', *, constant_values=0, out=None",
@@ -47,7 +47,7 @@ SIGNATURES = {
     "unpack_bits": "x, bits, *, count=None, dtype=None, out=None",
     "calibrate": (
         "x, dtype, *, axis=None, block_size=None, symmetric=True, scale_dtype='float32', "
-        "axes=None, flip=None"
+        "nan='propagate', axes=None, flip=None"
     ),
     "matmul": "a, b, *, bias=None, out=None",
     "pack": "b",

@@ -186,6 +186,11 @@ def prefer_library_kernels(patch):
     _set(patch, "_dispatch.estimate:_LEAST_LEAD", 1)
 
 
+def buy_at_once(patch):
+    """In the default mode, the first call that is examined buys whatever gains anything."""
+    _set(patch, "_dispatch.policy:pay", lambda estimate, *_, **__: (estimate.gain > 0, 0))
+
+
 def make_library_decline(patch):
     """The array library's own line takes no call, so NumPy runs the plan's moves."""
 
@@ -457,10 +462,11 @@ def first_low_bit_move(patch, call):
     return moves[0]
 
 
-def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype):
+def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype, halves_before=0):
     ragged, dst = _module("_ir.ragged"), _dense(batch_shape, batch_dtype)
     listed = ragged.RaggedList(shapes, byte_strides, 1, np.dtype(dtype))
-    return ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize))
+    halves = (halves_before,) * len(shapes[0])
+    return ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize), halves)
 
 
 # Code for any instruction set
@@ -621,6 +627,10 @@ def low_bit_cuda_texts(move):
 def ragged_cuda_launches(move):
     own = _get("_backends.gpu.ragged.launches:RaggedLaunches")([move])
     return list(own.launches((16, 16), _cuda_limits()))
+
+
+def cuda_upload_text():
+    return _get("_backends.gpu.cuda:_UPLOAD")
 
 
 def device_named(patch, name, count):

@@ -125,7 +125,7 @@ class IndexingNamespace(Namespace):
             return self._converted(x.index_select(axis, places), dtype, out)
         axis %= x.ndim
         y = self._finished(x.index_select(axis, places.reshape(-1)), None)
-        y = reshaped_as_new(y, (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :]))
+        y = self.as_shape(y, (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :]))
         return self._converted(y, dtype, out)
 
     def take_along(self, x: Tensor, indices: Any, axis: int, dtype: Any, out: Any) -> Any:

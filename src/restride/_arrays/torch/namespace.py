@@ -22,7 +22,7 @@ from restride._support.quiet import flushes_subnormals, quietly
 
 from . import ragged
 from .calibration import calibrated, extremes
-from .indexing import IndexingNamespace, reshaped_as_new
+from .indexing import IndexingNamespace
 from .state import (
     PLAIN_TYPES,
     has_forward_gradients,
@@ -151,7 +151,7 @@ class TorchNamespace(IndexingNamespace):
             y = x.clone(memory_format=_DENSE)
         else:
             y = x.to(dtype=dtype, memory_format=_DENSE)
-        return y if shape is None else reshaped_as_new(y, shape)
+        return y if shape is None else self.as_shape(y, shape)
 
     def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
         if dtype is None and out is None and suits_permute_copy(x):

@@ -56,9 +56,13 @@ class TracedNamespace(TorchNamespace):
     def transposed(self, x: Tensor, axes: Shape, dtype: Any, out: Any) -> Tensor:
         return self.dense(x.permute(axes), dtype, out)
 
+    def as_shape(self, y: Tensor, shape: Shape) -> Tensor:
+        # `jit.trace` would record the extents of the other call as constants.
+        return y.reshape(shape) if torch._C._is_tracing() else reshaped_as_new(y, shape)
+
     def reshaped(self, x: Tensor, shape: Shape, dtype: Any, out: Any) -> Tensor:
         # Going through a vector keeps the graph free of guards on which extents divide which.
-        return reshaped_as_new(reshaped_as_new(self.dense(x, dtype, None), (-1,)), shape)
+        return self.as_shape(self.as_shape(self.dense(x, dtype, None), (-1,)), shape)
 
     def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
         return getattr(y, operation)(value)  # type: ignore[no-any-return]
