@@ -83,6 +83,7 @@ def forget_code():
     """Forgets the plans and the code in memory. The cache on disk stays."""
     forget_plans()
     _set(FOR_GOOD, f"{_COMPILER}:_engine", None)
+    _get("_backends.cpu.ragged.executable:_body").cache_clear()
 
 
 def remembered():
