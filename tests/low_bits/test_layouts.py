@@ -176,7 +176,7 @@ def test_unusual_blocks(scale_dtype, device):
     x = np.zeros((len(firsts), 4), "f4")
     x[:, 1], x[::2, 2] = firsts, np.nan
     for symmetric in {True, scale_dtype is E8M0}:
-        options = {"axis": 0, "symmetric": symmetric, "scale_dtype": scale_dtype}
+        options = {"axis": 0, "symmetric": symmetric, "scale_dtype": scale_dtype, "nan": "ignore"}
         found = [device.get(part) for part in rs.calibrate(device.put(x), "int4", **options)]
         for got, expected in zip(found, references.calibrate(x, "int4", **options), strict=True):
             assert_same(got, expected)

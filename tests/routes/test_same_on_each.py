@@ -113,6 +113,23 @@ def test_no_parameter_passes_its_subclass_on(tracer):
     assert [y.tolist() for y in results[:2]] == [[[-3], [-4]], [[-3], [0]]]
 
 
+@pytest.mark.parametrize("jit_mode", ["auto", "always"])
+@pytest.mark.parametrize(("whole", "small"), [("uint8", "uint4"), ("int8", "int2")])
+def test_a_type_of_under_a_byte_is_not_taken_for_bytes(jit_mode, whole, small, monkeypatch):
+    rs.set_jit(jit_mode)
+    internals.forget_plans()
+    internals.buy_at_once(monkeypatch)
+    x, small = torch.ones(8, 8, dtype=getattr(torch, whole)), getattr(torch, small)
+    out = torch.empty_like(x)
+    for call in (lambda: rs.transpose(x), lambda: rs.transpose(x, out=out)):
+        for _ in range(100):
+            call()
+        assert internals.route_of(call) == "native"
+    assert rs.transpose(x.view(small)).dtype == small
+    with pytest.raises(rs.ValidationError, match="dtype of out"):
+        rs.transpose(x, out=out.view(small))
+
+
 def freed(*shape):
     tensor = torch.zeros(shape)
     tensor.untyped_storage().resize_(0)

@@ -77,7 +77,7 @@ def entry_for(array: Any) -> Callable[..., Any] | None:
     return ENTRIES.get((type(array),))
 
 
-def spell(given: Arguments, in_any_state: bool = False) -> bytes | None:
+def spell(given: Arguments) -> bytes | None:
     """The words that the entry looks up for this call, if it is loaded and can write them."""
     enter = entry_for(as_items(given.x)[0])
-    return enter(*given, not in_any_state) if enter else None
+    return enter(*given, True) if enter else None

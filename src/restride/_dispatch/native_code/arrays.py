@@ -19,8 +19,6 @@ _DLPACK_COMPLEX, _DLPACK_CUDA = 5, 2
 class Reader(ABC):
     """Writes layouts as words, and addresses into the workspace."""
 
-    has_state = False  # Whether `inspect` has anything to ask.
-
     def __init__(self, e: Emitter, space: Workspace) -> None:
         self.e, self.b, self.space = e, e.b, space
 
@@ -131,8 +129,6 @@ class _Tensor(IntEnum):
 
 
 class TensorReader(Reader):
-    has_state = True
-
     def __init__(self, e: Emitter, space: Workspace) -> None:
         super().__init__(e, space)
         self._described = e.b.buffer(_Tensor.WORDS)
@@ -202,6 +198,11 @@ class TensorReader(Reader):
         e.require_room()
         e.put(self._field(_Tensor.DEVICE))
         e.put(kind)
+        with b.when((kind >> 40 & 0xFF).equals(8)):  # DLPack shows uint4 and its kin as bytes.
+            dtype = e.call("PyObject_GetAttr", array, e["dtype"])
+            e.give_up_if(dtype.equals(0))
+            e.put(dtype)  # PyTorch's dtypes are never freed.
+            e.call("Py_DecRef", dtype)
         e.put_axes(rank, self._field(_Tensor.SHAPE), self._field(_Tensor.STRIDES))
 
     def spell_input(self, items: Value, index: Value) -> None:

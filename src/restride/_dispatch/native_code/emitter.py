@@ -33,6 +33,7 @@ OBJECTS = {
     "has_index_array": "has_index_array",
     "byte": np.dtype(np.uint8),
     "requires_grad": "requires_grad",
+    "dtype": "dtype",
 }
 _OWN = ("spell", "records", "gains", "idle_workspace", "new_array", "set_base")
 _TENSORS = (*TensorAccess._fields, "read_tensor", "current_stream")

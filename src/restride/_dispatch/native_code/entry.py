@@ -12,8 +12,6 @@ from .emitter import MAX_ARRAYS, MAX_IN_PLACE, MAX_WORDS, Emitter
 from .objects import BYTES_DATA, TUPLE_ITEMS, ObjectField
 from .workspace import Workspace
 
-_ANY_STATE = 2  # It is added to an object's address, as are the 0 and 1 of `Reader.inspect`.
-
 
 class Record(NamedTuple):
     """What the entry needs for one call. It reads each field as a number or an object's address."""
@@ -49,8 +47,7 @@ def place_of(spelled: bytes, record_count: int) -> int:
 def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     """`enter(self, arguments, count)`, where `self` is the context as bytes.
 
-    With a seventh argument it gives the call's words and runs nothing. If that is False, they are
-    the words that hold in any state.
+    With a seventh argument it gives the call's words and runs nothing.
     """
     b = Builder(3)
     own, given, given_count = b.arguments
@@ -73,36 +70,24 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         items.set(snapshot.get() + TUPLE_ITEMS)
         count.set(e.field(snapshot.get(), ObjectField.SIZE))
         b.jump_if((count.get() > MAX_ARRAYS) | count.get().equals(0), e.fail)
-    # A record that hands the call to its library holds whatever state the library is in. Tensors
-    # look for one of those first, and ask about their state only if there is none. A call with
-    # parameters never has one.
-    wants_words = given_count > 6
-    option = b.field(given, b.minimum(given_count, 7) - 1)
-    has_parameters = e.field(parameters, ObjectField.SIZE).differs(0)
-    first_try = (wants_words & option.differs(e["False"]) | has_parameters).cast("zext", "i64")
-    found, in_place = b.label(), b.variable(0)
-    with b.loop(2, first_try if reader.has_state else 1) as attempt:
-        state = b.variable(_ANY_STATE)
-        with b.when(attempt.equals(1)):
-            state.set(reader.inspect(items.get(), count.get(), out, parameters))
-        e.cursor.set(words + WORD_BYTES)  # The first word will be the hash.
-        e.put(kind + state.get())
-        _spell_arguments(e, arguments, dtype)
-        in_place.set(_spell_parameters(reader, kind, parameters, count.get() + 1))
-        e.put(b.select(is_list, count.get(), 0))
-        with b.loop(count.get()) as index:
-            reader.spell_input(items.get(), index)
-        with b.when(out.differs(e["None"])):
-            e.put(-1)
-            reader.spell_out(out)
-        with b.when(attempt.equals(1)):
-            reader.spell_placement(count.get(), in_place.get(), out)
-        nbytes = e.cursor.get() - words
-        _write_hash(b, words, nbytes)
-        with b.when(wants_words):
-            result.set(e.call("PyBytes_FromStringAndSize", words, nbytes))
-            b.jump(done)
-        _look_up(e, words, nbytes, held, found)
+    state = reader.inspect(items.get(), count.get(), out, parameters)
+    e.cursor.set(words + WORD_BYTES)  # The first word will be the hash.
+    e.put(kind + state)
+    _spell_arguments(e, arguments, dtype)
+    found, in_place = b.label(), _spell_parameters(reader, kind, parameters, count.get() + 1)
+    e.put(b.select(is_list, count.get(), 0))
+    with b.loop(count.get()) as index:
+        reader.spell_input(items.get(), index)
+    with b.when(out.differs(e["None"])):
+        e.put(-1)
+        reader.spell_out(out)
+    reader.spell_placement(count.get(), in_place, out)
+    nbytes = e.cursor.get() - words
+    _write_hash(b, words, nbytes)
+    with b.when(given_count > 6):
+        result.set(e.call("PyBytes_FromStringAndSize", words, nbytes))
+        b.jump(done)
+    _look_up(e, words, nbytes, held, found)
     b.jump(e.fail)
 
     b.place(found)
@@ -118,10 +103,10 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
         result.set(e.call("PyObject_Vectorcall", record.single_call, passed, 1, 0))
         b.jump(done)
     with b.when(record.finish.differs(0)):
-        arrays = count.get() + in_place.get()
+        arrays = count.get() + in_place
         result.set(_finish_in_python(reader, record.finish, (inputs, out, parameters), arrays))
         b.jump(done)
-    result.set(_run_inline(reader, record, out, count.get(), in_place.get(), done))
+    result.set(_run_inline(reader, record, out, count.get(), in_place, done))
     b.jump(done)
 
     b.place(e.fail)
