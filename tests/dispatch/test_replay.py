@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -144,6 +143,7 @@ def test_a_replayed_call_may_overlap_its_output(replayed):
 
 
 def test_new_shapes_of_tensors_keep_their_gradients(replayed):
+    torch = pytest.importorskip("torch")
     for n in range(100, 120):
         x = torch.rand(n, 2 * n, requires_grad=True)
         y, weights = rs.transpose(x[:, ::2]), torch.rand(n, n)

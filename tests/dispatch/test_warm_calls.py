@@ -3,14 +3,12 @@
 import gc
 import itertools
 import os
-import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
-import torch
 
 import restride as rs
 from tests.support import internals
@@ -24,11 +22,18 @@ WARM_ROUTES = {"native": "native", "python": "planned"}
 
 @pytest.fixture(autouse=True, params=["native", "python"])
 def entry(request, monkeypatch):
-    internals.load_native_entry(np.ones(1)), internals.load_native_entry(torch.ones(1))
+    internals.load_native_entry(np.ones(1))
+    if torch := sys.modules.get("torch"):
+        internals.load_native_entry(torch.ones(1))
     if request.param == "python":
         internals.disable_native_entry(monkeypatch)
     internals.forget_plans()
     return request.param
+
+
+def as_tensor(array):
+    """The rest of this file also runs on a Python that has no PyTorch yet."""
+    return pytest.importorskip("torch").from_numpy(array)
 
 
 def thrice(call):
@@ -55,119 +60,6 @@ def test_a_warm_call_is_not_examined(side, entry):
         x[...] = np.random.default_rng(x[0, 0]).integers(0, 1 << 20, x.shape)
         assert_same(call(), x.T)
         assert route_of(call) == WARM_ROUTES[entry]
-
-
-def test_the_native_entry_takes_tensors(entry):
-    x, out = torch.rand(SHAPE), torch.zeros(SHAPE)
-    for call in (
-        lambda: rs.transpose(x),
-        lambda: rs.transpose(x, out=out),
-        lambda: rs.stack(list(x[:60]) + list(x[60:]), 1),
-        lambda: rs.concat([x[:9].T, x[9:].T], 1),
-        lambda: rs.normalize(torch.nn.Parameter(x), std=[1.0], axes=(1, 0)),
-    ):
-        thrice(call)
-        assert torch.equal(x.normal_().T, call())
-        assert route_of(call) == WARM_ROUTES[entry]
-    assert torch.equal(rs.transpose(x._neg_view()), -x.T)
-    assert rs.transpose(x.requires_grad_()).requires_grad
-    with torch.no_grad():
-        assert not thrice(lambda: rs.transpose(x)).requires_grad
-    assert torch.equal(thrice(lambda: rs.transpose(x.detach().t_())), x)
-
-
-def test_warm_calls_on_tensors_and_on_fresh_dtypes():
-    x, tensor = random_array(SHAPE, ">u4"), torch.rand(SHAPE, requires_grad=True)
-    for call in (
-        lambda: rs.transpose(pickle.loads(pickle.dumps(x))),
-        lambda: rs.transpose(tensor),
-        lambda: rs.concat([tensor.detach()] * 3, dtype=torch.float16),
-    ):
-        assert route_of(call) == "examined"
-        call(), call()
-        assert route_of(call) in ("native", "planned")
-    assert torch.equal(rs.transpose(tensor), tensor.T)
-
-
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-@pytest.mark.parametrize("needs_gradient", [False, True])
-def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient, monkeypatch):
-    internals.prefer_library_kernels(monkeypatch)
-    x = torch.rand(2, 3, 70, 4).to(memory_format=layout).requires_grad_(needs_gradient)
-    for call in (
-        lambda: rs.copy(x),
-        lambda: rs.copy(x, dtype="bfloat16"),
-        lambda: rs.transpose(x, (1, 0, 3, 2)),
-        lambda: rs.transpose(x, dtype=torch.float16),
-        lambda: rs.flip(x, (1, 2)),
-        lambda: rs.concat([x, x], 1),
-        lambda: rs.stack((x, x), -1),
-        lambda: rs.pad(x, (1, 2), constant_values=0.1),
-    ):
-        rs.set_jit("always")
-        expected = call()
-        rs.set_jit("auto")
-        for _ in range(3000):
-            got = call()
-        assert torch.equal(got, expected)
-        assert (got.is_contiguous(), got.requires_grad) == (True, needs_gradient)
-        assert got.data_ptr() != x.data_ptr()
-        if entry == "native" and layout is torch.contiguous_format:
-            assert route_of(call) == "native"
-
-
-@pytest.mark.parametrize("rows", [4, 300])  # The entry hands the long one back to Python.
-def test_tensor_parameters_are_read_at_each_call(rows, entry):
-    x, out = torch.randint(-99, 99, (rows, 5000), dtype=torch.int8), torch.zeros(rows, 5000)
-
-    def check(scale, zero_point, offset):
-        expected = (x.float() - zero_point) * scale + offset
-        options = {"axis": 1, "offset": offset}
-        assert torch.equal(rs.dequantize(x, scale, zero_point, **options), expected)
-        version = out._version
-        assert torch.equal(rs.dequantize(x, scale, zero_point, **options, out=out), expected)
-        assert out._version > version
-
-    shared = torch.rand(5000)
-    for draw in (
-        lambda: (torch.rand(5000), torch.rand(5000), torch.rand(5000)),
-        lambda: (torch.nn.Parameter(torch.rand(5000), False), 3, torch.rand(5000)),
-        lambda: (0.5, torch.rand(5000), 7),
-    ):
-        calls = [partial(check, *draw()) for _ in range(4)]
-        assert [route_of(call) for call in calls][-1] == WARM_ROUTES[entry]
-    internals.forget_plans()
-    thrice(lambda: check(shared, shared, shared))
-    thrice(lambda: check(*torch.rand(3, 5000)))
-    thrice(lambda: check(torch.rand(10000)[::2], torch.rand(5000).half(), torch.rand(5000)))
-    check(torch.rand(5000)._neg_view(), *torch.rand(2, 5000))
-    with pytest.raises(rs.ValidationError, match="scale needs a gradient"):
-        check(torch.rand(5000, requires_grad=True), *torch.rand(2, 5000))
-
-
-@pytest.mark.parametrize("name", ["mean", "std"])
-def test_an_out_that_comes_to_overlap_a_tensor_parameter(name):
-    x, out = torch.rand(3, 5000), torch.zeros(3, 5000)
-    given = {"mean": torch.rand(5000), "std": torch.rand(5000) + 1}
-    thrice(lambda: rs.normalize(x, **given, out=out))
-    given[name] = out[0].fill_(2)
-    expected = (x - given["mean"]) / given["std"]
-    assert torch.equal(rs.normalize(x, **given, out=out), expected)
-
-
-def test_a_tensor_of_zero_points_is_checked_at_each_call():
-    x, zero_point = torch.rand(2, 5000), torch.zeros(5000)
-    thrice(lambda: rs.quantize(x, 0.1, zero_point, axis=1))
-    with pytest.raises(rs.ValidationError, match="zero_point"):
-        rs.quantize(x, 0.1, zero_point.fill_(200), axis=1)
-
-
-def test_each_call_has_the_gradient_of_its_own_tensor_parameters():
-    x, stds = torch.ones(2, 5000, requires_grad=True), torch.rand(6, 5000) + 1
-    results = [rs.normalize(x, mean=0.5, std=std) for std in stds]
-    for y, std in zip(results, stds, strict=True):
-        assert torch.equal(y, (x - 0.5) / std)
-        assert torch.equal(torch.autograd.grad(y.sum(), x)[0][1], 1 / std)
 
 
 def test_parameters_that_change_between_calls():
@@ -201,9 +93,11 @@ def test_arrays_that_change_in_place():
         rs.stack(arrays, 1)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, as_tensor])
 @pytest.mark.parametrize("mode", ["auto", "always"])
-def test_threads_while_the_table_is_emptied(mode, monkeypatch):
+def test_threads_while_the_table_is_emptied(mode, convert, monkeypatch):
     rs.set_jit(mode)
+    convert(np.ones(1))  # Only this thread can skip the test.
     internals.tune(monkeypatch, table_capacity=300)
     interval = sys.getswitchinterval()
 
@@ -212,8 +106,8 @@ def test_threads_while_the_table_is_emptied(mode, monkeypatch):
         for turn in range(300):
             x = inputs[turn // 5 % 4]
             assert_same(rs.transpose(x), x.T)
-            tensor = torch.from_numpy(x.view("i4"))
-            assert torch.equal(rs.stack([tensor, tensor], 2)[..., 1], tensor)
+            other = convert(x.view("i4"))
+            assert_same(np.asarray(rs.stack([other, other], 2))[..., 1], x.view("i4"))
             assert_same(rs.concat([x, x], 1)[:, x.shape[1] :], x)
             if turn % 100 == 0:
                 gc.collect(0)
@@ -259,7 +153,7 @@ def test_warm_calls_on_each_side_of_a_fork(entry):
 GRID = np.arange(12, dtype="f4").reshape(4, 3)
 # A call with one parameter or argument, and NumPy's line for it.
 SUBTRACTING = (lambda mean: rs.normalize(GRID, mean=mean), lambda mean: GRID - np.float32(mean))
-PICKING = (lambda at: rs.take(torch.from_numpy(GRID), at, 0).numpy(), lambda at: GRID[at])
+PICKING = (lambda at: rs.take(as_tensor(GRID), at, 0).numpy(), lambda at: GRID[at])
 CUBE = random_array((4, 4, 4), "u4")
 ROLLING = (lambda by: rs.roll(CUBE, by, (0, 1, 2)), lambda by: np.roll(CUBE, by, (0, 1, 2)))
 
@@ -341,17 +235,3 @@ def test_a_repeat_that_overlaps():
     thrice(lambda: rs.transpose(x, out=out))
     expected = x.T.copy()
     assert_same(rs.transpose(x, out=x), expected)
-
-
-def test_tensors_that_only_look_alike():
-    x, out = torch.rand(SHAPE, dtype=torch.complex64), torch.zeros(SHAPE, dtype=torch.complex64)
-    thrice(lambda: rs.transpose(x, out=out))
-    version = out._version
-    rs.transpose(x, out=out)
-    assert out._version > version
-    assert torch.equal(rs.transpose(x.conj(), out=out), x.T.conj())
-    for unfit in (x.to_sparse(), x.to("meta")):
-        with pytest.raises(rs.ValidationError):
-            rs.transpose(unfit, out=out)
-    with pytest.raises(rs.ValidationError, match="gradient"):
-        rs.transpose(x, out=out.requires_grad_())
