@@ -1,6 +1,8 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import gc
 import os
+import time
 
 import numpy as np
 import pytest
@@ -14,31 +16,59 @@ os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 # Tests reach generated code at any size unless they choose another mode, and so do their children.
 os.environ["RESTRIDE_JIT"] = "always"
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=int(os.environ.get("RESTRIDE_TEST_EXAMPLES", 60)),
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
-
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="also run the tests marked long")
+    parser.addoption(
+        "--long", action="store_true", help="add the tests marked long, and more random examples"
+    )
+    parser.addoption(
+        "--until", type=float, metavar="TIME", help="skip the tests left at this Unix time"
+    )
+
+
+def pytest_configure(config):
+    examples = os.environ.get("RESTRIDE_TEST_EXAMPLES", 60 if config.getoption("--long") else 20)
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        max_examples=int(examples),
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
+
+
+def _is_long(item):
+    """A marker's `when` is given the test's parameters, and says which of its cases are long."""
+    return any(
+        "when" not in mark.kwargs or mark.kwargs["when"](**item.callspec.params)
+        for mark in item.iter_markers("long")
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--long"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+        config.hook.pytest_deselected(items=list(filter(_is_long, items)))
+        items[:] = [item for item in items if not _is_long(item)]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection walks through all of PyTorch's objects.
+
+
+def pytest_runtest_setup(item):
+    if (until := item.config.getoption("--until")) and time.time() > until:
+        pytest.skip("no time was left")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _own_code_cache(tmp_path_factory):
+def _own_code_cache(request, tmp_path_factory):
+    """It starts empty. The workers of one run share it, so that no function is compiled twice."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if hasattr(request.config, "workerinput") else folder
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RESTRIDE_CACHE_DIR", str(tmp_path_factory.mktemp("code")))
+        patch.setenv("RESTRIDE_CACHE_DIR", str(folder / "code"))
         yield
 
 

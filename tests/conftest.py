@@ -32,7 +32,7 @@ def device(request, monkeypatch):
         internals.tune(monkeypatch, stream_bytes=0)
     if request.param == "opencl" and hasattr(request.function, "hypothesis"):
         # Each example is a new kernel, and PoCL takes half a second to build one.
-        fewer = settings(max_examples=max(settings().max_examples // 6, 10))
+        fewer = settings(max_examples=max(settings().max_examples // 6, 4))
         monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", fewer)
     internals.forget_plans()
     yield {"opencl": OpenClDevice, "cuda": CudaDevice}.get(request.param, Device)()

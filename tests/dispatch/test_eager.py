@@ -352,6 +352,7 @@ def assert_alike(got, expected, inputs, may_change_nans):
     assert not differs.any(), (got[differs][:5], expected[differs][:5])
 
 
+@pytest.mark.hypothesis
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:tests")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -30,6 +30,7 @@ def test_nvrtc_compiles_every_sample(device, monkeypatch):
 
 
 @needs_oclgrind
+@pytest.mark.long
 def test_no_race_and_no_access_out_of_bounds():
     assert_right_under_oclgrind(
         "tests.gpu.samples", "opencl", options=["--local-mem-size", "16384"]

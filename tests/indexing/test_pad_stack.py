@@ -250,6 +250,7 @@ def test_64_bit_counters_and_a_small_device(monkeypatch):
 
 
 @needs_oclgrind
+@pytest.mark.long
 def test_no_race_and_no_access_out_of_bounds():
     assert_right_under_oclgrind("tests.support.ragged")
 

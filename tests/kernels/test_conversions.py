@@ -62,6 +62,9 @@ def hard_values(dtype):
 
 
 @pytest.mark.parametrize("src", NUMBERS)
+@pytest.mark.long(
+    when=lambda device, src: device == "opencl" and src not in ("u1", "i8", "float16")
+)
 def test_every_pair(device, src):
     x = hard_values(src)
     # A GPU compiles each pair, so there each source meets a few destinations.
@@ -255,6 +258,7 @@ def test_a_scale_inside_out_is_read_first(device):
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="F16C is x86's")
+@pytest.mark.long
 def test_a_processor_without_f16c():
     wanted = "cpu-streaming and (every_pair or every_boundary)"
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", wanted]

@@ -13,6 +13,7 @@ from tests.support.processes import run_script
 
 
 @pytest.mark.huge
+@pytest.mark.long
 def test_more_than_2_to_the_31_elements():
     halves = [np.zeros((32769, 32768), np.int8) for _ in range(2)]
     rng = np.random.default_rng(0)

@@ -19,6 +19,7 @@ def assert_at_most(limit, counts):
 
 
 @pytest.mark.parametrize("mode", ["edge", "wrap", "reflect", "symmetric", "constant"])
+@pytest.mark.long(when=lambda device, mode: device == "opencl" and mode != "constant")
 def test_padding_every_axis(device, mode, monkeypatch):
     move_counts = internals.watch(monkeypatch, "moves planned")
     rank = 9 if device.name == "cpu" else 5

@@ -22,6 +22,7 @@ def test_every_ragged_edge_of_a_matrix(device, itemsize):
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
 @pytest.mark.parametrize("channels", range(2, 9))
+@pytest.mark.long(when=lambda device, channels, **_: device == "opencl" and channels != 3)
 def test_channels(device, dtype, channels):
     pixels = random_array((1543, channels), dtype)
     planes = [pixels[:, channel].copy() for channel in range(channels)]
@@ -36,6 +37,7 @@ def test_channels(device, dtype, channels):
 
 
 @pytest.mark.parametrize("length", [17, 31, 32, 63, 64, 65, 127, 255, 256, 257, 1023, 1024, 70_001])
+@pytest.mark.long(when=lambda device, length: device == "opencl" and length not in (17, 256, 257))
 def test_rows_at_each_alignment(device, length):
     x = random_array((3, 5, length), "u1")
     for offset in (0, 1, 16, 33, 63):

@@ -174,6 +174,7 @@ def test_a_zero_stride_gradient_and_a_cast(place):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE | SCALING)
+@pytest.mark.long(when=lambda name: name in ("pad_reflect", "pad_symmetric", "pad_wrap"))
 def test_one_graph_serves_every_size(name):
     torch.compiler.reset()
     function = (DIFFERENTIABLE | SCALING)[name]
@@ -188,6 +189,7 @@ def test_one_graph_serves_every_size(name):
         torch.testing.assert_close(*gradients)
 
 
+@pytest.mark.long
 def test_the_default_compiler(place):
     def function(x):
         return rs.normalize(rs.flip(rs.transpose(x + 1, (0, 2, 3, 1)), 1) * 2, std=255, mean=0.3)

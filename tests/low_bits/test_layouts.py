@@ -78,10 +78,12 @@ def samples(draw, function):
     )
 
 
+ON_OPENCL = ["encode int4", "encode float4", "decode gptq", "pack mask", "unpack q4_0", "groups"]
 FUNCTIONS = ["pack_bits", "unpack_bits", "quantize", "dequantize", "calibrate"]
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.long(when=lambda name, device: device == "opencl" and name not in ON_OPENCL)
 def test_a_sample(name, device):
     SAMPLES[name].check(device)
 

@@ -39,6 +39,7 @@ def test_the_data_loader_with_forked_workers():
     assert "threads in a worker: 1" in printed
 
 
+@pytest.mark.long
 def test_resnet18_sees_the_cat():
     lines = output_of("examples/resnet18.py").splitlines()
     assert "cat" in lines[0] or "tabby" in lines[0]

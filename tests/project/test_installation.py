@@ -36,5 +36,6 @@ def test_the_wheel(tmp_path):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+@pytest.mark.long
 def test_a_git_url(tmp_path):
     install_and_call(f"git+{ROOT.as_uri()}", tmp_path)

@@ -87,6 +87,7 @@ STAGES = {
 
 
 @pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.long(when=lambda stage: stage == "everything")
 def test_a_first_call_that_is_interrupted(stage, tmp_path):
     prepare, parts, step = STAGES[stage]
     step = 1 if os.environ.get("RESTRIDE_TEST_EVERY_INTERRUPTION") else step

@@ -33,12 +33,17 @@ ELEMENT_MOVES = {
 
 
 @x86_only
-def test_the_kernels_on_sse2_alone():
+def test_sse2_alone_uses_no_later_instruction():
     script = "print(rs.kernels.Transpose().configure(rs.TensorInfo((99, 99), 'u1')).explain(True))"
     explained = run_script(script, RESTRIDE_ISA="sse2")
     assert "instruction set: sse2" in explained
     assert "xmm" in explained
     assert not re.search(r"[yz]mm|pshufb|\tv[a-z]", explained)
+
+
+@x86_only
+@pytest.mark.long
+def test_the_kernels_on_sse2_alone():
     files = ["five_kernels", "edge_cases", "wider_family", "tiles"]
     sweeps = (
         "ragged or leave_the_cache or many_s or (test_channels and not 3-u) or rows_at or misal"
@@ -107,6 +112,7 @@ def converting_calls():
 
 
 @pytest.mark.parametrize("isa", ["neon", "avx512", "sse2"])
+@pytest.mark.long(when=lambda isa: isa != "neon")
 def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
     kernels = internals.converting_kernels(monkeypatch, converting_calls(), isa)
     assert {kernel.formula for kernel in kernels} == {"cast", "quantize", "sum"}

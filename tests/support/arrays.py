@@ -1,5 +1,6 @@
 """Arrays of random bytes in any layout, each inside a larger buffer of guard bytes."""
 
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -70,6 +71,7 @@ def shapes(draw, min_rank=0, max_rank=5, max_size=40_000):
     return tuple(draw(st.permutations(shape)))
 
 
+@cache
 def layouts(rank):
     def per_axis(values):
         return st.just(()) | st.tuples(*[st.sampled_from(values)] * rank)
