@@ -170,6 +170,7 @@ ROLLING = (lambda by: rs.roll(CUBE, by, (0, 1, 2)), lambda by: np.roll(CUBE, by,
     ],
 )
 @pytest.mark.parametrize(("duration", "calls_before"), [(1, 1), (15, 1), (1000, 1), (1000, 0)])
+@pytest.mark.long(when=lambda calls_before, holder, **_: not calls_before and holder is not list)
 def test_a_value_that_changes_during_a_call_spoils_no_later_one(
     ours, theirs, holder, duration, calls_before
 ):

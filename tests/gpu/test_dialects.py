@@ -21,6 +21,7 @@ def device():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
+@pytest.mark.long
 def test_nvrtc_compiles_every_sample(device, monkeypatch):
     texts = internals.watch_cuda_texts(monkeypatch)
     run_all(device)

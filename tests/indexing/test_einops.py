@@ -99,6 +99,12 @@ def test_generated_patterns(library, case, data):
     assert got.flags.writeable == expected.flags.writeable
 
 
+@pytest.mark.parametrize(("pattern", "shape"), [("() -> 2", (1,)), ("1 1 -> 2 3", (1, 1))])
+def test_repeating_an_array_that_has_only_unit_axes(pattern, shape):
+    x = np.ones(shape)
+    assert ours.repeat(x, pattern).tolist() == einops.repeat(x, pattern).tolist()
+
+
 @pytest.mark.parametrize("convert", [np.asarray, torch.from_numpy])
 def test_a_copy_is_one_generated_move_and_a_view_is_none(convert, monkeypatch):
     move_counts = internals.watch(monkeypatch, "generated moves run")

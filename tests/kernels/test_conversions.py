@@ -63,7 +63,9 @@ def hard_values(dtype):
 
 @pytest.mark.parametrize("src", NUMBERS)
 @pytest.mark.long(
-    when=lambda device, src: device == "opencl" and src not in ("u1", "i8", "float16")
+    when=lambda device, src: (
+        device in ("opencl", "cpu-streaming") and src not in ("u1", "i8", "float16")
+    )
 )
 def test_every_pair(device, src):
     x = hard_values(src)
@@ -261,7 +263,7 @@ def test_a_scale_inside_out_is_read_first(device):
 @pytest.mark.long
 def test_a_processor_without_f16c():
     wanted = "cpu-streaming and (every_pair or every_boundary)"
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", wanted]
+    command = [sys.executable, "-m", "pytest", "-q", "--long", __file__, "-k", wanted]
     done = subprocess.run(command, env=os.environ | {"RESTRIDE_ISA": "sse2"}, capture_output=True)
     assert done.returncode == 0, done.stdout.decode()
 

@@ -11,6 +11,7 @@ from tests.support.arrays import Layout, random_array
 
 
 @pytest.mark.parametrize("itemsize", [1, 2, 3, 4, 8, 16])
+@pytest.mark.long(when=lambda device, itemsize: device == "opencl" and itemsize not in (1, 4))
 def test_every_ragged_edge_of_a_matrix(device, itemsize):
     side = max(32 // itemsize, 8)
     # A GPU compiles each of these sizes, and its tiles are larger.

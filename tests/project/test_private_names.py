@@ -11,7 +11,7 @@ PRIVATE = re.compile(
     r"|\bfrom restride\S* import (?:\([^)]*|[^\n]*)\b_(?!_)\w"
 )
 INTERNALS = ROOT / "tests/support/internals.py"
-EXEMPT = {INTERNALS, Path(__file__), *ROOT.glob("tests/files/*.py")}
+EXEMPT = {INTERNALS, ROOT / "tests/files/internals.py", Path(__file__)}
 
 
 def test_no_test_names_a_private_module():

@@ -84,6 +84,7 @@ def forget_code():
     forget_plans()
     _set(FOR_GOOD, f"{_COMPILER}:_engine", None)
     _get("_backends.cpu.ragged.executable:_body").cache_clear()
+    _get("_backends.cpu.ragged.executable:_body").cache_clear()
 
 
 def remembered():
