@@ -70,6 +70,34 @@ def test_calls_in_several_threads_take_turns():
     assert {is_alone for _, is_alone in library.calls} == {True}
 
 
+def test_a_slice_may_wait_for_calls_in_other_threads():
+    """It runs in a process of its own, as the fault would be a deadlock."""
+    script = """
+        import faulthandler
+        from concurrent.futures import ThreadPoolExecutor
+        import dask.array, h5py
+        faulthandler.dump_traceback_later(60, exit=True)
+        x = np.arange(12).reshape(3, 4)
+
+        def copied(src):
+            rs.files.copy(src, out := np.empty(src.shape, x.dtype))
+            return out
+
+        class Prefetching:
+            shape = x.shape
+
+            def __getitem__(self, slices):
+                with ThreadPoolExecutor(1) as thread, h5py.File("part.h5", "w") as file:
+                    part = file.create_dataset("part", x.shape, x.dtype)
+                    thread.submit(rs.files.copy, x, part).result()
+                    return thread.submit(copied, part).result()[slices]
+
+        lazy = dask.array.from_delayed(dask.delayed(copied)(Prefetching()), x.shape, x.dtype)
+        print([np.array_equal(copied(src), x) for src in (Prefetching(), lazy)])
+    """
+    assert run_script(script) == "[True, True]"
+
+
 @pytest.mark.parametrize("method", ["__getitem__", "__setitem__"])
 def test_they_take_turns_with_h5py_whose_hdf5_they_may_share(monkeypatch, method):
     library, out = Library(), np.zeros_like(X)

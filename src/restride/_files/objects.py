@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -29,9 +29,18 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def _is_in_memory(value: Any) -> bool:
+    return isinstance(value, memoryview) or any(hasattr(type(value), name) for name in _IN_MEMORY)
+
+
 def _is_sliced(value: Any, method: str) -> bool:
-    is_in_memory = isinstance(value, memoryview) or any(hasattr(type(value), n) for n in _IN_MEMORY)
-    return not is_in_memory and hasattr(value, "shape") and hasattr(value, method)
+    return not _is_in_memory(value) and hasattr(value, "shape") and hasattr(value, method)
+
+
+def _turn_for(value: Any) -> AbstractContextManager[None]:
+    """Only an unknown library's object waits, as the one being sliced may be waiting for us."""
+    is_known = _is_instance(value, "h5py", "Dataset") or _is_instance(value, "zarr", "Array")
+    return nullcontext() if is_known or _is_in_memory(value) else one_at_a_time()
 
 
 def _of_a_format(value: Any) -> Source | None:
@@ -58,14 +67,14 @@ def source_of(src: Any, stack: ExitStack) -> Source:
     if _is_nifti_proxy(src):
         volume: Source = NIFTI.adapter().source_of(src, src.file_like, stack)
         return volume
-    with one_at_a_time():
-        if _is_sliced(src, "__getitem__"):
-            shape = as_integers(src.shape, "the shape of src", 0)
-            chunks = _chunks_of(src, shape)
-            # An empty slice decodes no chunk, but only a library with chunks is sure to take one.
-            corner = values_of(src, tuple(slice(0, 0 if chunks else min(1, n)) for n in shape))
-            return Source(_foreign(src, shape, corner.dtype, np.ma.isMaskedArray(corner)), ())
-    return _in_memory(src, "src")
+    with _turn_for(src):
+        if not _is_sliced(src, "__getitem__"):
+            return _in_memory(src, "src")
+        shape = as_integers(src.shape, "the shape of src", 0)
+        chunks = _chunks_of(src, shape)
+    # An empty slice decodes no chunk, but only a library with chunks is sure to take one.
+    corner = values_of(src, tuple(slice(0, 0 if chunks else min(1, n)) for n in shape))
+    return Source(_foreign(src, shape, corner.dtype, np.ma.isMaskedArray(corner)), ())
 
 
 def _chunks_of(value: Any, shape: Shape) -> Shape | None:
@@ -76,6 +85,7 @@ def _chunks_of(value: Any, shape: Shape) -> Shape | None:
     return tuple(max(1, int(np.max(extents))) for extents in chunks)
 
 
+@one_at_a_time()
 def _foreign(value: Any, shape: Shape, dtype: DType, gives_masks: bool = False) -> ForeignArray:
     return ForeignArray(
         value,
@@ -100,9 +110,13 @@ def _in_memory(value: Any, argument: str) -> Source:
     return Source(HostArray(array, shared_mapping(value)), (os.fspath(path),) if path else ())
 
 
-@one_at_a_time()
 def destination_of(dst: Any, shape: Shape, dtype: DType, source: Source) -> Source:
     """An object that is written in place."""
+    with _turn_for(dst):
+        return _checked_destination(dst, shape, dtype, source)
+
+
+def _checked_destination(dst: Any, shape: Shape, dtype: DType, source: Source) -> Source:
     if not (hasattr(dst, "shape") and hasattr(dst, "__setitem__")):
         expected = "a path, a Raw, or an array that can be written"
         raise NotAnArrayError(f"dst is of type {type(dst).__name__}, expected {expected}")

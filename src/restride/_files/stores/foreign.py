@@ -41,7 +41,10 @@ def values_of(array: Any, slices: tuple[slice, ...]) -> Any:
         part = array[slices]
         if part is np.ma.masked:  # The constant is a float64, whatever it stands for.
             return np.ma.MaskedArray(np.zeros((), getattr(array, "dtype", part.dtype)), True)
-        return np.asanyarray(part.compute() if hasattr(type(part), "__dask_graph__") else part)
+        if not hasattr(type(part), "__dask_graph__"):
+            return np.asanyarray(part)
+    # Dask's tasks run in threads of their own, where they may call us and wait for the lock.
+    return np.asanyarray(part.compute())
 
 
 def _has_nan(dtype: DType) -> bool:
