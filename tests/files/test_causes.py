@@ -54,6 +54,13 @@ def test_force_keeps_a_container_under_any_name(kind):
     assert "replacing it would drop" in refusal(src, path, "--force", "--raw-output")
 
 
+@pytest.mark.parametrize(("kind", "cause"), [("h5", "an HDF5 file"), ("nc", "a classic netCDF")])
+def test_a_name_does_not_hide_that_the_format_is_unknown(kind, cause):
+    os.rename(save_container(kind), "data.nc")
+    with pytest.raises(rs.ValidationError, match=f"'data.nc' is {cause}"):
+        rs.files.copy("data.nc", "out.npy", name="a")
+
+
 def test_force_keeps_arrays_that_were_saved_one_after_the_other():
     with open("out.npy", "wb") as file:
         np.save(file, X)

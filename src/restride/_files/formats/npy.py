@@ -77,6 +77,7 @@ def read_header(file: IO[bytes], name: str) -> Header:
 
 class Reader:
     def __init__(self, path: str, stack: ExitStack) -> None:
+        _require_magic(path)
         self._path, self._file = path, open_for_reading(path, stack)
 
     def names(self) -> list[str]:
@@ -85,7 +86,6 @@ class Reader:
     def open(self, name: str, stack: ExitStack) -> Source | None:
         if name != UNNAMED:
             return None
-        _require_magic(self._path)
         header = read_header(self._file, self._path)
         require_size(self._file, header.offset, header.shape, header.dtype)
         return Source(DenseFile(self._file, *header), (self._path,))
