@@ -110,6 +110,15 @@ def test_an_empty_list_takes_the_batch_s_dtype_and_device(make):
 
 
 @pytest.mark.usefixtures("mode")
+@pytest.mark.parametrize("make", [Device, OpenClDevice])
+def test_an_empty_list_takes_the_batch_s_rank(make):
+    """As for the boxes of a picture that shows nothing."""
+    device, boxes = make(), np.arange(8, dtype="f4").reshape(2, 4)
+    y = rs.pad_stack([[], device.put(boxes)], fill=-1, side="left")
+    assert_same(device.get(y), np.stack([np.full_like(boxes, -1), boxes]))
+
+
+@pytest.mark.usefixtures("mode")
 def test_empty_lists_among_lists_and_tensors():
     assert_same(rs.pad_stack([[1, 2], [], [3]], side="left"), np.array([[1, 2], [0, 0], [0, 3]]))
     assert_same(rs.pad_stack([[[]], [[True]]]), np.array([[[False]], [[True]]]))

@@ -57,7 +57,8 @@ def _with_typed_empties(items: Sequence[Any], arrays: tuple[Any, ...]) -> tuple[
         return arrays
     nothing = library_of(like).detached(like)[(slice(0),) * like.ndim]
     pairs = zip(arrays, is_empty, strict=True)
-    return tuple([nothing.reshape(array.shape) if empty else array for array, empty in pairs])
+    rest = (0,) * like.ndim  # Nor can `[]` show the axes of the rows that it lacks.
+    return tuple([nothing.reshape(x.shape + rest[x.ndim :]) if empty else x for x, empty in pairs])
 
 
 def plain_arguments(given: Arguments, library: Library) -> Arguments:
