@@ -18,7 +18,7 @@ from . import harness, report
 
 _SUITES = (
     "everyday, programs, planning, mid, new-outputs, swin, core, wide, sweep, products, files, "
-    "overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
+    "overheads, costs, indexing, gpu-indexing, low-bits, gpu-low-bits, "
     "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
@@ -111,6 +111,10 @@ def main() -> None:
             from . import programs
 
             console.print(programs.table(arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "costs":
+            from . import costs
+
+            console.print(costs.table(arguments.rounds, arguments.only or [""]))
         elif arguments.suite == "planning":
             from . import planning
 
