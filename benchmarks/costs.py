@@ -138,7 +138,8 @@ def quantize_layers(xp: Any, block: int | None) -> Lines:
     """The matrices of three layers of a small language model, to int8 by rows or to int4."""
     shapes = [(576, 576), (192, 576)] * 2 + [(1536, 576), (576, 1536), (1536, 576)]
     weights = [floats(xp, *shape) - 0.5 for shape in shapes * 3]
-    dtype, where = (rs.Bits("int4"), {"block_size": block}) if block else ("int8", {"axis": 0})
+    dtype = rs.Bits("int4") if block else "int8"
+    where = {"axis": 1, "block_size": block} if block else {"axis": 0}
 
     def ours(x: Any) -> Any:
         return rs.quantize(x, *rs.calibrate(x, dtype, **where), dtype=dtype, **where)
@@ -174,6 +175,7 @@ _ON_BOTH: dict[str, Callable[[Any], Lines]] = {
     "take, wrapping": take_wrapping,
     "take 32 from a transpose": few_flat,
     "take 2 planes of a slice": partial(few_rows, axis=0),
+    "take 2 rows of a slice": partial(few_rows, axis=1),
     "take 2 columns of a slice": partial(few_rows, axis=2),
     "take_along_axis": take_along,
     "take_along_axis into out": partial(take_along, into_out=True),

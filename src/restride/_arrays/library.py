@@ -183,7 +183,7 @@ def check_shapes(op: Operation, x: Any, dtype: DType | None) -> tuple[Shape, DTy
             value = np.asarray(value if isinstance(value, (Sequence, complex)) else 0.0)
         return View(tuple(value.shape), (0,) * len(value.shape), as_dtype(value.dtype))
 
-    op = op.with_parameters([view_of(value) for value in op.parameters().values()])
+    op = op.with_parameters([view_of(value) for value in op.for_checking().parameters().values()])
     sources = [view_of(item) for item in as_items(x)]
     if type(x) in (list, tuple):
         sources = [view.listed(1).in_buffer(at) for at, view in enumerate(sources)]

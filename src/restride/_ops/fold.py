@@ -4,7 +4,7 @@ Each output of a fold gathers its own terms, so nothing is written twice. Which 
 an output depends on its *phase*: its padded coordinate modulo the stride.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from math import gcd, prod
 from typing import Any, NamedTuple
@@ -27,8 +27,10 @@ from .geometry import (
     spatial_extents,
     unit_vector,
 )
-from .namespace import Namespace
+from .namespace import Index, Namespace
 from .operation import Call, Outline, UnaryOperation
+
+_POSITION_COST = 2  # A position's terms lie far apart, so they are slower to add than an offset's.
 
 
 class Unfold(UnaryOperation):
@@ -179,15 +181,13 @@ class Fold(UnaryOperation):
             return image
         shape = (1,) * (x.ndim == 2) + result
         widths, kernel = padding_of(slides), [slide.kernel for slide in slides]
-        columns = x.reshape((*shape[:2], prod(kernel), *[slide.positions for slide in slides]))
+        columns = x.reshape((*shape[:2], *kernel, *[slide.positions for slide in slides]))
         total = xp.empty(x, tuple([n + sum(w) for n, w in zip(shape, widths, strict=True)]), None)
         total = xp.assign(total, (...,), xp.constant(ZERO, x))
-        for number, offsets in enumerate(product(*map(range, kernel))):
-            reached = [
-                slice(at * s.dilation, at * s.dilation + (s.positions - 1) * s.stride + 1, s.stride)
-                for at, s in zip(offsets, slides, strict=True)
-            ]
-            total = xp.add(total, (..., *reached), columns[:, :, number])
+        for reached, terms in _terms(slides):
+            total = xp.add(total, (..., *reached), columns[(slice(None), slice(None), *terms)])
+        if out is None and not any(map(any, widths)):
+            return xp.as_shape(total, result) if x.ndim == 2 else total
         inside = [slice(slide.before, slide.before + slide.extent) for slide in slides]
         return xp.dense(total[(*[0] * (x.ndim == 2), ..., *inside)], None, out)
 
@@ -199,6 +199,27 @@ class Fold(UnaryOperation):
 
     def follow_axis(self, axis: int, shape: Shape) -> int | None:
         return 0 if axis == 0 and len(shape) == 3 else None
+
+
+def _terms(slides: Sequence[Slide]) -> Iterator[tuple[Index, Index]]:
+    """Where each addition goes in the padded image, and which offsets and positions it adds.
+
+    There is one for each kernel offset, or for each position if those are far fewer. An output's
+    offsets rise as its positions fall, so either way it gets its terms in the same order.
+    """
+    offsets, positions = prod(s.kernel for s in slides), prod(s.positions for s in slides)
+
+    def spaced(start: int, count: int, step: int) -> slice:
+        return slice(start, start + (count - 1) * step + 1, step)
+
+    if type(positions) is int and positions * _POSITION_COST < offsets:  # A symbol must stay one.
+        for at in product(*[range(s.positions)[::-1] for s in slides]):
+            pairs = zip(at, slides, strict=True)
+            yield tuple([spaced(n * s.stride, s.kernel, s.dilation) for n, s in pairs]), (..., *at)
+    else:
+        for at in product(*[range(s.kernel) for s in slides]):
+            pairs = zip(at, slides, strict=True)
+            yield tuple([spaced(n * s.dilation, s.positions, s.stride) for n, s in pairs]), at
 
 
 def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ...]) -> Move:

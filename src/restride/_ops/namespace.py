@@ -10,6 +10,7 @@ slices with positive steps, which all libraries share.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 from restride._ir.conversion import Calibration
@@ -19,6 +20,13 @@ from .fill_value import FillValue
 
 Index = tuple[Any, ...]
 Widths = Sequence[tuple[int, int]]
+
+_MAX_STRIDED_COPIES = 4
+
+
+def has_few_copies(shape: Shape, count: int, axis: int) -> bool:
+    """Whether a repeat is fastest as `interleaved`. A library's loop would run over the copies."""
+    return 1 < count <= _MAX_STRIDED_COPIES and prod(shape[axis + 1 :]) == 1
 
 
 class DeclinedError(Exception):
@@ -79,6 +87,10 @@ class Namespace(ABC):
     ) -> Any:
         return tuple([self.dense(part, dtype, None) for part in self.cut(x, axis, starts, sizes)])
 
+    def dense_layers(self, x: Any, dtype: Any) -> Any:
+        """A copy of each entry along the first axis."""
+        return tuple([self.dense(layer, dtype, None) for layer in self.unbind(x)])
+
     def as_shape(self, y: Any, shape: Shape) -> Any:
         """A new dense result in another shape, without a copy."""
         return y.reshape(shape)
@@ -109,6 +121,13 @@ class Namespace(ABC):
         copies = self.broadcast(single, (*before, extent, count, *after))
         return self.dense(copies, dtype, out, (*before, extent * count, *after))
 
+    def interleaved(self, x: Any, count: int, axis: int, out: Any) -> Any:
+        """`repeated`, as one strided assignment for each copy."""
+        y = self.empty(x, (*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :]), out)
+        for copy in range(count):
+            y = self.assign(y, (*[slice(None)] * axis, slice(copy, None, count)), x)
+        return y
+
     def rolled(self, x: Any, shifts: Shape, axes: Shape, dtype: Any, out: Any) -> Any:
         """No axis is negative or given twice."""
         for shift, axis in zip(shifts, axes, strict=True):
@@ -121,6 +140,10 @@ class Namespace(ABC):
     def take(self, x: Any, indices: Any, axis: int, mode: str, dtype: Any, out: Any) -> Any:
         """`indices` are as the caller gave them, with Python's integers made a NumPy array."""
         raise DeclinedError
+
+    def take_flat(self, x: Any, indices: Any, mode: str, dtype: Any, out: Any) -> Any:
+        """`take` from the elements in C order."""
+        return self.take(self.flat(x), indices, 0, mode, dtype, out)
 
     def take_along(self, x: Any, indices: Any, axis: int, dtype: Any, out: Any) -> Any:
         raise DeclinedError
@@ -214,6 +237,7 @@ class Namespace(ABC):
         return None
 
     def repeated_each(self, x: Any, counts: Any, axis: int, dtype: Any, out: Any) -> Any:
+        """`counts` are a checked NumPy vector, and `x` is not empty."""
         return None
 
     def pad_stack(

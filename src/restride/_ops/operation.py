@@ -150,6 +150,14 @@ class Operation(ABC):
         """Replaces those values in order. Before `result_shape` and `moves`, they become views."""
         return self
 
+    def for_checking(self) -> "Operation":
+        """The bound operation with parameters that cost nothing to make. It must not be run."""
+        return self
+
+    def prefers_library(self, nbytes: int) -> bool:
+        """Whether `eager` beats generated code, even code at hand, if the input has `nbytes`."""
+        return False
+
     def weigh(self, nbytes: int, x: Any, parameters: Sequence[Any]) -> int:
         """Roughly the bytes that a call moves, if `x` has `nbytes`. It may raise for bad input."""
         return nbytes

@@ -17,6 +17,8 @@ from .operation import INDICES, Call, Outline, UnaryOperation
 from .take import Take
 
 _LISTING_AN_ENTRY = 4  # Nanoseconds to turn counts into one index.
+# Generated code needs an index for each entry of the result. Beside this many bytes, that is cheap.
+_MIN_BYTES_AN_INDEX = 128
 
 
 class Repeat(UnaryOperation):
@@ -81,12 +83,16 @@ class RepeatEach(Take):
         counts = self.counts
         if type(counts) is not np.ndarray or counts.dtype.kind not in "iub" or counts.ndim != 1:
             raise mismatch("repeats", shown(counts), "an integer, or a vector of integers")
-        if counts.size and counts.min() < 0:
+        wide = counts.astype(np.intp, copy=False)
+        # One pass clears all usual counts, as a negative one is huge without its sign.
+        if int(np.maximum.reduce(wide.view(np.uintp), initial=0)) * wide.size <= MAX_BYTES // 8:
+            return wide
+        if counts.min() < 0:
             at = int((counts < 0).argmax())
             raise mismatch(f"repeats[{at}]", counts[at], "at least 0")
         if counts.sum(dtype=np.float64) > MAX_BYTES // 8:
             raise mismatch("repeats", shown(counts.tolist()), "counts whose sum does not overflow")
-        return counts.astype(np.intp, copy=False)
+        return wide
 
     def parameters(self) -> dict[str, Any]:
         if self.indices is None:  # They are listed only for the routes that need them.
@@ -97,6 +103,15 @@ class RepeatEach(Take):
         bound = super().with_parameters(values)
         bound.counts = None
         return bound
+
+    def for_checking(self) -> Self:
+        if self.indices is not None:
+            return self
+        total = int(self._checked_counts().sum())
+        return self.with_parameters([np.broadcast_to(np.intp(0), total)])
+
+    def prefers_library(self, nbytes: int) -> bool:
+        return nbytes < _MIN_BYTES_AN_INDEX * self.entries
 
     def weigh(self, nbytes: int, x: Any, parameters: Sequence[Any]) -> int:
         return nbytes
@@ -116,7 +131,14 @@ class RepeatEach(Take):
         if self.axis is None or not x.ndim:
             x = xp.flat(x)
         axis = (self.axis or 0) % x.ndim
-        result = xp.repeated_each(x, self.counts, axis, dtype, out)
+        if self.counts is None:  # The indices have been listed already.
+            result = None
+        elif 0 in x.shape:
+            total = int(self._checked_counts().sum())
+            shape = (*x.shape[:axis], total, *x.shape[axis + 1 :])
+            result = xp.dense(x.reshape(shape), dtype, out)
+        else:
+            result = xp.repeated_each(x, self._checked_counts(), axis, dtype, out)
         if result is None:
             return xp.take(x, self.parameters()[INDICES], axis, self.mode, dtype, out)
         return result

@@ -112,7 +112,7 @@ class Take(UnaryOperation):
             return xp.take(x, self.indices, axis, self.mode, dtype, out)
         if axis is not None and (x.ndim or axis not in (0, -1)):
             raise DeclinedError
-        return xp.take(xp.flat(x), self.indices, 0, self.mode, dtype, out)
+        return xp.take_flat(x, self.indices, self.mode, dtype, out)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
         start, stop = self._axes(len(shape))
@@ -163,7 +163,9 @@ class TakeAlongAxis(Take):
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if self.axis is None:
-            return xp.take_along(xp.flat(x), self.indices, 0, dtype, out)
+            if getattr(self.indices, "ndim", 1) != 1:
+                raise DeclinedError
+            return xp.take_flat(x, self.indices, self.mode, dtype, out)
         return xp.take_along(x, self.indices, resolve_axis(self.axis, x.ndim), dtype, out)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:

@@ -37,10 +37,10 @@ class Unstack(PartsOperation):
         ]
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
-        layers = xp.unbind(xp.permute(x, self._permutation(x.ndim)))
-        if out is not None or (dtype is not None and not layers):
+        layers = xp.permute(x, self._permutation(x.ndim))
+        if out is not None or (dtype is not None and not layers.shape[0]):
             raise DeclinedError
-        return tuple([xp.dense(layer, dtype, None) for layer in layers])
+        return xp.dense_layers(layers, dtype)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
         return call(Stack, (self.axis,), gradient)

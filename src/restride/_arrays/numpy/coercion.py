@@ -57,9 +57,13 @@ def _from_dlpack(value: Any, name: str, must_share: bool) -> NDArray:
 
 
 def _from_numbers(value: Any, name: str) -> NDArray:
-    level = [value]
+    level = value if type(value) in (list, tuple) else [value]
     for _ in range(MAX_RANK + 1):
-        for kind in set(map(type, level)):
+        kinds = set(map(type, level))
+        if level is value and kinds in ({int}, {float}):
+            with suppress(OverflowError):  # This spares NumPy its own pass to find the dtype.
+                return np.fromiter(value, next(iter(kinds)), len(value))
+        for kind in kinds:
             is_number = issubclass(kind, (numbers.Number, np.generic)) and not issubclass(
                 kind, (str, bytes)
             )
@@ -69,6 +73,7 @@ def _from_numbers(value: Any, name: str) -> NDArray:
                     "nested numbers (stack joins a list of arrays)"
                 )
         # Each list is opened once, so one that holds itself does not multiply.
+        level = level if any(issubclass(kind, (list, tuple)) for kind in kinds) else []
         nested = {id(item): item for item in level if isinstance(item, (list, tuple))}
         level = [item for sequence in nested.values() for item in sequence]
         if not level:

@@ -6,16 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from restride._arrays.library import Costs, Library, Signature, one_array
+from restride._arrays.library import Costs, Eager, Library, Signature, one_array
 from restride._arrays.ragged import RaggedInputs
 from restride._ir.operands import Arrays
 from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View, dense_strides
+from restride._ops.operation import Operation
 from restride._support.errors import mismatch
 
 from .coercion import as_plain_array
 from .memory import ALIGNED_OUTPUT, address_of, aligned_memory
 from .namespace import NumPyNamespace
+from .records import eager_on_records
+
+
+def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    if x.dtype.names is None:
+        return op.eager(xp, x, dtype, out)
+    return eager_on_records(op, x, dtype, out)
+
+
+def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    if x[0].dtype.names is None:
+        return op.eager(xp, x, dtype, out)
+    return eager_on_records(op, x, dtype, out)
 
 
 class _NumPy(Library):
@@ -51,6 +65,9 @@ class _NumPy(Library):
             return None
         src = RaggedList([x.shape for x in items], [x.strides for x in items], 1, dtype)
         return RaggedInputs(Arrays(items, list(map(address_of, items)), (), "cpu", self), [src])
+
+    def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
+        return _eager_on_list if is_list else _eager
 
     def device_of(self, x: Any) -> str:
         return "cpu"

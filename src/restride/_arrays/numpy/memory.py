@@ -45,9 +45,9 @@ def aligned_memory(count: int) -> tuple[NDArray, int]:
     return reclaiming(_result_memory, count)
 
 
-def aligned_bytes(count: int) -> NDArray:
+def aligned_bytes(count: int, alignment: int = 0) -> NDArray:
     """Working memory, which is freed when it is dropped."""
-    return reclaiming(_new_bytes, count)
+    return reclaiming(_new_bytes, count, alignment)
 
 
 def new_array(shape: Shape, dtype: DType) -> NDArray:
@@ -88,14 +88,14 @@ def _result_memory(count: int) -> tuple[NDArray, int]:
     return _new_memory(count)
 
 
-def _new_memory(count: int) -> tuple[NDArray, int]:
-    alignment = _HUGE_PAGE if count >= HUGE_OUTPUT else LINE
+def _new_memory(count: int, alignment: int = 0) -> tuple[NDArray, int]:
+    alignment = alignment or (_HUGE_PAGE if count >= HUGE_OUTPUT else LINE)
     memory = np.empty(min(count + alignment, sys.maxsize), _BYTE)
     return memory, -address_of(memory) % alignment
 
 
-def _new_bytes(count: int) -> NDArray:
-    memory, start = _new_memory(count)
+def _new_bytes(count: int, alignment: int) -> NDArray:
+    memory, start = _new_memory(count, alignment)
     return memory[start : start + count]
 
 

@@ -1,8 +1,8 @@
 """NumPy's own operations, held to restride's rules.
 
 Left alone, NumPy keeps Fortran order when it joins, promotes mixed dtypes, drops a foreign byte
-order, wraps where restride saturates, and skips the padding of records. Small calls come here, so
-each function spends as little as it can before NumPy's own call.
+order, and wraps where restride saturates. Records arrive as raw bytes, from `records.py`. Small
+calls come here, so each function spends as little as it can before NumPy's own call.
 """
 
 from collections.abc import Sequence
@@ -59,14 +59,15 @@ class NumPyNamespace(IndexingNamespace):
         return ndarray(shape, x.dtype, x, 0, strides)
 
     def slide(self, x: NDArray, axis: int, size: int, step: int) -> Any:
-        if x.dtype.kind not in "biufc":  # The view below would not keep every dtype.
+        # The view below would not keep every dtype.
+        if x.dtype.kind not in "biufc" and x.dtype.type is not np.void:
             raise DeclinedError
         view = np.lib.stride_tricks.sliding_window_view(x, size, axis)
         return view[(_FORWARD,) * axis + (slice(None, None, step),)]
 
     def dense(self, x: NDArray, dtype: Any, out: Any, shape: Shape | None = None) -> NDArray:
         if dtype is None:
-            if out is None and shape is None and x.nbytes < ALIGNED_OUTPUT and not x.dtype.names:
+            if out is None and shape is None and x.nbytes < ALIGNED_OUTPUT:
                 return x.copy()
             y = _result(x.shape if shape is None else shape, x.dtype, out)
             (y if shape is None else y.reshape(x.shape))[...] = x
@@ -80,8 +81,22 @@ class NumPyNamespace(IndexingNamespace):
         quietly(convert_into, y.reshape(x.shape), x)
         return y
 
+    def dense_parts(
+        self, x: NDArray, axis: int, starts: Sequence[int], sizes: Sequence[int], dtype: Any
+    ) -> Any:
+        if dtype is not None or x.nbytes * max(sizes) >= ALIGNED_OUTPUT * x.shape[axis]:
+            return super().dense_parts(x, axis, starts, sizes, dtype)
+        before = (_FORWARD,) * axis
+        bounds = zip(starts, sizes, strict=True)
+        return tuple([x[(*before, slice(at, at + n))].copy() for at, n in bounds])
+
+    def dense_layers(self, x: NDArray, dtype: Any) -> Any:
+        if dtype is not None or x.ndim < 2 or x.nbytes >= ALIGNED_OUTPUT * len(x):
+            return super().dense_layers(x, dtype)
+        return tuple(map(ndarray.copy, x))
+
     def transposed(self, x: NDArray, axes: Shape, dtype: Any, out: Any) -> NDArray:
-        if dtype is None and out is None and x.nbytes < ALIGNED_OUTPUT and not x.dtype.names:
+        if dtype is None and out is None and x.nbytes < ALIGNED_OUTPUT:
             return x.transpose(axes).copy()
         return self.dense(x.transpose(axes), dtype, out)
 
@@ -103,8 +118,6 @@ class NumPyNamespace(IndexingNamespace):
             count += item.size
         own = first.dtype
         if dtype is None and out is None and count * own.itemsize < ALIGNED_OUTPUT:
-            if own.names:
-                raise DeclinedError
             y: NDArray = np.concatenate(arrays, axis, dtype=own, casting="no")
             return y if y.flags.c_contiguous else y.copy()
         shape = [count] if axis is None else list(first.shape)

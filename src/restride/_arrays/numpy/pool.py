@@ -8,6 +8,10 @@ The limit counts leased buffers as well as idle ones, so that a return has nothi
 stay under it, the pool forgets the buffers that it lent longest ago. A forgotten buffer is freed at
 once if it is idle, and otherwise with its lease.
 
+A new buffer is *roomy*: it starts on a huge page, and its size is rounded up to serve others too.
+That may take half as much address space again. So while a few results hold new roomy buffers, a
+further one gets a *tight* buffer, which is within 1% of its size.
+
 A large buffer that stays idle from one sweep to the next is *offered* to the system, which may take
 its pages when it runs short. Offering it at once would slow a loop down: where the buffer lacks
 huge pages, the first write after an offer takes three times as long.
@@ -46,6 +50,8 @@ MIN_RECLAIMABLE_BYTES = 32 << 20
 CLASSES_PER_DOUBLING = 8
 # A result may take an idle buffer of its own class or of the next two.
 CLASSES_SEARCHED = 3
+TIGHT_CLASSES_PER_DOUBLING = 128
+MAX_ROOMY_LEASES = 4
 
 
 def chosen_limit() -> int:
@@ -57,8 +63,8 @@ def chosen_limit() -> int:
     return int(text)
 
 
-def size_class(nbytes: int) -> int:
-    step = (1 << nbytes.bit_length() - 1) // CLASSES_PER_DOUBLING
+def size_class(nbytes: int, classes: int = CLASSES_PER_DOUBLING) -> int:
+    step = (1 << nbytes.bit_length() - 1) // classes
     return nbytes + -nbytes % step
 
 
@@ -91,20 +97,21 @@ class _Buffer:
 
 
 class BufferPool:
-    """`allocate` gives new bytes that start on a page, and takes one page more to align them."""
+    """`allocate` gives new bytes with an alignment, and takes that much more to align them."""
 
-    def __init__(self, limit: int, allocate: Callable[[int], NDArray], page: int) -> None:
+    def __init__(self, limit: int, allocate: Callable[[int, int], NDArray], page: int) -> None:
         self._limit, self._allocate, self._page = limit, allocate, page
         self._buffers: OrderedDict[int, _Buffer] = OrderedDict()  # In the order of their leases.
         self._idle: dict[int, list[int]] = {}  # Buffers' numbers, for each size class.
         self._numbers = count()
+        self._roomy: list[weakref.ref[NDArray]] = []  # The first leases of roomy buffers.
         self._sweeper = Sweeper(self.sweep)
 
     def take(self, nbytes: int) -> NDArray:
         """At least `nbytes` unwritten bytes, which nothing else refers to."""
-        size = larger = size_class(nbytes)
-        for _ in range(CLASSES_SEARCHED):
-            idle = self._idle.get(larger)
+        size = tight = size_class(nbytes, TIGHT_CLASSES_PER_DOUBLING)
+        for _ in range(CLASSES_SEARCHED + (tight != size_class(nbytes))):
+            idle = self._idle.get(size)
             while idle:
                 try:
                     number = idle.pop()  # The latest is the likeliest to be in the cache.
@@ -112,8 +119,17 @@ class BufferPool:
                     return self._lend(self._buffers[number])
                 except LookupError:  # Another thread was first, or the buffer has been forgotten.
                     continue
-            larger = size_class(larger + 1)
-        return self._lend_new(size) if size + self._page <= self._limit else self._allocate(nbytes)
+            size = size_class(size + 1)
+        self._roomy = [lease for lease in self._roomy if lease() is not None]
+        is_roomy = len(self._roomy) < MAX_ROOMY_LEASES
+        size, alignment = (size_class(nbytes), self._page) if is_roomy else (tight, mmap.PAGESIZE)
+        if size + self._page <= self._limit:
+            lease = self._lend_new(size, alignment)
+        else:  # The pool does not keep this buffer, but its lease still counts.
+            lease = np.frombuffer(self._allocate(nbytes, alignment).data, np.uint8)
+        if is_roomy:
+            self._roomy.append(weakref.ref(lease))
+        return lease
 
     def clear(self) -> None:
         while self._forget_oldest():
@@ -141,8 +157,8 @@ class BufferPool:
             self._sweeper.wake()
         return lease
 
-    def _lend_new(self, size: int) -> NDArray:
-        memory, number = self._allocate(size), next(self._numbers)
+    def _lend_new(self, size: int, alignment: int) -> NDArray:
+        memory, number = self._allocate(size, alignment), next(self._numbers)
         buffer = self._buffers[number] = _Buffer(memory.data, self._on_return(size, number))
         lease = self._lend(buffer)
         while self.held_bytes() > self._limit:

@@ -42,7 +42,7 @@ def pad_stack(
         for src in {item.dtype for item in arrays}:
             require_castable(src, dtype)
         like = np.empty(0, dtype)
-    if own.names or own.hasobject or (dtype is None and not is_alike):
+    if own.hasobject or (dtype is None and not is_alike):
         raise DeclinedError
 
     shape, row_bytes = (len(arrays), *row), prod(row) * like.itemsize
