@@ -133,7 +133,7 @@ def _solved(pattern: str, operation: str, shape: Shape, *sizes: tuple[str, Any])
     split, axes, _, added, merged, _ = solver._reconstruct_from_shape_uncached(
         recipe, list(shape), list(sizes)
     )
-    extents = split or shape
+    extents = shape if split is None else split
     single = [extents[axis] for axis in axes or range(len(extents))]
     repeated = single[:]
     for at in sorted(added):
