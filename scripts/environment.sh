@@ -16,6 +16,7 @@ use_environment() {
     echo "$wanted" >"$folder/installed"
   fi
   PATH="$PWD/$folder/bin:$PATH"
+  python -m restride._stock.build # It does nothing unless the source has changed.
 }
 
 # The tests need an OpenCL device. Without a driver, PoCL's wheel supplies one on the CPU.

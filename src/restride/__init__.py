@@ -27,7 +27,7 @@ from ._api.products import conv2d, matmul, pack, pack_filters
 from ._api.status import Status
 from ._api.tensor_info import Quantization, TensorInfo
 from ._dispatch.devices import devices
-from ._dispatch.policy import get_jit, set_jit
+from ._dispatch.mode import get_jit, set_jit
 from ._ir.window import Window
 from ._ops.low_bits.bits import Bits
 from ._support.errors import DeviceError, ValidationError

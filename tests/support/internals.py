@@ -51,7 +51,7 @@ _COMPONENTS = {
     "replay": "_support.replay",
     "record_script": "_support.replay.script:record",
     "trial": "_backends.cpu.runtime.trial",
-    "caches": "_backends.cpu.caches",
+    "caches": "_backends.cpu.code.caches",
     "buffer_pool": "_arrays.numpy.pool",
     "host_memory": "_arrays.numpy.memory",
     "nvrtc": "_backends.gpu.nvrtc",
@@ -362,12 +362,12 @@ def force_streaming(patch, name):
 
 def pretend_caches(patch, **sizes):
     """The sizes are `own` and `shared`, in bytes."""
-    caches = _get("_backends.cpu.caches:Caches")(**sizes)
+    caches = _get("_backends.cpu.code.caches:Caches")(**sizes)
     _set(patch, f"{_STRATEGY}:caches", lambda: caches)
 
 
 def pretend_xeon(patch, is_xeon):
-    _set(patch, "_backends.cpu.llvm.processor:Processor.is_xeon", is_xeon)
+    _set(patch, "_backends.cpu.code.processor:Processor.is_xeon", is_xeon)
 
 
 def pretend_baseline_processor(patch, change=None):
@@ -475,7 +475,7 @@ def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype, halves_be
 
 
 def _target(isa):
-    processor = _module("_backends.cpu.llvm.processor")
+    processor = _module("_backends.cpu.code.processor")
     (found,) = [own for own in processor.INSTRUCTION_SETS if own.name == isa]
     return processor.Processor.generic(found)
 

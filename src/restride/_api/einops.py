@@ -20,7 +20,7 @@ from restride._arrays.libraries import library_of, tracing_compiler
 from restride._arrays.library import Library
 from restride._arrays.numpy.library import NUMPY
 from restride._dispatch.call import call
-from restride._dispatch.policy import get_jit
+from restride._dispatch.mode import get_jit
 from restride._ir.move import Loop
 from restride._ir.simplify import fuse
 from restride._ir.view import Shape
@@ -31,8 +31,6 @@ from restride._support.errors import OWN_ERRORS
 
 # The library's own reshape has copied fewer elements than this before a call could be dispatched.
 _MIN_DISPATCHED_ELEMENTS = 4096
-# PyTorch copies long rows as fast as generated code does, until they leave the cache.
-_LONG_ROW, _MIN_DISPATCHED_ROWS = 64, 8 << 20
 
 
 class _Steps(NamedTuple):
@@ -95,10 +93,7 @@ def _served(x: Any, pattern: str, operation: str, sizes: dict[str, Any]) -> Any:
         if size < _MIN_DISPATCHED_ELEMENTS and get_jit() != "always":
             return x.reshape(merged)
         shape, strides = x.shape, x.strides if library is NUMPY else x.stride()
-        is_rows = library is not NUMPY and strides[-1:] == (1,) and shape[-1] >= _LONG_ROW
-        if (is_rows and size < _MIN_DISPATCHED_ROWS and get_jit() != "always") or _merges_in_place(
-            shape, strides, merged
-        ):
+        if _merges_in_place(shape, strides, merged):
             return x.reshape(merged)
     try:
         return call(Reshape, (repeated if merged is None else merged,), x, None, None, ())

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from inspect import signature
 from typing import Any
 
 from restride._dispatch.call import call
 from restride._dispatch.explain import explain_call
-from restride._dispatch.request import Intercepted
 from restride._support.arguments import shown
 from restride._support.errors import Naming, mismatch
 
+from .intercept import arguments_of
 from .plans import Plan
 
 
@@ -36,6 +35,4 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     if getattr(function, "__globals__", {}).get("call") is not call or function is explain:
         with Naming("explain"):
             raise mismatch("function", shown(function), "one of restride's, such as rs.transpose")
-    bound = signature(function).bind(*args, **kwargs)
-    x, *rest = bound.args
-    return explain_call(function(Intercepted(x), *rest, **bound.kwargs), call)
+    return explain_call(arguments_of(function, *args, **kwargs), call)

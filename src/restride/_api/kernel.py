@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from restride._arrays.describe import host_values
 from restride._dispatch.devices import resolve_device
 from restride._dispatch.plan import infer, require_addressable
-from restride._dispatch.request import Intercepted
 from restride._ir.indexed import require_in_range
 from restride._ir.view import NDArray, View
 from restride._ops.indices import require_index_dtype
@@ -18,6 +17,7 @@ from restride._ops.take import Take
 from restride._support.arguments import shown
 from restride._support.errors import Naming, NotAnArrayError, ValidationError, mismatch
 
+from .intercept import arguments_of
 from .plans import Plan, Source, source_views
 from .status import Status
 from .tensor_info import Quantization, TensorInfo, view_of
@@ -45,7 +45,7 @@ class Kernel:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         bound = self._signature.bind(*args, **kwargs)
-        given = type(self)._function(Intercepted(None), **bound.arguments)
+        given = arguments_of(type(self)._function, None, **bound.arguments)
         self._parse(given.kind, given.arguments, given.parameters)
 
     def _parse(

@@ -4,7 +4,6 @@ from math import prod
 from typing import Any, Literal, SupportsIndex
 
 from restride._dispatch.call import call
-from restride._dispatch.request import Intercepted
 from restride._ops.low_bits.bits import Bits, spelling_of
 from restride._ops.low_bits.calibrate import Calibrate, CalibrateExtremes, Extremes, MiddleCodes
 from restride._ops.low_bits.packing import PackBits, UnpackBits
@@ -67,23 +66,18 @@ def calibrate(
         nan,
     )
     where = flip, axes, axis, block_size
-    if type(x) is Intercepted:  # `explain` tells of the call that reads the data.
-        return _read(x, x.value, types, where)[0]  # type: ignore[no-any-return]
-    found, is_extremes = _read(x, x, types, where)
+    # One pass over the data gives the scales, or else the extremes.
+    is_long = block_size is None and prod(getattr(x, "shape", ())) >= _MIN_SHARED_ELEMENTS
+    if is_extremes := symmetric is not True or is_long:
+        found = call(Extremes, (types, *where), x, None, None, ())
+    else:
+        found = call(Calibrate, ("scale", types, *where), x, None, None, ())
     scale = (
         call(CalibrateExtremes, ("scale", types), found, None, None, ()) if is_extremes else found
     )
     if symmetric:
         return scale, call(MiddleCodes, (types, *where), x, None, None, ())
     return scale, call(CalibrateExtremes, ("zero_point", types), found, None, None, ())
-
-
-def _read(x: Any, array: Any, types: tuple[Any, ...], where: tuple[Any, ...]) -> tuple[Any, bool]:
-    """The one pass over the data. It gives the scales, or else the extremes, and says which."""
-    is_long = where[-1] is None and prod(getattr(array, "shape", ())) >= _MIN_SHARED_ELEMENTS
-    if types[1] is True and not is_long:
-        return call(Calibrate, ("scale", types, *where), x, None, None, ()), False
-    return call(Extremes, (types, *where), x, None, None, ()), True
 
 
 def _spelled(dtype: Any) -> Any:

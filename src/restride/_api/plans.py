@@ -5,12 +5,13 @@ from typing import Any
 
 from restride._arrays.describe import as_sequence, describe, describe_list, runs_of
 from restride._arrays.libraries import library_for, library_of, tracing_compiler
-from restride._dispatch import native
+from restride._dispatch import native, records
 from restride._dispatch import plan as planning
+from restride._dispatch.look import signature_of
 from restride._dispatch.out import describe_out, overlaps
-from restride._dispatch.planned import Layout, keep, run_layout, signature_of
-from restride._dispatch.run import run
-from restride._dispatch.table import TABLE
+from restride._dispatch.run import plan_for, run
+from restride._dispatch.serve import run_recognized
+from restride._dispatch.state import STATE, Layout
 from restride._ir.operands import Arrays
 from restride._ir.view import NDArray, View
 from restride._ir.window import Window
@@ -54,10 +55,8 @@ class Plan:
         self._sources = source_views(src)
         self._plan = planning.build(op, self._sources, result, device)
         self._plan.executable.prepare()
-        # Arrays that have once matched the infos are recognised in the table, under this token.
+        # Arrays that have once matched the infos are recognised under this token.
         self._token: Any = object()
-        self._layout = Layout()
-        self._layout.plan, self._layout.is_bought = self._plan, True
         self._room = (dst.offset, dst.nbytes) if isinstance(dst, TensorInfo) else None
         self._indices = indices
         self._parameters = () if indices is None else (describe(indices, "indices"),)
@@ -116,15 +115,25 @@ class Plan:
         library = library_of(first)
         is_as_planned = (first is x) == isinstance(self._src, TensorInfo)
         may_repeat = is_as_planned and not library.is_recording()
-        signature = signature_of(self._token, library, x, out) if may_repeat else None
-        if signature and signature.key in TABLE:
+        signature = signature_of(self._token, self._op, library, x, out, ()) if may_repeat else None
+        if signature and (layout := STATE.layouts.get(signature.key)):
             given = Arguments(self._token, (), x, out, None, ())
-            return run_layout(self._layout, library, signature, given, self._op, self._op)
+            with Naming(self._name):
+                if self._plan.is_generated:
+                    records.offer_when_due(layout, library, signature, given, self._op)
+                STATE.counts["planned"] += 1
+                layout.runs += 1
+                return run_recognized(self._plan, layout, library, signature, given, self._op)
         result = self._checked_run(x, out, None)
-        keep(self._layout, signature)
+        if signature:
+            layout = Layout(self._device)
+            layout.plan = self._plan
+            weight = self._plan.weight + len(signature.items) // 4
+            STATE.remember(STATE.layouts, signature.key, layout, weight)
         return result
 
     def _checked_run(self, x: Any, out: Any, window: Window | None) -> Any:
+        STATE.counts["examined"] += 1
         with Naming(self._name):
             if self._room is None and (out is not None or window is not None):
                 raise mismatch("out or window", "given", "neither, as the result is a tuple")
@@ -153,7 +162,7 @@ class Plan:
         ):
             given = window if isinstance(window, Window) else shown(window)
             raise mismatch("window", given, f"a Window with steps of 1 inside {self.window}")
-        return planning.plan_for(self._op, self._sources, dst, self._device, window=window.ranges)
+        return plan_for(self._op, self._sources, dst, self._device, window=window.ranges)
 
     def _describe(self, x: Any, plan: planning.Plan) -> Arrays:
         if isinstance(self._src, TensorInfo):

@@ -1,16 +1,13 @@
 """CuPy arrays. This module is imported only after CuPy is."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import cupy
 
 from restride._ir.operands import Arrays
-from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View
 
 from .library import Library, Signature, one_array
-from .ragged import RaggedInputs
 
 
 class _CuPy(Library):
@@ -26,16 +23,6 @@ class _CuPy(Library):
     def signature(self, array: Any, is_output: bool) -> Signature:
         memory = array.data
         return (array.shape, array.strides, array.dtype, memory.device_id), memory.ptr
-
-    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
-        if set(map(type, items)) != {cupy.ndarray}:
-            return None
-        kinds = [(x.dtype, x.data.device_id) for x in items]
-        if kinds.count(kinds[0]) != len(items):
-            return None
-        arrays = Arrays(items, [x.data.ptr for x in items], (), f"cuda:{kinds[0][1]}", self)
-        src = RaggedList([x.shape for x in items], [x.strides for x in items], 1, kinds[0][0])
-        return RaggedInputs(arrays, [src])
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         offset, nbytes = room or view.room()

@@ -14,27 +14,10 @@ from restride._ops.operation import Arguments, Call, Operation, Takes
 from restride._support.arguments import as_dtype
 from restride._support.errors import mismatch
 
-from .ragged import RaggedInputs
-
 Eager = Callable[[Any, Any, Any, Any, Any], Any]  # The arguments of `Operation.eager`, with self.
 # All of an array that a plan depends on, starting with its shape and its strides; and its address.
 Signature = tuple[tuple[Any, ...], int]
 UNMETERED = 1 << 62
-
-
-class Costs(NamedTuple):
-    """Nanoseconds, for `_dispatch/estimate.py`. Only their rough sizes matter."""
-
-    library_call: float  # One of the library's own operations on a tiny array.
-    listed_array: float  # Each array that it joins.
-    planned_call: float  # Running a plan on a tiny array.
-    planned_array: float  # Each array of a list that a plan takes.
-    checking_an_array: float = 0  # What its namespace adds to that.
-    renting: float = 1200  # The path from a public function to the library's operations.
-    inner_loop: float = 5  # Starting its innermost loop.
-    gradient: float = 0  # Recording a planned call for autograd.
-    new_shapes: float = 0  # Compiling its own operations for shapes that it has not seen.
-    has_threads: bool = True  # It uses vector conversions and several threads, as restride does.
 
 
 class TensorAccess(NamedTuple):
@@ -52,9 +35,9 @@ class TensorAccess(NamedTuple):
 class Library(Allocator):
     name: str
     namespace: Namespace | None = None  # Without one, no operation has an `eager` on these arrays.
-    costs = Costs(10_000, 1000, 10_000, 1000)
     tensor_access: TensorAccess | None = None
     has_byte_strides = True  # Otherwise the strides in its signatures count elements.
+    is_asynchronous = False  # Its line returns before the work is done, even on the CPU.
     call: Call
 
     def connect(self, call: Call) -> None:
@@ -84,10 +67,6 @@ class Library(Allocator):
         """Whether this is a plain tensor outside any trace, whose views have a `stride()`."""
         return False
 
-    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
-        """A whole list at once. None unless all are plain, with one dtype and one device."""
-        return None
-
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         """The function that gives the bytes of an array of this one's type."""
         return attrgetter("nbytes")
@@ -104,23 +83,11 @@ class Library(Allocator):
         """A `dtype=` argument as this library's namespace takes it."""
         return as_dtype(given) if self.namespace is None else self.namespace.dtype(given)
 
-    def needs_ml_dtypes(self, x: Any, dtype: Any) -> bool:
-        """Whether describing this call would import ml_dtypes, which is slow to load."""
-        return False
-
     # The library's own operations
 
     def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
         """`op.eager`, with any checks that this library needs around it."""
         return type(op).eager
-
-    def single_call(self, op: Operation, x: Any, dtype: Any) -> Callable[[Any], Any] | None:
-        """`op.eager` for inputs laid out as `x`, as one of the library's calls with no checks."""
-        return None
-
-    def is_in_c_order(self, result: Any) -> bool:
-        """Whether such a call has given a result that restride may return."""
-        return False
 
     def is_recording(self) -> bool:
         """Whether the library is following all calls at present, whatever their arrays."""

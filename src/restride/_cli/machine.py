@@ -21,7 +21,7 @@ _CASES = {
 
 
 def info() -> None:
-    from restride._backends.cpu.llvm.processor import host
+    from restride._backends.cpu.code.processor import host
 
     isa = host().isa
     facts = {
@@ -37,7 +37,6 @@ def info() -> None:
 
 
 def bench() -> None:
-    rs.set_jit("always")  # A few calls would not otherwise pay for compiling.
     table = Table("case", caption="GB written per second; the copy uses one thread")
     for heading in ("restride", "NumPy", "copy"):
         table.add_column(heading, justify="right")

@@ -3,10 +3,9 @@
 A call is served in the first of these ways that applies:
 
 1. The native entry knows it, and runs its plan with no Python at all.
-2. Its request has a plan for these layouts, or can replay the planning of similar ones.
-3. Its request has allowance left, and the library's own operations take it. Nothing is checked
-   beforehand: if they raise for any reason, the call goes on to the next step.
-4. It is examined. That raises its errors, and decides between the library and generated code.
+2. It is small, and not due for a look, so the array library's own line takes it. Nothing is checked
+   beforehand: if the line raises for any reason, the call goes on to the next step.
+3. It is looked at, and takes the route that `route.choose` gives.
 
 The smallest calls spend most of their time in this function, which is why it is written flat.
 The public functions pass all six arguments, as Python makes such a call faster.
@@ -14,20 +13,26 @@ The public functions pass all six arguments, as Python makes such a call faster.
 
 from marshal import dumps
 from sys import modules
+from time import perf_counter_ns
 from typing import Any
 
 from numpy import ndarray
 
 from restride._arrays.libraries import tracing_compiler
+from restride._arrays.library import UNMETERED
 from restride._ops.operation import Arguments, Operation
 
 from . import native
-from .examine import examine
 from .native import ENTRIES
-from .planned import run_planned
-from .ragged.examine import examine_ragged
-from .request import CALL_BYTES, Intercepted, find_request
-from .table import TABLE
+from .request import find_request
+from .serve import serve
+from .state import STATE, Request
+
+# Small calls are looked at once their line has taken this many nanoseconds, so that a layout that
+# repeats is noticed. A look reads each array of a list, which these many bytes or nanoseconds pay
+# for.
+_LOOK_TIME, _ARRAY_BYTES, _ARRAY_TIME = 400_000, 16 << 10, 20_000
+_REQUESTS, _COUNTS = STATE.requests, STATE.counts
 
 
 def call(
@@ -52,43 +57,49 @@ def call(
         result = ENTRIES[holder](kind, arguments, x, out, dtype, parameters)
         if result is not None:
             return result
-
     try:  # This key is `spelling` in request.py, without the cost of calling it.
-        request = TABLE[kind, holder, dumps(arguments, 2), dtype is None or (dtype, id(dtype))]
+        request = _REQUESTS[kind, holder, dumps(arguments, 2), dtype is None or (dtype, id(dtype))]
     except (KeyError, TypeError, ValueError):
         request = None
     if request is None:
-        if holder is Intercepted:
-            return Arguments(kind, arguments, x.value, out, dtype, parameters)
         request, plain = find_request(kind, arguments, x, dtype, call)
         if request is None:
             return call(kind, arguments, plain, out, dtype, parameters)
 
-    try:
-        if type(holder) is tuple:
-            size, floor = request.measure_list(x)
-        else:
-            size, floor = request.meter(x), 0
-            if parameters:
-                size = request.op.weigh(size, x, parameters)
-    except Exception:
-        size, floor = 0, 1 << 62
-    request.allowance = allowance = request.allowance - size - CALL_BYTES
-    may_rent = allowance > floor and size <= request.largest
-
-    if request.planned_sizes and size.bit_length() in request.planned_sizes:
-        given = Arguments(kind, arguments, x, out, dtype, parameters)
-        if (result := run_planned(request, given, size, may_rent)) is not None:
-            return result
-        if native.is_loaded(request.library):  # It knows this size's plans, so stop looking here.
-            request.planned_sizes.discard(size.bit_length())
-    if may_rent:
+    size, goes_unseen = measure(request, x, type(holder) is tuple, parameters)
+    if goes_unseen:
         try:
+            start = perf_counter_ns()
             if out is not None:
                 request.namespace.accept_out(out, x)
             op = request.op.bind(parameters) if parameters else request.op
-            return request.eager(op, request.namespace, x, request.dtype, out)
+            result = request.eager(op, request.namespace, x, request.dtype, out)
         except Exception:
             pass
-    given = Arguments(kind, arguments, x, out, dtype, parameters)
-    return (examine_ragged if kind.is_ragged else examine)(request, given, size)
+        else:
+            request.kind.unseen += perf_counter_ns() - start
+            _COUNTS["line"] += 1
+            return result
+    return serve(request, Arguments(kind, arguments, x, out, dtype, parameters), size)
+
+
+def measure(request: Request, x: Any, is_list: bool, parameters: Any) -> tuple[int, bool]:
+    """Roughly the bytes that a call moves, and whether it may take the line without a look.
+
+    A list is judged by its two ends, since reading every array would slow a short call.
+    """
+    kind = request.kind
+    try:
+        if is_list:
+            first, last, count = request.meter(x[0]), request.meter(x[-1]), len(x)
+            size = (first + last >> 1) * count
+            is_small = size < kind.least_size + _ARRAY_BYTES * count and kind.least_size > 0
+            is_due = kind.unseen > _LOOK_TIME + _ARRAY_TIME * count
+        else:
+            size = request.meter(x)
+            if parameters and size < UNMETERED:
+                size = request.op.weigh(size, x, parameters)
+            is_small, is_due = size < kind.least_size, kind.unseen > _LOOK_TIME
+    except Exception:
+        return UNMETERED, False
+    return size, is_small and not is_due and size.bit_length() not in kind.planned_sizes

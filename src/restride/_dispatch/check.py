@@ -15,8 +15,8 @@ from .out import describe_out
 from .parameters import describe_parameters
 from .parts import describe_parts
 from .plan import infer
-from .planned import owner_of
-from .request import Request, exact
+from .request import exact
+from .state import Request
 
 
 class Operands(NamedTuple):
@@ -57,8 +57,8 @@ def check(request: Request, op: Operation, given: Arguments) -> Operands:
     return Operands(with_views, inputs, out, parameters, dst, needs_gradient)
 
 
-def layout_key(request: Request, op: Operation, operands: Operands) -> Hashable:
-    _, inputs, out, parameters, dst, needs_gradient = operands
+def layout_key(request: Request, operands: Operands) -> Hashable:
+    op, inputs, out, parameters, dst, needs_gradient = operands
     layouts = inputs.views, dst, exact(dst.dtype), *[given.views for given in parameters]
     parts = out.views if out and op.gives_list else None
-    return owner_of(request, op), layouts, parts, inputs.device, needs_gradient
+    return request, *op.parameters(), layouts, parts, inputs.device, needs_gradient

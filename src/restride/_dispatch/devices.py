@@ -1,14 +1,17 @@
 """Names devices and finds their back ends. Each is imported on first use."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 from restride._arrays.libraries import current_gpu
 from restride._ir.move import Move
 from restride._ir.operands import Executable
+from restride._ir.ragged import RaggedMove
 from restride._support.arguments import shown
 from restride._support.errors import DeviceError
+from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 from restride._support.opencl_devices import all_devices
 
@@ -49,6 +52,12 @@ def resolve_device(device: object) -> str:
     return f"{kind}:{index}"
 
 
+@cache
+def runs_generated_code(device: str) -> bool:
+    """A system may forbid a program to make memory executable."""
+    return device != "cpu" or lazy_import("restride._backends.cpu.code.processor").can_run_code()
+
+
 def compile_part(
     moves: Sequence[Move], array_count: int, widest_span: int, parts: int
 ) -> Executable:
@@ -79,6 +88,27 @@ def compile_moves(
         from restride._backends.gpu.opencl import OpenClExecutable
 
         return OpenClExecutable(moves, all_devices()[int(index)])
+
+
+def compile_ragged(moves: Sequence[RaggedMove], device: str) -> Executable:
+    return _ragged_back_end(device)(moves)
+
+
+@cache
+def _ragged_back_end(device: str) -> Callable[[Sequence[RaggedMove]], Executable]:
+    kind, _, index = device.partition(":")
+    with BUILD_LOCK:
+        if kind == "cpu":
+            from restride._backends.cpu.ragged.executable import CpuRaggedExecutable
+
+            return CpuRaggedExecutable
+        if kind == "cuda":
+            from restride._backends.gpu.ragged.cuda import CudaRaggedExecutable
+
+            return partial(CudaRaggedExecutable, index=int(index))
+        from restride._backends.gpu.ragged.opencl import OpenClRaggedExecutable
+
+        return partial(OpenClRaggedExecutable, device=all_devices()[int(index)])
 
 
 def _compile_grouped(moves: Sequence[Move], kind: str, index: int) -> Executable:

@@ -15,7 +15,7 @@ from restride._ops.operation import Operation
 from restride._support.replay import larger
 
 from .devices import compile_part
-from .plan import Plan, require_addressable
+from .plan import Plan, obstacle_to, require_addressable
 
 
 class Member(NamedTuple):
@@ -38,7 +38,7 @@ def member_of(op: Operation, whole: View, dst: View, index: int) -> Member | Non
         across = [at for at, (n, steps) in enumerate(move.loops) if steps[SRC] == BUFFER and n > 1]
         if len(stages) > 1 or len(across) != 1 or move.loops[across[0]].extent != count:
             return None
-        if move.conversion and not move.conversion.is_generated:
+        if obstacle_to([move], "cpu"):
             return None
         # Parts that interleave are faster together, as the segments of one nest.
         if abs(move.loops[across[0]].strides[DST]) < tuning.LONG_SEGMENT_RUN:

@@ -1,9 +1,9 @@
 """The native entry, which serves a repeated call on NumPy arrays or tensors without running Python.
 
 It is one generated function for all operations; `native_code` has its text. It writes a call's
-arguments and layouts down as words, and looks those up in the table. On a hit, a *record* tells it
-how to allocate the result and which plan to run; `records.py` makes those. On a miss it returns
-None, and `call` goes on.
+arguments and layouts down as words, and looks those up among the records. On a hit, a *record*
+tells it how to allocate the result and which plan to run; `records.py` makes those. On a miss it
+returns None, and `call` goes on.
 """
 
 import sys
@@ -18,9 +18,8 @@ from restride._ops.operation import Arguments
 from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
-from . import policy
-from .estimate import FINDING_ON_GPU, LLVM, native_entry
-from .table import RECORDS
+from .devices import runs_generated_code
+from .state import STATE
 
 # It relies on the GIL. `native_code/objects.py` checks the rest when the entry is loaded.
 IS_SUPPORTED = sys.implementation.name == "cpython" and "free-threading" not in sys.version
@@ -49,7 +48,8 @@ def load(library: Library) -> None:
     types = (np.ndarray,) if access is None else (access.tensor, access.parameter)
     with BUILD_LOCK:
         if serves(library) and not is_loaded(library):
-            enter = code("build").build(RECORDS, policy.GAINS, access)
+            can_run, build = runs_generated_code("cpu"), code("build").build
+            enter = build(STATE.records, STATE.native_calls, access) if can_run else None
             if enter is None:
                 _unreadable.add(library)
                 return
@@ -58,15 +58,6 @@ def load(library: Library) -> None:
             else:
                 ENTRIES.update(dict.fromkeys(types, enter))
             ENTRIES.update({(kind,): enter for kind in types})
-            policy.own((LLVM, native_entry(library.name)))
-
-
-def load_once_paid(library: Library, calls: int) -> None:
-    """A GPU's plans need no LLVM, so the entry is bought apart, by calls that went without it."""
-    if serves(library) and not is_loaded(library) and (mode := policy.get_jit()) != "never":
-        loss = policy.Estimate(FINDING_ON_GPU, 0, 0, 0, (native_entry(library.name), LLVM))
-        if mode == "always" or policy.pay(loss, 0, calls, commit=True)[0]:
-            load(library)
 
 
 def code(module: str) -> Any:

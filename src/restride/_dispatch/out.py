@@ -7,7 +7,7 @@ import numpy as np
 from restride._arrays.describe import describe
 from restride._ir.operands import Arrays
 from restride._ir.overlap import has_gaps, share_bytes
-from restride._ir.view import View
+from restride._ir.view import members
 from restride._support.errors import mismatch
 
 from .plan import Plan
@@ -49,7 +49,5 @@ def overlaps(plan: Plan, inputs: Arrays, into: Arrays) -> bool:
         near = np.flatnonzero((after < table) & (table < before)).tolist()
     if not near:
         return False
-    members: list[View] = []
-    for run_of_inputs in inputs.views:
-        members += [run_of_inputs.member()] * run_of_inputs.array_count
-    return any(share_bytes(plan.dst, members[at], addresses[at] - start) for at in near)
+    layouts = members(inputs.views)
+    return any(share_bytes(plan.dst, layouts[at], addresses[at] - start) for at in near)

@@ -9,7 +9,7 @@ from restride._arrays.library import Library
 from restride._ir.operands import Arrays
 from restride._ops.operation import Operation
 
-from .table import TABLE, remember
+from .state import STATE
 
 _describe_number = lru_cache(maxsize=256, typed=True)(describe_parameter)
 
@@ -31,11 +31,11 @@ def _recognize(value: Any, name: str, library: Library, device: str) -> Arrays:
         return describe_parameter(value, name, device)
     layout, address = signature
     key = library, name, device, layout
-    if known := TABLE.get(key):
+    if known := STATE.parameters.get(key):
         return Arrays((value,), (address,), *known)
     given = describe_parameter(value, name, device)
     # A parameter that is converted first is another array each time. One that another thread has
     # changed meanwhile would be remembered wrongly.
     if given.items[0] is value and library.signature(value, False) == signature:
-        remember(key, given[2:])
+        STATE.remember(STATE.parameters, key, given[2:])
     return given

@@ -1,29 +1,21 @@
-"""Checks the `out` of an operation that gives several arrays, and runs its plan."""
+"""Checks the `out` of an operation that gives several arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 from restride._arrays.describe import join
-from restride._arrays.libraries import library_of
 from restride._ir.operands import Arrays
 from restride._ir.overlap import overlaps_itself, share_bytes
-from restride._ir.view import View
-from restride._ops.parts import PartsOperation
-from restride._ops.transpose import Copy
+from restride._ir.view import View, members
 from restride._support.arguments import shown
 from restride._support.errors import mismatch
 
-from .out import describe_out, meets
-from .plan import Plan, plan_for, require_fit
+from .out import describe_out
+from .plan import require_fit
 
 # Arrays that interleave unevenly are compared in pairs. After this many, they are refused.
 _MAX_PAIRS = 100_000
-
-
-def members(runs: Sequence[View]) -> Iterator[View]:
-    for run in runs:
-        yield from [run.member()] * run.array_count
 
 
 def describe_parts(out: Any, wanted: Sequence[View], inputs: Arrays) -> Arrays:
@@ -67,43 +59,3 @@ def _overlap(parts: Sequence[Arrays]) -> bool:
             if pairs > _MAX_PAIRS or share_bytes(view, other, distance):
                 return True
     return False
-
-
-def run_into_parts(plan: Plan, inputs: Arrays, out: Arrays | None) -> tuple[Any, ...]:
-    """Gives the parts, which are new arrays if there is no `out`."""
-    library = inputs.library
-    if out is None:
-        return tuple([library.deliver(part, inputs) for part in _run_into_new(plan, inputs)])
-    parts = [
-        out._replace(items=(item,), addresses=(address,), views=(view,))
-        for item, address, view in zip(out.items, out.addresses, members(out.views), strict=True)
-    ]
-    for item in out.items:
-        library_of(item).written(item)
-    if not any(meets(inputs, part) for part in parts):
-        _run(plan, parts, inputs)
-        return tuple(out.items)
-    assert isinstance(plan.op, PartsOperation)
-    device, generate = plan.device, plan.is_generated
-    into_new = plan_for(plan.op.into(None), plan.sources, plan.dst, device, generate=generate)
-    for part, temporary in zip(parts, _run_into_new(into_new, inputs), strict=True):
-        copy = plan_for(Copy(), temporary.views, part.views[0], device, generate=generate)
-        copy.executable.run(part, temporary)
-    return tuple(out.items)
-
-
-def _run_into_new(plan: Plan, inputs: Arrays) -> list[Arrays]:
-    assert isinstance(plan.op, PartsOperation)
-    views = members(plan.op.parts(plan.sources[0].shape, plan.dst.dtype))
-    parts = [inputs.library.allocate(view, inputs) for view in views]
-    _run(plan, parts, inputs)
-    return parts
-
-
-def _run(plan: Plan, parts: Sequence[Arrays], inputs: Arrays) -> None:
-    filled = next((part for part in parts if 0 not in part.views[0].shape), None)
-    if filled is not None:
-        # Code may depend on how the first address is aligned, so an empty part must not supply it.
-        addresses = [(filled if 0 in p.views[0].shape else p).addresses[0] for p in parts]
-        items = [part.items[0] for part in parts]
-        plan.executable.run(filled._replace(items=items, addresses=addresses), inputs)

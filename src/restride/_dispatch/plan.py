@@ -1,7 +1,7 @@
 """From an operation and the layouts of its arrays to a plan: check, infer, lower, compile."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from restride._arrays.library import result_dtype
 from restride._backends.reference import ReferenceExecutable
@@ -10,16 +10,21 @@ from restride._ir.merge import merge_alike
 from restride._ir.move import Move
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import overlaps_itself
-from restride._ir.view import DType, Shape, View, array_count, dense_strides
+from restride._ir.ragged import RaggedList, RaggedMove, as_ragged
+from restride._ir.simplify import simplify
+from restride._ir.view import DType, Shape, View, array_count, dense_strides, members
 from restride._ops.operation import Operation
+from restride._ops.pad_stack import PadStack
 from restride._support.arguments import require_allocatable
+from restride._support.budget import require_moves
 from restride._support.errors import ValidationError, mismatch
 from restride._support.replay import larger, opaque
 
-from .devices import compile_moves
-from .table import TABLE, remember
+from .devices import compile_moves, compile_ragged, runs_generated_code
 
 _FEW_RUNS = 16
+_ARRAYS_PER_MOVE = 16  # Lowering or allocating this many takes as long as planning a move.
+_LONG_ROW = 256
 _MAX_SPAN = 1 << 56  # No processor can address more.
 
 
@@ -39,8 +44,13 @@ class Plan(NamedTuple):
 
     @property
     def weight(self) -> int:
-        """For the table."""
+        """Roughly the KiB that it holds."""
         return 4 + len(self.moves) + self.executable.kept_bytes // 1024
+
+    def copies_rows(self) -> bool:
+        """Whether it only copies long runs of bytes, as an array library does well too."""
+        rows = [move.is_fill or simplify(move).itemsize >= _LONG_ROW for move in self.moves]
+        return bool(rows) and all(rows)
 
 
 def infer(
@@ -81,7 +91,7 @@ def require_addressable(views: Sequence[View]) -> None:
             raise mismatch("an array's span", f"{span} bytes", "under 2**56")
 
 
-def _lower(
+def lower(
     op: Operation, sources: Sequence[View], dst: View, window: Sequence[range] | None
 ) -> list[list[Move]]:
     """The moves of each stage."""
@@ -129,19 +139,24 @@ def build(
     window: Sequence[range] | None = None,
 ) -> Plan:
     """The plan for views that `infer` has passed. Without `generate`, NumPy runs its moves."""
+    if generate and isinstance(op, PadStack):
+        if plan := _ragged_plan(op, as_ragged(sources), dst, device):
+            return plan
+        sources = [view.listed(1).in_buffer(at) for at, view in enumerate(members(sources))]
+    elif generate:  # Lowering is not worth trying for a list whose moves would be too many.
+        require_moves((len(sources) + dst.array_count) // _ARRAYS_PER_MOVE)
     layouts = [source.member() for source in sources]
     if len(layouts) > _FEW_RUNS:
         layouts = list(set(layouts))
     require_addressable((*layouts, dst))
-    stages = _lower(op, sources, dst, window)
+    stages = lower(op, sources, dst, window)
     moves = stages[0]
     spans = [layout.span() for layout in layouts]
     src_span = min([low for low, _ in spans]), max([high for _, high in spans])
     dst_span = dst.member().span()
-    rare = [m.conversion for m in moves if m.conversion and not m.conversion.is_generated]
-    if rare and device != "cpu":
-        raise ValidationError(f"the conversion is {rare[0].describe()}, which only the CPU has")
-    generate = generate and not rare
+    if generate:
+        require_moves(sum(map(len, stages)))
+        generate = not obstacle_to(moves, device)
     arrays = dst.array_count + array_count(sources) + len(op.parameters())
     widest = larger(larger(-src_span[0], src_span[1]), larger(-dst_span[0], dst_span[1]))
     executables = [
@@ -153,19 +168,20 @@ def build(
     return Plan(op, tuple(sources), dst, device, executable, generate, moves, nearest, farthest)
 
 
-def plan_for(
-    op: Operation,
-    sources: tuple[View, ...],
-    dst: View,
-    device: str,
-    *,
-    generate: bool = True,
-    window: tuple[range, ...] | None = None,
-) -> Plan:
-    """`build`, remembered. It is for callers that have chosen the route themselves."""
-    key = (op.key(), sources, dst, device, generate, window)
-    plan: Plan | None = TABLE.get(key)
-    if plan is None:
-        plan = build(op, sources, dst, device, generate=generate, window=window)
-        remember(key, plan, plan.weight)
-    return plan
+def _ragged_plan(op: PadStack, lists: Sequence[RaggedList], dst: View, device: str) -> Plan | None:
+    """It is only a table. None if generated code cannot run it."""
+    moves = op.ragged_moves(lists, dst) if dst.nbytes else []
+    if not moves or obstacle_to(moves, device):
+        return None
+    lows, highs = zip(*[src.span() for src in lists], strict=True)
+    (low, high), sources = dst.span(), cast("tuple[View, ...]", tuple(lists))
+    reach = low - max(highs), high - min(lows)
+    return Plan(op, sources, dst, device, compile_ragged(moves, device), True, (), *reach)
+
+
+def obstacle_to(moves: Sequence[Move] | Sequence[RaggedMove], device: str) -> str:
+    """Why generated code cannot run these moves, as a reason of `explain.py`, or else nothing."""
+    rare = [m.conversion for m in moves if m.conversion and not m.conversion.is_generated]
+    if rare and device != "cpu":
+        raise ValidationError(f"the conversion is {rare[0].describe()}, which only the CPU has")
+    return "rare" if rare else "" if runs_generated_code(device) else "forbidden"

@@ -7,6 +7,7 @@ is among the words, and its address is taken from each call.
 
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,13 +21,26 @@ from restride._ir.operands import Arrays
 from restride._ir.view import View, dense_strides
 from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Operation
+from restride._support.budget import Budget, NotAtHandError, within
 from restride._support.errors import Naming
 
+from . import native
+from .look import Signature, signature_of
+from .mode import get_jit
 from .native import code
+from .parameters import describe_parameters
 from .plan import Plan
+from .request import is_constant_dtype
 from .run import run
 from .snapshots import arguments_for, snapshot
-from .table import RECORDS, charge
+from .state import STATE, Layout
+
+# Loading the entry pays once Python has found plans for this many arrays; compiling it, for this
+# many.
+_ARRAYS_TO_LOAD, _ARRAYS_TO_COMPILE = 200, 50_000
+# A call that the entry keeps missing is offered to it once in this many runs. Some can never hit,
+# as when a scale changes each time.
+_OFFER_PERIOD = 31
 
 
 class Offer(NamedTuple):
@@ -38,6 +52,42 @@ class Offer(NamedTuple):
     plan: Plan
     addresses: Sequence[int]  # The output's comes first, and is 0 for a new result.
     parameters: Sequence[Arrays] = ()  # Of `with_own_values`, since the record keeps them.
+
+
+def offer_when_due(
+    layout: Layout, library: Library, signature: Signature, given: Arguments, op: Operation
+) -> None:
+    """Has the native entry serve this call from now on. `op` is the request's, and not bound."""
+    STATE.arrays_found += len(signature.items)
+    if layout.runs < layout.next_offer or not native.serves(library) or layout.plan is None:
+        return
+    layout.next_offer = layout.runs + min(layout.runs // 2 + 1, _OFFER_PERIOD)
+    if not native.is_loaded(library):
+        _load_if_paid(library)
+    if not is_constant_dtype(given.dtype) or native.spell(given) is None:
+        return
+    own, plan = with_own_values(given, library, op), layout.plan
+    if own is None or (words := native.spell(own)) is None:
+        return
+    # Another thread may have changed an array's layout in place since the plan was found.
+    bound = op.bind(own.parameters) if own.parameters else op
+    parameters = signature.parameters and describe_parameters(bound, plan.device)
+    again = signature_of(signature.key[0], bound, library, given.x, given.out, parameters)
+    if again and again.key == signature.key and native.spell(own) == words:
+        call = Offer(own, words, library, plan, (again.out_address, *again.addresses), parameters)
+        with suppress(NotAtHandError):
+            within(_budget(), offer, call, layout.needs_gradient)
+
+
+def _load_if_paid(library: Library) -> None:
+    mode = get_jit()
+    if mode == "always" or (mode == "auto" and STATE.arrays_found >= _ARRAYS_TO_LOAD):
+        with suppress(NotAtHandError):
+            within(_budget(), native.load, library)
+
+
+def _budget() -> Budget:
+    return Budget(may_compile=get_jit() == "always" or STATE.arrays_found >= _ARRAYS_TO_COMPILE)
 
 
 def with_own_values(given: Arguments, library: Library, op: Operation) -> Arguments | None:
@@ -55,7 +105,7 @@ def _types_read_in_place(given: Arguments, library: Library) -> tuple[type, ...]
     return (np.ndarray,) if given.parameters and given.kind.has_index_array else ()
 
 
-def offer(call: Offer, gain: int, needs_gradient: bool) -> None:
+def offer(call: Offer, needs_gradient: bool) -> None:
     """Makes the record with which the entry will run the plan for a call that has these words."""
     given, words, library, plan, _, parameters = call
     places = _places_of(call)
@@ -67,14 +117,7 @@ def offer(call: Offer, gain: int, needs_gradient: bool) -> None:
         finish = partial(_finish_with_gradient if needs_gradient else _finish, library, plan)
         bound = partial(_finish_in_place, finish, kept, places) if places else partial(finish, kept)
         fields = {"finish": bound}
-    _keep(given, code("entry").Record(words, gain, **fields), (plan, kept))
-
-
-def offer_single_call(
-    given: Arguments, words: bytes, function: Callable[[Any], Any], gain: int
-) -> None:
-    """Makes the record with which the entry will hand such a call straight to its library."""
-    _keep(given, code("entry").Record(words, gain, single_call=function), None)
+    _keep(given, code("context").Record(words, **fields), (plan, kept))
 
 
 def _places_of(call: Offer) -> dict[int, int] | None:
@@ -114,10 +157,10 @@ def _keep(given: Arguments, record: Any, used: object) -> None:
     # The words hold the addresses of these objects, which no other object may then be given.
     values = given.arguments, given.parameters, given.x, given.out
     named = given.kind, given.dtype, _dtypes_in(values)
-    charge(1 + len(record.words) // 1024)
-    entry = code("entry")
-    place = entry.place_of(record.words, len(RECORDS))
-    RECORDS[place : place + 2] = (entry.pack(record), record, used, named), RECORDS[place]
+    STATE.charge(1 + len(record.words) // 1024)
+    entry, records = code("context"), STATE.records
+    place = entry.place_of(record.words, len(records))
+    records[place : place + 2] = (entry.pack(record), record, used, named), records[place]
 
 
 def _dtypes_in(value: Any) -> dict[int, Any]:

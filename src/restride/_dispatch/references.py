@@ -9,15 +9,26 @@ from typing import Any
 import numpy as np
 
 from restride._arrays.describe import describe, join
+from restride._arrays.library import as_items
 from restride._ir.operands import Arrays
 from restride._ir.view import View
 from restride._ops.operation import Operation
 
-from .plan import infer, plan_for
-from .run import run
+from .check import Operands
+from .plan import infer
+from .run import plan_for, run
 
 
-def move_references(op: Operation, inputs: Arrays, dst: View, parameters: Sequence[Arrays]) -> Any:
+def move_references(operands: Operands, out: Any) -> Any:
+    result = _moved(operands.op, operands.inputs, operands.dst, operands.parameters)
+    if operands.out is None:
+        return result.copy("F") if operands.op.in_fortran_order else result
+    for into, values in zip(operands.out.items, as_items(result), strict=True):
+        into[...] = values
+    return out
+
+
+def _moved(op: Operation, inputs: Arrays, dst: View, parameters: Sequence[Arrays]) -> Any:
     """A new array with the shape of `dst`, or a tuple of them if the operation gives a list."""
     # Position 0 is what zero bytes of padding stand for.
     parts, numbered, count = [np.zeros(1, dst.dtype)], [], 1

@@ -8,9 +8,9 @@ image, and each band is packed separately.
 
 from typing import Any, NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._backends.cpu.llvm.processor import Processor
 
 from . import microkernel
 from .microkernel import FLOAT
@@ -49,7 +49,7 @@ class Job(NamedTuple):
     bias_by_column: Any
 
 
-def emit(_: None, cpu: Processor) -> str:
+def emit(cpu: Processor) -> str:
     b = Builder(2)
     job = Job(*(b.field(b.arguments[0], at) for at in range(len(Job._fields))))
     with default_float_mode(b, cpu), b.repeat() as all_claimed:

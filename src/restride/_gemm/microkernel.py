@@ -7,8 +7,8 @@ columns that exist, so the zeros that pad a panel never reach a result.
 
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import InstructionSet, Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
-from restride._backends.cpu.llvm.processor import InstructionSet, Processor
 
 FLOAT = 4
 _VECTORS = 2
@@ -25,11 +25,6 @@ def most_rows(isa: InstructionSet) -> int:
     return min((isa.registers - 4) // _VECTORS, _MAX_ROWS)
 
 
-class ProductMicrokernel(NamedTuple):
-    rows: int
-    height: int  # The height of A's panel, which is at least `rows`.
-
-
 class Matrix(NamedTuple):
     """A matrix's address and its strides in bytes."""
 
@@ -38,18 +33,21 @@ class Matrix(NamedTuple):
     by_column: Value
 
 
-def emit(spec: ProductMicrokernel, cpu: Processor) -> str:
-    """Emits `result = A @ B + addend`. It prefetches from `coming`, `pace` bytes for each `k`."""
+def emit(cpu: Processor, rows: int, height: int) -> str:
+    """Emits `result = A @ B + addend`. It prefetches from `coming`, `pace` bytes for each `k`.
+
+    `height` is that of A's panel, which is at least `rows`.
+    """
     b = Builder(12)
     depth, left, right, columns, coming, pace = b.arguments[:6]
     result, addend = Matrix(*b.arguments[6:9]), Matrix(*b.arguments[9:])
     width, size = panel_width(cpu.isa), cpu.isa.vector_bytes
     lanes = size // FLOAT
     kind = vector(lanes, "float")
-    places = [(row, at) for row in range(spec.rows) for at in range(_VECTORS)]
+    places = [(row, at) for row in range(rows) for at in range(_VECTORS)]
     sums = {place: b.variable(b.constant("0.0", kind)) for place in places}
     cursors = [b.variable(start) for start in (left, right, coming)]
-    for row in range(spec.rows):
+    for row in range(rows):
         for offset in (0, width * FLOAT - 1):
             b.prefetch(result.start + result.by_row * row + offset, write=True)
 
@@ -61,14 +59,14 @@ def emit(spec: ProductMicrokernel, cpu: Processor) -> str:
             row_of_b = [
                 b.load(kind, row_start + (k * _VECTORS + at) * size) for at in range(_VECTORS)
             ]
-            for row in range(spec.rows):
-                factor = b.splat(b.load("float", column + (k * spec.height + row) * FLOAT), lanes)
+            for row in range(rows):
+                factor = b.splat(b.load("float", column + (k * height + row) * FLOAT), lanes)
                 for at, values in enumerate(row_of_b):
                     total = sums[row, at]
                     total.set(
                         b.intrinsic(kind, f"llvm.fmuladd.v{lanes}f32", factor, values, total.get())
                     )
-        moved = column + count * spec.height * FLOAT, row_start + count * width * FLOAT, ahead
+        moved = column + count * height * FLOAT, row_start + count * width * FLOAT, ahead
         for cursor, address in zip(cursors, moved, strict=True):
             cursor.set(address)
 
@@ -85,10 +83,10 @@ def emit(spec: ProductMicrokernel, cpu: Processor) -> str:
             value = total.get() + b.load(kind, addend.start + addend.by_row * row + at * size)
             b.store(value, result.start + result.by_row * row + at * size)
     with b.when(is_dense.equals(0)):
-        tile = b.buffer(spec.rows * width * FLOAT // WORD_BYTES)
+        tile = b.buffer(rows * width * FLOAT // WORD_BYTES)
         for number, total in enumerate(sums.values()):
             b.store(total.get(), tile + number * size)
-        with b.loop(spec.rows) as down, b.loop(columns) as across:
+        with b.loop(rows) as down, b.loop(columns) as across:
             to, source = (
                 m.start + down * m.by_row + across * m.by_column for m in (result, addend)
             )

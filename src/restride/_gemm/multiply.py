@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from functools import cache
 from math import prod
 
-from restride._backends.cpu.llvm.compiler import Callee, Function, function_for
-from restride._backends.cpu.llvm.processor import host
+from restride._backends.cpu.code.functions import Routine, function_for
+from restride._backends.cpu.code.loader import Callee, Function
+from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.runtime import pool
 from restride._ir.view import View, split_address
 from restride._support.integers import ceil_div, even_share
 from restride._support.lock import BUILD_LOCK
 
 from . import items, microkernel
-from .microkernel import ProductMicrokernel
 from .packing import Stage
 
 # With these sizes, an item's slice of A takes 108 KiB and stays in the second-level cache.
@@ -39,9 +39,9 @@ def panel_height(rows: int) -> int:
 @cache
 def _code(rows: int, height: int) -> tuple[Callee, Function, Function]:
     microkernels = (
-        function_for(microkernel.emit, ProductMicrokernel(n, height)) for n in (height, rows)
+        function_for(Routine(microkernel.__name__, "emit", (n, height))) for n in (height, rows)
     )
-    return Callee(function_for(items.emit, None), 2), next(microkernels), next(microkernels)
+    return Callee(function_for(Routine(items.__name__)), 2), next(microkernels), next(microkernels)
 
 
 def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads: int) -> Stage:

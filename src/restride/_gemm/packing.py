@@ -8,8 +8,7 @@ import numpy as np
 
 from restride._arrays.numpy.library import NUMPY
 from restride._arrays.numpy.memory import aligned_bytes
-from restride._dispatch.plan import plan_for
-from restride._dispatch.run import run_now
+from restride._dispatch.run import plan_for, run_now
 from restride._ir.operands import Arrays
 from restride._ir.view import NDArray, Shape, View, split_address
 from restride._ops.operation import Operation

@@ -11,11 +11,12 @@ which Python can compare and convert in bulk.
 
 from array import array
 from collections.abc import Sequence
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, groupby
+from operator import attrgetter
+from typing import NamedTuple, cast
 
 from .conversion import Conversion
-from .view import DType, Shape, View
+from .view import BUFFER, DType, Shape, View, members
 
 Column = Sequence[int]
 
@@ -29,9 +30,36 @@ class RaggedList(NamedTuple):
     dtype: DType
     first: int = 0  # The place of the first one among all the call's inputs.
 
-    def member(self, at: int) -> View:
-        strides = tuple([stride * self.stride_bytes for stride in self.strides[at]])
-        return View(tuple(self.shapes[at]), strides, self.dtype)
+    @property
+    def origin(self) -> int:
+        return self.first * BUFFER
+
+    def members(self) -> list[View]:
+        return [
+            View(tuple(shape), tuple([step * self.stride_bytes for step in steps]), self.dtype)
+            for shape, steps in zip(self.shapes, self.strides, strict=True)
+        ]
+
+    def span(self) -> tuple[int, int]:
+        """Returns bounds on the `span` of every input."""
+        low, high = 0, self.dtype.itemsize
+        axes = zip(*self.shapes, strict=True), zip(*self.strides, strict=True)
+        for extents, steps in zip(*axes, strict=True):
+            travel = max(max(extents) - 1, 0) * self.stride_bytes
+            low, high = low + min(0, min(steps)) * travel, high + max(0, max(steps)) * travel
+        return low, high
+
+
+def as_ragged(sources: Sequence[View] | Sequence[RaggedList]) -> Sequence[RaggedList]:
+    """One list for each stretch of inputs that share a dtype."""
+    if isinstance(sources[0], RaggedList):
+        return cast("Sequence[RaggedList]", sources)
+    lists, first = [], 0
+    for dtype, group in groupby(members(sources), attrgetter("dtype")):
+        shapes, strides, _, _ = zip(*group, strict=True)
+        lists.append(RaggedList(shapes, strides, 1, dtype, first))
+        first += len(shapes)
+    return lists
 
 
 class RaggedMove(NamedTuple):

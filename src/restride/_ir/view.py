@@ -91,6 +91,9 @@ class View(NamedTuple):
     def array_count(self) -> int:
         return self.shape[0] if self.is_list else 1
 
+    def members(self) -> list["View"]:
+        return [self.member()] * self.array_count
+
     def member(self) -> "View":
         """Returns the layout of each array in a list, or the view itself if it is not a list."""
         return View(self.shape[1:], self.strides[1:], self.dtype) if self.is_list else self
@@ -152,3 +155,8 @@ class View(NamedTuple):
 def array_count(sources: Sequence[View]) -> int:
     """Returns the number of buffers up to and including those of the last source."""
     return split_address(sources[-1].origin)[0] + sources[-1].array_count
+
+
+def members(runs: Sequence[Any]) -> list[View]:
+    """The layout of each array of a list, given as views or as ragged lists."""
+    return [member for run in runs for member in run.members()]

@@ -23,7 +23,7 @@ from restride._support.integers import ceil_div
 from .blocks import Split, block_moves, in_blocks, per_element
 from .flip import Flip
 from .namespace import Arithmetic, DeclinedError, Namespace
-from .operation import Call, Outline
+from .operation import Call
 from .transpose import Transpose, inverse
 
 
@@ -155,9 +155,6 @@ class Affine(Transpose):
             move._replace(conversion=conversion)
             for move in block_moves(dst, self._rearranged(src), parameters, blocks)
         ]
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return super().outline(sources, dst)._replace(library_calls=2 * len(self.chain) + 2)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if dtype is None:

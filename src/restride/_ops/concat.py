@@ -10,9 +10,7 @@ from restride._support.arguments import as_integer, resolve_axis
 from restride._support.errors import mismatch
 
 from .namespace import Namespace
-from .operation import Call, Operation, Outline, Takes
-
-_SAMPLED_RUNS = 16
+from .operation import Call, Operation, Takes
 
 
 class Concat(Operation):
@@ -47,10 +45,6 @@ class Concat(Operation):
             moves.append(Move.between(part.move_axis(axis, 0), run))
             start += prod(extents)
         return moves
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        largest = max(sources[:_SAMPLED_RUNS], key=lambda run: run.nbytes)
-        return Outline(self.moves([largest], dst)[0], len(sources))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         return xp.concat(x, self.axis, dtype, out)

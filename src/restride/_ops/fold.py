@@ -28,7 +28,9 @@ from .geometry import (
     unit_vector,
 )
 from .namespace import Index, Namespace
-from .operation import Call, Outline, UnaryOperation
+from .operation import Call, UnaryOperation
+
+_POSITION_COST = 2  # A position's terms lie far apart, so they are slower to add than an offset's.
 
 _POSITION_COST = 2  # A position's terms lie far apart, so they are slower to add than an offset's.
 
@@ -57,12 +59,6 @@ class Unfold(UnaryOperation):
         dst = dst.split(2, tuple(slide.positions for slide in slides))
         dst = dst.split(1, (src.shape[1], *(slide.kernel for slide in slides)))
         return [patch_move(dst, src, slides, bytes(dst.dtype.itemsize))]
-
-    def growth(self) -> int:
-        return self.geometry.growth()
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return Outline(self.lower(sources[0], dst)[0], self.geometry.box_count(), 10)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         shape = self.infer(tuple(x.shape))
@@ -169,11 +165,6 @@ class Fold(UnaryOperation):
         src = src.split(2, tuple(slide.positions for slide in slides))
         src = src.split(1, (dst.shape[1], *(slide.kernel for slide in slides)))
         return [_gather(src, dst, slides, phases) for phases in product(*map(_phases, slides))]
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        typical, count, *_ = super().outline(sources, dst)
-        offsets = prod(slide.kernel for slide in self.geometry.over(self.output_size))
-        return Outline(typical, count * self.geometry.box_count(), 3 * offsets + 3)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         result, slides = self.infer(tuple(x.shape)), self.geometry.over(self.output_size)

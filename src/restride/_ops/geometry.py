@@ -1,7 +1,6 @@
 """The geometry of the sliding patch that unfold, fold and im2col share."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any, NamedTuple
 
 from restride._ir.move import Move
@@ -64,17 +63,6 @@ class Geometry(NamedTuple):
     def arguments(self) -> tuple[Any, ...]:
         """As `parse` takes them."""
         return self.kernel_size, self.stride, self.padding, self.dilation
-
-    def growth(self) -> int:
-        """About how many patches cover an element, if there are two spatial axes or more."""
-        kernel, stride = (
-            prod(v * 2 if len(v) == 1 else v) for v in (self.kernel_size, self.stride)
-        )
-        return max(kernel // stride, 1)
-
-    def box_count(self) -> int:
-        """About how many boxes the CPU cuts a move into, so that none has to test the padding."""
-        return 4 * max(self.kernel_size) if any(map(any, self.padding)) else 1
 
     def over(self, spatial: Shape) -> list[Slide]:
         rank = len(spatial)

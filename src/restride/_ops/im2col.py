@@ -1,6 +1,6 @@
 """Copies each position of a sliding patch to a row, for a convolution's product."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import copy
 from math import prod
 from typing import Any
@@ -14,7 +14,7 @@ from .fill_value import FillValue
 from .fold import Fold
 from .geometry import Geometry, Padding, patch_move, patches, spatial_extents
 from .namespace import Namespace
-from .operation import Call, Operation, Outline, UnaryOperation
+from .operation import Call, Operation, UnaryOperation
 
 
 def is_channels_last(layout: object) -> bool:
@@ -67,12 +67,6 @@ class Im2Col(UnaryOperation):
         else:
             dst = dst.split(1, (channels, *kernel))
         return [patch_move(dst, image, slides, self.fill.as_bytes(dst.dtype))]
-
-    def growth(self) -> int:
-        return self.geometry.growth()
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return Outline(self.lower(sources[0], dst)[0], self.geometry.box_count(), 10)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         shape, rank = self.infer(tuple(x.shape)), x.ndim

@@ -45,17 +45,6 @@ class Arguments(NamedTuple):
     parameters: tuple[Any, ...]
 
 
-class Outline(NamedTuple):
-    """Enough of an operation's moves to estimate what they cost, without making all of them."""
-
-    typical: Move
-    move_count: int
-    library_calls: int = 1  # Those that `eager` makes.
-    # Nanoseconds on the CPU that the typical move does not show, on each route.
-    library_time: float = 0
-    generated_time: float = 0
-
-
 INDICES = "indices"  # The parameter of this name keeps its integers. Others become float32.
 KINDS: dict[str, "type[Operation]"] = {}  # By class name, which is how a traced graph stores one.
 
@@ -93,7 +82,7 @@ class Operation(ABC):
     def with_numbers(self, numbers: Shape) -> "Operation":
         return self
 
-    def kin(self) -> Hashable:
+    def without_numbers(self) -> Hashable:
         """Equal for operations that differ only in their numbers."""
         return self.key()
 
@@ -127,14 +116,6 @@ class Operation(ABC):
     def check_gradient(self) -> None:
         """Refuses an input that needs a gradient, if the operation has none."""
         return
-
-    def growth(self) -> int:
-        """Roughly how many times larger than its input the result may be."""
-        return 1
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        moves = self.moves(sources, dst)
-        return Outline(max(moves, key=lambda move: move.nbytes), len(moves))
 
     # Parameters are further inputs, such as scales. Their values may change from call to call.
 
@@ -229,10 +210,3 @@ class UnaryOperation(Operation):
             first = run.origin // BUFFER
             moves += clip_to_buffers(lowered[whole], SRC, range(first, first + run.shape[0]))
         return moves
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        if len(sources) > 1:
-            whole = sources[0]._replace(shape=stacked_shape(sources))
-            outline = super().outline([whole], dst)
-            return outline._replace(move_count=outline.move_count * len(sources))
-        return super().outline(sources, dst)

@@ -14,7 +14,7 @@ from restride._support.errors import mismatch
 from .borders import border_copies, constant_border, padded, repeating_border
 from .fill_value import ZERO, FillValue, fill_value
 from .namespace import Namespace
-from .operation import Call, Operation, Outline, UnaryOperation
+from .operation import Call, Operation, UnaryOperation
 from .pad_arguments import Pairs, WidthsByAxis, parse_widths
 
 # Each padded axis triples the moves. From this many on, the outer axes are padded one by one.
@@ -74,7 +74,7 @@ class Pad(UnaryOperation):
         twin.widths = self.widths._replace(values=numbers)
         return twin
 
-    def kin(self) -> Hashable:
+    def without_numbers(self) -> Hashable:
         return Pad, self.mode, self.fills, self.widths[:-1]
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
@@ -135,22 +135,6 @@ class Pad(UnaryOperation):
             parts = [(*wholes[:axis], border, *wholes[axis + 1 :]) for border in borders]
             stages += [[_segment_move(written, part, segments) for segments in parts]] * bool(parts)
         return stages
-
-    def growth(self) -> int:
-        return 1 + max(self.widths.values, default=0) // 16
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        src, inside, borders = sources[0], dst, []
-        for axis, pair in enumerate(self.widths.per_axis(len(src.shape))):
-            inside = inside.narrow(axis, pair[0], src.shape[axis])
-            borders.append(len(list(filter(None, pair))))
-        count = (
-            1 + sum(borders)
-            if self.mode == "constant"
-            else min(prod(1 + n for n in borders), _MAX_MOVES)
-        )
-        typical = Move.between(inside, src) if src.nbytes else Move.filling(dst, b"\0")
-        return Outline(typical, count, 2 + sum(borders) * (1 if self.mode == "constant" else 2))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         widths, fills = self.widths.per_axis(x.ndim), self.fills.per_axis(x.ndim)

@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any, Literal
 
 from restride._ir.move import Move
-from restride._ir.ragged import RaggedList, RaggedMove, box, ragged_move, start_of
+from restride._ir.ragged import RaggedList, RaggedMove, as_ragged, box, ragged_move, start_of
 from restride._ir.view import DType, Shape, View
 from restride._support.arguments import Integers, as_integers, shown
 from restride._support.errors import mismatch
@@ -13,7 +13,7 @@ from restride._support.errors import mismatch
 from .borders import padded
 from .fill_value import FillValue
 from .namespace import DeclinedError, Namespace
-from .operation import Call, Operation, Outline, Takes
+from .operation import Call, Operation, Takes
 
 Side = Literal["right", "left", "both"]
 _HALVES_BEFORE = {"right": 0, "both": 1, "left": 2}
@@ -74,7 +74,7 @@ class PadStack(Operation):
         return self.shape
 
     def result_shape(self, sources: Sequence[View]) -> Shape:
-        shapes = [shape for run in sources for shape in [run.shape[1:]] * run.shape[0]]
+        shapes = [shape for run in as_ragged(sources) for shape in run.shapes]
         return (len(shapes), *self.row_shape(shapes))
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
@@ -107,10 +107,6 @@ class PadStack(Operation):
             moves.append(Move.between(part, run))
             start += run.shape[0]
         return moves
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        largest = max(sources, key=lambda run: run.member().nbytes)
-        return Outline(self.moves([largest], dst)[-1], len(sources))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         shapes = [item.shape for item in x]

@@ -14,8 +14,8 @@ MAX_PARTS = 1 << 24
 class PartsOperation(UnaryOperation):
     """Its result is a tuple of *parts*, which may differ in shape and strides.
 
-    `infer` gives the number of parts and then the shape of an average one, which is all that an
-    estimate needs. `lower` writes to the views that `parts` gives.
+    `infer` gives the number of parts and then the shape of an average one.
+    `lower` writes to the views that `parts` gives.
     """
 
     gives_list = True

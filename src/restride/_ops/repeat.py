@@ -13,10 +13,9 @@ from restride._support.errors import mismatch
 
 from .indices import as_integer_array
 from .namespace import DeclinedError, Namespace
-from .operation import INDICES, Call, Outline, UnaryOperation
+from .operation import INDICES, Call, UnaryOperation
 from .take import Take
 
-_LISTING_AN_ENTRY = 4  # Nanoseconds to turn counts into one index.
 # Generated code needs an index for each entry of the result. Beside this many bytes, that is cheap.
 _MIN_BYTES_AN_INDEX = 128
 
@@ -44,9 +43,6 @@ class Repeat(UnaryOperation):
         shape = (*src.shape[:at], self.repeats, *src.shape[at:])
         strides = (*src.strides[:at], 0, *src.strides[at:])
         return [Move.between(dst.refine(shape), src._replace(shape=shape, strides=strides))]
-
-    def growth(self) -> int:
-        return max(self.repeats, 1)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if self.axis is None or not x.ndim:
@@ -120,10 +116,6 @@ class RepeatEach(Take):
         if self.entries != (extent := self.extent(shape)):
             raise mismatch("the length of repeats", self.entries, f"1 or {extent}, one an entry")
         return super().infer(shape)
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        outline, listing = super().outline(sources, dst), _LISTING_AN_ENTRY * self.indices.shape[0]
-        return outline._replace(generated_time=outline.generated_time + listing)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if self.entries != self.extent(x.shape):

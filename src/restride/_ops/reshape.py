@@ -32,7 +32,7 @@ class Reshape(UnaryOperation):
         twin.shape = numbers
         return twin
 
-    def kin(self) -> Hashable:
+    def without_numbers(self) -> Hashable:
         return type(self), len(self.shape)
 
     def infer(self, shape: Shape) -> Shape:

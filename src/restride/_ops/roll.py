@@ -1,6 +1,6 @@
 """Shifts axes in a circle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -11,7 +11,7 @@ from restride._support.arguments import Integers, as_axes, as_integers, resolve_
 from restride._support.errors import mismatch
 
 from .namespace import Namespace
-from .operation import Call, Outline, UnaryOperation
+from .operation import Call, UnaryOperation
 
 
 def _summed(shifts: Shape, axes: Shape, rank: int) -> tuple[Shape, Shape]:
@@ -70,16 +70,6 @@ class Roll(UnaryOperation):
                 for start, origin, count in ((0, kept, moved), (moved, 0, kept))
             ]
         return [Move.between(to, source) for to, source in boxes]
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        (src,) = sources
-        if self.is_flat:
-            return Outline(Move.between(dst, src), 2, 3)
-        cuts = self._cuts(src.shape)
-        for axis, moved in cuts:
-            count = max(moved, src.shape[axis] - moved)
-            dst, src = dst.narrow(axis, 0, count), src.narrow(axis, 0, count)
-        return Outline(Move.between(dst, src), 2 ** len(cuts), 1 + 2 * len(cuts))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         axes, shifts = self._by_axis(x.ndim)

@@ -12,7 +12,7 @@ from restride._support.integers import ceil_div
 
 from .concat import Concat
 from .namespace import DeclinedError, Namespace
-from .operation import Call, Outline
+from .operation import Call
 from .parts import MAX_PARTS, PartsOperation
 
 
@@ -81,10 +81,6 @@ class Split(PartsOperation):
                 parts = whole.split(axis, (count, sizes[first])).move_axis(axis, 0)
                 moves.append(Move.between(run, parts))
         return moves
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        part = sources[0]._replace(shape=dst.shape[1:])
-        return Outline(Move.between(dst.member(), part), len(self.part_shapes(sources[0].shape)))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if out is not None:

@@ -8,7 +8,7 @@ from restride._ir.view import Shape, View
 from restride._support.arguments import as_integer, resolve_axis
 
 from .namespace import Namespace
-from .operation import Call, Operation, Outline, Takes, stacked_shape
+from .operation import Call, Operation, Takes, stacked_shape
 
 
 class Stack(Operation):
@@ -30,9 +30,6 @@ class Stack(Operation):
             moves.append(Move.between(layers.narrow(0, start, run.shape[0]), run))
             start += run.shape[0]
         return moves
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return Outline(self.moves(sources[:1], dst)[0], len(sources))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         return xp.stack(x, self.axis, dtype, out)

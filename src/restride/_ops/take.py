@@ -15,16 +15,15 @@ from restride._support.errors import BadIndexError, mismatch
 
 from .indices import as_integer_array, require_index_dtype
 from .namespace import DeclinedError, Namespace
-from .operation import INDICES, Call, Outline, UnaryOperation
+from .operation import INDICES, Call, UnaryOperation
 
-# Nanoseconds on the CPU to follow one index, in the library's loop and in a generated one.
-_LIBRARY_LOOKUP, _GENERATED_LOOKUP = 1.5, 0.4
 _LARGEST_METERED = 1 << 61
 
 
 class Take(UnaryOperation):
     name = "take"
     has_indices = has_index_array = True
+    is_replayable = False
     indices: Any = None  # `bind` sets it.
 
     def __init__(self, axis: SupportsIndex | None, mode: str) -> None:
@@ -97,14 +96,6 @@ class Take(UnaryOperation):
         wheels = fuse(Loop(extent, (stride,)) for extent, stride in axes if extent != 1)
         digits = tuple([Digit(extent, stride) for extent, (stride,) in wheels]) or (Digit(1, 0),)
         return [move._replace(lookup=Lookup(indices.dtype, self.mode, digits))]
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        (move,) = self.moves(sources, dst)
-        loops = list(move.loops)
-        while loops and not loops[-1].strides[INDEX]:
-            loops.pop()
-        lookups = prod([loop.extent for loop in loops])
-        return Outline(move, 1, 2, _LIBRARY_LOOKUP * lookups, _GENERATED_LOOKUP * lookups)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         axis = self.axis

@@ -1,6 +1,5 @@
 """Repeats an array along each axis."""
 
-from math import prod
 from typing import Any
 
 from restride._ir.move import Move
@@ -30,9 +29,6 @@ class Tile(UnaryOperation):
         own = (0,) * (len(self.reps) - len(src.shape)) + src.strides
         strides = tuple(n for stride in own for n in (0, stride))
         return [Move.between(dst, View(dst.shape, strides, src.dtype, src.origin))]
-
-    def growth(self) -> int:
-        return max(prod(self.reps), 1)
 
     def _shapes(self, shape: Shape) -> tuple[Shape, Shape, Shape]:
         """The input with a unit axis for each repeat, the same when repeated, and the result."""

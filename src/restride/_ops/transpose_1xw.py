@@ -76,9 +76,6 @@ class Transpose1xW(Operation):
     def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
         return panel_moves(sources[0], dst, self._width_for(sources[0].dtype.itemsize))
 
-    def growth(self) -> int:
-        return ceil_div(self.width or 1, _DEFAULT_PANEL_BYTES)
-
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         return panels(xp, x, self._width_for(x.dtype.itemsize), out)
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from restride._arrays.library import Costs, Eager, Library, as_items, one_array
+from restride._arrays.library import Eager, Library, as_items, one_array
 from restride._arrays.numpy.library import NUMPY
 from restride._ir.operands import Arrays
 from restride._ir.view import Room, View, dense_strides
@@ -50,13 +50,7 @@ def _is_served(array: Any) -> bool:
 class _Jax(Library):
     name = "JAX"
     namespace = tracing.NAMESPACE
-    costs = Costs(
-        library_call=8000,
-        listed_array=500,
-        planned_call=80_000,
-        planned_array=10_000,
-        new_shapes=30e6,
-    )
+    is_asynchronous = True
 
     def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
         if is_output:

@@ -1,15 +1,12 @@
 """Describes and allocates NumPy arrays."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from restride._arrays.library import Costs, Eager, Library, Signature, one_array
-from restride._arrays.ragged import RaggedInputs
+from restride._arrays.library import Eager, Library, Signature, one_array
 from restride._ir.operands import Arrays
-from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View, dense_strides
 from restride._ops.operation import Operation
 from restride._support.errors import mismatch
@@ -35,9 +32,6 @@ def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
 class _NumPy(Library):
     name = "NumPy"
     namespace = NumPyNamespace()
-    costs = Costs(
-        library_call=1200, listed_array=180, planned_call=300, planned_array=15, has_threads=False
-    )
 
     def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
         if type(value) is np.ndarray:
@@ -56,15 +50,6 @@ class _NumPy(Library):
         dtype = array.dtype  # Equal ones may differ in their metadata, or as long and long long.
         variant = id(dtype) if dtype.metadata or dtype.names else dtype.char
         return (array.shape, array.strides, dtype, variant), address_of(array)
-
-    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
-        if set(map(type, items)) != {np.ndarray}:
-            return None
-        dtype = items[0].dtype
-        if dtype.hasobject or [x.dtype for x in items].count(dtype) != len(items):
-            return None
-        src = RaggedList([x.shape for x in items], [x.strides for x in items], 1, dtype)
-        return RaggedInputs(Arrays(items, list(map(address_of, items)), (), "cpu", self), [src])
 
     def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
         return _eager_on_list if is_list else _eager

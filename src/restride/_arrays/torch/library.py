@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -13,7 +12,6 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from restride._arrays.library import (
     UNMETERED,
-    Costs,
     Eager,
     Library,
     Signature,
@@ -22,9 +20,7 @@ from restride._arrays.library import (
     one_array,
 )
 from restride._arrays.numpy.memory import HUGE_OUTPUT, empty_pool
-from restride._arrays.ragged import RaggedInputs
 from restride._ir.operands import Arrays
-from restride._ir.ragged import RaggedList
 from restride._ir.view import DType, Room, View
 from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Call, Operation
@@ -34,8 +30,7 @@ from restride._support.lock import BUILD_LOCK
 
 from . import operators, tracing
 from .gradients import Adjoint, Recorded
-from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace, has_c_strides
-from .single_calls import SingleCalls
+from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace
 from .state import (
     IDLE_STATE,
     PLAIN_TYPES,
@@ -51,8 +46,7 @@ from .state import (
 )
 
 _EAGER_DTYPES = MOVED_DTYPES - {torch.bool}
-_ML_DTYPES = {torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2}
-_NAMESPACE, _BYTES, _SINGLE_CALLS = TorchNamespace(), ByteNamespace(), SingleCalls()
+_NAMESPACE, _BYTES = TorchNamespace(), ByteNamespace()
 _HAS_CUDA = torch.version.cuda is not None
 # In a CUDA graph, a smaller call gains too little from generated code to be worth asking.
 _MIN_CAPTURED_BYTES = 16 << 20
@@ -138,16 +132,6 @@ class _Torch(Library):
     name = "PyTorch"
     has_byte_strides = False
     namespace = _NAMESPACE
-    costs = Costs(
-        library_call=2600,
-        listed_array=150,
-        checking_an_array=600,
-        renting=2500,
-        planned_call=2000,
-        planned_array=200,
-        inner_loop=3,
-        gradient=14_000,
-    )
 
     def __init__(self) -> None:
         exchange = vars(Tensor).get("__dlpack_c_exchange_api__")  # Older releases have none.
@@ -202,28 +186,6 @@ class _Torch(Library):
             return None
         return (array.shape, array.stride(), array.dtype, array.device, needs_gradient), address
 
-    def describe_ragged(self, items: Sequence[Any]) -> RaggedInputs | None:
-        if self.is_recording() or not set(map(type, items)).issubset(PLAIN_TYPES):
-            return None
-        dtype, device = kind = items[0].dtype, items[0].device
-        if [(x.dtype, x.device) for x in items].count(kind) != len(items):
-            return None
-        if dtype not in MOVED_DTYPES or not _is_served(items[0]) or any(map(Tensor.is_neg, items)):
-            return None
-        try:  # Sparse and nested tensors lack one of these.
-            shapes, strides = [x.shape for x in items], [x.stride() for x in items]
-            addresses = list(map(Tensor.data_ptr, items))
-        except RuntimeError:
-            return None
-        is_hollow = not all(addresses) and any(map(lacks_memory, items))
-        if is_hollow or (dtype.is_complex and any(map(Tensor.is_conj, items))):
-            return None
-        return RaggedInputs(
-            Arrays(items, addresses, (), "cpu" if items[0].is_cpu else str(device), self),
-            [RaggedList(shapes, strides, dtype.itemsize, _numpy_dtype(dtype))],
-            torch.is_grad_enabled() and any(x.requires_grad for x in items),
-        )
-
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
         (dtype, strides, nbytes), device = _in_torch_terms(view), _device(like.device)
         try:
@@ -262,24 +224,8 @@ class _Torch(Library):
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         return _meter if type(array) in PLAIN_TYPES else self.unmetered
 
-    def needs_ml_dtypes(self, x: Any, dtype: Any) -> bool:
-        is_used = dtype in _ML_DTYPES or as_items(x)[0].dtype in _ML_DTYPES
-        return is_used and "ml_dtypes" not in sys.modules
-
     def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
         return _eager_on_list if is_list else _eager
-
-    def single_call(self, op: Operation, x: Any, dtype: Any) -> Callable[[Any], Any] | None:
-        if any(item.dtype not in _EAGER_DTYPES for item in as_items(x)):
-            return None
-        try:
-            found = op.eager(_SINGLE_CALLS, x, dtype, None)
-        except Exception:  # An operation of several calls fails as soon as it uses a result.
-            return None
-        return found if callable(found) else None
-
-    def is_in_c_order(self, result: Any) -> bool:
-        return result is not None and all(map(has_c_strides, as_items(result)))
 
     def is_recording(self) -> bool:
         return is_watched() or has_forward_gradients()

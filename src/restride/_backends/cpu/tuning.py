@@ -34,7 +34,10 @@ SPINS = 4000
 SHARED_CACHE_PARTS = 4
 # On a Xeon, it is from the second-level caches of the threads in use, and at least this many.
 OWN_CACHES = 2
-# Elsewhere, a move of this many times those caches is prefetched from the last level.
+# A smaller move lies in the nearest caches on every processor, so all share its strategy and code.
+NEAR_BYTES = 128 << 10
+# On other processors than Xeons, a move of this many times those caches is prefetched from the last
+# level.
 UNFETCHED_CACHES = 3
 # It is never later than this, as a very large cache is shared with many other programs.
 STREAM_BYTES = 24 << 20
@@ -53,7 +56,7 @@ MAX_JOINED_ROW = 2048
 MAX_RIVALS = 3
 # A rival is built once the plan's runs have taken this many times as long as building it will.
 TRIAL_PATIENCE = 4
-# Estimates in nanoseconds, of scheduling one move and of compiling one microkernel.
+# Estimates in nanoseconds, of scheduling one move and of compiling a rival.
 SCHEDULING_TIME, COMPILING_TIME = 300_000, 30_000_000
 # A rival must take under this share of the time. Smaller differences are mostly noise.
 TRIAL_SHARE = 0.92

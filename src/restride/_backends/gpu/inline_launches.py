@@ -1,4 +1,4 @@
-"""Lets the native entry make CUDA launches with no Python. It is imported only with LLVM.
+"""Lets the native entry make CUDA launches with no Python.
 
 One generated function serves all plans. Its header has the fields of `_Header`, then each launch
 with its kernel's argument, and then the *patches*: the positions of the words in those arguments
@@ -11,14 +11,16 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from restride._backends.cpu.code.functions import Routine, function_for
+from restride._backends.cpu.code.loader import Function
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
-from restride._backends.cpu.llvm.compiler import Function, function_for
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.runtime.pool import python_address
 from restride._ir.operands import MAX_INLINE_WORDS, REFUSED, InlineCall
-from restride._support.lock import BUILD_LOCK
 
 from .launch import CompiledLaunch
+
+LAUNCHER = Routine(__name__)
 
 
 class DriverCalls(NamedTuple):
@@ -64,15 +66,14 @@ def inline_launches(
 
 @cache
 def _function() -> Function:
-    with BUILD_LOCK:
-        return function_for(_emit, None)
+    return function_for(LAUNCHER)
 
 
 def _has_failed(status: Value) -> Value:
     return (status & 0xFFFF_FFFF).differs(0)
 
 
-def _emit(_: None, cpu: Processor) -> str:
+def emit(cpu: Processor) -> str:
     b = Builder(2)
     job, own = b.arguments[0], b.buffer(MAX_INLINE_WORDS)
     length, patches = b.field(job, _Header.WORDS), b.field(job, _Header.PATCHES)

@@ -1,4 +1,4 @@
-"""The text of the native entry, which `native.py` explains. It is imported only with LLVM.
+"""The text of the native entry, which `native.py` explains.
 
 The entry is a CPython builtin, `enter(kind, arguments, x, out, dtype, parameters)`. It has two
 generated functions: `values.py` writes one argument as words, and `entry.py` does the rest, with

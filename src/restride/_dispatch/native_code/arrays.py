@@ -10,7 +10,7 @@ from restride._backends.cpu.sizes import LINE
 from restride._backends.gpu.device_move import SECTOR, VECTOR
 
 from .emitter import Emitter
-from .objects import BYTES_DATA, IS_WRITEABLE, TUPLE_ITEMS, ArrayField, ObjectField
+from .objects import BYTES_DATA, IS_WRITEABLE, ArrayField, ObjectField
 from .workspace import Workspace
 
 _DLPACK_COMPLEX, _DLPACK_CUDA = 5, 2
@@ -140,7 +140,7 @@ class TensorReader(Reader):
     def _require_idle(self, start: ValueLike, stop: ValueLike) -> None:
         e, b = self.e, self.b
         with b.loop(stop, start, 2) as at:
-            ask, expected = (b.field(e["idle_state"] + TUPLE_ITEMS, at + n) for n in (0, 1))
+            ask, expected = (b.field(e["idle_state"] + e["tuple_items"], at + n) for n in (0, 1))
             answer = e.call("PyObject_Vectorcall", ask, 0, 0, 0)
             b.jump_if(e.is_same(answer, expected).equals(0), e.fail)
 
@@ -163,7 +163,7 @@ class TensorReader(Reader):
         e, b = self.e, self.b
         self._require_idle(2, e.field(e["idle_state"], ObjectField.SIZE))
         with b.loop(e.field(parameters, ObjectField.SIZE)) as index:
-            value = b.field(parameters + TUPLE_ITEMS, index)
+            value = b.field(parameters + e["tuple_items"], index)
             with b.when(self._is_tensor(value)):
                 self._inspect(value, lambda: b.jump(e.fail))
         needs_gradient = b.variable(0)

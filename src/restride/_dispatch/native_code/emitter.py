@@ -1,43 +1,15 @@
 """The context, and what generated code does with Python's objects."""
 
-import numpy as np
-
-from restride._arrays.library import TensorAccess
 from restride._backends.cpu.kernels.row_kernel import copy_bytes
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
 
-from .objects import HEADER, SCALARS, TUPLE_ITEMS, ArrayField, ObjectField
+from .context import CONTEXT
+from .objects import HEADER, ArrayField, ObjectField
 
 MAX_ARRAYS, MAX_WORDS, MAX_VALUE_BYTES = 1 << 18, 1 << 18, 4096
 MAX_IN_PLACE = 4  # Parameters that are read in place.
 # The most words that are written between two tests for room, and the most in a job's header.
 SPARE_WORDS = MAX_VALUE_BYTES // WORD_BYTES + 256
-
-PYTHON_FUNCTIONS = (
-    "Py_IncRef",
-    "Py_DecRef",
-    "PyBytes_FromStringAndSize",
-    "PyDict_Next",
-    "PyErr_Clear",
-    "PyLong_AsLongLongAndOverflow",
-    "PyMem_RawCalloc",
-    "PyObject_GetAttr",
-    "PyObject_Vectorcall",
-    "PySequence_Tuple",
-    "PyUnicode_AsUTF8AndSize",
-)
-OBJECTS = {
-    **{kind.__name__: kind for kind in (tuple, list, dict, int, bool, str, np.ndarray, *SCALARS)},
-    "None": None,
-    "False": False,
-    "has_index_array": "has_index_array",
-    "byte": np.dtype(np.uint8),
-    "requires_grad": "requires_grad",
-    "dtype": "dtype",
-}
-_OWN = ("spell", "records", "gains", "idle_workspace", "new_array", "set_base")
-_TENSORS = (*TensorAccess._fields, "read_tensor", "current_stream")
-CONTEXT = {name: at for at, name in enumerate((*PYTHON_FUNCTIONS, *OBJECTS, *_OWN, *_TENSORS))}
 
 
 class Emitter:
@@ -64,7 +36,7 @@ class Emitter:
         return self.field(thing, ObjectField.TYPE).equals(self[kind])
 
     def items_of(self, sequence: Value) -> Value:
-        items = self.b.variable(sequence + TUPLE_ITEMS)
+        items = self.b.variable(sequence + self["tuple_items"])
         with self.b.when(self.is_a(sequence, "list")):
             items.set(self.field(sequence, ObjectField.LIST_ITEMS))
         return items.get()

@@ -1,50 +1,19 @@
 """The native entry itself: it spells a call, finds its record, and runs its plan."""
 
-from array import array
-from typing import Any, NamedTuple
+from typing import Any
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, Variable
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import REFUSED
 
-from .arrays import Reader
+from .arrays import NumPyReader, Reader, TensorReader
+from .context import Record
 from .emitter import MAX_ARRAYS, MAX_IN_PLACE, MAX_WORDS, Emitter
-from .objects import BYTES_DATA, TUPLE_ITEMS, ObjectField
+from .objects import BYTES_DATA, ObjectField
 from .workspace import Workspace
 
 
-class Record(NamedTuple):
-    """What the entry needs for one call. It reads each field as a number or an object's address."""
-
-    words: bytes  # The call, as the entry spells it.
-    gain: int
-    finish: Any = None  # A Python function that runs the plan, or None to run it as the rest says.
-    single_call: Any = None  # If given, it takes the input and makes the result with no plan.
-    function: int = 0
-    header: bytes = b""
-    start: int = 0
-    parameters: bytes = b""  # Each one's address, or its number among those read in place.
-    # For the inputs, and then each array read in place, two distances from `out`. An array that
-    # starts between them may overlap it.
-    reaches: bytes = b""
-    allocate: Any = None  # Makes a tensor. The remaining fields describe a NumPy array.
-    dtype: Any = None
-    shape: bytes = b""
-    strides: bytes | None = None
-    aligned_bytes: int = 0
-
-
-def pack(record: Record) -> bytes:
-    words = [0 if v is None else v if type(v) is int else id(v) for v in record]
-    return array("q", words).tobytes()
-
-
-def place_of(spelled: bytes, record_count: int) -> int:
-    """The first of the two places where the entry looks. The count is a power of two."""
-    return array("q", spelled[:WORD_BYTES])[0] & record_count - 2
-
-
-def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
+def emit(cpu: Processor, for_tensors: bool) -> str:
     """`enter(self, arguments, count)`, where `self` is the context as bytes.
 
     With a seventh argument it gives the call's words and runs nothing.
@@ -54,7 +23,7 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     e = Emitter(b, own + BYTES_DATA, 0, 0)
     kind, arguments, x, out, dtype, parameters = (b.field(given, at) for at in range(6))
     space = Workspace(e)
-    reader, done = reader_class(e, space), b.label()
+    reader, done = (TensorReader if for_tensors else NumPyReader)(e, space), b.label()
     # Other threads may change the caller's list, or empty the table. These references outlast that.
     result, snapshot, held = b.variable(0), b.variable(0), b.variable(0)
 
@@ -67,7 +36,7 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
     with b.when(is_list):
         snapshot.set(e.call("PySequence_Tuple", x))
         e.give_up_if(snapshot.get().equals(0))
-        items.set(snapshot.get() + TUPLE_ITEMS)
+        items.set(snapshot.get() + e["tuple_items"])
         count.set(e.field(snapshot.get(), ObjectField.SIZE))
         b.jump_if((count.get() > MAX_ARRAYS) | count.get().equals(0), e.fail)
     state = reader.inspect(items.get(), count.get(), out, parameters)
@@ -92,16 +61,10 @@ def emit_entry(reader_class: type[Reader], cpu: Processor) -> str:
 
     b.place(found)
     e.call("Py_IncRef", held.get())
-    packed = b.field(held.get() + TUPLE_ITEMS, 0) + BYTES_DATA
+    packed = b.field(held.get() + e["tuple_items"], 0) + BYTES_DATA
     record: Any = Record._make([b.field(packed, at) for at in range(len(Record._fields))])
-    b.set_field(e["gains"], 0, b.field(e["gains"], 0) + record.gain)
+    b.set_field(e["count"], 0, b.field(e["count"], 0) + 1)
     inputs = b.select(is_list, snapshot.get(), x)
-    with b.when(record.single_call.differs(0)):
-        space.put_back()
-        passed = b.buffer(1)
-        b.set_field(passed, 0, inputs)
-        result.set(e.call("PyObject_Vectorcall", record.single_call, passed, 1, 0))
-        b.jump(done)
     with b.when(record.finish.differs(0)):
         arrays = count.get() + in_place
         result.set(_finish_in_python(reader, record.finish, (inputs, out, parameters), arrays))
@@ -124,7 +87,7 @@ def _spell_arguments(e: Emitter, arguments: Value, dtype: Value) -> None:
     b, count = e.b, e.field(arguments, ObjectField.SIZE)
     e.put(count)
     with b.loop(count) as index:
-        e.spell(b.field(arguments + TUPLE_ITEMS, index), 1)
+        e.spell(b.field(arguments + e["tuple_items"], index), 1)
     is_text = e.is_a(dtype, "str")
     e.put(b.select(is_text, b.word(0), dtype))
     with b.when(is_text):
@@ -137,7 +100,7 @@ def _spell_parameters(reader: Reader, kind: Value, parameters: Value, first_plac
     count, in_place = e.field(parameters, ObjectField.SIZE), b.variable(0)
     e.put(count)
     with b.loop(count) as index:
-        value, spelled = b.field(parameters + TUPLE_ITEMS, index), b.label()
+        value, spelled = b.field(parameters + e["tuple_items"], index), b.label()
         with b.when(reader.reads_in_place(kind, value)):
             b.jump_if(in_place.get() >= MAX_IN_PLACE, e.fail)
             e.put(-1)  # A value's first word is the address of an object.
@@ -163,7 +126,7 @@ def _look_up(e: Emitter, words: Value, nbytes: Value, held: Variable, found: str
     with b.loop(first + 2, first) as place:
         kept, other = b.field(e.field(records, ObjectField.LIST_ITEMS), place), b.label()
         b.jump_if(kept.equals(e["None"]), other)
-        record = b.field(kept + TUPLE_ITEMS, 0) + BYTES_DATA
+        record = b.field(kept + e["tuple_items"], 0) + BYTES_DATA
         known = b.field(record, Record._fields.index("words"))
         b.jump_if(e.field(known, ObjectField.SIZE).differs(nbytes), other)
         with b.loop(nbytes, 0, WORD_BYTES) as offset:

@@ -15,8 +15,8 @@ import numpy as np
 from restride._backends.cpu.runtime.pool import python_address
 
 WORD = 8
-HEADER = object.__basicsize__
-TUPLE_ITEMS, BYTES_DATA = tuple.__basicsize__, bytes.__basicsize__ - 1
+HEADER, BYTES_DATA = 16, 32
+TUPLE_ITEMS = tuple.__basicsize__  # It differs between releases, so the entry reads it at run time.
 # Each of these holds its value straight after the object's header.
 SCALARS = (float, np.float32, np.float64, np.int64, np.int32, np.uint8, np.int8)
 C_CONTIGUOUS, IS_WRITEABLE = 0x1, 0x400  # Flags of an array.

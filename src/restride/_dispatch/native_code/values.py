@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder
-from restride._backends.cpu.llvm.processor import Processor
 
 from .emitter import Emitter
 from .objects import (
@@ -19,7 +19,7 @@ from .objects import (
 _MAX_DEPTH = 5
 
 
-def emit_spell(_: object, cpu: Processor) -> str:
+def emit(cpu: Processor) -> str:
     """`spell(context, value, cursor, limit, depth)` gives the new cursor, or 0 on failure.
 
     It takes only a few exact types, and writes their whole content.

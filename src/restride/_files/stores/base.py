@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from restride._dispatch.policy import get_jit
+from restride._dispatch.mode import get_jit
 from restride._dispatch.run import run_now
 from restride._ir.view import DType, NDArray, Shape, dense_strides
 from restride._ops.transpose import Copy

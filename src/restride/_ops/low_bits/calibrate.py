@@ -20,7 +20,7 @@ from restride._ir.view import DType, Shape, View
 from restride._ops.affine import Affine
 from restride._ops.blocks import in_blocks, parts_of
 from restride._ops.namespace import DeclinedError, Namespace
-from restride._ops.operation import Call, Outline
+from restride._ops.operation import Call
 from restride._support.arguments import as_dtype, dtype_name, shown
 from restride._support.errors import ValidationError, mismatch
 from restride._support.integers import ceil_div
@@ -31,7 +31,6 @@ from .shifts import zero_padded
 _PAIR = np.dtype(np.uint64)  # Two float32, as one element.
 # `Extremes` cuts a block into pieces of at least this many values, until a GPU has enough.
 _MIN_PIECE, _MAX_PIECES, _ENOUGH_PIECES = 1024, 512, 16384
-_LIBRARY_TIME = 0.7  # Nanoseconds for each value, for estimates.
 
 
 def _name_of(dtype: Any, argument: str) -> str:
@@ -126,16 +125,6 @@ class _OverBlocks(Affine):
                 reduce_loops.append(Loop(part.length, (0, step)))
             move = Move(tuple(loops), tuple(origin), dst.dtype.itemsize, conversion=conversion)
             yield move._replace(reduce_loops=tuple(reduce_loops))
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        outline = super().outline(sources, dst)
-        # The reduce loops would make the estimate take this for a sum of far-apart terms.
-        return outline._replace(
-            typical=outline.typical._replace(reduce_loops=()),
-            library_calls=10,
-            library_time=_LIBRARY_TIME * prod(sources[0].shape),
-            generated_time=_LIBRARY_TIME / 4 * prod(sources[0].shape),
-        )
 
     def _extremes(self, xp: Namespace, x: Any) -> tuple[Any, Any]:
         """Each has the shape of a parameter."""
@@ -246,9 +235,6 @@ class MiddleCodes(Calibrate):
 
     def lower(self, src: View, dst: View) -> list[Move]:
         return [Move.filling(dst, np.array(self.calibration.lowest, dst.dtype).tobytes())]
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return Outline(self.lower(sources[0], dst)[0], 1)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         shape = self.infer(tuple(x.shape))

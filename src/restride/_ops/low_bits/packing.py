@@ -1,7 +1,6 @@
 """Packs and unpacks types of under a byte, alone or together with quantizing."""
 
 from collections.abc import Callable, Iterable, Sequence
-from math import prod
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -11,7 +10,7 @@ from restride._ir.conversion import Conversion, Formula, require_real
 from restride._ir.move import Move
 from restride._ir.view import DType, Shape, View
 from restride._ops.namespace import Arithmetic, DeclinedError, Namespace
-from restride._ops.operation import Call, Outline, UnaryOperation
+from restride._ops.operation import Call, UnaryOperation
 from restride._ops.scaling import Dequantize, Quantize
 from restride._support.arguments import as_integer, resolve_axes
 from restride._support.errors import ValidationError, mismatch
@@ -21,9 +20,6 @@ from .bits import Packing
 from .groups import group_moves
 
 _BYTE = np.dtype(np.uint8)
-# For estimates: the library's nanoseconds for one element, in shifts and masks, in `np.packbits`,
-# and in each step of arithmetic; and those of generated code.
-_SHIFTING, _FLAGS, _STEP, _GENERATED = 1.2, 0.15, 0.5, 0.08
 
 
 def _is_one_a_byte(dtype: DType) -> bool:
@@ -33,16 +29,6 @@ def _is_one_a_byte(dtype: DType) -> bool:
 
 def _as_count(count: SupportsIndex | None) -> int | None:
     return None if count is None else as_integer(count, "count", 0)
-
-
-def _outline(outline: Outline, packing: Packing, shape: Shape, steps: int) -> Outline:
-    is_flags = packing.code.width == 1 and packing.axis_in(shape) == len(shape) - 1
-    library = (_FLAGS if is_flags else _SHIFTING) + _STEP * (steps + 8 * packing.code.is_float)
-    return outline._replace(
-        library_calls=3 * packing.per_word + 2 * steps + 2,
-        library_time=library * prod(shape),
-        generated_time=_GENERATED * prod(shape),
-    )
 
 
 class _OfCodes(UnaryOperation):
@@ -83,9 +69,6 @@ class PackBits(_OfCodes):
         conversion = Conversion(dtype, dst.dtype, Formula.PACK, code=code)
         return group_moves(self.packing, conversion, dst, src, [], (1,) * len(dst.shape))
 
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return _outline(super().outline(sources, dst), self.packing, sources[0].shape, 0)
-
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         code, name = self.packing.code, xp.name_of(x.dtype)
         if name != "bool":
@@ -103,9 +86,6 @@ class UnpackBits(_OfCodes):
     def __init__(self, bits: Iterable[Any], count: SupportsIndex | None) -> None:
         self.packing, self.count = Packing.of(bits), _as_count(count)
         self.default_dtype = self.packing.code.unpacked_dtype  # type: ignore[misc]
-
-    def growth(self) -> int:
-        return 8 // self.packing.code.width
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         self.packing.require_word(src, "x")
@@ -126,9 +106,6 @@ class UnpackBits(_OfCodes):
         code = self._code_for(dst.dtype.name)
         conversion = Conversion(src.dtype, dtype, Formula.UNPACK, code=code)
         return group_moves(self.packing, conversion, dst, src, [], (1,) * len(dst.shape))
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        return _outline(super().outline(sources, dst), self.packing, dst.shape, 0)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if dtype is None:
@@ -167,10 +144,6 @@ class QuantizePacked(Quantize):
         conversion = Conversion(src.dtype, dst.dtype, Formula.PACK, scalar_ops, code)
         return group_moves(self.packing, conversion, dst, src, parameters, blocks)
 
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        shape = self._rearranged(sources[0]).shape
-        return _outline(super().outline(sources, dst), self.packing, shape, len(self.chain) + 3)
-
     def _saturates(self) -> bool:
         return not self.packing.code.is_float
 
@@ -195,9 +168,6 @@ class DequantizePacked(Dequantize):
         super().__init__(*arguments)
         self.packing, self.count = Packing.of(bits), _as_count(count)
 
-    def growth(self) -> int:
-        return 16 // self.packing.code.width
-
     def check_dtypes(self, src: DType, dst: DType) -> None:
         self.packing.require_word(src, "x")
         super().check_dtypes(src, dst)
@@ -216,10 +186,6 @@ class DequantizePacked(Dequantize):
         scalar_ops, parameters, blocks = self._steps(dst.dtype, dst.shape)
         conversion = Conversion(src.dtype, dst.dtype, Formula.UNPACK, scalar_ops, packing.code)
         return group_moves(packing, conversion, dst, src, parameters, blocks, axis in flip)
-
-    def outline(self, sources: Sequence[View], dst: View) -> Outline:
-        packing = self._packing_in_result(sources[0].shape)
-        return _outline(super().outline(sources, dst), packing, dst.shape, len(self.chain))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         codes = shifts.unpacked(xp, x, self.packing, self.count)

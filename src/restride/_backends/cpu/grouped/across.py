@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
 from restride._ir.codes import Group

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.low_bits import decode, encode, field_width
 from restride._ir.conversion import Conversion, Formula
 from restride._ir.move import DST, PARAMETERS, SRC

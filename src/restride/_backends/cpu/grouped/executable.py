@@ -4,25 +4,20 @@ from collections.abc import Sequence
 from math import gcd
 
 from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.llvm.processor import Processor, host
+from restride._backends.cpu.code import functions
+from restride._backends.cpu.code.loader import Callee
+from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.runtime import pool
 from restride._backends.cpu.sizes import LANE
 from restride._ir.move import DST, Move, describe
 from restride._ir.operands import Arrays, Executable
 from restride._ir.simplify import simplify
 from restride._ir.view import split_address
-from restride._support.lock import BUILD_LOCK
 from restride._support.thread_count import get_num_threads
 
 from .frame import Job, pack
 from .schedule import Kernel, Pass, schedule
 from .search import SearchKernel
-
-
-def _emit(typed_kernel: tuple[type, Kernel], cpu: Processor) -> str:
-    """A kernel's type is in the key because named tuples compare as plain tuples."""
-    return typed_kernel[1].emit(cpu)
 
 
 class _Part:
@@ -31,7 +26,7 @@ class _Part:
     def __init__(self, scheduled: Pass) -> None:
         self._pass, self._words = scheduled, pack(scheduled.nest, scheduled.constants)
         self._places = [split_address(address) for address in scheduled.origin]
-        self._bodies: dict[int, compiler.Callee] = {}
+        self._bodies: dict[int, Callee] = {}
 
     def threads(self) -> int:
         useful = min(self._pass.threads, self._words[Job.TASKS])
@@ -43,11 +38,8 @@ class _Part:
             return kernel
         return kernel._replace(streamed=part)
 
-    def body(self, alignment: int) -> compiler.Callee:
-        kernel = self.kernel(alignment)
-        with BUILD_LOCK:
-            function = compiler.function_for(_emit, (type(kernel), kernel))
-        body = self._bodies[alignment] = compiler.Callee(function, 2)
+    def body(self, alignment: int) -> Callee:
+        body = self._bodies[alignment] = Callee(functions.function_for(self.kernel(alignment)), 2)
         return body
 
     def run(self, addresses: Sequence[int]) -> None:
@@ -83,5 +75,5 @@ class CpuGroupedExecutable(Executable):
         for move, kernel in zip(self._moves, kernels, strict=True):
             lines += [f"move: {describe(simplify(move))}", f"  {kernel.describe()}"]
             if assembly:
-                lines += ["", "assembly:", compiler.assembly(kernel.emit(host()), host())]
+                lines += ["", "assembly:", functions.assembly(kernel)]
         return "\n".join(lines)

@@ -7,9 +7,9 @@ from enum import IntEnum
 from math import prod
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import Loop
 from restride._support.integers import ceil_div
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import gcd, inf, prod
 from typing import NamedTuple
 
-from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._backends.cpu.threading import useful_threads

@@ -9,8 +9,8 @@ from math import prod
 from typing import NamedTuple
 
 from restride._backends.calibration import candidates, finish, peak_count, raised
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value, lanes_of, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Loop

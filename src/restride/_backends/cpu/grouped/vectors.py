@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from enum import Enum
 
 from restride._backends.convert import as_float32
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion

@@ -1,12 +1,12 @@
 """The CPU's `Executable` for an indexed move."""
 
 from array import array
-from typing import Any
 
 from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.code import functions
+from restride._backends.cpu.code.loader import Callee
+from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.llvm.builder import WORD_BYTES
-from restride._backends.cpu.llvm.processor import Processor, host
 from restride._backends.cpu.runtime import pool
 from restride._ir.indexed import INDEX, IndexedMove, first_out_of_range, host_indices
 from restride._ir.move import Move, describe
@@ -21,20 +21,13 @@ from .inline import InlinePasses
 from .schedule import Pass, check_pass, move_pass
 
 
-def _emit(described: tuple[str, Any], cpu: Processor) -> str:
-    """A kernel's text is in the key because named tuples compare as plain tuples."""
-    return str(described[1].emit(cpu))
-
-
 class _Compiled:
     def __init__(self, scheduled: Pass, move: IndexedMove) -> None:
         self.kernel, self.words, self.useful_threads = scheduled
         for at, address in enumerate(move.origin):  # Each run adds the arrays' addresses.
             self.words[at] = split_address(address)[1]
         self.words[Job.CHUNK] = self.words[Job.BLOCKS]
-        self.body = compiler.Callee(
-            compiler.function_for(_emit, (repr(self.kernel), self.kernel)), 2
-        )
+        self.body = Callee(functions.function_for(self.kernel), 2)
 
     def threads(self) -> int:
         return 1 if self.useful_threads == 1 else min(self.useful_threads, get_num_threads())
@@ -94,5 +87,5 @@ class CpuIndexedExecutable(Executable):
             *[f"  {part.kernel.describe()}" for part in (self._check, self._mover) if part],
         ]
         if assembly:
-            lines += ["", "assembly:", compiler.assembly(kernel.emit(host()), host())]
+            lines += ["", "assembly:", functions.assembly(kernel)]
         return "\n".join(lines)

@@ -7,9 +7,9 @@ from array import array
 from collections.abc import Sequence
 from enum import IntEnum
 
-from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.code.functions import Routine, function_for
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import REFUSED, InlineCall
 
 from .blocks import Job
@@ -21,7 +21,7 @@ class _Footer(IntEnum):
     CHECK, CHECK_WORDS, MOVE, MOVE_WORDS, ADDRESSES = range(5)
 
 
-def _emit(_: None, cpu: Processor) -> str:
+def emit(cpu: Processor) -> str:
     b = Builder(2)
     (footer, scratch), done = b.arguments, b.label()
     for at in (_Footer.CHECK, _Footer.MOVE):
@@ -44,7 +44,7 @@ class InlinePasses:
 
     def __init__(self, passes: Sequence[tuple[int, "array[int]"]]) -> None:
         """It takes the check and the move, each as a function's address and its words."""
-        self._function = compiler.function_for(_emit, None)
+        self._function = function_for(Routine(__name__))
         words, total = array("q"), sum([len(own) for _, own in passes])
         footer: list[int] = []
         for function, own in passes:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES
 from restride._ir.indexed import INDEX
 from restride._ir.move import DST, SRC
@@ -26,14 +26,14 @@ class IndexedKernel(NamedTuple):
     offsets: Offsets
     mover: Mover
     shares_indices: bool  # A block has the whole inner loop, and one table for all its rows.
-    shuffles: bool
+    shuffles: int  # The bytes that one shuffle rearranges, or 0 if it uses none.
     panels: Panels | None
     sweeps: bool  # It prefetches all of a coming row of the middle loop.
     staged: int  # The bytes that are collected before they are streamed, or 0 for direct stores.
 
     def describe(self) -> str:
         return (
-            "byte shuffles, and " * self.shuffles
+            "byte shuffles, and " * bool(self.shuffles)
             + (f"panels of {self.panels.rows} rows, and " if self.panels else "")
             + self.mover.describe()
             + ", one table of offsets a block" * self.shares_indices
@@ -57,7 +57,7 @@ class IndexedKernel(NamedTuple):
                     frame, inner, origin[INDEX], b.word(0), inner.extent, frame.scratch
                 )
             if self.shuffles:
-                first_row = emit_shuffles(frame, cpu, block, frame.scratch, stage)
+                first_row = emit_shuffles(frame, cpu, block, self.shuffles, stage)
             if self.panels:
                 first_row = self.panels.emit(frame, cpu, block, self.offsets, stage)
             with b.loop(middle.stop, first_row) as row:

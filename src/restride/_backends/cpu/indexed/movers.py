@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from restride._backends.convert import convert
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion

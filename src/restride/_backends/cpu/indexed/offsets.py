@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE
 from restride._ir.indexed import INDEX
 from restride._ir.move import SRC

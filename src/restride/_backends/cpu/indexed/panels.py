@@ -9,8 +9,8 @@ every processor, and no gather instruction is needed.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC
 

@@ -5,8 +5,8 @@ from math import prod
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning as cpu_tuning
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.indexed import INDEX, ONCE, IndexedMove
@@ -153,7 +153,13 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
         bool(inner.strides[SRC]),
     )
     kernel = IndexedKernel(
-        offsets, mover, shares, shuffles, panels, sweeps, tuning.STAGED_BYTES * is_staged
+        offsets,
+        mover,
+        shares,
+        shuffles * shuffle_width(cpu),
+        panels,
+        sweeps,
+        tuning.STAGED_BYTES * is_staged,
     )
     return nest.finish(kernel, move, fields)
 

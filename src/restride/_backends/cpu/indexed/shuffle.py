@@ -1,7 +1,7 @@
 """Picks from several short rows at once with a byte shuffle, as when channels are reordered."""
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Value, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC
 
@@ -13,24 +13,26 @@ _TURNS_BETWEEN_DRAINS = 32
 
 def shuffle_width(cpu: Processor) -> int:
     """How many bytes one instruction can rearrange by a mask that is not a constant."""
-    if cpu.isa.name == "avx512" and "+avx512vbmi" in cpu.features.split(","):
+    if cpu.permutes_bytes:
         return LINE
     return 0 if cpu.isa.name == "sse2" else LANE
 
 
 def emit_shuffles(
-    frame: Frame, cpu: Processor, block: Block, table: Value, stage: Stage | None
+    frame: Frame, cpu: Processor, block: Block, width: int, stage: Stage | None
 ) -> Value:
     """Writes the block's first rows, and gives the number of the first one that is left.
 
     A shuffle reads and writes a whole vector, of which the next one writes the end again. So the
     last few rows are left to a mover, which touches nothing beyond them.
     """
-    b, width, middle = frame.b, shuffle_width(cpu), block.middle
+    b, middle = frame.b, block.middle
+    if width == LINE:
+        b.attributes = '"target-features"="+avx512vbmi"'
     kind, rows = vector(width, "i8"), frame[Job.SHUFFLED_ROWS]
     name = "llvm.x86.avx512.permvar.qi.512" if width == LINE else "llvm.x86.ssse3.pshuf.b.128"
     name = name if cpu.is_x86 else "llvm.aarch64.neon.tbl1.v16i8"
-    mask = _mask(frame, block, table, width)
+    mask = _mask(frame, block, frame.scratch, width)
     limit, row = middle.stop - frame[Job.UNSHUFFLED_ROWS], b.variable(middle.start)
     with b.loop(limit, middle.start, rows * _TURNS_BETWEEN_DRAINS) as first:
         dst = stage.place_of(block.origin[DST]) if stage else block.origin[DST]

@@ -5,8 +5,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from restride._backends.convert import add_term, convert
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion

@@ -5,8 +5,8 @@
 
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value, ValueLike
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame

@@ -11,7 +11,7 @@ Only microkernels are compiled. Everything else here is data that they read at r
 from math import prod
 from typing import NamedTuple, Protocol
 
-from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.code.processor import Processor
 from restride._ir.move import Loop
 from restride._ir.view import BUFFER
 from restride._support.integers import ceil_div

@@ -24,8 +24,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LANE
 from restride._ir.move import DST, SRC
 from restride._support.integers import ceil_power_of_two, floor_power_of_two

@@ -6,8 +6,8 @@ that no other thread writes, so its destination must be the scratch buffer.
 
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE
 from restride._ir.move import DST, SRC
 

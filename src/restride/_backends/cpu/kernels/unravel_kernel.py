@@ -8,8 +8,8 @@ does.
 from enum import IntEnum
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import vector
-from restride._backends.cpu.llvm.processor import Processor
 
 from .frame import LoopFrame
 from .row_kernel import copy_bytes

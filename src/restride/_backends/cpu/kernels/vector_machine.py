@@ -2,8 +2,8 @@
 
 import struct
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.codes import FLOAT4_VALUES
 
 

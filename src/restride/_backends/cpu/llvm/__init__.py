@@ -1,1 +1,1 @@
-"""Builds, compiles and caches machine code. It knows nothing of tensors."""
+"""Builds IR and compiles it. It knows nothing of tensors."""

@@ -1,7 +1,7 @@
 """Writes LLVM IR through Python operators and `with` blocks, so emitters read like their output.
 
-It writes text rather than `llvmlite.ir` objects. The text is the disk cache's key, so every process
-must build it, and that has to cost much less than compiling. Addresses are plain `i64` values.
+It writes text rather than `llvmlite.ir` objects, which take far longer to build. Addresses are
+plain `i64` values.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 WORD = "i64"
 WORD_BYTES = 8
-ENTRY = "RESTRIDE_ENTRY"  # The compiler replaces this with a unique symbol.
 
 
 def vector(count: int, element: str) -> str:
@@ -124,15 +123,17 @@ class Builder:
 
     def __init__(self, argument_count: int) -> None:
         self.arguments = [Value(self, WORD, f"%a{index}") for index in range(argument_count)]
+        self.attributes = ""
         self._reserved: list[str] = []
         self._lines: list[str] = []
         self._declarations: dict[str, None] = {}
         self._names = 0
 
     def finish(self, result: ValueLike = 0) -> str:
+        arguments = ", ".join(map(str, self.arguments))
         return "\n".join(
             [
-                f"define i64 @{ENTRY}({', '.join(map(str, self.arguments))}) nounwind {{",
+                f"define i64 @function({arguments}) nounwind {self.attributes} {{",
                 *self._reserved,
                 *self._lines,
                 f"ret {self.word(result)}",

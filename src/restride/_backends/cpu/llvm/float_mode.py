@@ -7,8 +7,9 @@ would then depend on which thread had run each block.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from restride._backends.cpu.code.processor import Processor
+
 from .builder import Builder, Value
-from .processor import Processor
 
 # On x86, every exception is masked by default. The six lowest bits only record exceptions.
 _X86_DEFAULT, _X86_RECORDS = 0x1F80, 0x3F

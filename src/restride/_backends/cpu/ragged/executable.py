@@ -6,9 +6,10 @@ from functools import lru_cache
 from math import prod
 
 from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.code import functions
+from restride._backends.cpu.code.loader import Callee
+from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.llvm.builder import WORD_BYTES
-from restride._backends.cpu.llvm.processor import host
 from restride._backends.cpu.runtime import pool
 from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LINE
@@ -17,19 +18,17 @@ from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCa
 from restride._ir.ragged import RaggedMove
 from restride._ir.view import dense_strides
 from restride._support.integers import round_up
-from restride._support.lock import BUILD_LOCK
 from restride._support.thread_count import get_num_threads
 
-from .kernel import Header, RaggedKernel, Stores, emit
+from .kernel import Header, RaggedKernel, Stores
 from .tuning import MIN_UNSTAGED_RUN, STAGE_BYTES
 
 _CHUNK, _BLOCK = Header._fields.index("chunk"), Header._fields.index("block")
 
 
 @lru_cache(maxsize=256)
-def _body(kernel: RaggedKernel) -> compiler.Callee:
-    with BUILD_LOCK:
-        return compiler.Callee(compiler.function_for(emit, kernel), 2)
+def _body(kernel: RaggedKernel) -> Callee:
+    return Callee(functions.function_for(kernel), 2)
 
 
 def _stores(move: RaggedMove, nbytes: int) -> Stores:
@@ -119,5 +118,5 @@ class CpuRaggedExecutable(Executable):
         ]
         if assembly:
             kernels = dict.fromkeys(job.kernel for job in self._jobs)
-            lines += [compiler.assembly(emit(kernel, host()), host()) for kernel in kernels]
+            lines += map(functions.assembly, kernels)
         return "\n".join(lines)

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 from restride._backends.convert import convert
 from restride._backends.cpu import tuning
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike, vector
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import LINE
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion
@@ -57,15 +57,14 @@ class RaggedKernel(NamedTuple):
     conversion: Conversion | None
     has_starts: bool
 
-
-def emit(kernel: RaggedKernel, cpu: Processor) -> str:
-    """`body(job, scratch)`, for the thread pool."""
-    b = Builder(2)
-    with default_float_mode(b, cpu):
-        _Walk(b, _Runs(b, kernel, cpu), kernel.has_starts).claim_chunks()
-    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
-        b.intrinsic("void", "llvm.x86.sse.sfence")
-    return b.finish()
+    def emit(self, cpu: Processor) -> str:
+        """`body(job, scratch)`, for the thread pool."""
+        b = Builder(2)
+        with default_float_mode(b, cpu):
+            _Walk(b, _Runs(b, self, cpu), self.has_starts).claim_chunks()
+        if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
+            b.intrinsic("void", "llvm.x86.sse.sfence")
+        return b.finish()
 
 
 class _Place(NamedTuple):

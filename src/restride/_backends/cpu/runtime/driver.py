@@ -17,12 +17,13 @@ from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
+from restride._backends.cpu.code.functions import Routine, function_for
+from restride._backends.cpu.code.loader import Callee, Function
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels import frame
 from restride._backends.cpu.kernels.passes import SCRATCH, BlockedNest, Microkernel
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
-from restride._backends.cpu.llvm.compiler import Callee, Function, function_for
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import split_address
 from restride._support.errors import mismatch
@@ -156,7 +157,7 @@ def _after(record: Value, words: Value | int) -> Value:
     return record + words * WORD_BYTES
 
 
-def _emit(_: None, cpu: Processor) -> str:
+def emit(cpu: Processor) -> str:
     b = Builder(2)
     with default_float_mode(b, cpu):
         _emit_claims(b, *b.arguments)
@@ -244,4 +245,4 @@ def _emit_block(
 
 @cache
 def _driver() -> Callee:
-    return Callee(function_for(_emit, None), 2)
+    return Callee(function_for(Routine(__name__)), 2)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm import compiler
+from restride._backends.cpu.code import functions
+from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.llvm.builder import WORD_BYTES
-from restride._backends.cpu.llvm.processor import host
 from restride._backends.cpu.schedule.stores import (
     depends_on_alignment,
     schedule,
@@ -122,7 +122,7 @@ class CpuExecutable(Executable):
         if assembly:
             for microkernel in microkernels_of(scheduled):
                 lines += ["", f"assembly of {microkernel.describe()}:"]
-                lines.append(compiler.assembly(microkernel.emit(host()), host()))
+                lines.append(functions.assembly(microkernel))
         return "\n".join(lines)
 
 

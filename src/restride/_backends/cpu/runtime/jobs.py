@@ -6,22 +6,18 @@ from functools import partial
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning
+from restride._backends.cpu.code.functions import function_for, is_compiler_loaded
+from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.kernels.passes import Microkernel
-from restride._backends.cpu.llvm import compiler
-from restride._backends.cpu.llvm.processor import Processor, host
 from restride._backends.cpu.schedule.stores import Schedule, schedule
 from restride._backends.cpu.schedule.strategy import Strategy, other_strategies, stream_bytes
 from restride._ir.move import Move
+from restride._support.budget import NO_COMPILING, NotAtHandError, within
 from restride._support.lock import BUILD_LOCK
 
 from . import driver
 from .driver import Job, PackedSchedule
 from .trial import Rival
-
-
-def _emit(typed_microkernel: tuple[type, Microkernel], cpu: Processor) -> str:
-    """Emits a microkernel. Its type is in the key because named tuples compare as plain tuples."""
-    return typed_microkernel[1].emit(cpu)
 
 
 def microkernels_of(scheduled: Schedule) -> list[Microkernel]:
@@ -31,10 +27,7 @@ def microkernels_of(scheduled: Schedule) -> list[Microkernel]:
 def generate(scheduled: Schedule, shift: int) -> PackedSchedule:
     """The caller must hold the build lock."""
     nests, constants = scheduled
-    functions = {
-        microkernel: compiler.function_for(_emit, (type(microkernel), microkernel))
-        for microkernel in microkernels_of(scheduled)
-    }
+    functions = {kernel: function_for(kernel) for kernel in microkernels_of(scheduled)}
     words = driver.pack(nests, shift, lambda microkernel: functions[microkernel].address)
     blocks = sum([nest.blocks for nest in nests])
     return PackedSchedule(blocks, words, array("B", constants), tuple(functions.values()))
@@ -72,8 +65,12 @@ class Setting(NamedTuple):
                 return
             if (scheduled := self.scheduled(strategy)) not in seen:
                 seen.append(scheduled)
-                kernels = [(type(kernel), kernel) for kernel in microkernels_of(scheduled)]
-                missing = sum([not compiler.is_loaded(_emit, kernel) for kernel in kernels])
-                price = tuning.SCHEDULING_TIME * len(self.moves) + tuning.COMPILING_TIME * missing
+                price = tuning.SCHEDULING_TIME * len(self.moves)
+                try:
+                    within(NO_COMPILING, list, map(function_for, microkernels_of(scheduled)))
+                except NotAtHandError:
+                    if not is_compiler_loaded():  # A rival gains too little to pay for LLVM.
+                        continue
+                    price += tuning.COMPILING_TIME
                 filling_runs = tuning.TRIAL_FILLING_RUNS * (may_fit and not strategy.stream)
                 yield Rival(price, partial(self.built, scheduled, strategy), filling_runs)

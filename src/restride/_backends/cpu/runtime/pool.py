@@ -15,9 +15,10 @@ import threading
 from enum import IntEnum
 
 from restride._backends.cpu import tuning
+from restride._backends.cpu.code.functions import Routine, function_for
+from restride._backends.cpu.code.loader import Callee
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value
-from restride._backends.cpu.llvm.compiler import Callee, function_for
-from restride._backends.cpu.llvm.processor import Processor
 from restride._backends.cpu.sizes import SCRATCH_BYTES
 from restride._support.lock import BUILD_LOCK
 from restride._support.thread_count import MAX_THREADS
@@ -51,7 +52,7 @@ def _spin_while(b: Builder, cpu: Processor, worker: Value, state: _State) -> Non
     b.place(changed)
 
 
-def _emit_worker(_: None, cpu: Processor) -> str:
+def _emit_worker(cpu: Processor) -> str:
     b = Builder(1)
     (worker,) = b.arguments
     pool = b.field(worker, _Worker.POOL)
@@ -67,7 +68,7 @@ def _emit_worker(_: None, cpu: Processor) -> str:
     return b.finish()
 
 
-def _emit_dispatch(_: None, cpu: Processor) -> str:
+def _emit_dispatch(cpu: Processor) -> str:
     b = Builder(5)
     pool, helpers, body, job, scratch = b.arguments
     has_pool = b.compare_and_swap(pool, 0, 1)
@@ -126,8 +127,9 @@ class _Workers:
     def __init__(self) -> None:
         self.count = 0
         self.limit = MAX_THREADS - 1
-        self.dispatch = Callee(function_for(_emit_dispatch, None), 5)
-        self._main = function_for(_emit_worker, None)
+        self.dispatch = Callee(function_for(Routine(__name__, "_emit_dispatch")), 5)
+        self._main = function_for(Routine(__name__, "_emit_worker"))
+        _call_python("Py_IncRef", id(self._main))  # Workers still run it while Python shuts down.
         self._words = _immortal_words(_Pool.WORKERS + self.limit)
         self._words[_Pool.ACQUIRE] = python_address("PyThread_acquire_lock")
         self._words[_Pool.RELEASE] = python_address("PyThread_release_lock")

@@ -11,13 +11,15 @@ There are three ways:
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, MemoryUse
-from restride._backends.cpu.llvm.processor import Processor
 from restride._ir.bounds import resolve_limits
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify
+from restride._support.budget import require_moves
 
 from .lines import as_lines, split_into_lines, suits_lines
 from .nests import aligned_nest, line_nest, move_nest
@@ -57,7 +59,10 @@ def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: 
         elif nests := _in_whole_lines(moves[0], strategy.from_registers, memory_use, offset):
             return Schedule(nests, b"")
     constants = bytearray()
-    boxes = [_with_constant(box, constants) for move in moves for box in resolve_limits(move)]
+    boxes = []
+    for box in chain.from_iterable(map(resolve_limits, moves)):
+        boxes.append(_with_constant(box, constants))
+        require_moves(len(boxes))
     nests = [
         segment_nest(item, memory_use)
         if isinstance(item, Segments)

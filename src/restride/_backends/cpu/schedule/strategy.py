@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
-from restride._backends.cpu.caches import caches
-from restride._backends.cpu.llvm.processor import Processor
+from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.sizes import LANE, PAGE
 from restride._backends.cpu.threading import is_long_rows
 from restride._ir.move import DST, SRC, Move
@@ -36,7 +35,7 @@ _STEADY = _STREAMED._replace(steady=True)
 
 def stream_bytes(cpu: Processor, threads: int) -> int:
     """The size from which an input and its output are no longer served from a fast cache."""
-    own, shared = caches()
+    own, shared = cpu.caches
     size = min(shared // tuning.SHARED_CACHE_PARTS, tuning.STREAM_BYTES)
     return min(size, own * max(threads, tuning.OWN_CACHES)) if cpu.is_xeon else size
 
@@ -50,17 +49,19 @@ def first_strategy(
         strategy = _first_streaming(moves, cpu)
     elif traffic >= threshold:
         strategy = _FETCHED
+    elif traffic < tuning.NEAR_BYTES:
+        strategy = _SOURCE_ORDER
     elif cpu.is_xeon:  # There, loads that miss the cache overlap far better than stores do.
         strategy = _CLAIMED if threads == 1 else _first_shared(moves)
     else:
-        is_near = traffic < tuning.UNFETCHED_CACHES * caches().own * threads
+        is_near = traffic < tuning.UNFETCHED_CACHES * cpu.caches.own * threads
         strategy = _SOURCE_ORDER if is_near else _FETCHED
     return strategy if parts == 1 else strategy._replace(aligns=False)
 
 
 def other_strategies(first: Strategy, traffic: int, cpu: Processor) -> list[Strategy]:
     """Those that are worth a trial at this size, the likeliest first."""
-    (own, shared), cached = caches(), _CLAIMED if cpu.is_xeon else _OUTPUT_ORDER
+    (own, shared), cached = cpu.caches, _CLAIMED if cpu.is_xeon else _OUTPUT_ORDER
     if traffic < own:
         candidates = [cached, _SOURCE_ORDER, _FETCHED]
     elif traffic < shared // 2:
@@ -83,7 +84,7 @@ def _first_shared(moves: Sequence[Move]) -> Strategy:
 
 
 def _first_streaming(moves: Sequence[Move], cpu: Processor) -> Strategy:
-    if cpu.model == "icelake-server":
+    if cpu.model == "Ice Lake":
         return _STEADY
     return _STREAMED if len(moves) == 1 and _suits_registers(moves[0], cpu) else _STAGED
 
@@ -102,7 +103,7 @@ def _suits_registers(move: Move, cpu: Processor) -> bool:
     It usually is. The exceptions are on Zen 3 and before: 1-byte elements, and rows that are a
     multiple of `tuning.CROWDED_PITCH` apart.
     """
-    if cpu.model not in ("znver1", "znver2", "znver3") or not move.loops:
+    if cpu.model != "Zen 3 or earlier" or not move.loops:
         return True
     pitch = move.loops[source_order(move.loops)[0]].strides[DST]
     return move.itemsize > 1 and pitch % tuning.CROWDED_PITCH != 0

@@ -1,6 +1,5 @@
 """The sizes of this machine's caches."""
 
-from functools import cache
 from typing import NamedTuple
 
 from restride._support.control_groups import read
@@ -15,7 +14,6 @@ class Caches(NamedTuple):
     shared: int = 32 << 20  # The last level.
 
 
-@cache
 def caches(folder: str = _FOLDER) -> Caches:
     texts = [read(f"{folder}/index{index}/size").strip().removesuffix("K") for index in (2, 3)]
     sizes = [int(text) << 10 if text.isdecimal() else 0 for text in texts]
