@@ -17,8 +17,8 @@ from rich.table import Table
 from . import harness, report
 
 _SUITES = (
-    "everyday, programs, planning, mid, new-outputs, swin, core, wide, sweep, products, files, "
-    "overheads, costs, indexing, gpu-indexing, low-bits, gpu-low-bits, "
+    "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
+    "products, files, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
     "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
@@ -35,7 +35,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
     parser.add_argument("--mebibytes", type=int, default=4096, help="the size of the files' movie")
-    parser.add_argument("--other-sizes", action="store_true", help="for indexing and low bits")
+    parser.add_argument(
+        "--other-sizes", action="store_true", help="for indexing, low bits, first calls"
+    )
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
 
@@ -107,6 +109,12 @@ def main() -> None:
 
             for library in ("numpy", "torch") if arguments.suite == "everyday" else ("gpu",):
                 console.print(*everyday.report(library, arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "first-calls":
+            from . import first_calls
+
+            only = arguments.only or [""]
+            for part in first_calls.report(arguments.rounds, only, arguments.other_sizes):
+                console.print(part)
         elif arguments.suite == "programs":
             from . import programs
 

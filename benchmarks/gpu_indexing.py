@@ -31,7 +31,6 @@ def _calls(work: Work, expected: torch.Tensor) -> dict[str, Callable[[], torch.T
 
 
 def report(other_sizes: bool, rounds: int, only: list[str]) -> tuple[Table, str]:
-    rs.set_jit("always")
     columns = "MiB", "restride us", "clip us", "PyTorch's line us", "PyTorch's best us"
     table, leads = Table("case", *columns, "lead", "lead with clip", box=box.MARKDOWN), []
     for name, make in works(other_sizes, "cuda"):

@@ -7,8 +7,6 @@ import torch
 from rich import box
 from rich.table import Table
 
-import restride as rs
-
 from .gpu import Contender, timed
 from .low_bits import compiled, works
 
@@ -19,7 +17,6 @@ _INEXACT = 1e-4
 def report(
     other_sizes: bool, rounds: int, only: list[str], device: str = "cuda"
 ) -> tuple[Table, str]:
-    rs.set_jit("always")
     columns = "MiB", "copy us", "restride us", "torch.compile us", "PyTorch us", "of a copy", "lead"
     table, leads = Table("case", *columns, box=box.MARKDOWN), []
     for name, make in works(other_sizes, device):

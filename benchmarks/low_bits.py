@@ -205,6 +205,4 @@ def _contest(make: Callable[[], Work]) -> Contest:
 
 
 def cases(other_sizes: bool) -> list[Case]:
-    """Every case runs generated code, since its few calls might not yet have paid for it."""
-    rs.set_jit("always")
     return [Case(name, partial(_contest, make)) for name, make in works(other_sizes, "cpu")]

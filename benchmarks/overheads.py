@@ -46,7 +46,7 @@ _PEAK = """
 """
 _CALL_MEMORY = """
     x = np.ones((8192, 8192), np.float32)
-    warm_up = rs.transpose(x[:999, :999])
+    warm_up = [rs.transpose(x[:2999, :2999]) for _ in range(2)]
     before = peak()
     y = rs.transpose(x)
     print(peak() - before - y.nbytes / 2**20)
@@ -54,15 +54,13 @@ _CALL_MEMORY = """
 _MANY_SHAPES = """
     pool = np.ones(1 << 21, np.uint8)
     for number in range(100_000):
-        height, width = 110 + number // 400, 110 + number % 400
+        height, width = 310 + number // 400, 310 + number % 400
         rs.transpose(pool[: height * width * 3].reshape(height, width, 3), (2, 0, 1))
         if number == 10_000:
             before = peak()
     print(peak() - before)
 """
 _OURS = "import numpy as np, restride as rs; transpose = rs.transpose"
-# For rows about generated code, which a few calls would not pay for.
-_GENERATING = "rs.set_jit('always')"
 _NUMPY = "import numpy as np; transpose = lambda x, axes: x.transpose(axes).copy()"
 
 
@@ -116,14 +114,13 @@ def measure(rounds: int) -> Iterator[Row]:
         (4096, "a 64 MiB tensor, beside restride on a NumPy array", "rs.transpose(array, axes)"),
     ]:
         script = _PAIR.format(setup=tensor.format(side), calls=("rs.transpose(x, axes)", other))
-        mode = _GENERATING if "rs." in other else ""
-        yield _row(name, [float(word) for word in _output(_OURS, mode, script).split()])
+        yield _row(name, [float(word) for word in _output(_OURS, script).split()])
     for shortest, longest in [(200, 800), (600, 2000)]:
-        name = f"1,000 sizes of image, sides {shortest} to {longest}, HWC to CHW, with compiling"
+        name = f"1,000 sizes of image, sides {shortest} to {longest}, HWC to CHW"
         images = _IMAGES.format(shortest=shortest, longest=longest)
         yield _compare(name, images, images, rounds, True)
     for name, script in [
         ("peak memory of a 256 MiB call, beyond its output", _CALL_MEMORY),
         ("growth from the 10,000th shape to the 100,000th", _MANY_SHAPES),
     ]:
-        yield name, f"{_run(_OURS, _GENERATING, _PEAK, script)[1]:.1f} MiB", "", ""
+        yield name, f"{_run(_OURS, _PEAK, script)[1]:.1f} MiB", "", ""

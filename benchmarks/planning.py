@@ -12,7 +12,7 @@ from rich import box
 from rich.table import Table
 
 import restride as rs
-from restride._dispatch import planned
+from restride._dispatch.classes import LayoutClass
 
 from .programs import MEAN, RNG, STD, cut_from_pool, photos
 
@@ -40,22 +40,23 @@ def _added(line: Callable[[Any], Any], inputs: list[np.ndarray]) -> list[float]:
 
 def _planning(line: Callable[[Any], Any], inputs: list[np.ndarray]) -> list[float]:
     """The time from each call's layouts to its plan, where that is replayed."""
-    times, replayed = [], planned._replayed
+    times, plan = [], LayoutClass.plan
 
     def timed(*arguments: Any) -> Any:
         start = time.perf_counter()
-        layout = replayed(*arguments)
-        times.append(time.perf_counter() - start if layout else inf)
-        return layout
+        found = plan(*arguments)
+        if not arguments[-1]:  # Otherwise the planner itself runs.
+            times.append(time.perf_counter() - start if found else inf)
+        return found
 
-    with mock.patch.object(planned, "_replayed", timed):
+    with mock.patch.object(LayoutClass, "plan", timed):
         for x in inputs:
             line(x)
     return times + [inf] * (len(inputs) - len(times))
 
 
 def table() -> Table:
-    rs.set_jit("always")
+    rs.set_jit("always")  # These layouts are small, so that the planning shows.
     rs.set_num_threads(1)
     lengths = (50 + RNG.permutation(_LAYOUTS)).tolist()
     lines = {

@@ -1,6 +1,6 @@
 """The Programs suite: a whole loop in a new process with one thread, in the default JIT mode.
 
-Loading LLVM, compiling and planning all count. Making the inputs and importing restride do not.
+Loading code, compiling and planning all count. Making the inputs and importing restride do not.
 """
 
 import os
@@ -16,6 +16,7 @@ from rich import box
 from rich.table import Table
 
 import restride as rs
+from restride._dispatch.state import STATE
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 RNG = np.random.default_rng(0)
@@ -128,7 +129,7 @@ def run_here(name: str, contender: str) -> None:
     seconds = time.perf_counter() - start
     if not np.array_equal(y, program.with_numpy(inputs[-1])):
         raise SystemExit(f"{contender} gave a wrong result for {name}")
-    print(seconds, "generated" if "llvmlite" in sys.modules else "library")
+    print(seconds, max(("line", "replayed", "planned", "examined"), key=STATE.counts.__getitem__))
 
 
 def _in_new_process(name: str, contender: str, cache: str) -> tuple[float, str]:
@@ -169,7 +170,7 @@ def table(rounds: int, only: list[str]) -> Table:
         "filled cache ms",
         "lead, empty",
         "lead, filled",
-        "route",
+        "usual route",
     )
     shown = Table("program", *headings, box=box.MARKDOWN)
     shown.caption = "(!) marks a short program over 1.6 times NumPy's time plus 5 ms."

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from skimage import data
 
 import restride as rs
 
+CALLS = 30
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
@@ -82,26 +83,23 @@ def jobs() -> list[Job]:
     ]
 
 
-def milliseconds(call: Callable[[], np.ndarray]) -> float:
-    times = []
-    for _ in range(15):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return 1000 * median(times)
+def timed(call: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
+    """The mean milliseconds of a call, with all that starting costs; and the last result."""
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        result = call()
+    return 1000 * (time.perf_counter() - start) / CALLS, result
 
 
 def main() -> None:
-    rs.set_jit("always")  # By default, restride compiles only once a program's calls have paid.
-    caption = "Median milliseconds for a new result, after compiling"
+    caption = f"Milliseconds for each of the first {CALLS} calls, with default settings"
     table, leads = Table("job", "function", caption=caption), []
     for heading in ("restride", "NumPy", "faster", "bits"):
         table.add_column(heading, justify="right")
     for job in jobs():
-        got, expected = job.ours(), job.with_numpy()
+        (ours, got), (numpy, expected) = timed(job.ours), timed(job.with_numpy)
         if (got.shape, got.tobytes()) != (expected.shape, expected.tobytes()):
             raise SystemExit(f"{job.function} differs from NumPy")
-        ours, numpy = milliseconds(job.ours), milliseconds(job.with_numpy)
         leads.append(numpy / ours)
         row = f"{ours:.2f}", f"{numpy:.2f}", f"{leads[-1]:.1f}x", "same"
         table.add_row(job.name, job.function, *row)

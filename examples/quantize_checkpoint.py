@@ -146,7 +146,6 @@ def main() -> None:
     except (OSError, SafetensorError) as error:
         raise SystemExit(f"{source} cannot be read as safetensors: {error}") from None
 
-    rs.set_jit("always")  # A whole model is worth compiling for, and the times include that.
     table = Table("format", "size", "error", "encode", "in PyTorch", "decode", "in PyTorch")
     with original, tempfile.TemporaryDirectory() as temporary:
         folder = arguments.output or Path(temporary)

@@ -10,10 +10,13 @@ import numpy as np
 from restride._ir.move import Move
 from restride._ir.operands import Arrays, Executable, InlineCall
 from restride._ir.view import View
+from restride._support import disk_cache
+from restride._support.budget import require_compiler
 from restride._support.errors import DeviceError
 from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
+from .bindings import module
 from .device_move import Alignments
 from .dialect import CUDA, GRID_CONSTANT, KERNEL_NAME, Limits
 from .launch import (
@@ -24,12 +27,9 @@ from .launch import (
     explain,
     usual_alignments,
 )
-from .nvrtc import architecture_for, compile_source
 from .schedule import schedule
 
-# isort: split
-# Importing `nvrtc` above has already said what to install if this is missing.
-from cuda.bindings import driver
+driver = module("driver")
 
 Result = TypeVar("Result")
 
@@ -59,7 +59,7 @@ def device_count() -> int:
 
 class _Device(NamedTuple):
     name: str
-    architecture: str
+    capability: int  # As one number: 90 is 9.0.
     context: Any
     limits: Limits
 
@@ -76,19 +76,27 @@ def _device(index: int) -> _Device:
             attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
         )
     )
-    architecture = architecture_for(10 * major + minor, name)
     # PyTorch, CuPy and JAX all use the primary context.
     context = checked(driver.cuDevicePrimaryCtxRetain(device))
-    capability = divmod(int(architecture.partition("_")[2]), 10)
-    return _Device(name, architecture, context, limits_for(capability))
+    return _Device(name, 10 * major + minor, context, limits_for((major, minor)))
 
 
 @cache  # Code is never unloaded, because a captured graph may outlive the plan that made it.
-def _load(text: str, architecture: str) -> tuple[Any, bytes]:
-    """A kernel that any context can launch, and its code, which the driver may read later."""
-    code = compile_source(text, architecture)
+def _load(text: str, capability: int, name: str) -> tuple[Any, bytes]:
+    """A kernel that any context can launch, and its code, which the driver may read later.
+
+    Code that this driver has loaded before is kept on disk, and needs no NVRTC.
+    """
+    key = disk_cache.key_for(text, str(capability), str(checked(driver.cuDriverGetVersion())))
+    code = stored = disk_cache.load(key)
+    if code is None:
+        require_compiler()
+        nvrtc = lazy_import(f"{__package__}.nvrtc")
+        code = nvrtc.compile_source(text, nvrtc.architecture_for(capability, name))
     library = checked(driver.cuLibraryLoadData(code, [], [], 0, [], [], 0))
     kernel = checked(driver.cuLibraryGetKernel(library, KERNEL_NAME.encode()))
+    if stored is None:
+        disk_cache.store(key, code)
     return driver.CUfunction(int(kernel)), code
 
 
@@ -205,11 +213,12 @@ class CudaExecutable(Executable):
         with BUILD_LOCK:
             compiled = []
             for launch in self._scheduler(self._moves, alignments, self._device.limits):
-                compiled += compiled_launches(
-                    launch, _load(launch.text, self._device.architecture)[0]
-                )
+                compiled += compiled_launches(launch, self._function(launch.text))
         self._variants[alignments] = compiled
         return compiled
+
+    def _function(self, text: str) -> Any:
+        return _load(text, self._device.capability, self._device.name)[0]
 
     def in_context(self, function: Callable[..., Result], *operands: Arrays) -> Result:
         """Calls a function while the device's context is current."""
@@ -304,7 +313,7 @@ class CudaExecutable(Executable):
 
     def _write(self, address: int, values: bytes, stream: Any) -> None:
         with BUILD_LOCK:
-            function = _load(_UPLOAD, self._device.architecture)[0]
+            function = self._function(_UPLOAD)
         most = 4 * _UPLOAD_WORDS
         for start in range(0, len(values), most):
             part = values[start : start + most]

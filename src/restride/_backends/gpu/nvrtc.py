@@ -1,24 +1,20 @@
-"""Compiles CUDA text with NVRTC, of CUDA 12 or 13, and keeps the code on disk."""
+"""Compiles CUDA text with NVRTC, of CUDA 12 or 13."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from restride._support import disk_cache
 from restride._support.errors import DeviceError
 
-_INSTALL = "install restride's `cuda` extra, or `cuda12` beside a CUDA 12 library"
+from .bindings import INSTALL, module
 
-try:
-    from cuda.bindings import nvrtc
-except ImportError as error:
-    raise DeviceError(f"CUDA needs cuda-bindings; {_INSTALL} ({error})") from None
+nvrtc = module("nvrtc")
 
 
 def _ask(name: str, *arguments: Any) -> Any:
     try:
         status, *answers = getattr(nvrtc, name)(*arguments)
     except (RuntimeError, OSError) as error:
-        raise DeviceError(f"CUDA needs NVRTC; {_INSTALL} ({error})") from None
+        raise DeviceError(f"CUDA needs NVRTC; {INSTALL} ({error})") from None
     if status:
         raise DeviceError(f"NVRTC reports {status.name} in {name}")
     return answers[0] if len(answers) == 1 else answers
@@ -43,16 +39,11 @@ def architecture_for(capability: int, name: str) -> str:
 
 
 def compile_source(text: str, architecture: str) -> bytes:
-    key = disk_cache.key_for(text, architecture, str(_ask("nvrtcVersion")))
-    code = disk_cache.load(key)
-    if code is None:
-        program = _ask("nvrtcCreateProgram", text.encode(), b"restride.cu", 0, [], [])
-        try:
-            code = _compiled(program, architecture)
-        finally:
-            nvrtc.nvrtcDestroyProgram(program)
-        disk_cache.store(key, code)
-    return code
+    program = _ask("nvrtcCreateProgram", text.encode(), b"restride.cu", 0, [], [])
+    try:
+        return _compiled(program, architecture)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
 
 
 def _compiled(program: Any, architecture: str) -> bytes:
