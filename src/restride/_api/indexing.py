@@ -6,6 +6,7 @@ from typing import Any, Literal, SupportsIndex
 from restride._arrays.describe import host_values
 from restride._arrays.libraries import tracing_compiler
 from restride._dispatch.call import call
+from restride._ir.evaluate import as_numbers
 from restride._ops.repeat import Repeat, RepeatEach
 from restride._ops.roll import Roll
 from restride._ops.take import Take, TakeAlongAxis
@@ -67,7 +68,7 @@ def repeat(
         if compiler := tracing_compiler():
             return compiler.outside_graph(repeat, x, repeats, axis, out=out, dtype=dtype)
         with Naming("repeat"):
-            repeats = host_values(repeats, "repeats")
+            repeats = as_numbers(host_values(repeats, "repeats"))
         if repeats.ndim <= 1 == repeats.size:
             repeats = repeats.item()
     if type(repeats) is int or not (isinstance(repeats, Sequence) or hasattr(repeats, "shape")):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from restride._arrays.describe import host_values
+from restride._arrays.describe import describe, host_values
 from restride._dispatch.devices import resolve_device
 from restride._dispatch.plan import infer, require_addressable
 from restride._dispatch.request import Intercepted
@@ -150,7 +150,7 @@ class Kernel:
 def _own_copy(indices: Any) -> NDArray:
     """Dense 64-bit indices on the host, from where any device can take them."""
     values = host_values(indices, INDICES)
-    require_index_dtype(values.dtype, indices)
+    require_index_dtype(describe(indices, INDICES).views[0].dtype, indices)
     return values.astype("u8" if values.dtype.kind == "u" else "i8", "C")
 
 

@@ -26,7 +26,7 @@ def empty(info: TensorInfo, device: str = "cpu") -> Any:
         if not isinstance(info, TensorInfo):
             raise mismatch("info", f"of type {type(info).__name__}", "a TensorInfo")
         device = resolve_device(device)
-        if not info.dtype.hasobject:
+        if not view_of(info).dtype.hasobject:
             like = Arrays((), (), (), device, library_for(device))
             return like.library.allocate(view_of(info), like, (info.offset, info.nbytes)).items[0]
         if device != "cpu" or info != TensorInfo(

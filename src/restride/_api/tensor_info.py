@@ -21,6 +21,7 @@ from restride._support.arguments import (
     shown,
 )
 from restride._support.errors import Naming, mismatch
+from restride._support.narrow_types import NARROW_TYPES, numpy_dtype
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class TensorInfo:
     """
 
     shape: Shape
-    dtype: DType
+    _dtype: DType
     strides: Shape
     padding: tuple[tuple[int, int], ...]
     quantization: Quantization | None
@@ -97,7 +98,7 @@ class TensorInfo:
         quantization: Quantization | None = None,
     ) -> None:
         with Naming("TensorInfo"):
-            extents, element = as_integers(shape, "shape", 0), as_dtype(dtype)
+            extents, element = as_integers(shape, "shape", 0), _as_element(dtype)
             margins = _as_padding(padding, len(extents))
             padded = tuple(n + sum(margin) for n, margin in zip(extents, margins, strict=True))
             require_allocatable(padded, element, "the tensor")
@@ -113,13 +114,22 @@ class TensorInfo:
                 raise mismatch("padding", shown(padding), "None, as strides are given")
             vars(self).update(
                 shape=extents,
-                dtype=element,
+                _dtype=element,
                 strides=steps,
                 padding=margins,
                 quantization=_checked_quantization(quantization, extents),
                 offset=offset,
                 nbytes=nbytes,
             )
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy dtype. For bfloat16, a float8 or a smaller type, this imports ml_dtypes."""
+        return numpy_dtype(self._dtype)
+
+    def __repr__(self) -> str:
+        items = [f"{name.lstrip('_')}={value!r}" for name, value in vars(self).items()]
+        return f"{type(self).__name__}({', '.join(items)})"
 
     @classmethod
     def of(cls, array: Any, *, quantization: Quantization | None = None) -> Self:
@@ -133,7 +143,14 @@ class TensorInfo:
 
 
 def view_of(info: TensorInfo) -> View:
-    return View(info.shape, info.strides, info.dtype)
+    return View(info.shape, info.strides, info._dtype)
+
+
+def _as_element(dtype: Any) -> DType:
+    """A narrow type has one form here, so that equal infos have equal hashes."""
+    element = as_dtype(dtype)
+    is_narrow = element.type.__name__ in NARROW_TYPES and element.isnative
+    return as_dtype(element.name) if is_narrow else element
 
 
 def _as_padding(padding: Any, rank: int) -> tuple[tuple[int, int], ...]:

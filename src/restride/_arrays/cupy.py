@@ -8,6 +8,7 @@ import cupy
 from restride._ir.operands import Arrays
 from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View
+from restride._support.narrow_types import numpy_dtype
 
 from .library import Library, Signature, one_array
 from .ragged import RaggedInputs
@@ -42,7 +43,10 @@ class _CuPy(Library):
         with cupy.cuda.Device(int(like.device[5:])):
             memory = cupy.cuda.alloc(nbytes)
             array = cupy.ndarray(
-                view.shape, view.dtype, memory + offset if offset else memory, view.strides
+                view.shape,
+                numpy_dtype(view.dtype),
+                memory + offset if offset else memory,
+                view.strides,
             )
         return Arrays((array,), (array.data.ptr,), (view,), like.device, self)
 

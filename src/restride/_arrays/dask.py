@@ -18,7 +18,7 @@ from restride._ops.operation import Arguments, Call
 from restride._ops.repeat import Repeat
 from restride._ops.scaling import Calculate
 from restride._ops.transpose import Copy
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import NotAnArrayError, mismatch
 from restride._support.thread_count import single_threaded
 
@@ -113,7 +113,7 @@ class _DaskNamespace(Namespace):
         return self._map(Calculate, ([step.operation for step in chain],), dtype, x, *values)
 
     def dtype(self, given: Any) -> DType:
-        return as_dtype(given)
+        return as_numpy_dtype(given)
 
     def parameter(self, value: Any, like: Any) -> Any:
         """A copy, since the caller may change theirs before the graph runs."""
@@ -147,7 +147,10 @@ class _Dask(Library):
                 raise mismatch(
                     "the shape of x", item.shape, "a known one; call compute_chunk_sizes"
                 )
-        op, dtype = kind(*arguments).bind(parameters), None if dtype is None else as_dtype(dtype)
+        op, dtype = (
+            kind(*arguments).bind(parameters),
+            None if dtype is None else as_numpy_dtype(dtype),
+        )
         check_shapes(op, x, dtype)
         x = tuple(map(_without_empty_chunks, x)) if type(x) is tuple else _without_empty_chunks(x)
         try:

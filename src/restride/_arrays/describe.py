@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from restride._ir.conversion import require_real
-from restride._ir.evaluate import FLOAT32, convert_into
+from restride._ir.evaluate import FLOAT32, as_numbers, converted
 from restride._ir.operands import Arrays
 from restride._ir.overlap import as_numpy
 from restride._ir.view import BUFFER, NDArray, View
@@ -17,6 +17,7 @@ from restride._ops.indices import require_index_dtype
 from restride._ops.operation import INDICES, Arguments, Operation, Takes
 from restride._ops.stack import Stack
 from restride._support.errors import NotAnArrayError, mismatch
+from restride._support.narrow_types import raw_dtype
 from restride._support.quiet import quietly
 
 from .libraries import library_of
@@ -168,9 +169,7 @@ def describe_parameter(value: Any, name: str, device: str) -> Arrays:
         return NUMPY.describe(opened(given).astype(wide, "C"), name, False)
     is_final = view.nbytes > _SMALL_PARAMETER_BYTES or view == View.dense(view.shape, FLOAT32)
     if given.device == "cpu" and not (device == "cpu" and is_final):
-        converted = np.empty(view.shape, FLOAT32)
-        quietly(convert_into, converted, opened(given))
-        return NUMPY.describe(converted, name, False)
+        return NUMPY.describe(quietly(converted, opened(given), FLOAT32), name, False)
     return given
 
 
@@ -179,7 +178,7 @@ def opened(given: Arrays) -> NDArray:
     array, view = given.items[0], given.views[0]
     if type(array) is np.ndarray:
         return array
-    return as_numpy(view, given.addresses[0], owner=array).view(view.dtype)
+    return as_numpy(view, given.addresses[0], owner=array).view(raw_dtype(view.dtype))
 
 
 def host_values(value: Any, name: str) -> NDArray:
@@ -194,5 +193,5 @@ def readable(value: Any) -> NDArray | None:
     """A parameter's values. It waits for those on a device, which a CUDA graph cannot."""
     given, library = describe(value, "a parameter"), library_of(value)
     if given.device == "cpu":
-        return opened(given)
-    return None if library.is_capturing(value) else library.to_host(given.items[0])
+        return as_numbers(opened(given))
+    return None if library.is_capturing(value) else as_numbers(library.to_host(given.items[0]))

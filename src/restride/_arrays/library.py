@@ -11,7 +11,7 @@ from restride._ir.operands import Allocator, Arrays
 from restride._ir.view import BUFFER, DType, Shape, View
 from restride._ops.namespace import Namespace
 from restride._ops.operation import Arguments, Call, Operation, Takes
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_dtype, as_numpy_dtype
 from restride._support.errors import mismatch
 
 from .ragged import RaggedInputs
@@ -102,7 +102,7 @@ class Library(Allocator):
 
     def dtype(self, given: Any) -> Any:
         """A `dtype=` argument as this library's namespace takes it."""
-        return as_dtype(given) if self.namespace is None else self.namespace.dtype(given)
+        return as_numpy_dtype(given) if self.namespace is None else self.namespace.dtype(given)
 
     def needs_ml_dtypes(self, x: Any, dtype: Any) -> bool:
         """Whether describing this call would import ml_dtypes, which is slow to load."""

@@ -10,6 +10,7 @@ from restride._ir.operands import Arrays
 from restride._ir.view import Room, View
 from restride._ops.transpose import Copy
 from restride._support.errors import mismatch
+from restride._support.narrow_types import numpy_dtype
 from restride._support.opencl_devices import all_devices, name_of
 
 from .library import Library, one_array
@@ -59,7 +60,7 @@ class _OpenCl(Library):
         except cl.Error as error:
             raise MemoryError(f"no room for {nbytes} bytes on {like.device}: {error}") from None
         array = cl.array.Array(
-            queue, view.shape, view.dtype, "C", allocator, memory, offset, view.strides
+            queue, view.shape, numpy_dtype(view.dtype), "C", allocator, memory, offset, view.strides
         )
         return Arrays((array,), (_address_of(array),), (view,), like.device, self)
 

@@ -11,13 +11,14 @@ import numpy as np
 
 from restride._ir.bounds import resolve_limits
 from restride._ir.conversion import Formula
-from restride._ir.evaluate import FLOAT32, calculate_into, convert_into
+from restride._ir.evaluate import FLOAT32, as_numbers, calculate_into, convert_into, converted
 from restride._ir.indexed import INDEX, host_indices, positions, require_in_range
 from restride._ir.move import DST, PARAMETERS, SRC, Lookup, Loop, Move, Unravel, advance, describe
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import as_numpy
 from restride._ir.simplify import simplify
 from restride._ir.view import DType, NDArray, View, split_address
+from restride._support.narrow_types import raw_dtype
 from restride._support.quiet import quietly
 
 from .reference_groups import run_grouped
@@ -74,7 +75,7 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
 
     def opened(view: View) -> NDArray:
         buffer, offset = split_address(view.origin)
-        return as_numpy(view, addresses[buffer] + offset).view(view.dtype)
+        return as_numpy(view, addresses[buffer] + offset).view(raw_dtype(view.dtype))
 
     def operand(at: int, dtype: DType, origin: tuple[int, ...] = move.origin) -> NDArray:
         return opened(
@@ -87,7 +88,7 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
             counts = np.add.outer(counts, np.arange(extent) * strides[SRC])
         extents, strides = zip(*unravel.digits, strict=True)
         whole = opened(View(extents, strides, np.dtype((np.void, dtype.itemsize)), unravel.origin))
-        return whole[np.unravel_index(counts, extents)].view(dtype)
+        return whole[np.unravel_index(counts, extents)].view(raw_dtype(dtype))
 
     def picked(lookup: Lookup, dtype: DType) -> NDArray:
         extents, strides = zip(*lookup.digits, strict=True)
@@ -97,19 +98,20 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         places = positions(operand(INDEX, lookup.dtype), lookup.extent, lookup.mode)
         index = (*np.indices(shape, sparse=True), *np.unravel_index(places, extents))
         values: NDArray = whole[index]
-        return values.view(dtype)
+        return values.view(raw_dtype(dtype))
 
     if move.is_grouped:
         run_grouped(move, opened)
     elif move.fill is not None:
         operand(DST, raw)[...] = np.frombuffer(move.fill, raw)[0]
     elif conversion and conversion.formula is Formula.SUM:
-        total = np.zeros(shape, conversion.dst)
+        total = np.zeros(shape, raw_dtype(conversion.dst))
         for turns in product(*(range(term.extent) for term in move.reduce_loops)):
             origin = move.origin
             for term, turn in zip(move.reduce_loops, turns, strict=True):
                 origin = advance(origin, term, turn)
-            np.add(total, operand(SRC, conversion.src, origin), out=total)
+            addend = as_numbers(operand(SRC, conversion.src, origin))
+            convert_into(total, as_numbers(total) + addend)
         operand(DST, conversion.dst)[...] = total
     else:
         dtype = conversion.src if conversion else raw
@@ -122,16 +124,10 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         elif conversion.scalar_ops:
             given = (operand(*pair) for pair in enumerate(conversion.parameters, PARAMETERS))
             chain = [
-                (operation, None if dtype is None else _as_float32(next(given)))
+                (operation, None if dtype is None else converted(next(given), FLOAT32))
                 for operation, dtype in conversion.scalar_ops
             ]
             quantizes = conversion.formula is Formula.QUANTIZE
             calculate_into(operand(DST, conversion.dst), values, chain, quantizes)
         else:
             convert_into(operand(DST, conversion.dst), values)
-
-
-def _as_float32(values: NDArray) -> NDArray:
-    converted = np.empty(values.shape, FLOAT32)
-    convert_into(converted, values)
-    return converted

@@ -7,10 +7,10 @@ import numpy as np
 from restride._ir.calibration import calibrated, extremes
 from restride._ir.codes import FLOAT4_NAN, FLOAT4_VALUES, Code
 from restride._ir.conversion import Conversion, Formula
-from restride._ir.evaluate import FLOAT32, calculate_into, convert_into
+from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, converted
 from restride._ir.move import DST, PARAMETERS, SRC, Move
+from restride._ir.rounding import nearest_places
 from restride._ir.view import DType, NDArray, View
-from restride._support.arguments import as_dtype
 
 Chain = list[tuple[str, NDArray | None]]
 
@@ -34,7 +34,7 @@ def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
             operand(at, dtype, entry) for at, dtype in enumerate(conversion.parameters, PARAMETERS)
         )
         for operation, dtype in conversion.scalar_ops:
-            steps.append((operation, None if dtype is None else _converted(next(given), FLOAT32)))
+            steps.append((operation, None if dtype is None else converted(next(given), FLOAT32)))
         return steps
 
     if conversion.calibration:
@@ -64,21 +64,16 @@ def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
             convert_into(operand(DST, conversion.dst, element), values)
 
 
-def _converted(values: NDArray, dtype: DType) -> NDArray:
-    converted = np.empty(values.shape, dtype)
-    convert_into(converted, values)
-    return converted
-
-
 def _encoded(conversion: Conversion, code: Code, values: NDArray, chain: Chain) -> NDArray:
     if not conversion.scalar_ops:
-        return _converted(values, np.dtype(bool)) if code.name == "bool" else values
+        return converted(values, np.dtype(bool)) if code.name == "bool" else values
     result = np.empty(values.shape, FLOAT32 if code.is_float else np.int8)
     calculate_into(result, values, chain, not code.is_float)
     result.clip(code.lowest, code.highest, result)
     if not code.is_float:
         return result
-    return np.where(np.isnan(result), FLOAT4_NAN, result.astype(as_dtype(code.name)).view(np.uint8))
+    codes = nearest_places(np.array(FLOAT4_VALUES[:8]), abs(result)) | np.signbit(result) << 3
+    return np.where(np.isnan(result), FLOAT4_NAN, codes)
 
 
 def _decoded(code: Code, codes: NDArray) -> NDArray:

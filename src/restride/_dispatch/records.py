@@ -21,6 +21,7 @@ from restride._ir.view import View, dense_strides
 from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Operation
 from restride._support.errors import Naming
+from restride._support.narrow_types import numpy_dtype
 
 from .native import code
 from .plan import Plan
@@ -165,7 +166,7 @@ def _inline_fields(
 def _numpy_result(dst: View) -> dict[str, Any]:
     is_c_order = dst.strides == dense_strides(dst.shape, dst.dtype.itemsize)
     return {
-        "dtype": dst.dtype,
+        "dtype": numpy_dtype(dst.dtype),
         "shape": array("q", dst.shape).tobytes(),
         "strides": None if is_c_order else array("q", dst.strides).tobytes(),
         "aligned_bytes": dst.nbytes + LINE if dst.nbytes >= ALIGNED_OUTPUT else 0,

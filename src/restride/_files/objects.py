@@ -11,8 +11,9 @@ import numpy as np
 from restride._arrays.describe import describe, plain
 from restride._ir.overlap import as_numpy
 from restride._ir.view import DType, Shape
-from restride._support.arguments import as_dtype, as_integers
+from restride._support.arguments import as_integers, as_numpy_dtype
 from restride._support.errors import NotAnArrayError, ValidationError, mismatch
+from restride._support.narrow_types import numpy_dtype
 
 from .formats.adapter import Source
 from .formats.table import HDF5, NIFTI, ZARR
@@ -105,7 +106,7 @@ def _in_memory(value: Any, argument: str) -> Source:
     view = given.views[0]
     if given.device != "cpu" or view.dtype.hasobject:
         raise mismatch(argument, f"{view.dtype} on {given.device}", "plain data on the host")
-    array = as_numpy(view, given.addresses[0], given).view(view.dtype)
+    array = as_numpy(view, given.addresses[0], given).view(numpy_dtype(view.dtype))
     path = getattr(value, "filename", None)
     return Source(HostArray(array, shared_mapping(value)), (os.fspath(path),) if path else ())
 
@@ -125,7 +126,7 @@ def _checked_destination(dst: Any, shape: Shape, dtype: DType, source: Source) -
     if _is_read_only(dst):
         raise mismatch("dst", "read-only", "one that is open for writing")
     if _is_sliced(dst, "__setitem__"):
-        own = as_dtype(getattr(dst, "dtype", dtype), "the dtype of dst")
+        own = as_numpy_dtype(getattr(dst, "dtype", dtype), "the dtype of dst")
         found = _of_a_format(dst) or Source(_foreign(dst, shape, own), ())
     else:
         found = _in_memory(dst, "dst")

@@ -8,7 +8,7 @@ from restride._dispatch.plan import infer
 from restride._ir.view import View
 from restride._ops.rearrange import Rearrange
 from restride._ops.transpose import Copy, Transpose
-from restride._support.arguments import as_dtype, shown
+from restride._support.arguments import as_numpy_dtype, shown
 from restride._support.errors import mismatch
 
 from .budget import divide, require_minimum
@@ -58,6 +58,6 @@ def _checked(options: Options) -> Options:
         raise mismatch("progress", shown(options.progress), expected)
     return options._replace(
         memory=as_memory(options.memory),
-        dtype=None if options.dtype is None else as_dtype(options.dtype),
+        dtype=None if options.dtype is None else as_numpy_dtype(options.dtype),
         name=as_text(options.name, "name"),
     )

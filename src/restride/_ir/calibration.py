@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from restride._support.arguments import as_dtype
+from restride._support.narrow_types import raw_dtype
 from restride._support.quiet import quietly
 
 from .conversion import NARROW_FLOATS, POWER_OF_TWO, Calibration
-from .evaluate import FLOAT32, calculate_into, convert_into
+from .evaluate import FLOAT32, calculate_into, converted
 from .move import SRC, Move, advance
 from .simplify import fuse, simplify
 from .view import DType, NDArray, Shape
@@ -59,8 +60,7 @@ def simplify_search(move: Move) -> Move:
 def extremes(x: NDArray, axes: Shape, keeps_nan: bool) -> tuple[NDArray, NDArray]:
     """The least and the greatest of 0 and the values along `axes`, as float32."""
     if x.dtype != FLOAT32:
-        x, given = np.empty(x.shape, FLOAT32), x
-        quietly(convert_into, x, given)
+        x = quietly(converted, x, FLOAT32)
     high = np.asarray(quietly(lambda: x.max(axes, initial=0)))
     if not keeps_nan and np.isnan(high).any():
         return extremes(np.where(np.isnan(x), FLOAT32.type(0), x), axes, True)
@@ -83,15 +83,15 @@ def _calibrated(calibration: Calibration, low: NDArray, high: NDArray, dtype: DT
     if scale_dtype == POWER_OF_TWO:
         codes = np.maximum((span.view(np.int32) >> 23) - top_exponent(calibration), 0)
         codes[span > FLOAT32_MAX], codes[span == 0] = LARGEST_POWER, 127
-        return codes.astype(np.uint8).view(dtype)
+        return codes.astype(np.uint8).view(raw_dtype(dtype))
     least, largest, has_infinity = scale_limits(scale_dtype)
     scale = np.minimum(np.maximum(span / np.float32(top), least), largest)
     scale[span == 0] = 1
     if has_infinity:
         scale[span > FLOAT32_MAX] = np.inf
     if gives == "scale":
-        return scale.astype(dtype, copy=False)
-    scale = scale.astype(as_dtype(scale_dtype)).astype(FLOAT32)
+        return converted(scale, dtype)
+    scale = converted(converted(scale, as_dtype(scale_dtype)), FLOAT32)
     zero_point, start = np.empty(low.shape, dtype), np.float32(lowest)
     calculate_into(zero_point, start - low / scale, [("rint", None)], True)
     return np.clip(zero_point, dtype.type(lowest), dtype.type(lowest + int(top)))

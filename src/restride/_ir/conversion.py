@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from restride._support.errors import ValidationError
+from restride._support.narrow_types import raw_dtype
 
 from .codes import Code
 from .view import DType
@@ -55,7 +56,7 @@ class Conversion(NamedTuple):
     @property
     def only_swaps_bytes(self) -> bool:
         plain = self.formula is Formula.CAST and not self.scalar_ops and self.src != self.dst
-        return plain and self.src.newbyteorder() == self.dst and self.src.kind in "iufmM"
+        return plain and self.src.kind in "iufmM" and self.src.newbyteorder() == self.dst
 
     @property
     def is_generated(self) -> bool:
@@ -65,6 +66,11 @@ class Conversion(NamedTuple):
         if not all(_is_generated(t) or t.name in PARAMETER_FLOATS for t in self.parameters):
             return False
         return _is_generated(self.src) and (_is_generated(self.dst) or bool(self.calibration))
+
+    def __repr__(self) -> str:
+        """It tells all conversions apart, though ml_dtypes prints both byte orders alike."""
+        orders = [dtype.isnative for dtype in (self.src, self.dst, *self.parameters)]
+        return f"Conversion{(*self, orders)}"
 
     def describe(self) -> str:
         steps = "".join(f"{step.operation}, " for step in self.scalar_ops)
@@ -128,7 +134,9 @@ def require_real(dtype: DType, name: str) -> None:
 
 
 def require_castable(src: DType, dst: DType) -> None:
-    if src == dst or (np.can_cast(src, dst, "equiv") and not src.hasobject):
+    if src == dst or (is_number(src) and is_number(dst) and not is_complex(src)):
+        return
+    if np.can_cast(raw_dtype(src), raw_dtype(dst), "equiv") and not src.hasobject:
         return
     if src.kind == dst.kind and (src.kind in "SU" or (src.kind in "mM" and "[" in dst.str)):
         return  # Text changes its width, and a date or a duration its unit.

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from restride._support.lazy_import import lazy_import
+from restride._support.narrow_types import RAW_TYPES, raw_dtype
 
+from .conversion import FLOAT_FORMATS, POWER_OF_TWO
+from .rounding import narrowed, rounded_to_odd, widened
 from .view import DType, NDArray
 
 FLOAT32 = np.dtype(np.float32)
+_CHUNK_ELEMENTS = 1 << 15  # The temporaries of rounding this many stay in the cache.
 
 
 def calculate_into(
@@ -30,31 +33,78 @@ def calculate_into(
     if quantizes and out.dtype.kind in "iu":
         _saturate_into(out, work, nan_is_lowest=True)
     elif quantizes:
-        largest = float(lazy_import("ml_dtypes").finfo(out.dtype).max)
-        out[...] = np.clip(work, -largest, largest, work)
+        largest = FLOAT_FORMATS[_narrow_float(out.dtype)].largest
+        convert_into(out, np.clip(work, -largest, largest, work))
     elif work is not out:
         convert_into(out, work)
 
 
 def convert_into(out: NDArray, values: NDArray) -> None:
+    """Either array may have a narrow float's `raw_dtype`."""
     src, dst = values.dtype, out.dtype
     if is_plain_cast(src, dst):
         out[...] = values
+    elif (numbers := as_numbers(values)) is not values:
+        convert_into(out, numbers)
     elif src.kind == "b":  # ml_dtypes would take a true byte of 5 for the number 5.
-        out[...] = np.asarray(values.view(np.uint8) != 0)
+        convert_into(out, np.asarray(values.view(np.uint8) != 0).view(np.uint8))
     elif dst.kind in "iu":
         _saturate_into(
             out, values.astype(np.result_type(FLOAT32, src) if src.num < 24 else FLOAT32)
         )
+    elif name := _narrow_float(dst):
+        _round_into(out, values, name)
     else:  # ml_dtypes lacks some pairs of its own types.
         out[...] = values.astype(FLOAT32)
+
+
+def converted(values: NDArray, dtype: DType) -> NDArray:
+    """A new array of `raw_dtype(dtype)`."""
+    result = np.empty(values.shape, raw_dtype(dtype))
+    convert_into(result, values)
+    return result
+
+
+def as_numbers(values: NDArray) -> NDArray:
+    """The array itself, or float32 if it holds the raw bits of a narrow float."""
+    if values.dtype not in RAW_TYPES or not (name := _narrow_float(values.dtype)):
+        return values
+    bits = values.view(f"u{values.itemsize}").ravel()
+    return widened(bits, name).reshape(values.shape)
+
+
+@lru_cache(maxsize=256)
+def _narrow_float(dtype: DType) -> str:
+    """The name of bfloat16 or a float8, raw or not. It is empty for any other dtype."""
+    name = RAW_TYPES.get(dtype, dtype).name
+    return name if name in FLOAT_FORMATS and name != "float16" else ""
+
+
+def _round_into(out: NDArray, values: NDArray, name: str) -> None:
+    """Rounds each value once. ml_dtypes does the last step if `out` has one of its dtypes."""
+    is_plain = is_plain_cast(FLOAT32, out.dtype)
+    with np.nditer(
+        [out if is_plain else out.view(f"u{out.itemsize}"), values],
+        ["external_loop", "buffered", "zerosize_ok", "refs_ok"],
+        [["writeonly"], ["readonly"]],
+        buffersize=_CHUNK_ELEMENTS,
+    ) as chunks:
+        for into, part in chunks:
+            odd = rounded_to_odd(part)
+            into[...] = odd if is_plain else narrowed(odd, name)
 
 
 @lru_cache(maxsize=1024)
 def is_plain_cast(src: DType, dst: DType) -> bool:
     """Whether assigning one array to the other converts as restride does."""
+    if src in RAW_TYPES or dst in RAW_TYPES:
+        return src == dst
     if src.kind == "b":
         return dst.type.__module__ == "numpy"
+    name = "" if src == dst else _narrow_float(dst)
+    if name and (name == POWER_OF_TWO or not np.can_cast(src, FLOAT32)):
+        # Before 0.7, ml_dtypes rounds wide numbers twice, and powers of two otherwise.
+        return False
     return (dst.kind not in "iu" or src.kind in "iu") and np.can_cast(src, dst, "unsafe")
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from restride._ir.conversion import is_complex, is_number
+from restride._ir.evaluate import as_numbers, converted
 from restride._ir.view import DType, NDArray
 from restride._support.arguments import shown
 from restride._support.errors import mismatch
+from restride._support.narrow_types import NARROW_TYPES, numpy_dtype
 from restride._support.quiet import quietly
 
 
@@ -78,7 +80,12 @@ def _held(value: Any, dtype: DType) -> NDArray | None:
             if given.imag.any():
                 return None
             given = given.real  # NumPy would warn of the lost imaginary part.
-        held = np.array(value, dtype) if dtype.names else given.astype(dtype)
+        if dtype.names:
+            held = np.array(value, dtype)
+        elif dtype.name in NARROW_TYPES and is_number(dtype) and given.dtype != dtype:
+            held = converted(given, dtype)
+        else:
+            held = given.astype(numpy_dtype(dtype))
         return held if held.ndim == 0 and _holds(held, given) else None
     except (TypeError, ValueError, OverflowError):
         return None
@@ -87,6 +94,7 @@ def _held(value: Any, dtype: DType) -> NDArray | None:
 def _holds(held: NDArray, given: NDArray) -> bool:
     if held.dtype == given.dtype:
         return True
+    held = as_numbers(held)
     if held.dtype.names:  # One number goes to every field; a tuple has one for each.
         parts = given if given.ndim else [given] * len(held.dtype.names)
         pairs = zip(held.dtype.names, parts, strict=True)

@@ -6,14 +6,15 @@ import sys
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from operator import index
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
 from .errors import BadAxisError, mismatch
+from .narrow_types import NARROW_TYPES, NarrowType, numpy_dtype
 
 Shape = tuple[int, ...]
-DType = np.dtype[Any]
+DType = np.dtype[Any]  # Or a `NarrowType`, which answers for one.
 Integers = SupportsIndex | Iterable[SupportsIndex]
 MAX_RANK = 64
 MAX_BYTES = sys.maxsize
@@ -101,13 +102,14 @@ def dtype_name(text: str) -> str:
 
 
 def as_dtype(value: Any, name: str = "dtype") -> DType:
-    """A NumPy dtype from a name, or from a NumPy, ml_dtypes or PyTorch dtype."""
+    """Reads a name, or a NumPy, ml_dtypes or PyTorch dtype. It may give a `NarrowType`."""
     if type(value).__module__ == "torch":
         value = str(value).removeprefix("torch.")
     if isinstance(value, str):
         value = dtype_name(value)
-    if isinstance(value, str) and re.match(r"bfloat|float(8|6_|4)|u?int[124]$", value):
-        import ml_dtypes  # noqa: F401  Importing it teaches NumPy these names.
+        value = NARROW_TYPES.get(value, value)
+    if type(value) is NarrowType:
+        return cast(DType, value)
     try:
         dtype: DType | None = None if value is None else np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
@@ -115,3 +117,8 @@ def as_dtype(value: Any, name: str = "dtype") -> DType:
     if dtype is None or dtype.subdtype is not None or (dtype.kind in "SU" and not dtype.itemsize):
         raise mismatch(name, shown(value), "the dtype of one element, such as 'float32'")
     return dtype
+
+
+def as_numpy_dtype(value: Any, name: str = "dtype") -> DType:
+    """`as_dtype`, for a library whose arrays have NumPy's dtypes."""
+    return numpy_dtype(as_dtype(value, name))

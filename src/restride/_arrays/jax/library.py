@@ -14,6 +14,7 @@ from restride._ir.view import Room, View, dense_strides
 from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Operation
 from restride._support.errors import NotAnArrayError, mismatch
+from restride._support.narrow_types import numpy_dtype
 
 from . import tracing
 from .namespace import require_kept
@@ -86,7 +87,7 @@ class _Jax(Library):
         return one_array(array, address, array.shape, strides, array.dtype, place, self)
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
-        shape, _, dtype, _ = view
+        shape, dtype = view.shape, numpy_dtype(view.dtype)
         tracing.require_c_order(view.has_strides(dense_strides(shape, dtype.itemsize)))
         require_kept(dtype)
         if like.device == "cpu":

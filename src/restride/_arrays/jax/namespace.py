@@ -16,7 +16,7 @@ from restride._ir.indexed import positions, require_in_range
 from restride._ir.view import DType, Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import Naming, mismatch
 
 
@@ -109,7 +109,7 @@ class JaxNamespace(Namespace):
         return y.at[index].add(values)
 
     def dtype(self, given: Any) -> DType:
-        return as_dtype(given)
+        return as_numpy_dtype(given)
 
     def constant(self, fill: FillValue, like: Any) -> Any:
         return np.frombuffer(fill.as_bytes(like.dtype), like.dtype).reshape(())

@@ -10,7 +10,7 @@ from restride._arrays.library import adjoints, as_items, check_shapes
 from restride._ir.conversion import is_number
 from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Call
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import BadIndexError, mismatch
 
 from .namespace import GradientNamespace, JaxNamespace, require_kept
@@ -34,7 +34,7 @@ def follow(given: Arguments, call: Call) -> Any:
     if out is not None:
         raise mismatch("out", "given in a trace", "none, as JAX's arrays are immutable")
     op = kind(*arguments).bind(parameters)
-    dtype = None if dtype is None else as_dtype(dtype)
+    dtype = None if dtype is None else as_numpy_dtype(dtype)
     shape, result = check_shapes(op, x, dtype)
     require_kept(result)
     require_c_order(not op.in_fortran_order or sum(extent > 1 for extent in shape) <= 1)

@@ -13,6 +13,7 @@ from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View, dense_strides
 from restride._ops.operation import Operation
 from restride._support.errors import mismatch
+from restride._support.narrow_types import numpy_dtype
 
 from .coercion import as_plain_array
 from .memory import ALIGNED_OUTPUT, address_of, aligned_memory
@@ -73,7 +74,7 @@ class _NumPy(Library):
         return "cpu"
 
     def allocate(self, view: View, like: Arrays, room: Room | None = None) -> Arrays:
-        shape, strides, dtype, _ = view
+        shape, strides, dtype = view.shape, view.strides, numpy_dtype(view.dtype)
         if room := _aligned_room(view, room):
             memory, start = aligned_memory(room[1])
             array = np.ndarray(shape, dtype, memory, start + room[0], strides)

@@ -19,7 +19,7 @@ from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, is_plai
 from restride._ir.view import DType, NDArray, Shape
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_numpy_dtype
 from restride._support.quiet import quietly
 
 from . import ragged
@@ -210,7 +210,7 @@ class NumPyNamespace(IndexingNamespace):
         return y
 
     def dtype(self, given: Any) -> DType:
-        return as_dtype(given)
+        return as_numpy_dtype(given)
 
     def constant(self, fill: FillValue, like: NDArray) -> NDArray:
         dtype = like.dtype

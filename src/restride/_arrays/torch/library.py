@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -31,6 +30,7 @@ from restride._ops.operation import Arguments, Call, Operation
 from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
 from restride._support.lock import BUILD_LOCK
+from restride._support.narrow_types import raw_dtype
 
 from . import operators, tracing
 from .gradients import Adjoint, Recorded
@@ -51,7 +51,6 @@ from .state import (
 )
 
 _EAGER_DTYPES = MOVED_DTYPES - {torch.bool}
-_ML_DTYPES = {torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2}
 _NAMESPACE, _BYTES, _SINGLE_CALLS = TorchNamespace(), ByteNamespace(), SingleCalls()
 _HAS_CUDA = torch.version.cuda is not None
 # In a CUDA graph, a smaller call gains too little from generated code to be worth asking.
@@ -59,7 +58,7 @@ _MIN_CAPTURED_BYTES = 16 << 20
 
 
 @cache
-def _numpy_dtype(dtype: torch.dtype) -> DType:
+def _described(dtype: torch.dtype) -> DType:
     return as_dtype(dtype, "the tensor's dtype")
 
 
@@ -186,7 +185,7 @@ class _Torch(Library):
             raise mismatch(name, "a dual tensor", "one without a forward-mode gradient")
         if not _is_served(array):
             raise mismatch(f"the device of {name}", array.device, "the CPU or an NVIDIA GPU")
-        dtype, address = _numpy_dtype(array.dtype), _address_of(array, name)
+        dtype, address = _described(array.dtype), _address_of(array, name)
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
         device = "cpu" if array.is_cpu else str(array.device)
         return one_array(array, address, tuple(array.shape), strides, dtype, device, self)
@@ -220,7 +219,7 @@ class _Torch(Library):
             return None
         return RaggedInputs(
             Arrays(items, addresses, (), "cpu" if items[0].is_cpu else str(device), self),
-            [RaggedList(shapes, strides, dtype.itemsize, _numpy_dtype(dtype))],
+            [RaggedList(shapes, strides, dtype.itemsize, _described(dtype))],
             torch.is_grad_enabled() and any(x.requires_grad for x in items),
         )
 
@@ -261,10 +260,6 @@ class _Torch(Library):
 
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         return _meter if type(array) in PLAIN_TYPES else self.unmetered
-
-    def needs_ml_dtypes(self, x: Any, dtype: Any) -> bool:
-        is_used = dtype in _ML_DTYPES or as_items(x)[0].dtype in _ML_DTYPES
-        return is_used and "ml_dtypes" not in sys.modules
 
     def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
         return _eager_on_list if is_list else _eager
@@ -316,7 +311,7 @@ class _Torch(Library):
 
     def to_host(self, array: Any) -> Any:
         host = array.detach().cpu()
-        dtype = _numpy_dtype(host.dtype)  # PyTorch gives NumPy none of its narrow floats.
+        dtype = raw_dtype(_described(host.dtype))  # PyTorch gives NumPy none of its narrow floats.
         return host.view(getattr(torch, f"int{8 * dtype.itemsize}", host.dtype)).numpy().view(dtype)
 
     def is_capturing(self, array: Any) -> bool:

@@ -13,11 +13,13 @@ import torch
 from torch import Tensor
 
 from restride._ir.conversion import Calibration
+from restride._ir.evaluate import as_numbers
 from restride._ir.view import Shape, dense_strides
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import Arithmetic, DeclinedError, Index, Widths
-from restride._support.arguments import as_dtype, dtype_name
+from restride._support.arguments import as_dtype
 from restride._support.errors import mismatch
+from restride._support.narrow_types import raw_dtype
 from restride._support.quiet import flushes_subnormals, quietly
 
 from . import ragged
@@ -283,14 +285,10 @@ class TorchNamespace(IndexingNamespace):
     def dtype(self, given: Any) -> torch.dtype:
         if isinstance(given, torch.dtype):
             return given
-        given = dtype_name(given) if isinstance(given, str) else given
-        # These names are read here because NumPy knows them only once ml_dtypes is loaded.
-        if not (isinstance(given, str) and given.startswith(("bfloat", "float8_"))):
-            described = as_dtype(given)
-            given = described.name if described.isnative else described
-        found = vars(torch).get(given)
+        described = as_dtype(given)
+        found = vars(torch).get(described.name) if described.isnative else None
         if not isinstance(found, torch.dtype):
-            raise mismatch("the result's dtype", as_dtype(given), "one that PyTorch has")
+            raise mismatch("the result's dtype", described, "one that PyTorch has")
         return found
 
     def name_of(self, dtype: Any) -> str:
@@ -299,19 +297,13 @@ class TorchNamespace(IndexingNamespace):
     def constant(self, fill: FillValue, like: Tensor) -> Any:
         if fill.is_zero:
             return 0
-        dtype, value = like.dtype, fill.value
-        if dtype is torch.bfloat16 and type(value) in (int, float):
-            # A number that bfloat16 holds exactly needs no rounding, and so no ml_dtypes.
-            single = quietly(np.float32, value)
-            if float(single) == value and not single.view(np.uint32) & 0xFFFF:
-                return value
-        described = as_dtype(dtype)
-        held = np.frombuffer(fill.as_bytes(described), described)
-        value = held.item()
-        if value != value and quietly(np.array, [value], described).tobytes() != held.tobytes():
-            raise DeclinedError  # A Python number would lose this NaN's payload.
+        dtype, described = like.dtype, as_dtype(like.dtype)
+        held = np.frombuffer(fill.as_bytes(described), raw_dtype(described))
+        value = as_numbers(held).item()
         if value != value and dtype not in (torch.float32, torch.float64):
             raise DeclinedError
+        if value != value and quietly(np.array, [value], described).tobytes() != held.tobytes():
+            raise DeclinedError  # A Python number would lose this NaN's payload.
         return value
 
     def parameter(self, value: Any, like: Tensor) -> Any:

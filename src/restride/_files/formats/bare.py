@@ -4,9 +4,9 @@ from contextlib import AbstractContextManager, ExitStack
 
 from restride._ir.view import DType, Shape
 from restride._support.arguments import (
-    as_dtype,
     as_integer,
     as_integers,
+    as_numpy_dtype,
     require_allocatable,
     shown,
 )
@@ -29,7 +29,7 @@ def open_raw(raw: Raw, path: str, stack: ExitStack) -> Source:
     if raw.order not in ("C", "F"):
         raise mismatch("order", shown(raw.order), "'C' or 'F'")
     shape, offset = as_integers(raw.shape, "shape", 0), as_integer(raw.offset, "offset", 0)
-    dtype, file = as_dtype(raw.dtype), open_for_reading(path, stack)
+    dtype, file = as_numpy_dtype(raw.dtype), open_for_reading(path, stack)
     require_allocatable(shape, dtype, repr(path))
     require_size(file, offset, shape, dtype, exact=True)
     order = range(len(shape)) if raw.order == "F" else None
@@ -39,7 +39,7 @@ def open_raw(raw: Raw, path: str, stack: ExitStack) -> Source:
 def require_fit(dst: Raw, shape: Shape, dtype: DType) -> None:
     given = (
         shape if dst.shape is None else as_integers(dst.shape, "shape"),
-        dtype if dst.dtype is None else as_dtype(dst.dtype),
+        dtype if dst.dtype is None else as_numpy_dtype(dst.dtype),
     )
     if (*given, dst.offset, dst.order) != (shape, dtype, 0, "C"):
         raise mismatch("dst", dst, f"only a path, as the result is {shape} {dtype} in C order")

@@ -13,7 +13,7 @@ from typing import Any
 
 import safetensors
 
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import ValidationError, mismatch
 
 from ..disk import open_for_reading
@@ -67,7 +67,7 @@ class Reader:
     def _bits(self, code: str) -> int:
         if code not in _DTYPES and code not in _PACKED_BITS:
             raise ValidationError(f"{self._path!r} has the unknown dtype {code}; update restride")
-        return _PACKED_BITS.get(code) or as_dtype(_DTYPES[code]).itemsize * 8
+        return _PACKED_BITS.get(code) or as_numpy_dtype(_DTYPES[code]).itemsize * 8
 
     def names(self) -> list[str]:
         return sorted(self._tensors)
@@ -78,7 +78,7 @@ class Reader:
         shape, code = self._tensors[name]
         if code in _PACKED_BITS:
             raise mismatch(f"the dtype of {name!r}", code, "one of a byte or more; unpack it first")
-        array = DenseFile(self._file, self._offsets[name], shape, as_dtype(_DTYPES[code]))
+        array = DenseFile(self._file, self._offsets[name], shape, as_numpy_dtype(_DTYPES[code]))
         return Source(array, (self._path,), name, attributes=self._metadata)
 
 
@@ -95,7 +95,7 @@ def create(result: Result) -> AbstractContextManager[StoredArray]:
     if len(text) > _MAX_HEADER_BYTES:
         cure = "write HDF5 or Zarr instead"
         raise ValidationError(f"safetensors cannot hold {len(text):,} bytes of attributes; {cure}")
-    little_endian = result._replace(dtype=as_dtype(result.dtype.name))
+    little_endian = result._replace(dtype=as_numpy_dtype(result.dtype.name))
     return create_after(struct.pack("<Q", len(text)) + text, little_endian)
 
 

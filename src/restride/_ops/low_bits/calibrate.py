@@ -21,7 +21,7 @@ from restride._ops.affine import Affine
 from restride._ops.blocks import in_blocks, parts_of
 from restride._ops.namespace import DeclinedError, Namespace
 from restride._ops.operation import Call, Outline
-from restride._support.arguments import as_dtype, dtype_name, shown
+from restride._support.arguments import as_dtype, shown
 from restride._support.errors import ValidationError, mismatch
 from restride._support.integers import ceil_div
 
@@ -32,12 +32,6 @@ _PAIR = np.dtype(np.uint64)  # Two float32, as one element.
 # `Extremes` cuts a block into pieces of at least this many values, until a GPU has enough.
 _MIN_PIECE, _MAX_PIECES, _ENOUGH_PIECES = 1024, 512, 16384
 _LIBRARY_TIME = 0.7  # Nanoseconds for each value, for estimates.
-
-
-def _name_of(dtype: Any, argument: str) -> str:
-    """The names of narrow floats are read here, so that a tensor's call need not load ml_dtypes."""
-    name = dtype_name(dtype) if isinstance(dtype, str) else str(dtype).removeprefix("torch.")
-    return name if name in FLOAT_FORMATS else as_dtype(dtype, argument).name
 
 
 def describe_calibration(
@@ -56,10 +50,10 @@ def describe_calibration(
 def _for_types(dtype: Any, symmetric: Any, scale_dtype: Any) -> tuple[Calibration, str]:
     if not isinstance(symmetric, (bool, np.bool_)):
         raise mismatch("symmetric", shown(symmetric), "True or False")
-    scale_name, code = _name_of(scale_dtype, "scale_dtype"), code_named(dtype)
+    scale_name, code = as_dtype(scale_dtype, "scale_dtype").name, code_named(dtype)
     if scale_name not in SCALE_DTYPES:
         raise mismatch("scale_dtype", scale_name, f"one of {', '.join(SCALE_DTYPES)}")
-    name = code.name if code else _name_of(dtype, "dtype")
+    name = code.name if code else as_dtype(dtype, "dtype").name
     if code.is_float if code else name.startswith("float8") and name in FLOAT_FORMATS:
         if not symmetric:
             raise mismatch("symmetric", False, f"True, as {name} has no zero point")
