@@ -63,11 +63,20 @@ def _interior(spatial, padding):
     return [slice(before, before + n) for n, (before, _) in zip(spatial, padding, strict=True)]
 
 
+def _rounded(x, info):
+    """Rounds to a narrow float's precision. Before 0.7, ml_dtypes would round twice."""
+    x = x.astype(np.longdouble)
+    last = np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant
+    return np.asarray(np.ldexp(np.rint(np.ldexp(x, -last)), last), "f4")
+
+
 def cast(x, dtype, nan=0):
     """As `astype`, but floats saturate on their way to integers. Python's integers are exact."""
     dtype = np.dtype(dtype)
     x = np.asarray(x.view("u1") != 0) if x.dtype == bool else x
     with np.errstate(all="ignore"):
+        if dtype.name in ("bfloat16", "float8_e4m3fn", "float8_e5m2") and x.dtype.kind in "iuf":
+            x = _rounded(x, ml_dtypes.finfo(dtype)) if x.itemsize > 2 and x.dtype != "f4" else x
         if dtype.kind not in "iu" or x.dtype.kind in "biu":
             return (x if np.can_cast(x.dtype, dtype, "unsafe") else x.astype("f8")).astype(dtype)
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

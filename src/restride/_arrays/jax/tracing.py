@@ -36,6 +36,7 @@ def follow(given: Arguments, call: Call) -> Any:
     op = kind(*arguments).bind(parameters)
     dtype = None if dtype is None else as_numpy_dtype(dtype)
     shape, result = check_shapes(op, x, dtype)
+    result = as_numpy_dtype(result)
     require_kept(result)
     require_c_order(not op.in_fortran_order or sum(extent > 1 for extent in shape) <= 1)
     with suppress(DeclinedError):  # The callback checks traced values.
