@@ -6,6 +6,7 @@ import cupy
 
 from restride._ir.operands import Arrays
 from restride._ir.view import Room, View
+from restride._support.narrow_types import numpy_dtype
 
 from .library import Library, Signature, one_array
 
@@ -29,7 +30,10 @@ class _CuPy(Library):
         with cupy.cuda.Device(int(like.device[5:])):
             memory = cupy.cuda.alloc(nbytes)
             array = cupy.ndarray(
-                view.shape, view.dtype, memory + offset if offset else memory, view.strides
+                view.shape,
+                numpy_dtype(view.dtype),
+                memory + offset if offset else memory,
+                view.strides,
             )
         return Arrays((array,), (array.data.ptr,), (view,), like.device, self)
 

@@ -27,6 +27,7 @@ from restride._ops.operation import Arguments, Call, Operation
 from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
 from restride._support.lock import BUILD_LOCK
+from restride._support.narrow_types import raw_dtype
 
 from . import operators, tracing
 from .gradients import Adjoint, Recorded
@@ -53,7 +54,7 @@ _MIN_CAPTURED_BYTES = 16 << 20
 
 
 @cache
-def _numpy_dtype(dtype: torch.dtype) -> DType:
+def _described(dtype: torch.dtype) -> DType:
     return as_dtype(dtype, "the tensor's dtype")
 
 
@@ -170,7 +171,7 @@ class _Torch(Library):
             raise mismatch(name, "a dual tensor", "one without a forward-mode gradient")
         if not _is_served(array):
             raise mismatch(f"the device of {name}", array.device, "the CPU or an NVIDIA GPU")
-        dtype, address = _numpy_dtype(array.dtype), _address_of(array, name)
+        dtype, address = _described(array.dtype), _address_of(array, name)
         strides = tuple([stride * dtype.itemsize for stride in array.stride()])
         device = "cpu" if array.is_cpu else str(array.device)
         return one_array(array, address, tuple(array.shape), strides, dtype, device, self)
@@ -262,7 +263,7 @@ class _Torch(Library):
 
     def to_host(self, array: Any) -> Any:
         host = array.detach().cpu()
-        dtype = _numpy_dtype(host.dtype)  # PyTorch gives NumPy none of its narrow floats.
+        dtype = raw_dtype(_described(host.dtype))  # PyTorch gives NumPy none of its narrow floats.
         return host.view(getattr(torch, f"int{8 * dtype.itemsize}", host.dtype)).numpy().view(dtype)
 
     def is_capturing(self, array: Any) -> bool:
