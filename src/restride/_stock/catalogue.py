@@ -13,6 +13,7 @@ import numpy as np
 import restride as rs
 from restride._support.arguments import as_dtype
 from restride._support.integers import ceil_div
+from restride._support.narrow_types import numpy_dtype
 
 Calls = Iterator[Callable[..., Any]]
 
@@ -27,7 +28,7 @@ _CASTS = [
 
 
 def _array(shape: tuple[int, ...], dtype: str) -> np.ndarray[Any, Any]:
-    return np.zeros(shape, as_dtype(dtype))
+    return np.zeros(shape, numpy_dtype(as_dtype(dtype)))
 
 
 def calls(is_large: bool) -> Calls:
@@ -35,7 +36,7 @@ def calls(is_large: bool) -> Calls:
     planes = [(1024, 1024), (1080, 1440), (750, 1333)] if is_large else _SMALL_PLANES
     for (height, width), dtype in product(planes, _ELEMENTS):
         yield from _matrices(_array((height, width), dtype))
-        if dtype != "u8":
+        if dtype != "u8" and (is_large or dtype != "u2"):
             yield from _photographs(height, width, dtype)
     for shape, dtype in product(_LARGE_BATCHES if is_large else _SMALL_BATCHES, _ELEMENTS[:3]):
         yield from _batches(_array(shape, dtype))
@@ -59,7 +60,7 @@ def _matrices(x: Any) -> Calls:
     for count in (2, 3, 4, 6):
         yield partial(rs.stack, [x] * count, -1)
     yield from (partial(rs.stack, [x] * 6), partial(rs.concat, [x, x[:, 2:]], 1))
-    yield partial(rs.pad, x, 2)
+    yield from (partial(rs.pad, x, 2), partial(rs.transpose_1xw, x[:, : x.shape[1] & -16]))
     if x.itemsize == 4:
         yield from (partial(rs.pad, x, 2, mode) for mode in ("reflect", "edge"))
     yield from (partial(rs.roll, x, (3, 3), (0, 1)), partial(rs.tile, x, (2, 2)))
@@ -78,8 +79,12 @@ def _photographs(height: int, width: int, dtype: str) -> Calls:
     yield from (partial(rs.transpose, x[..., ::-1], (2, 0, 1)), partial(rs.transpose, x, (1, 0, 2)))
     yield from (partial(rs.repeat, x, 2, 1), partial(rs.unstack, x, -1))
     yield partial(rs.pad, x, ((4, 4), (20, 20), (0, 0)), constant_values=114)
-    if not height % 16 and not width % 16:
-        yield partial(rs.rearrange, x, "(h p) (w q) c -> (h w) (p q c)", p=16, q=16)
+    if dtype == "u1":
+        yield partial(rs.repeat, x, 3, 1)
+    for side, order in product((16, 4), ("p q c", "c p q")):
+        if min(height, width) >= side and dtype != "u2":
+            whole = _array((height - height % side, width - width % side, 3), dtype)
+            yield partial(rs.rearrange, whole, f"(h p) (w q) c -> (h w) ({order})", p=side, q=side)
 
 
 def _batches(x: Any) -> Calls:
@@ -129,6 +134,8 @@ def _large_lookups() -> Calls:
         yield from (partial(rs.take, x, _array((columns // n,), "i8"), 1) for n in (1, 3, 16))
         yield partial(rs.take, x, _array((rows // 2,), "i8"), 0)
         yield partial(rs.take_along_axis, x, _array((rows, columns // 4), "i8"), 1)
+    for dtype, rows, columns in product(("u2", "u4"), (5000, 30_000), (20, 48, 100, 200, 400)):
+        yield partial(rs.take, _array((rows, columns), dtype), _array((columns // 2,), "i8"), 1)
     for dtype, entries in product(("u1", "u4"), (256, 20_000_000)):
         yield partial(rs.take, _array((entries,), dtype), _array((2_000_000,), "i8"))
 
@@ -164,9 +171,9 @@ def _shipped_weights(rows: int, columns: int) -> Calls:
         yield partial(rs.dequantize, _array(shape, "i4"), *parameters, **options)
     blocks = _array((rows * columns // 32, 18), "u1")
     q4_0 = rs.Bits("uint4", order=[at + half for at in range(16) for half in (0, 16)])
-    packed, powers = _array((rows, columns // 2), "u1"), _array((rows, columns // 32), "u1")
+    packed = _array((rows, columns // 2), "u1")
     for wide in _FLOATS:
         decode = partial(rs.dequantize, dtype=wide)
         yield partial(decode, blocks[:, 2:], blocks.view("f2")[:, 0], 8, bits=q4_0, axis=0)
-        scale, float4 = powers.view(as_dtype("float8_e8m0fnu")), rs.Bits("float4_e2m1fn")
+        scale, float4 = _array((rows, columns // 32), "float8_e8m0fnu"), rs.Bits("float4_e2m1fn")
         yield partial(decode, packed, scale, bits=float4, axis=1, block_size=32)
