@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import restride as rs
+from tests.support import internals
 
 # Building kernels is most of the OpenCL tests' time, and PoCL's optimiser a third of that. Set this
 # to nothing to test with it.
@@ -75,6 +76,16 @@ def _own_code_cache(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _generated_code():
     rs.set_jit("always")
+
+
+@pytest.fixture(autouse=True)
+def _no_unexplained_failure():
+    """Such a failure gives the right result by a slow route, so nothing else would show it."""
+    before = internals.route_counts()["unexplained"]
+    yield
+    assert internals.route_counts()["unexplained"] == before, (
+        "the array library's line raised something other than DeclinedError for a valid call"
+    )
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -176,7 +176,7 @@ def test_every_route_gives_numpys_result(dtype, monkeypatch):
     )
     reached |= {name for name, seen in [("loaded", loaded), ("replayed", replayed)] if seen}
     if not dtype.names:  # NumPy's own copies skip the padding of records, so they are not used.
-        wanted.add("library")
+        wanted.add("line")
     if not dtype.hasobject:
         wanted |= {"examined", "loaded", "planned", "replayed"}
         wanted |= {"native", "evicted"} if internals.has_native_entry() else set()

@@ -94,7 +94,8 @@ def test_new_shapes_of_a_known_class(line):
 
 def test_the_planning_of_a_repeat_is_replayed():
     internals.forget_plans()
+    before = internals.route_counts()["replayed"]
     for length in range(100, 120):
         x = random_array((length, 32), "f4")
         assert_same(rs.repeat(x, 2, 0), x.repeat(2, 0))
-    assert internals.replays_of_repeat() >= 10
+    assert internals.route_counts()["replayed"] - before >= 10

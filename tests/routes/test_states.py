@@ -39,17 +39,16 @@ def sample(rows=8, dtype=torch.float32):
     return torch.arange(3.0 * rows * 5).reshape(3, rows, 5).to(dtype)
 
 
-@pytest.fixture(params=["cold", "library", "single call", "generated"])
+@pytest.fixture(params=["cold", "library", "bought", "generated"])
 def warm(request, monkeypatch):
     """Repeats a call until it takes one route."""
     rs.set_jit({"library": "never", "generated": "always"}.get(request.param, "auto"))
     internals.forget_plans()
-    if request.param == "single call":
-        internals.prefer_library_kernels(monkeypatch)
+    if request.param == "bought":
         internals.buy_at_once(monkeypatch)
 
     def repeat(call, x):
-        for _ in range({"cold": 0, "single call": 100}.get(request.param, 6)):
+        for _ in range({"cold": 0, "bought": 100}.get(request.param, 6)):
             call(x)
 
     repeat.route = request.param
@@ -62,7 +61,7 @@ def test_a_trace_is_the_same_after_any_calls(name, warm):
     ours, theirs = CALLS[name]
     x, other = sample(), sample(11)
     warm(ours, x)
-    if warm.route == "single call" and name in ("roll", "flip", "concat"):
+    if warm.route == "bought" and name in ("roll", "flip", "concat"):
         assert internals.route_of(lambda: ours(x)) == "native"
     traced, code = torch.jit.trace(ours, x), make_fx(ours)(x).code
     assert torch.equal(traced(other), theirs(other))

@@ -12,6 +12,7 @@ from tests.support.processes import run_script
 
 def test_a_second_process_compiles_nothing(tmp_path):
     script = """
+        internals.hide_stock(internals.FOR_GOOD)
         compiled = internals.watch(internals.FOR_GOOD, "compiled")
         print(large_call_is_right(), bool(compiled))
     """
@@ -33,11 +34,12 @@ def test_new_sizes_reuse_code_and_old_plans_are_dropped(monkeypatch):
     assert 0 < internals.remembered() <= 1000
 
 
-def test_a_plan_outlives_the_engine_that_loaded_it(monkeypatch):
-    internals.tune(monkeypatch, functions_per_engine=1)
+def test_a_plan_outlives_the_list_of_mapped_functions(monkeypatch):
+    internals.tune(monkeypatch, mapped_functions=1)
+    internals.forget_code()
     inputs = [random_array((40, 50), f"V{size}") for size in (9, 10, 11, 13)]
     plans = [rs.kernels.Transpose().configure(rs.TensorInfo.of(x)) for x in inputs]
-    assert internals.functions_in_engine() == 1
+    assert internals.mapped_functions() == 1
     for plan, x in zip(plans, inputs, strict=True):
         assert_same(plan.run(x), x.T)
 

@@ -12,6 +12,7 @@ from tests.support.processes import command, run_script
 
 KEY, OTHER_KEY, CODE = "a" * 40, "b" * 40, bytes(range(256))
 COUNT_COMPILES = """
+    internals.hide_stock(internals.FOR_GOOD)
     compiled = internals.watch(internals.FOR_GOOD, "compiled")
     assert large_call_is_right(300)
     print(len(compiled))
@@ -119,13 +120,20 @@ def test_8_processes_at_once(folder):
     assert compiles() == 0
 
 
-@pytest.mark.parametrize("change", ["model", "features"])
-def test_unlike_processors_share_no_entry(folder, change):
-    unlike = """
-    internals.pretend_baseline_processor(internals.FOR_GOOD, {!r})
+def test_processors_with_one_instruction_set_share_their_entries(folder):
+    other_model = """
+    internals.pretend_processor(internals.FOR_GOOD, model="another")
     """
-    count = int(run_script(unlike.format(None) + COUNT_COMPILES))
-    assert int(run_script(unlike.format(change) + COUNT_COMPILES)) == count > 0
+    first = int(run_script(other_model + COUNT_COMPILES))
+    assert int(run_script(other_model.replace("another", "a third") + COUNT_COMPILES)) == 0 < first
+
+
+def test_another_version_of_the_generator_shares_no_entry(folder):
+    other_version = """
+    internals.pretend_other_generator(internals.FOR_GOOD)
+    """
+    count = compiles()
+    assert int(run_script(other_version + COUNT_COMPILES)) == count > 0
     assert len(list(folder.iterdir())) == 2 * count
 
 

@@ -122,10 +122,10 @@ def test_every_kind_of_conversion_compiles_with_no_helper(isa, monkeypatch):
         assert internals.machine_code(kernel.ir, isa), kernel.ir
 
 
-@pytest.mark.parametrize("system", ["unknown-linux-gnu", "apple-darwin"])
+@pytest.mark.parametrize("is_windows", [False, True])
 @pytest.mark.parametrize("isa", ["neon", "avx512"])
-def test_code_that_needs_a_helper_is_refused(isa, system):
-    ir = "define double @ENTRY(double %x) {\n %y = frem double %x, 3.1\n ret double %y\n}"
+def test_code_that_needs_a_helper_is_refused(isa, is_windows):
+    ir = "define double @function(double %x) {\n %y = frem double %x, 3.1\n ret double %y\n}"
     with pytest.raises(rs.DeviceError, match="fmod"):
-        internals.machine_code(ir, isa, system)
-    assert internals.machine_code(ir.replace("frem", "fmul"), isa, system)
+        internals.machine_code(ir, isa, is_windows)
+    assert internals.machine_code(ir.replace("frem", "fmul"), isa, is_windows)

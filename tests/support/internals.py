@@ -6,6 +6,7 @@ private name is looked up when it is used, and one that has gone is an error.
 """
 
 import sys
+from collections import Counter
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -42,6 +43,8 @@ def _wrap(patch, path, wrapper):
 
 FOR_GOOD = SimpleNamespace(setattr=setattr, delitem=dict.__delitem__)
 _COMPILER, _STRATEGY = "_backends.cpu.llvm.compiler", "_backends.cpu.schedule.strategy"
+_FUNCTIONS, _PROCESSOR = "_backends.cpu.code.functions", "_backends.cpu.code.processor"
+_STOCK, _ROUTE = "_backends.cpu.code.stock", "_dispatch.route"
 
 # Components that have unit tests of their own. They are this module's attributes.
 _COMPONENTS = {
@@ -77,35 +80,40 @@ def __getattr__(name):
 # What calls remember
 
 
+def _state():
+    return _get("_dispatch.state:STATE")
+
+
 def forget_plans():
-    """Forgets all that calls have learnt of requests and layouts. Loaded code stays."""
-    _get("_dispatch.table:forget_all")()
+    """Makes the dispatcher as a new one is, apart from its counts. Loaded code stays."""
+    state, fresh = _state(), _get("_dispatch.state:Dispatcher")()
+    state.forget()  # Others hold the caches, so those are emptied in place.
+    for name in ("rent", "arrays_found", "started", "without_compiler"):
+        setattr(state, name, getattr(fresh, name))
+    assert vars(state) == vars(fresh) | {"counts": state.counts, "native_calls": state.native_calls}
 
 
 def forget_code():
-    """Forgets the plans and the code in memory. The cache on disk stays."""
+    """Forgets the plans and the code in memory. The stock and the cache on disk stay."""
     forget_plans()
-    _set(FOR_GOOD, f"{_COMPILER}:_engine", None)
-    _get("_backends.cpu.ragged.executable:_body").cache_clear()
+    _get(f"{_FUNCTIONS}:_mapped").clear()
     _get("_backends.cpu.ragged.executable:_body").cache_clear()
 
 
 def remembered():
-    """How many requests, layouts and plans are remembered."""
-    return len(_get("_dispatch.table:TABLE"))
+    """How many requests, layouts, plans and parameters are remembered."""
+    state = _state()
+    return sum(map(len, (state.requests, state.layouts, state.plans, state.parameters)))
 
 
 def native_records():
     """How many calls the native entry knows."""
-    return sum(record is not None for record in _get("_dispatch.table:RECORDS"))
+    return sum(record is not None for record in _state().records)
 
 
-def functions_in_engine():
-    return len(_get(f"{_COMPILER}:_engine").by_spec)
-
-
-def replays_of_repeat():
-    return _get("_dispatch.classes:Tally").of(_get("_ops.repeat:Repeat")(2, 0)).replays
+def mapped_functions():
+    """How many functions stay in memory even if no plan holds them."""
+    return len(_get(f"{_FUNCTIONS}:_mapped"))
 
 
 def operation_names():
@@ -120,41 +128,33 @@ def forget_operation(class_name):
 # Routes
 
 
-def route_of(call):
-    """Makes `call()`, and names the longest route that any of restride's calls in it took.
+# The longest comes first.
+_ROUTES = "unexplained", "examined", "reference", "replayed", "planned", "line", "followed", "native"
 
-    "examined" checks the arguments and chooses a route, "planned" finds a plan in Python, "library"
-    runs the array library's own line unchecked, and "native" is served by the native entry. Each is
-    named only on seeing it run.
+
+def route_counts():
+    """How many calls each route has served.
+
+    "examined" checks the arguments and makes a plan, "replayed" makes one from that of another
+    layout, and "planned" finds one in Python. "native" is served by the native entry. "line" is the
+    array library's own, and "reference" is NumPy on the plan's moves, after the line has declined.
+    "unexplained" is the same after the line has raised anything else, which is a bug.
     """
-    signs = {
-        "_dispatch.examine:examine": "examined",
-        "_dispatch.ragged.examine:examine_ragged": "examined",
-        "_api.plans:Plan._checked_run": "examined",
-        "_dispatch.planned:signature_of": "looked up",
-        "_dispatch.planned:run_layout": "planned",
-    }
-    if "restride._backends.gpu.cuda" in sys.modules:
-        signs["_backends.gpu.cuda:CudaExecutable.launch"] = "planned"
-    signs = {_get(path).__code__: route for path, route in signs.items()}
-    seen, before = set(), sys.getprofile()
+    counts = _state().counts + Counter(native=_state().native_calls[0])
+    assert counts.keys() <= set(_ROUTES)
+    return counts
 
-    def note(frame, event, builtin):
-        if event == "call":
-            code = frame.f_code
-            seen.add("library" if code.co_name == "eager" else signs.get(code))
-        elif event == "c_call" and builtin.__name__ == "restride_native_entry":
-            seen.add("native")
 
-    sys.setprofile(note)
-    try:
-        call()
-    finally:
-        sys.setprofile(before)
-    for route in ("examined", "planned", "library", "looked up", "native"):
-        if route in seen:
-            return route
-    raise AssertionError("no call took a known route")
+def routes_of(call):
+    """Makes `call()`, and counts the routes of restride's calls in it."""
+    before = route_counts()
+    call()
+    return route_counts() - before
+
+
+def route_of(call):
+    """Makes `call()`, and names the longest route that any of restride's calls in it took."""
+    return min(routes_of(call), key=_ROUTES.index)
 
 
 def has_native_entry():
@@ -186,24 +186,39 @@ def pretend_other_layout(patch, name):
     _set(patch, path, _get(path) - 8)
 
 
-def prefer_library_kernels(patch):
-    """No generated kernel looks good enough to replace one of PyTorch's."""
-    _set(patch, "_dispatch.estimate:_LEAST_LEAD", 1)
+def set_clock(patch, clock):
+    """The dispatcher reads its nanoseconds from `clock()`."""
+    for module in ("call", "serve"):
+        _set(patch, f"_dispatch.{module}:perf_counter_ns", clock)
 
 
 def buy_at_once(patch):
-    """In the default mode, the first call that is examined buys whatever gains anything."""
-    _set(patch, "_dispatch.policy:pay", lambda estimate, *_, **__: (estimate.gain > 0, 0))
+    """In the default mode, every call pays for its plan, its code and the native entry."""
+    _set(patch, "_dispatch.state:_FIRST_LEAST_SIZE", 0)
+    for name in ("_SHARE", "_LIKELY_REPEATS", "_MARGIN"):
+        _set(patch, f"{_ROUTE}:{name}", 1e12)
+    for name in ("_ARRAYS_TO_LOAD", "_ARRAYS_TO_COMPILE"):
+        _set(patch, f"_dispatch.records:{name}", 0)
+    forget_plans()
 
 
 def make_library_decline(patch):
     """The array library's own line takes no call, so NumPy runs the plan's moves."""
 
-    def grant_nothing(request, nbytes):
-        request.granted, request.allowance = nbytes, -float("inf")
+    def decline(*_):
+        raise _get("_ops.namespace:DeclinedError")
 
-    _set(patch, "_dispatch.examine:try_eager", lambda *_: None)
-    _set(patch, "_dispatch.request:Request.grant", grant_nothing)
+    break_library(patch, decline)
+
+
+def break_library(patch, line):
+    """`line` takes the place of every line of every array library."""
+
+    def replacing(initialize, request, *given):
+        initialize(request, *given)
+        request.eager = line
+
+    _wrap(patch, "_dispatch.state:Request.__init__", replacing)
     forget_plans()
 
 
@@ -211,14 +226,14 @@ def make_library_decline(patch):
 
 # For each event: the function that does it, and what to note from its arguments and its result.
 _EVENTS = {
-    "compiled": (f"{_COMPILER}:compile_object", None),
-    "loaded": (f"{_COMPILER}:_load", None),  # Whether it is compiled or read from the cache.
-    "built": ("_dispatch.buying:build", None),  # A plan, with no help from a replay.
+    "compiled": (f"{_COMPILER}:compile_function", None),
+    "loaded": (f"{_FUNCTIONS}:find", None),  # From the stock, the cache or the compiler.
+    "built": ("_dispatch.planning:build", None),  # A plan, with no help from a replay.
     "scheduled": ("_backends.cpu.runtime.executable:schedule", None),
     "cut": ("_ir.clip:partition", None),
-    "moves planned": ("_dispatch.examine:make_plan", lambda given, _: len(given[1].plan.moves)),
+    "moves planned": ("_dispatch.serve:_run_checked", lambda given, _: len(given[1].moves)),
     "generated moves run": (
-        "_dispatch.examine:run",
+        "_dispatch.serve:run",
         lambda given, _: len(given[0].moves) * given[0].is_generated,
     ),
     "threads used": ("_backends.cpu.runtime.pool:run", lambda given, _: given[2]),
@@ -243,19 +258,21 @@ def watch(patch, event):
 
 def watch_replays(patch):
     """As `watch`, for replayed layouts. Each is compared with planning it from the start."""
-    layouts = []
+    plans = []
 
-    def checking(replay, *given):
-        if layout := replay(*given):
-            layouts.append(layout)
-            if len((plan := layout.plan).sources) == 1:
-                anew = _get("_dispatch.plan:build")(plan.op, plan.sources, plan.dst, "cpu")
+    def checking(find, *given):
+        plan, by_force = find(*given), given[-1]
+        if plan and not by_force and not plan.op.is_ragged:
+            plans.append(plan)
+            if len(plan.sources) == 1:
+                build, budget = _get("_dispatch.plan:build"), _module("_support.budget")
+                anew = budget.within(budget.UNLIMITED, build, plan.op, plan.sources, plan.dst, "cpu")
                 assert plan._replace(executable=None) == anew._replace(executable=None)
                 assert plan.executable._packed == anew.executable._packed
-        return layout
+        return plan
 
-    _wrap(patch, "_dispatch.planned:_replayed", checking)
-    return layouts
+    _wrap(patch, "_dispatch.classes:LayoutClass.plan", checking)
+    return plans
 
 
 def during_each_compilation(patch, action):
@@ -276,6 +293,17 @@ def files_that_load_code():
     return [_module(name).__file__ for name in (_COMPILER, "_support.disk_cache")]
 
 
+def hide_stock(patch):
+    """No function is found in the stock."""
+    _set(patch, f"{_STOCK}:load", lambda *_: None)
+
+
+def pretend_other_generator(patch):
+    """The code generator's source has changed since the stock and the cache were made."""
+    changed = _get(f"{_STOCK}:generator_hash")() ^ 1
+    _set(patch, f"{_STOCK}:generator_hash", lambda: changed)
+
+
 def file_of_torch_operators():
     """The end of its path. The module is not imported."""
     return "operators.py"
@@ -288,8 +316,8 @@ def worker_count():
 # Thresholds, and the processor
 
 _SETTINGS = {
-    "table_capacity": "_dispatch.table:CAPACITY",
-    "functions_per_engine": f"{_COMPILER}:_FUNCTIONS_PER_ENGINE",
+    "table_capacity": "_dispatch.state:CAPACITY",
+    "mapped_functions": f"{_FUNCTIONS}:_MAX_FUNCTIONS",
     "bytes_per_thread": "_backends.cpu.tuning:BYTES_PER_THREAD",
     "stream_bytes": "_backends.cpu.tuning:STREAM_BYTES",
     "min_peeled_bytes": "_backends.cpu.tuning:MIN_PEELED_BYTES",
@@ -363,29 +391,26 @@ def force_streaming(patch, name):
     tune(patch, stream_bytes=0, min_steady_blocks=0, min_joined_run=0)
 
 
+def host():
+    return _get(f"{_PROCESSOR}:host")()
+
+
 def pretend_caches(patch, **sizes):
     """The sizes are `own` and `shared`, in bytes."""
     caches = _get("_backends.cpu.code.caches:Caches")(**sizes)
-    _set(patch, f"{_STRATEGY}:caches", lambda: caches)
+    _set(patch, f"{_PROCESSOR}:_host", host()._replace(caches=caches))
 
 
 def pretend_xeon(patch, is_xeon):
     _set(patch, "_backends.cpu.code.processor:Processor.is_xeon", is_xeon)
 
 
-def pretend_baseline_processor(patch, change=None):
-    """Code is made for the architecture's oldest model. `change` is "model" or "features"."""
-    host = _get(f"{_COMPILER}:host")()
-    fields = {"model": "x86-64" if host.is_x86 else "cortex-a53"}
-    if change:
-        fields[change] = {"model": "generic", "features": "+sse2" if host.is_x86 else "+neon"}[
-            change
-        ]
-    _set(patch, f"{_COMPILER}:host", lambda: host._replace(**fields))
+def pretend_processor(patch, **fields):
+    _set(patch, f"{_PROCESSOR}:_host", host()._replace(**fields))
 
 
 def streaming_threshold(model, threads):
-    return _get(f"{_STRATEGY}:stream_bytes")(_target("avx512")._replace(model=model), threads)
+    return _get(f"{_STRATEGY}:stream_bytes")(host()._replace(model=model), threads)
 
 
 def filling_runs_of_rivals(shape):
@@ -477,23 +502,17 @@ def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype, halves_be
 # Code for any instruction set
 
 
-def _target(isa):
-    processor = _module("_backends.cpu.code.processor")
-    (found,) = [own for own in processor.INSTRUCTION_SETS if own.name == isa]
-    return processor.Processor.generic(found)
+def _target(isa, is_windows=False):
+    processor = _module(_PROCESSOR)
+    return processor.Processor(processor.INSTRUCTION_SETS[isa], is_windows)
 
 
 def assembly(ir, isa):
     return _get(f"{_COMPILER}:assembly")(ir, _target(isa))
 
 
-def machine_code(ir, isa, system=None):
-    """The function in `ir` may be named ENTRY."""
-    target = _target(isa)
-    if system:
-        target = target._replace(triple=f"{target.isa.architecture}-{system}")
-    ir = ir.replace("@ENTRY", "@" + _get("_backends.cpu.llvm.builder:ENTRY"))
-    return _get(f"{_COMPILER}:compile_object")(ir, target)
+def machine_code(ir, isa, is_windows=False):
+    return _get(f"{_COMPILER}:compile_function")(ir, _target(isa, is_windows))
 
 
 def _microkernels(moves, isa):
