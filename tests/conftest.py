@@ -47,6 +47,21 @@ def jit(request):
 
 
 @pytest.fixture
+def rates(monkeypatch):
+    """The default mode, on a simulated clock. The test may change each route's time for a byte."""
+    rs.set_jit("auto")
+    yield internals.simulate_time(monkeypatch)
+    internals.forget_plans()
+
+
+@pytest.fixture
+def no_code_at_hand(monkeypatch, tmp_path):
+    monkeypatch.setenv("RESTRIDE_CACHE_DIR", str(tmp_path / "code"))
+    internals.hide_stock(monkeypatch)
+    internals.forget_code()
+
+
+@pytest.fixture
 def threads():
     """Sets the number of threads for one test."""
     before = rs.get_num_threads()

@@ -1,6 +1,7 @@
 """A program's life in the default mode: every route in any order, with each result held to NumPy's.
 
-No threshold is moved, apart from the size of the table, so calls change route as a user's would.
+No threshold is moved, apart from the size of the caches, so calls change route as a user's would.
+The clock is simulated, so they do that at the same calls every time.
 """
 
 import importlib.util
@@ -162,8 +163,8 @@ class Program(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("dtype", list(map(np.dtype, DTYPES)), ids=str)
-def test_every_route_gives_numpys_result(dtype, monkeypatch):
-    rs.set_jit("auto")
+def test_every_route_gives_numpys_result(dtype, rates, monkeypatch):
+    rates.line = 4
     internals.forget_code()
     internals.tune(monkeypatch, table_capacity=TABLE_CAPACITY)
     loaded, replayed = internals.watch(monkeypatch, "loaded"), internals.watch_replays(monkeypatch)

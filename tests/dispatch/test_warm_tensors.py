@@ -51,8 +51,8 @@ def test_warm_calls_on_tensors_and_on_fresh_dtypes():
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("needs_gradient", [False, True])
-def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient, monkeypatch):
-    internals.prefer_library_kernels(monkeypatch)
+def test_pytorch_s_own_kernels_stay_where_they_are_faster(layout, needs_gradient, rates):
+    rates.line, rates.plan = 5, 50
     x = torch.rand(2, 3, 70, 4).to(memory_format=layout).requires_grad_(needs_gradient)
     for call in (
         lambda: rs.copy(x),
@@ -67,13 +67,12 @@ def test_pytorch_s_own_kernels_are_called_directly(entry, layout, needs_gradient
         rs.set_jit("always")
         expected = call()
         rs.set_jit("auto")
-        for _ in range(3000):
+        for _ in range(300):
             got = call()
-        assert torch.equal(got, expected)
-        assert (got.is_contiguous(), got.requires_grad) == (True, needs_gradient)
-        assert got.data_ptr() != x.data_ptr()
-        if entry == "native" and layout is torch.contiguous_format:
-            assert route_of(call) == "native"
+            assert torch.equal(got, expected)
+            assert (got.is_contiguous(), got.requires_grad) == (True, needs_gradient)
+            assert got.data_ptr() != x.data_ptr()
+        assert [route_of(call) for _ in range(10)].count("line") >= 9
 
 
 @pytest.mark.parametrize("rows", [4, 300])  # The entry hands the long one back to Python.

@@ -147,19 +147,15 @@ def test_a_batch_that_repeats_runs_no_python(convert, rows):
     assert_same(np.asarray(got), by_loop(batch(9), fill=2))
 
 
-def test_a_stream_of_batches_buys_code_and_small_ones_do_not():
-    script = """
-rng, x = np.random.default_rng(0), np.ones((1500, 80), "f4")
-for _ in range(300):
-    rs.pad_stack([x[:n] for n in rng.integers(1, 9, 8)])
-print("llvmlite" in sys.modules)
-for _ in range(150):
-    batch = [x[:n] for n in rng.integers(200, 1500, 64)]
-    if "llvmlite" not in sys.modules:
-        rs.pad_stack(batch)
-print("llvmlite" in sys.modules, rs.explain(rs.pad_stack, batch).splitlines()[0])
-"""
-    assert run_script(script, RESTRIDE_JIT="") == "False\nTrue pad_stack: generated code on cpu"
+def test_a_stream_of_batches_gets_code_and_small_ones_do_not(rates):
+    rng, x = np.random.default_rng(0), np.ones((1500, 80), "f4")
+
+    def generates(count, longest):
+        batch = [x[:n] for n in rng.integers(1, longest, count)]
+        return internals.generates(lambda: rs.pad_stack(batch))
+
+    assert not any(generates(8, 9) for _ in range(300))
+    assert all([generates(64, 1500) for _ in range(30)][-10:])
 
 
 @pytest.mark.parametrize(

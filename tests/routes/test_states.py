@@ -71,7 +71,7 @@ def test_a_trace_is_the_same_after_any_calls(name, warm):
 
 
 @each_call
-def test_a_first_call_that_uses_up_its_allowance_traces(name):
+def test_a_first_call_that_is_looked_at_traces(name):
     rs.set_jit("auto")
     internals.forget_plans()
     (ours, theirs), x = CALLS[name], sample(1 << 11 if name in ("concat", "stack") else 3 << 10)

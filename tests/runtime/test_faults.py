@@ -44,6 +44,7 @@ def test_a_fork_while_another_thread_compiles(tmp_path):
         def linger():
             compiling.set()
             time.sleep(0.1)
+        internals.hide_stock(internals.FOR_GOOD)
         internals.during_each_compilation(internals.FOR_GOOD, linger)
 
         def new_kernel_is_right(dtype):

@@ -170,11 +170,11 @@ def test_threads_may_share_a_plan_that_is_on_trial(tried):
 @pytest.mark.parametrize(
     ("model", "threads", "expected"),
     [
-        ("znver4", 1, 16),
-        ("icelake-server", 1, 4),
-        ("icelake-server", 2, 4),
-        ("icelake-server", 4, 8),
-        ("icelake-server", 16, 16),
+        ("generic", 1, 16),
+        ("Ice Lake", 1, 4),
+        ("Ice Lake", 2, 4),
+        ("Ice Lake", 4, 8),
+        ("Ice Lake", 16, 16),
     ],
 )
 def test_streaming_starts_where_the_fast_caches_end(monkeypatch, model, threads, expected):

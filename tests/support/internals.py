@@ -6,7 +6,9 @@ private name is looked up when it is used, and one that has gone is an error.
 """
 
 import sys
+import threading
 from collections import Counter
+from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -152,6 +154,11 @@ def routes_of(call):
     return route_counts() - before
 
 
+def generates(call):
+    """Makes `call()`, and says whether generated code served it."""
+    return route_of(call) in ("examined", "replayed", "planned", "native")
+
+
 def route_of(call):
     """Makes `call()`, and names the longest route that any of restride's calls in it took."""
     return min(routes_of(call), key=_ROUTES.index)
@@ -186,10 +193,50 @@ def pretend_other_layout(patch, name):
     _set(patch, path, _get(path) - 8)
 
 
-def set_clock(patch, clock):
-    """The dispatcher reads its nanoseconds from `clock()`."""
+def simulate_time(patch, line=1.0, plan=0.1):
+    """The dispatcher's clock moves only as routes run, by these nanoseconds for a byte of result.
+
+    Each call costs two microseconds more. Returns the rates, which a test may change.
+    """
+    rates, own = SimpleNamespace(line=line, plan=plan), threading.local()
+
+    def spend(route, function, *given):
+        result = function(*given)
+        parts = result if isinstance(result, (tuple, list)) else [result]
+        own.time = clock() + 2000 + int(getattr(rates, route) * sum(part.nbytes for part in parts))
+        return result
+
+    def clock():
+        return getattr(own, "time", 0)
+
     for module in ("call", "serve"):
         _set(patch, f"_dispatch.{module}:perf_counter_ns", clock)
+    _wrap(patch, "_dispatch.serve:run", partial(spend, "plan"))
+    wrap_lines(patch, partial(spend, "line"))
+    return rates
+
+
+def choice(size, *, is_repeat=False, has_line=True, is_followed=False, **facts):
+    """The route of a transpose of `size` bytes, in a new dispatcher that knows only these facts.
+
+    `layout`, `kind` and `state` each hold attributes to set. It gives the `reason` and the `budget`.
+    """
+    own, op = _module("_dispatch.state"), _get("_ops.transpose:Transpose")()
+    parts = {"layout": own.Layout("cpu"), "kind": own.Kind(has_line), "state": own.Dispatcher()}
+    for name, attributes in facts.items():
+        for attribute, value in attributes.items():
+            getattr(parts[name], attribute)
+            setattr(parts[name], attribute, value)
+    x = np.zeros((2, 2))
+    request = own.Request(op, _get("_arrays.numpy.library:NUMPY"), x, None, parts["kind"])
+    request.namespace = request.namespace if has_line else None
+    given = _get("_ops.operation:Arguments")(type(op), (None,), x, None, None, ())
+    fields = request, given, op, size, 1, parts["layout"], is_repeat, is_followed
+    before = [repr(vars(part)) for part in parts.values()]
+    route = _get(f"{_ROUTE}:choose")(_get("_dispatch.look:Sighting")(*fields), parts["state"])
+    assert [repr(vars(part)) for part in parts.values()] == before
+    assert route.reason in {*_get("_dispatch.explain:_REASONS"), "followed"}
+    return route
 
 
 def buy_at_once(patch):
@@ -208,15 +255,15 @@ def make_library_decline(patch):
     def decline(*_):
         raise _get("_ops.namespace:DeclinedError")
 
-    break_library(patch, decline)
+    wrap_lines(patch, decline)
 
 
-def break_library(patch, line):
-    """`line` takes the place of every line of every array library."""
+def wrap_lines(patch, wrapper):
+    """Puts `wrapper(line, *arguments)` in the place of every line of every array library."""
 
     def replacing(initialize, request, *given):
         initialize(request, *given)
-        request.eager = line
+        request.eager = partial(wrapper, request.eager)
 
     _wrap(patch, "_dispatch.state:Request.__init__", replacing)
     forget_plans()
