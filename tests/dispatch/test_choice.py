@@ -87,7 +87,9 @@ def test_no_rent_pays_for_a_plan_that_would_hold_a_call_up():
 
 def test_more_rent_never_takes_code_away_and_buys_a_bounded_number_of_moves():
     budgets = [
-        choice(MIB, is_repeat=True, layout={"line_time": 10_000, "rent": 2**n}, state=STARTED).budget
+        choice(
+            MIB, is_repeat=True, layout={"line_time": 10_000, "rent": 2**n}, state=STARTED
+        ).budget
         for n in range(50)
     ]
     moves = [budget.moves if budget else 0 for budget in budgets]

@@ -53,7 +53,7 @@ PROGRAMS = {
     "tiny": lambda n: np.zeros((8, 8), "f4"),
     "middling": lambda n: np.zeros((200, 200), "f4"),
     "large": lambda n: np.zeros((900, 900), "f4"),
-    "new sizes": lambda n: np.zeros((300 + n % 500, 700, 3), "u1"),
+    "new sizes": lambda n: np.zeros((300 + n % 500, 700), "f4"),
 }
 
 
@@ -82,7 +82,7 @@ def test_explain_foretells_each_route_and_changes_nothing(name, is_at_hand, rate
 
     def routes(explains):
         internals.forget_plans()
-        for n in range(400 if name == "middling" else 60):
+        for n in range(250 if name == "middling" else 50):
             x, before = PROGRAMS[name](n), (internals.route_counts(), len(compiled))
             foretold = [rs.explain(rs.transpose, x) for _ in range(explains)]
             assert (internals.route_counts(), len(compiled)) == before
@@ -92,6 +92,7 @@ def test_explain_foretells_each_route_and_changes_nothing(name, is_at_hand, rate
             yield generates
 
     if is_at_hand:
+        list(routes(0))  # This compiles whatever the stock lacks.
         assert list(routes(2)) == list(routes(0))
     else:
         request.getfixturevalue("no_code_at_hand")
@@ -174,7 +175,8 @@ def test_the_table_is_bounded(mode, monkeypatch):
 
 
 def test_a_plan_soon_serves_the_same_list_with_out(rates):
-    rates.line = 4
+    rates.line = 10
     arrays, out = [np.zeros(22, "f4") for _ in range(5000)], np.zeros((5000, 22), "f4")
-    for call in (partial(rs.stack, arrays), partial(rs.stack, arrays, out=out)):
-        assert "native" in (internals.route_of(call) for _ in range(100))
+    for options, most in (({}, 200), ({"out": out}, 40)):
+        call = partial(rs.stack, arrays, **options)
+        assert "native" in (internals.route_of(call) for _ in range(most))

@@ -107,7 +107,11 @@ def test_a_failed_write_keeps_the_old_entry_and_leaves_no_draft(folder, monkeypa
 
 
 def test_8_processes_at_once(folder):
-    script = "print(flush=True); sys.stdin.read(); assert large_call_is_right(300)"
+    script = """
+        internals.hide_stock(internals.FOR_GOOD)
+        print(flush=True), sys.stdin.read()
+        assert large_call_is_right(300)
+    """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     processes = [subprocess.Popen(command(script), **pipes) for _ in range(8)]
     for process in processes:

@@ -72,7 +72,11 @@ first_call = lambda: large_call_is_right(8)
 """
 # For each stage: what is ready beforehand, the files whose calls count, and the step between tries.
 STAGES = {
-    "llvm": (_LOADED + "internals.hide_stock(internals.FOR_GOOD)", ["llvmlite", *internals.files_that_load_code()], 3),
+    "llvm": (
+        _LOADED + "internals.hide_stock(internals.FOR_GOOD)",
+        ["llvmlite", *internals.files_that_load_code()],
+        3,
+    ),
     "everything": (
         "rs.set_jit('always'); first_call = lambda: large_call_is_right(700)",
         ["restride", "llvmlite"],

@@ -131,7 +131,16 @@ def forget_operation(class_name):
 
 
 # The longest comes first.
-_ROUTES = "unexplained", "examined", "reference", "replayed", "planned", "line", "followed", "native"
+_ROUTES = (
+    "unexplained",
+    "examined",
+    "reference",
+    "replayed",
+    "planned",
+    "line",
+    "followed",
+    "native",
+)
 
 
 def route_counts():
@@ -313,7 +322,9 @@ def watch_replays(patch):
             plans.append(plan)
             if len(plan.sources) == 1:
                 build, budget = _get("_dispatch.plan:build"), _module("_support.budget")
-                anew = budget.within(budget.UNLIMITED, build, plan.op, plan.sources, plan.dst, "cpu")
+                anew = budget.within(
+                    budget.UNLIMITED, build, plan.op, plan.sources, plan.dst, "cpu"
+                )
                 assert plan._replace(executable=None) == anew._replace(executable=None)
                 assert plan.executable._packed == anew.executable._packed
         return plan

@@ -63,7 +63,7 @@ def explain_call(given: Arguments, call: Call) -> str:
         seen = checked(seen)
         assert seen.operands is not None
         route, moves = _tried(seen, seen.operands)
-    if route.budget and goes_unseen and seen.layout.plan is None:
+    if route.budget and goes_unseen:
         route = Route("small")
     plan = seen.layout.plan if route.budget else seen.layout.fallback
     if plan is not None and not plan.is_generated:

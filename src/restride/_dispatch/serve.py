@@ -111,7 +111,9 @@ def _planned_anew(call: Sighting, budget: Budget, start: int) -> Any:
     STATE.charge(plan.weight)
     layout.plan = plan
     _keep(call)
-    if not call.is_repeat:
+    if call.is_repeat:
+        call.request.kind.planned_sizes.add(call.size.bit_length())
+    else:
         note_planning(call, STATE, planned - start)
     return result
 
