@@ -633,13 +633,13 @@ def converting_kernels(patch, calls, isa):
             accesses=set(kernel.accesses),
         )
         for kernel in kernels
-        if isinstance(kernel, _get("_backends.cpu.kernels.convert_kernel:ConvertKernel"))
+        if isinstance(kernel, _get("_backends.cpu.specs.converting:ConvertKernel"))
     ]
 
 
 def all_accesses():
     """Each way that an operand of a conversion can lie in memory."""
-    return set(_get("_backends.cpu.kernels.convert_kernel:Access"))
+    return set(_get("_backends.cpu.specs.converting:Access"))
 
 
 # GPUs and other libraries

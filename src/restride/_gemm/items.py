@@ -6,47 +6,11 @@ while each panel of B is multiplied by it. The rows of A come in *bands*, such a
 image, and each band is packed separately.
 """
 
-from typing import Any, NamedTuple
-
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value
 from restride._backends.cpu.llvm.float_mode import default_float_mode
 
-from . import microkernel
-from .microkernel import FLOAT
-
-
-class Job(NamedTuple):
-    """The words of one run: integers in Python, and IR values in `emit`. Strides are in bytes."""
-
-    next_item: Any
-    items: Any
-    row_items: Any
-    column_items: Any
-    item_height: Any  # The height and the width of an item are counted in panels.
-    item_width: Any
-    panels: Any
-    band_panels: Any
-    height: Any
-    columns: Any
-    depth: Any
-    slice_depth: Any
-    microkernel: Any
-    last_microkernel: Any  # For the last panel of each band, which may have fewer rows.
-    a: Any
-    a_by_matrix: Any
-    b: Any
-    b_by_matrix: Any
-    c: Any
-    c_by_matrix: Any
-    c_by_band: Any
-    c_by_row: Any
-    c_by_column: Any
-    bias: Any
-    bias_by_matrix: Any
-    bias_by_band: Any
-    bias_by_row: Any
-    bias_by_column: Any
+from .specs import FLOAT, Job, panel_width
 
 
 def emit(cpu: Processor) -> str:
@@ -55,7 +19,7 @@ def emit(cpu: Processor) -> str:
     with default_float_mode(b, cpu), b.repeat() as all_claimed:
         item = b.atomic("add", b.arguments[0], 1)
         b.jump_if(item >= job.items, all_claimed)
-        _emit_item(b, job, item, microkernel.panel_width(cpu.isa))
+        _emit_item(b, job, item, panel_width(cpu.isa))
     return b.finish()
 
 

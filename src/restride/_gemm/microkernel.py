@@ -7,22 +7,13 @@ columns that exist, so the zeros that pad a panel never reach a result.
 
 from typing import NamedTuple
 
-from restride._backends.cpu.code.processor import InstructionSet, Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
+from restride._backends.cpu.code.processor import Processor
+from restride._backends.cpu.llvm.builder import Builder, Value, vector
+from restride._backends.cpu.sizes import WORD_BYTES
 
-FLOAT = 4
-_VECTORS = 2
+from .specs import FLOAT, VECTORS, panel_width
+
 _UNROLL = 4
-_MAX_ROWS = 12
-
-
-def panel_width(isa: InstructionSet) -> int:
-    return _VECTORS * isa.vector_bytes // FLOAT
-
-
-def most_rows(isa: InstructionSet) -> int:
-    """Returns how many rows of sums fit in the registers, leaving four for A and B."""
-    return min((isa.registers - 4) // _VECTORS, _MAX_ROWS)
 
 
 class Matrix(NamedTuple):
@@ -44,7 +35,7 @@ def emit(cpu: Processor, rows: int, height: int) -> str:
     width, size = panel_width(cpu.isa), cpu.isa.vector_bytes
     lanes = size // FLOAT
     kind = vector(lanes, "float")
-    places = [(row, at) for row in range(rows) for at in range(_VECTORS)]
+    places = [(row, at) for row in range(rows) for at in range(VECTORS)]
     sums = {place: b.variable(b.constant("0.0", kind)) for place in places}
     cursors = [b.variable(start) for start in (left, right, coming)]
     for row in range(rows):
@@ -57,7 +48,7 @@ def emit(cpu: Processor, rows: int, height: int) -> str:
             b.prefetch(ahead)
             ahead += pace
             row_of_b = [
-                b.load(kind, row_start + (k * _VECTORS + at) * size) for at in range(_VECTORS)
+                b.load(kind, row_start + (k * VECTORS + at) * size) for at in range(VECTORS)
             ]
             for row in range(rows):
                 factor = b.splat(b.load("float", column + (k * height + row) * FLOAT), lanes)

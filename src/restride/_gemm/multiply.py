@@ -13,7 +13,7 @@ from restride._ir.view import View, split_address
 from restride._support.integers import ceil_div, even_share
 from restride._support.lock import BUILD_LOCK
 
-from . import items, microkernel
+from . import specs
 from .packing import Stage
 
 # With these sizes, an item's slice of A takes 108 KiB and stays in the second-level cache.
@@ -27,21 +27,26 @@ _WORK_PER_THREAD = 1 << 20
 
 def panel_width() -> int:
     with BUILD_LOCK:
-        return microkernel.panel_width(host().isa)
+        return specs.panel_width(host().isa)
 
 
 def panel_height(rows: int) -> int:
     """Returns the height that cuts `rows` into the fewest panels, as evenly as possible."""
     with BUILD_LOCK:
-        return even_share(rows, microkernel.most_rows(host().isa))
+        return even_share(rows, specs.most_rows(host().isa))
 
 
 @cache
 def _code(rows: int, height: int) -> tuple[Callee, Function, Function]:
     microkernels = (
-        function_for(Routine(microkernel.__name__, "emit", (n, height))) for n in (height, rows)
+        function_for(Routine(f"{__package__}.microkernel", "emit", (n, height)))
+        for n in (height, rows)
     )
-    return Callee(function_for(Routine(items.__name__)), 2), next(microkernels), next(microkernels)
+    return (
+        Callee(function_for(Routine(f"{__package__}.items")), 2),
+        next(microkernels),
+        next(microkernels),
+    )
 
 
 def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads: int) -> Stage:
@@ -62,7 +67,7 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     share = b.shape[1] * row_items * matrices // wanted
     item_width = even_share(b.shape[1], max(min(ITEM_COLUMNS // width, share), 1))
     column_items = ceil_div(b.shape[1], item_width)
-    job = items.Job(
+    job = specs.Job(
         next_item=0,
         items=matrices * row_items * column_items,
         row_items=row_items,
@@ -94,7 +99,7 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     )
     operands = zip(("a", "b", "c", "bias"), (a, b, out, bias), strict=True)
     places = [
-        (items.Job._fields.index(name), *split_address(view.origin)) for name, view in operands
+        (specs.Job._fields.index(name), *split_address(view.origin)) for name, view in operands
     ]
 
     def run(bases: Sequence[int]) -> None:

@@ -1,6 +1,7 @@
 """The CPU back end, which turns moves into machine code and runs it on a pool of threads.
 
-Its packages are layers, and each imports only those listed before it: `llvm` compiles IR, `kernels`
-emits microkernels, `schedule` decides which of them write each block of a move, and `runtime` runs
-the result. All of them may use `sizes.py` and `tuning.py`.
+`schedule` decides which microkernels write each block of a move, and names each by a spec from
+`specs`. `code` finds a spec's machine code, and `runtime` runs the result. `grouped`, `indexed` and
+`ragged` plan the other kinds of move. Only code that is found nowhere needs `kernels`, which emits
+IR, and `llvm`, which compiles it.
 """

@@ -1,5 +1,7 @@
 """Sizes in bytes that the CPU back end's code is built around. `tuning.py` has those that vary."""
 
+# An address, and every number that generated code reads.
+WORD_BYTES = 8
 # A cache line.
 LINE = 64
 # The span within which a processor prefetches by itself.

@@ -1,4 +1,4 @@
-"""How much work is worth a thread. It is apart from the runtime so that estimates need no LLVM."""
+"""How much work is worth a thread."""
 
 from collections.abc import Sequence
 

@@ -4,9 +4,9 @@ They choose among ways to write the same bytes, so they affect speed and not res
 fitted on AMD's Zen 3 and Zen 4 and Intel's Ice Lake and Sapphire Rapids. Sizes are in bytes unless
 they say not.
 
-Read them as `tuning.NAME` at the point of use, so that a test can patch them in one place. Tiles,
-schedules and machine code that are already cached keep the old values. This module must not import
-llvmlite, so that code which only estimates a move's cost does not have to load it.
+Read them as `tuning.NAME` at the point of use, so that a test can patch them in one place. Tiles
+and schedules that are already cached keep the old values. No emitter reads them, so a change here
+leaves stored code valid.
 """
 
 from restride._backends.blocking import BlockGoal
@@ -23,9 +23,6 @@ ROW_SPEED = 3
 # More chunks balance the threads better, and fewer keep each thread on its own pages. An odd count
 # starts the threads at different places in a new output, so that they share its page faults.
 CHUNKS_PER_THREAD = 13
-# How many pauses, of 10 to 50 ns each, a waiting thread spins before it sleeps. Waking it takes
-# about 50 us, so spinning about that long serves back-to-back calls and still lets idle ones sleep.
-SPINS = 4000
 
 # Ways to store
 
@@ -126,7 +123,7 @@ LONG_SEGMENT_RUN = 2048
 # At most this many strides are tried as the size of a slab, which bounds the time to schedule.
 MAX_SLAB_PITCHES = 12
 
-# Prefetching (`kernels/frame.py`)
+# Prefetching (`runtime/driver.py`)
 
 # How many bytes of work ahead a microkernel prefetches. Speed changes little from 4 to 16 KiB.
 PREFETCH_BYTES = 8192
@@ -134,14 +131,11 @@ PREFETCH_BYTES = 8192
 CACHED_PREFETCH_BYTES = 2048
 # The least distance ahead within one source row. Nearer lines do not arrive in time.
 MIN_PREFETCH_IN_ROW = 256
-# Memory serves this many sequential streams faster than one, and no slower than many. It divides
-# the lines and the rows of every tile of whole lines.
-PREFETCH_STREAMS = 4
 # The row and convert microkernels look ahead only by rows of their offset table. All their loops
 # are listed in the table if that takes at most this many rows.
 MAX_LISTED_ROWS = 1024
 
-# Tiles (`kernels/tile.py` and `kernels/shuffle.py`)
+# Tiles (`schedule/tile.py`)
 
 # A tile is enlarged until it fills this many registers, or the loop would cost as much as its body.
 MIN_TILE_REGISTERS = 8
@@ -156,8 +150,6 @@ MAX_ADDED_OVERLAP = 1.15
 LONG_LOOP = 64
 # No tile is longer than this on any axis.
 MAX_TILE_EXTENT = 512
-# A gather costs a load and a shuffle for each place that it reads. Up to this many, it beats zips.
-MAX_GATHER_LOADS = 3
 
 # Rows and conversions
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from restride._arrays.library import TensorAccess
 from restride._backends.cpu.code.functions import Routine, function_for
-from restride._backends.cpu.runtime.pool import python_address
+from restride._backends.cpu.code.loader import python_address
 
 from .context import CONTEXT, OBJECTS, PYTHON_FUNCTIONS
 from .objects import (

@@ -1,7 +1,8 @@
 """The context, and what generated code does with Python's objects."""
 
 from restride._backends.cpu.kernels.row_kernel import copy_bytes
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike
+from restride._backends.cpu.sizes import WORD_BYTES
 
 from .context import CONTEXT
 from .objects import HEADER, ArrayField, ObjectField

@@ -3,7 +3,8 @@
 from typing import Any
 
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, Variable
+from restride._backends.cpu.llvm.builder import Builder, Value, Variable
+from restride._backends.cpu.sizes import WORD_BYTES
 from restride._ir.operands import REFUSED
 
 from .arrays import NumPyReader, Reader, TensorReader

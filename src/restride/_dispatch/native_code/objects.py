@@ -6,13 +6,12 @@ has read known objects at the same places, and has found what Python says they h
 
 import ctypes
 import sys
-from enum import IntEnum
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from restride._backends.cpu.runtime.pool import python_address
+from restride._backends.cpu.code.loader import python_address
 
 WORD = 8
 HEADER, BYTES_DATA = 16, 32
@@ -24,21 +23,21 @@ HOLDS_OBJECTS = 0x1  # A flag of a dtype.
 NUMPY_ABI = 0x0200_0000
 
 
-class ObjectField(IntEnum):
+class ObjectField:
     """Words from the end of an object's header."""
 
     TYPE, SIZE, LIST_ITEMS, LIST_ROOM = range(-1, 3)
 
 
-class ArrayField(IntEnum):
+class ArrayField:
     DATA, RANK, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(7)
 
 
-class DTypeField(IntEnum):
+class DTypeField:
     FLAGS, ITEMSIZE = 2, 3
 
 
-class NumPyFunction(IntEnum):
+class NumPyFunction:
     """Places in NumPy's table of C functions."""
 
     ABI_VERSION, NEW_FROM_DESCR, SET_BASE_OBJECT = 0, 94, 282

@@ -3,7 +3,8 @@
 import numpy as np
 
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder
+from restride._backends.cpu.llvm.builder import Builder
+from restride._backends.cpu.sizes import WORD_BYTES
 
 from .emitter import Emitter
 from .objects import (

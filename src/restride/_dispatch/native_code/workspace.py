@@ -6,8 +6,8 @@ workspace from a list of idle ones, and no other call sees that workspace until 
 back. The list is changed only under the GIL, with no call in between.
 """
 
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Value
-from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES
+from restride._backends.cpu.llvm.builder import Value
+from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES, WORD_BYTES
 
 from .emitter import MAX_ARRAYS, MAX_WORDS, SPARE_WORDS, Emitter
 

@@ -33,6 +33,11 @@ class Callee:
         self.function, self.call = function, prototype(function.address)
 
 
+def python_address(name: str) -> int:
+    """Returns the address of a function in CPython's C API."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
 def _refusal() -> DeviceError:
     return DeviceError("this system does not let a program run code that it has generated")
 

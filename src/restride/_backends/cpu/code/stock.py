@@ -17,23 +17,36 @@ from itertools import accumulate
 
 PACKAGE = os.path.abspath(os.path.join(__file__, "../../../.."))
 FOLDER = os.path.join(PACKAGE, "_stock")
-# The folders and files whose code decides what a function's bytes are.
+# The folders and files whose code decides what a function's bytes are: the emitters, the specs, and
+# the constants and types that those use.
 GENERATOR = (
     "_arrays/library.py",
-    "_backends/cpu",
     "_backends/calibration.py",
     "_backends/convert.py",
+    "_backends/cpu/code/processor.py",
+    "_backends/cpu/kernels",
+    "_backends/cpu/llvm",
+    "_backends/cpu/sizes.py",
+    "_backends/cpu/specs",
     "_backends/gpu/device_move.py",
-    "_backends/gpu/inline_launches.py",
     "_backends/low_bits.py",
     "_backends/narrow_floats.py",
     "_backends/number.py",
     "_dispatch/native_code",
     "_gemm/items.py",
     "_gemm/microkernel.py",
-    "_ir",
+    "_gemm/specs.py",
+    "_ir/calibration.py",
+    "_ir/codes.py",
+    "_ir/conversion.py",
+    "_ir/evaluate.py",
+    "_ir/indexed.py",
+    "_ir/move.py",
+    "_ir/operands.py",
+    "_ir/view.py",
     "_support/arguments.py",
     "_support/integers.py",
+    "_support/narrow_types.py",
 )
 _WORD, _WITH_CHECKSUM = 4, 31  # The latter asks zlib for gzip's framing, which has a CRC.
 
@@ -51,7 +64,7 @@ def _sources_in(folder: str) -> list[str]:
     for name in sorted(os.listdir(folder)):
         if name.endswith(".py"):
             files.append(f"{folder}/{name}")
-        elif name.isidentifier() and name not in ("__pycache__", "schedule"):
+        elif name.isidentifier() and name != "__pycache__":
             files += _sources_in(f"{folder}/{name}")
     return files
 

@@ -9,15 +9,15 @@ from restride._backends.cpu.code.loader import Callee
 from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.runtime import pool
 from restride._backends.cpu.sizes import LANE
+from restride._backends.cpu.specs.grouped import Job, SearchKernel
 from restride._ir.move import DST, Move, describe
 from restride._ir.operands import Arrays, Executable
 from restride._ir.simplify import simplify
 from restride._ir.view import split_address
 from restride._support.thread_count import get_num_threads
 
-from .frame import Job, pack
 from .schedule import Kernel, Pass, schedule
-from .search import SearchKernel
+from .tasks import pack
 
 
 class _Part:

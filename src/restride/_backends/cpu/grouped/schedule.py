@@ -7,6 +7,13 @@ from typing import NamedTuple
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.schedule.strategy import stream_bytes
 from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.specs.grouped import (
+    MAX_SEARCHED_BLOCKS,
+    Access,
+    AcrossKernel,
+    AlongKernel,
+    SearchKernel,
+)
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.calibration import simplify_search
 from restride._ir.codes import Group
@@ -17,11 +24,7 @@ from restride._support.integers import even_share, floor_power_of_two, round_up
 from restride._support.thread_count import get_num_threads
 
 from . import tuning
-from .across import AcrossKernel, across_constants
-from .along import AlongKernel
-from .frame import Nest
-from .search import SearchKernel, search_constants
-from .vectors import Access
+from .tasks import Nest, across_constants, search_constants
 
 Kernel = AlongKernel | AcrossKernel | SearchKernel
 
@@ -191,9 +194,7 @@ def _search_pass(move: Move, conversion: Conversion, cpu: Processor) -> Pass:
     most = max(tuning.TASK_BYTES // block_bytes, tuning.SEARCHED_ROW_BYTES // (run.extent * size))
     if run_lanes and most < kernel.turns:  # A few long blocks must still be shared among threads.
         kernel = kernel._replace(turns=floor_power_of_two(max(most, 1)))
-    nest = _nest(
-        move.loops, inner, kernel.turns, min(most, tuning.MAX_SEARCHED_BLOCKS), block_bytes, SRC
-    )
+    nest = _nest(move.loops, inner, kernel.turns, min(most, MAX_SEARCHED_BLOCKS), block_bytes, SRC)
     is_in_rows = rows.strides[SRC] > max(nest.tile * run.extent * size, tuning.PREFETCH_BYTES)
     ahead = rows.strides[SRC] if is_in_rows else _ahead(inner.strides[SRC])
     constants = search_constants(ahead, run, rows, terms)

@@ -17,5 +17,3 @@ MIN_STREAMED_RUN = 1024
 SEARCHED_ROW_BYTES = 8192
 # A search keeps this many registers of peaks, since each comparison waits for the one before.
 PEAK_VECTORS = 2
-# A task has at most this many blocks, so that their peaks stay in the nearest cache.
-MAX_SEARCHED_BLOCKS = 2048

@@ -1,13 +1,15 @@
 """The CPU's `Executable` for an indexed move."""
 
 from array import array
+from collections.abc import Sequence
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code import functions
 from restride._backends.cpu.code.loader import Callee
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.runtime import pool
+from restride._backends.cpu.sizes import WORD_BYTES
+from restride._backends.cpu.specs.indexed import INLINE_PASSES, Job
 from restride._ir.indexed import INDEX, IndexedMove, first_out_of_range, host_indices
 from restride._ir.move import Move, describe
 from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCall
@@ -16,8 +18,6 @@ from restride._ir.view import split_address
 from restride._support.lock import BUILD_LOCK
 from restride._support.thread_count import get_num_threads
 
-from .blocks import Job
-from .inline import InlinePasses
 from .schedule import Pass, check_pass, move_pass
 
 
@@ -50,7 +50,7 @@ class CpuIndexedExecutable(Executable):
         self._mover = _Compiled(move_pass(indexed, host()), indexed)
         is_checked = indexed.lookup.mode == "raise"
         self._check = _Compiled(check_pass(indexed, host()), indexed) if is_checked else None
-        self._inline: InlinePasses | None = None
+        self._inline: _InlinePasses | None = None
 
     def prepare(self) -> None:
         """Everything has been compiled already."""
@@ -74,7 +74,7 @@ class CpuIndexedExecutable(Executable):
                 for part in (self._check, self._mover)
             ]
             with BUILD_LOCK:
-                self._inline = self._inline or InlinePasses(passes)
+                self._inline = self._inline or _InlinePasses(passes)
         call = self._inline.call
         return call if len(call.header) <= MAX_INLINE_WORDS * WORD_BYTES else None
 
@@ -89,3 +89,18 @@ class CpuIndexedExecutable(Executable):
         if assembly:
             lines += ["", "assembly:", functions.assembly(kernel)]
         return "\n".join(lines)
+
+
+class _InlinePasses:
+    """Holds the code that its `call` points to."""
+
+    def __init__(self, passes: Sequence[tuple[int, "array[int]"]]) -> None:
+        """It takes the check and the move, each as a function's address and its words."""
+        self._function = functions.function_for(INLINE_PASSES)
+        words, total = array("q"), sum([len(own) for _, own in passes])
+        footer: list[int] = []
+        for function, own in passes:
+            footer += (function, (len(words) - total) * WORD_BYTES)
+            words += own
+        words.extend(footer)
+        self.call = InlineCall(self._function.address, words.tobytes(), total * WORD_BYTES)

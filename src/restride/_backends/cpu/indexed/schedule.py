@@ -1,26 +1,35 @@
 """Chooses the kernel and the blocks for an indexed move, and for the check of its indices."""
 
 from array import array
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning as cpu_tuning
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.schedule.strategy import stream_bytes
-from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.sizes import LANE, LINE, WORD_BYTES
+from restride._backends.cpu.specs.indexed import (
+    STAGE_BYTES,
+    TABLE_BYTES,
+    CheckKernel,
+    Gather,
+    IndexedKernel,
+    Indices,
+    Job,
+    LongRows,
+    Mover,
+    Offsets,
+    Panels,
+    Runs,
+    ShortRows,
+)
 from restride._ir.indexed import INDEX, ONCE, IndexedMove
 from restride._ir.move import DST, SRC, Digit, Loop
 from restride._support.integers import ceil_div, even_share, floor_power_of_two, round_up
 from restride._support.thread_count import get_num_threads
 
 from . import tuning
-from .blocks import Job, pack
-from .kernel import STAGE_BYTES, TABLE_BYTES, IndexedKernel
-from .movers import Gather, LongRows, Mover, Runs, ShortRows
-from .offsets import CheckKernel, Indices, Offsets
-from .panels import Panels
-from .shuffle import shuffle_width
 
 _MACHINE_SIZES = (1, 2, 4, 8)
 _LEAST_BLOCKS = 8  # A move that is worth several threads has at least this many blocks.
@@ -55,14 +64,14 @@ class _Nest:
             unit = unit * step if step == loop.extent else goal + 1
 
     def finish(
-        self, kernel: IndexedKernel | CheckKernel, move: IndexedMove, fields: dict[Job, int]
+        self, kernel: IndexedKernel | CheckKernel, move: IndexedMove, fields: dict[int, int]
     ) -> Pass:
         loops = list(zip((self.run, self.inner, self.middle), self.steps, strict=True))
         loops += [(loop, 1) for loop in reversed(self._outer) if loop.extent > 1]
         blocks = prod([ceil_div(loop.extent, step) for loop, step in loops])
         fields = {**fields, Job.BLOCKS: blocks, Job.EXTENT: move.lookup.extent}
         digits = move.lookup.digits if isinstance(kernel, IndexedKernel) else ()
-        return Pass(kernel, pack(fields, digits, loops), max(min(blocks, self._shares), 1))
+        return Pass(kernel, _pack(fields, digits, loops), max(min(blocks, self._shares), 1))
 
 
 def _indices(move: IndexedMove, inner: Loop, cpu: Processor) -> Indices:
@@ -114,11 +123,11 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
     fields = {Job.ITEMSIZE: size, Job.AHEAD: ahead * prefetch}
     fields[Job.LAST_WORD] = high + move.src_itemsize - 4
     pitch = max(middle.strides[SRC], middle.strides[DST])
-    shuffles = shares and is_rows and is_dense and continues and pitch <= shuffle_width(cpu)
+    shuffles = shares and is_rows and is_dense and continues and pitch <= _shuffle_width(cpu)
     shuffles &= low == 0 and high + size <= middle.strides[SRC]
     panels = panels if shares and not shuffles else None
     if shuffles:
-        mover, width = _short_rows(size, False), shuffle_width(cpu)
+        mover, width = _short_rows(size, False), _shuffle_width(cpu)
         fields[Job.SHUFFLED_ROWS] = width // pitch
         fields[Job.UNSHUFFLED_ROWS] = ceil_div(width, min(middle.strides[: SRC + 1]))
 
@@ -156,7 +165,7 @@ def move_pass(move: IndexedMove, cpu: Processor) -> Pass:
         offsets,
         mover,
         shares,
-        shuffles * shuffle_width(cpu),
+        shuffles * _shuffle_width(cpu),
         panels,
         sweeps,
         tuning.STAGED_BYTES * is_staged,
@@ -213,3 +222,23 @@ def _mover(
     is_contiguous = bool(move.conversion) and move.run.strides[: SRC + 1] == (size, read)
     lanes = min(lanes, floor_power_of_two(move.run.extent)) if is_contiguous else 1
     return Runs(read if read in _MACHINE_SIZES else 0, move.conversion, lanes, prefetch)
+
+
+def _shuffle_width(cpu: Processor) -> int:
+    """How many bytes one instruction can rearrange by a mask that is not a constant."""
+    if cpu.permutes_bytes:
+        return LINE
+    return 0 if cpu.isa.name == "sse2" else LANE
+
+
+def _pack(
+    fields: dict[int, int], digits: Sequence[Digit], loops: Sequence[tuple[Loop, int]]
+) -> "array[int]":
+    """Each loop comes with its extent in one block."""
+    words = [0] * Job.DIGITS
+    for field, value in {**fields, Job.LOOP_COUNT: len(loops)}.items():
+        words[field] = value
+    words += [number for digit in reversed(digits) for number in digit]
+    for loop, step in loops:
+        words += (loop.extent, step, *loop.strides)
+    return array("q", words)

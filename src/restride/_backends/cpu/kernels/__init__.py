@@ -1,1 +1,1 @@
-"""The microkernels: small compiled loops that take their extents and large strides as data."""
+"""The emitters, which turn a spec into LLVM IR. A call whose code is at hand imports none."""

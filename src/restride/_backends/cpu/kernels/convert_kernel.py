@@ -1,15 +1,13 @@
 """The convert microkernel, which converts or sums a run of elements, one vector at a time."""
 
 from collections.abc import Callable
-from enum import Enum
-from typing import NamedTuple
 
 from restride._backends.convert import add_term, convert
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, vector
-from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.llvm.builder import Builder, Value, vector
+from restride._backends.cpu.sizes import LINE, WORD_BYTES
+from restride._backends.cpu.specs.converting import Access, ConvertKernel
 from restride._backends.number import Number
-from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import LoopFrame
@@ -17,72 +15,47 @@ from .row_kernel import copy_bytes
 from .vector_machine import VectorMachine
 
 
-class Access(Enum):
-    """How an operand's elements lie along the run."""
+def emit(cpu: Processor, kernel: ConvertKernel) -> str:
+    frame = LoopFrame(kernel.unresolved)
+    b, length, size = frame.b, frame.constant(0), kernel.conversion.dst.itemsize
+    operands = _Operands(kernel, frame, cpu)
+    with frame.places() as places:
+        addresses = [frame.real(at, place) for at, place in enumerate(places)]
+        coming = [frame.real(at, places[at] + frame.ahead[at]) for at in (DST, SRC)]
+        compute = operands.reader(addresses, coming[SRC])
+        if kernel.stream:
+            b.prefetch(coming[DST], write=True)
+            b.prefetch(coming[DST] + (length * size - 1), write=True)
+            _stream(kernel, b, addresses[DST], length, compute)
+        else:
+            with b.loop(length, 0, kernel.lanes) as position:
+                index = b.minimum(position, length - kernel.lanes)
+                operands.store(compute(index), addresses[DST], index)
+    return b.finish()
 
-    CONTIGUOUS, UNIFORM, STRIDED = range(3)
 
-
-class ConvertKernel(NamedTuple):
-    """Converts one run on each turn of its loops.
-
-    Its run-time constants are the length of the run, each operand's stride along it, the number of
-    terms in the sum, and the source offset of each term.
-    """
-
-    conversion: Conversion
-    lanes: int  # Elements per vector, at most the run's length. To stream, they must fill a line.
-    accesses: tuple[Access, ...]
-    has_sum: bool
-    unrolled_terms: int  # The number of terms in the sum, or 0 if there are too many to unroll.
-    stream: bool
-    prefetch: bool
-    unresolved: tuple[bool, ...]
-
-    def describe(self) -> str:
-        notes = ", streaming stores" * self.stream + ", prefetch" * self.prefetch
-        return f"{self.conversion.describe()}, {self.lanes} at a time{notes}"
-
-    def emit(self, cpu: Processor) -> str:
-        frame = LoopFrame(self.unresolved)
-        b, length, size = frame.b, frame.constant(0), self.conversion.dst.itemsize
-        operands = _Operands(self, frame, cpu)
-        with frame.places() as places:
-            addresses = [frame.real(at, place) for at, place in enumerate(places)]
-            coming = [frame.real(at, places[at] + frame.ahead[at]) for at in (DST, SRC)]
-            compute = operands.reader(addresses, coming[SRC])
-            if self.stream:
-                b.prefetch(coming[DST], write=True)
-                b.prefetch(coming[DST] + (length * size - 1), write=True)
-                self._stream(b, addresses[DST], length, compute)
-            else:
-                with b.loop(length, 0, self.lanes) as position:
-                    index = b.minimum(position, length - self.lanes)
-                    operands.store(compute(index), addresses[DST], index)
-        return b.finish()
-
-    def _stream(
-        self, b: Builder, dst: Value, length: Value, compute: Callable[[Value], Value]
-    ) -> None:
-        """Streams the run's whole lines, and copies its ragged ends by way of the stack."""
-        size, spare = self.conversion.dst.itemsize, b.buffer(LINE // WORD_BYTES)
-        # If the output is not aligned to its element size, no element starts a line, and the whole
-        # run counts as the head.
-        is_aligned = (dst & (size - 1)).equals(0)
-        head = b.select(is_aligned, (-dst & (LINE - 1)) // size, length)
-        stop = length - ((length - head) & (self.lanes - 1))
-        with b.loop(stop, head, self.lanes) as index:
-            b.stream(compute(index).viewed(vector(LINE, "i8")), dst + index * size)
-        with b.loop(2) as end:  # A loop over the two ends emits the conversion only once.
-            low, high = (
-                b.select(end.equals(0), b.word(0), stop),
-                b.select(end.equals(0), head, length),
-            )
-            with b.loop(high, low, self.lanes) as first:
-                index = b.minimum(first, length - self.lanes)
-                b.store(compute(index), spare)
-                count = b.minimum(high - first, self.lanes)
-                copy_bytes(b, dst + first * size, spare + (first - index) * size, count * size)
+def _stream(
+    kernel: ConvertKernel, b: Builder, dst: Value, length: Value, compute: Callable[[Value], Value]
+) -> None:
+    """Streams the run's whole lines, and copies its ragged ends by way of the stack."""
+    size, spare = kernel.conversion.dst.itemsize, b.buffer(LINE // WORD_BYTES)
+    # If the output is not aligned to its element size, no element starts a line, and the whole
+    # run counts as the head.
+    is_aligned = (dst & (size - 1)).equals(0)
+    head = b.select(is_aligned, (-dst & (LINE - 1)) // size, length)
+    stop = length - ((length - head) & (kernel.lanes - 1))
+    with b.loop(stop, head, kernel.lanes) as index:
+        b.stream(compute(index).viewed(vector(LINE, "i8")), dst + index * size)
+    with b.loop(2) as end:  # A loop over the two ends emits the conversion only once.
+        low, high = (
+            b.select(end.equals(0), b.word(0), stop),
+            b.select(end.equals(0), head, length),
+        )
+        with b.loop(high, low, kernel.lanes) as first:
+            index = b.minimum(first, length - kernel.lanes)
+            b.store(compute(index), spare)
+            count = b.minimum(high - first, kernel.lanes)
+            copy_bytes(b, dst + first * size, spare + (first - index) * size, count * size)
 
 
 class _Operands:

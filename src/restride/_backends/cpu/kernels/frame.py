@@ -5,104 +5,15 @@ and each of its iterations is a *turn*. The outer one walks the *rows* of a tabl
 operand's offset for every combination of the remaining loops. The table also tells a microkernel
 what it will touch a few rows later, in this block or the next, so that it can prefetch that.
 
-`pack` writes a pass's loops as 64-bit words, and `LoopFrame` emits the code that reads them.
+`runtime/driver.py` writes a pass's loops as 64-bit words, and `LoopFrame` emits their reader.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import IntEnum
-from math import prod
-from typing import Any, NamedTuple
 
-from restride._backends.cpu import tuning
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
-from restride._backends.cpu.sizes import LINE
-from restride._ir.move import SRC, Loop
-from restride._support.integers import ceil_div, floor_power_of_two
-from restride._support.replay import larger, opaque, smaller
-
-from .passes import Pass, TiledLoop
-
-
-class _Header(NamedTuple):
-    """The first words of a packed pass. They are integers in `pack` and IR values in `LoopFrame`.
-
-    After them come the inner loop's strides, the microkernel's constants, and the table.
-    """
-
-    rows: Any
-    rows_ahead: Any  # How many rows ahead to prefetch.
-    table: Any  # The index of the table's first word.
-    turns: Any  # `turns`, `step` and `last` describe the inner loop.
-    step: Any
-    last: Any
-    prefetch_mask: Any  # Turns whose number has none of these bits set reach a new source line.
-    skip: Any  # How far along the inner loop to prefetch. Past its end, that is in the coming row.
-
-
-class ArrayWords(IntEnum):
-    """Word indices relative to `arrays`, a microkernel's pointer to the call's array addresses."""
-
-    BUFFER_SHIFT, CONSTANTS, FIRST = range(-2, 1)
-
-
-def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
-    """Adds an inner loop of one turn, so that the table lists all the loops, if they fit in it."""
-    if prod([loop.extent for loop in loops]) > tuning.MAX_LISTED_ROWS:
-        return loops
-    return [*loops, Loop(1, (0,) * operand_count)]
-
-
-class PackedPass(NamedTuple):
-    """The words that describe a pass's loops and constants to `LoopFrame`. The table follows."""
-
-    words: list[int]
-    table: list[int]
-    table_length: int
-
-
-def pack(pass_: Pass, narrowed: Callable[[Sequence[int]], list[int]]) -> PackedPass:
-    """`narrowed` makes words of addresses and strides, which may hold buffer numbers."""
-    count = len(pass_.cursors)
-    *outer, (inner, loop) = list(zip(pass_.tiled_loops(), pass_.loops, strict=True)) or [
-        (TiledLoop(1, 1), Loop(1, (0,) * count))
-    ]
-    listed = [(tiled.step, tiled.last, narrowed(strides)) for tiled, (_, strides) in outer]
-    rows = prod([tiled.visits for tiled, _ in outer])
-    advance = smaller(larger(inner.step * abs(loop.strides[SRC]), 1), tuning.MIN_PREFETCH_IN_ROW)
-    ahead = tuning.CACHED_PREFETCH_BYTES if pass_.is_cached else tuning.PREFETCH_BYTES
-    rows_ahead = smaller(ceil_div(ahead, pass_.body_bytes * inner.visits), rows)
-    turns_ahead = larger(
-        ceil_div(ahead, pass_.body_bytes),
-        ceil_div(tuning.MIN_PREFETCH_IN_ROW, advance),
-    )
-    header = _Header(
-        rows=rows,
-        rows_ahead=rows_ahead,
-        table=len(_Header._fields) + count + len(pass_.constants),
-        turns=inner.visits,
-        step=inner.step,
-        last=inner.last,
-        prefetch_mask=floor_power_of_two(larger(LINE // advance, 1)) - 1,
-        # Looking more than one row ahead, it prefetches the same place in that row.
-        skip=smaller(turns_ahead * inner.step + (rows_ahead - 1) * inner.extent, inner.extent),
-    )
-    words = [*header, *narrowed((*loop.strides, *pass_.constants))]
-    return PackedPass(words, _offsets(listed) if listed else [0] * count, rows * count)
-
-
-@opaque
-def _offsets(loops: list[tuple[int, int, list[int]]]) -> list[int]:
-    """Returns the table for loops given as step, last position and strides: operand by operand."""
-    step, last, strides = loops[0]
-    turns = [*range(0, last, step), last]
-    table = [turn * stride for stride in strides for turn in turns]
-    for step, last, strides in loops[1:]:
-        turns, rows = [*range(0, last, step), last], len(table) // len(strides)
-        table = [
-            offset + turn * strides[at // rows] for at, offset in enumerate(table) for turn in turns
-        ]
-    return table
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike
+from restride._backends.cpu.sizes import WORD_BYTES
+from restride._backends.cpu.specs.words import ArrayWords, FrameHeader
 
 
 def resolve(b: Builder, arrays: Value, shift: Value, address: Value) -> Value:
@@ -119,7 +30,7 @@ def buffer_of(b: Builder, shift: Value, address: Value) -> Value:
 class LoopFrame:
     """Emits a microkernel's two loops. The body goes inside `places`, or `rows` and `turns`.
 
-    A microkernel takes four pointers: to the words from `pack`, to its operands' addresses in this
+    A microkernel takes four pointers: to its `FrameHeader`, to its operands' addresses in this
     block, to those in the next block, and to the addresses of the call's arrays.
     """
 
@@ -134,11 +45,15 @@ class LoopFrame:
         self._unresolved = unresolved
         self._operands = range(len(unresolved))
         self._shift = b.field(self._arrays, ArrayWords.BUFFER_SHIFT)
-        self._header = _Header(*(b.field(self._words, at) for at in range(len(_Header._fields))))
-        self._strides = [b.field(self._words, len(_Header._fields) + at) for at in self._operands]
+        self._header = FrameHeader(
+            *(b.field(self._words, at) for at in range(len(FrameHeader._fields)))
+        )
+        self._strides = [
+            b.field(self._words, len(FrameHeader._fields) + at) for at in self._operands
+        ]
 
     def constant(self, index: ValueLike) -> Value:
-        return self.b.field(self._words, index + (len(_Header._fields) + len(self._operands)))
+        return self.b.field(self._words, index + (len(FrameHeader._fields) + len(self._operands)))
 
     def real(self, operand: int, address: Value) -> Value:
         """Returns the real address, looking up its buffer if the operand spans several arrays."""

@@ -5,26 +5,19 @@ one new line of every row.
 """
 
 from collections.abc import Callable
-from enum import Enum
 
-from restride._backends.cpu import tuning
 from restride._backends.cpu.llvm.builder import Value, ValueLike
 from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.specs.copying import LinePrefetch, Tile
 from restride._ir.move import SRC
 
 from .frame import LoopFrame
-from .tile import Tile
 
+# Memory serves this many sequential streams faster than one, and no slower than many. It divides
+# the lines and the rows of every tile of whole lines.
+_PREFETCH_STREAMS = 4
 # From the address of a tile's first source row and a row's number, that row's real address.
 RowAddress = Callable[[Value, ValueLike], Value]
-
-
-class LinePrefetch(Enum):
-    AT_ONCE = "prefetch"  # Every row on the turn that enters a line.
-    IN_TURN = "prefetch of a few rows a turn"
-    # Each row from end to end, in a few streams. The processor's own prefetcher follows only one
-    # stream in a page, so it is of no help while several rows of a page are read side by side.
-    ROW_BY_ROW = "prefetch row by row"
 
 
 class LinePrefetcher:
@@ -59,7 +52,7 @@ class LinePrefetcher:
             self._b.prefetch(self._row(coming, first + row))
 
     def _row_by_row(self) -> None:
-        b, frame, streams = self._b, self._frame, tuning.PREFETCH_STREAMS
+        b, frame, streams = self._b, self._frame, _PREFETCH_STREAMS
         lines, rows = self._lines // streams, self._rows // streams  # Of each stream.
         row, done = self._rows_done.get(), self._bytes_done.get()
         coming = frame.starts[SRC] + frame.ahead[SRC] + done * self._direction

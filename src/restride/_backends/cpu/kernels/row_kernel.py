@@ -1,82 +1,58 @@
 """The row microkernel, which copies runs of bytes that are contiguous on both sides."""
 
-from typing import NamedTuple
-
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, vector
 from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.specs.copying import RowKernel
 from restride._ir.move import DST, SRC
 
 from .frame import LoopFrame
 
 
-class RowKernel(NamedTuple):
-    """Copies one run on each turn. Its run-time constant is the length, at least `width` bytes."""
+def emit(cpu: Processor, kernel: RowKernel) -> str:
+    frame = LoopFrame(kernel.unresolved)
+    b, length = frame.b, frame.constant(0)
+    kind = vector(kernel.width, "i8")
+    with frame.places() as addresses:
+        dst, src = (frame.real(side, addresses[side]) for side in (DST, SRC))
+        coming = [frame.real(at, addresses[at] + frame.ahead[at]) for at in (DST, SRC)]
 
-    width: int
-    aligned: bool  # After one unaligned store, the others start at cache lines.
-    stream: bool  # Whole lines bypass the cache.
-    prefetch: bool
-    unresolved: tuple[bool, ...]
-    claim: bool  # It prefetches the lines that it will write.
-    level: int = 2  # Of the cache into which it prefetches the source.
-    # The runs continue each other in the output, so it streams the lines that they share too. The
-    # processor gathers a line's pieces, and writes it to memory once.
-    joins: bool = False
+        def read(offset: ValueLike) -> Value:
+            if kernel.prefetch:
+                b.prefetch(coming[SRC] + offset, level=kernel.level)
+            if kernel.claim:
+                frame.claim(coming[DST] + offset, kernel.prefetch)
+            return b.load(kind, src + offset)
 
-    def describe(self) -> str:
-        return (
-            f"rows, {self.width} bytes at a time"
-            + ", streaming stores" * self.stream
-            + ", joined" * self.joins
-            + ", prefetch" * self.prefetch
-            + ", prefetch for writing" * self.claim
-        )
-
-    def emit(self, cpu: Processor) -> str:
-        frame = LoopFrame(self.unresolved)
-        b, length = frame.b, frame.constant(0)
-        kind = vector(self.width, "i8")
-        with frame.places() as addresses:
-            dst, src = (frame.real(side, addresses[side]) for side in (DST, SRC))
-            coming = [frame.real(at, addresses[at] + frame.ahead[at]) for at in (DST, SRC)]
-
-            def read(offset: ValueLike) -> Value:
-                if self.prefetch:
-                    b.prefetch(coming[SRC] + offset, level=self.level)
-                if self.claim:
-                    frame.claim(coming[DST] + offset, self.prefetch)
-                return b.load(kind, src + offset)
-
-            if self.prefetch:
-                b.prefetch(coming[SRC] + (length - 1), level=self.level)
-            head = -dst & (LINE - 1)
-            if self.joins:
-                b.prefetch(coming[SRC], level=self.level)
-                tail = (dst + length) & (LINE - 1)
-                _stream_short(b, dst, src, head)
-                with b.loop(length - tail, head, LINE) as offset:
-                    b.stream(read(offset), dst + offset)
-                _stream_short(b, dst + (length - tail), src + (length - tail), tail)
-            elif self.stream:
-                # A line that is shared with a neighbouring run must be read before it is written,
-                # and a store that waits for that holds up the stores behind it.
-                tail = (dst + length) & (LINE - 1)
-                with b.when((head | tail).differs(0)):
-                    b.prefetch(coming[DST], write=True)
-                    b.prefetch(coming[DST] + (length - 1), write=True)
-                    copy_short(b, dst, src, head)
-                with b.loop(length - tail, head, LINE) as offset:
-                    b.stream(read(offset), dst + offset)
-                copy_short(b, dst + (length - tail), src + (length - tail), tail)
-            else:
-                last = length - self.width
-                if self.aligned:
-                    b.store(read(0), dst)
-                with b.loop(last, head if self.aligned else 0, self.width) as offset:
-                    b.store(read(offset), dst + offset)
-                b.store(read(last), dst + last)
-        return b.finish()
+        if kernel.prefetch:
+            b.prefetch(coming[SRC] + (length - 1), level=kernel.level)
+        head = -dst & (LINE - 1)
+        if kernel.joins:
+            b.prefetch(coming[SRC], level=kernel.level)
+            tail = (dst + length) & (LINE - 1)
+            _stream_short(b, dst, src, head)
+            with b.loop(length - tail, head, LINE) as offset:
+                b.stream(read(offset), dst + offset)
+            _stream_short(b, dst + (length - tail), src + (length - tail), tail)
+        elif kernel.stream:
+            # A line that is shared with a neighbouring run must be read before it is written,
+            # and a store that waits for that holds up the stores behind it.
+            tail = (dst + length) & (LINE - 1)
+            with b.when((head | tail).differs(0)):
+                b.prefetch(coming[DST], write=True)
+                b.prefetch(coming[DST] + (length - 1), write=True)
+                copy_short(b, dst, src, head)
+            with b.loop(length - tail, head, LINE) as offset:
+                b.stream(read(offset), dst + offset)
+            copy_short(b, dst + (length - tail), src + (length - tail), tail)
+        else:
+            last = length - kernel.width
+            if kernel.aligned:
+                b.store(read(0), dst)
+            with b.loop(last, head if kernel.aligned else 0, kernel.width) as offset:
+                b.store(read(offset), dst + offset)
+            b.store(read(last), dst + last)
+    return b.finish()
 
 
 def _stream_short(b: Builder, dst: Value, src: Value, length: Value) -> None:

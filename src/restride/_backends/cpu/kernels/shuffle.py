@@ -1,4 +1,4 @@
-"""Emits the loads, shuffles and stores that move one tile. `tile.py` defines lanes and bits.
+"""Emits the loads, shuffles and stores that move one tile. `schedule/tile.py` defines its terms.
 
 An element of the tile is named by the bits that are set in its indices, written as a mask. Some of
 the bits give its position in a lane, and the others say which register holds it. After a load, the
@@ -23,21 +23,22 @@ any offset are shuffled into one whole vector. `gather.py` chooses those loads.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from restride._backends.cpu import tuning
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
 from restride._backends.cpu.sizes import LANE
+from restride._backends.cpu.specs.copying import Bit, Tile
 from restride._ir.move import DST, SRC
 from restride._support.integers import ceil_power_of_two, floor_power_of_two
 
 from .gather import plan_gather
-from .tile import Bit, Tile
 
 # A row of a tile, as an index on each axis. It is 0 on axes whose stride is compiled in.
 Row = tuple[int, ...]
 Locate = Callable[[Row], Value]
 Store = Callable[[Value, Value], None]
 
+# A gather costs a load and a shuffle for each place that it reads. Up to this many, it beats zips.
+_MAX_GATHER_LOADS = 3
 _LANE_TYPE = vector(LANE, "i8")
 
 
@@ -124,7 +125,7 @@ class TileEmitter:
             for row, wanted in sources.items()
             for offset in [*range(0, length - width, width), length - width]
         ]
-        if max(len(plan.loads) for _, _, plan in plans) > tuning.MAX_GATHER_LOADS:
+        if max(len(plan.loads) for _, _, plan in plans) > _MAX_GATHER_LOADS:
             return False
         for row, offset, (loads, picks) in plans:
             raw = [

@@ -7,8 +7,9 @@ plain `i64` values.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from restride._backends.cpu.sizes import WORD_BYTES
+
 WORD = "i64"
-WORD_BYTES = 8
 
 
 def vector(count: int, element: str) -> str:

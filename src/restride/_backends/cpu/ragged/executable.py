@@ -9,10 +9,10 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.code import functions
 from restride._backends.cpu.code.loader import Callee
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.runtime import pool
 from restride._backends.cpu.schedule.strategy import stream_bytes
-from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.sizes import LINE, WORD_BYTES
+from restride._backends.cpu.specs.ragged import Header, RaggedKernel, Stores
 from restride._backends.cpu.threading import threads_for
 from restride._ir.operands import MAX_INLINE_WORDS, Arrays, Executable, InlineCall
 from restride._ir.ragged import RaggedMove
@@ -20,10 +20,10 @@ from restride._ir.view import dense_strides
 from restride._support.integers import round_up
 from restride._support.thread_count import get_num_threads
 
-from .kernel import Header, RaggedKernel, Stores
 from .tuning import MIN_UNSTAGED_RUN, STAGE_BYTES
 
 _CHUNK, _BLOCK = Header._fields.index("chunk"), Header._fields.index("block")
+_STORE_NAMES = {Stores.DIRECT: "direct", Stores.STREAMED: "streamed", Stores.STAGED: "staged"}
 
 
 @lru_cache(maxsize=256)
@@ -31,7 +31,7 @@ def _body(kernel: RaggedKernel) -> Callee:
     return Callee(functions.function_for(kernel), 2)
 
 
-def _stores(move: RaggedMove, nbytes: int) -> Stores:
+def _stores(move: RaggedMove, nbytes: int) -> int:
     dst, size = move.dst, len(move.fill)
     if nbytes < stream_bytes(host(), get_num_threads()):
         return Stores.DIRECT
@@ -59,7 +59,7 @@ class _Job:
         self.useful_threads = threads_for(in_rows, traffic - in_rows)
 
         block = round_up(elements + LINE, LINE)
-        if self.stores is Stores.STAGED:
+        if self.stores == Stores.STAGED:
             block = round_up(STAGE_BYTES // size, LINE)
         pattern_bytes = round_up(size + LINE, WORD_BYTES)
         pattern = len(Header._fields) + 2 * rank * (1 + count) + len(move.starts) * count
@@ -113,7 +113,7 @@ class CpuRaggedExecutable(Executable):
 
     def explain(self, assembly: bool) -> str:
         lines = [
-            f"{job.move.describe()}; {job.stores.name.lower()} stores, threads: {job.threads()}"
+            f"{job.move.describe()}; {_STORE_NAMES[job.stores]} stores, threads: {job.threads()}"
             for job in self._jobs
         ]
         if assembly:

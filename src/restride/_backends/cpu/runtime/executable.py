@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code import functions
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.llvm.builder import WORD_BYTES
 from restride._backends.cpu.schedule.stores import (
     depends_on_alignment,
     schedule,
     traffic,
 )
 from restride._backends.cpu.schedule.strategy import Strategy, first_strategy
-from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.move import Move, describe
 from restride._ir.operands import Arrays, Executable, InlineCall

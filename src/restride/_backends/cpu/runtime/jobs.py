@@ -8,7 +8,7 @@ from typing import NamedTuple
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code.functions import function_for, is_compiler_loaded
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.kernels.passes import Microkernel
+from restride._backends.cpu.schedule.passes import Microkernel
 from restride._backends.cpu.schedule.stores import Schedule, schedule
 from restride._backends.cpu.schedule.strategy import Strategy, other_strategies, stream_bytes
 from restride._ir.move import Move

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
-from restride._backends.cpu.kernels.passes import Cursor, TiledLoop
 from restride._ir.move import DST, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._ir.view import BUFFER
+
+from .passes import Cursor, TiledLoop
 
 
 class Block(NamedTuple):

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.convert_kernel import Access, ConvertKernel
-from restride._backends.cpu.kernels.frame import listed_one_by_one
-from restride._backends.cpu.kernels.passes import MemoryUse, Pass
 from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.specs.converting import Access, ConvertKernel
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Loop, Move
 from restride._ir.simplify import fuse
@@ -20,6 +18,7 @@ from restride._support.integers import floor_power_of_two
 
 from .block import Block, dst_run, spans_arrays
 from .copying import copy_pass, unravel_pass
+from .passes import MemoryUse, Pass, listed_one_by_one
 from .scratch import Scratch
 
 

@@ -4,21 +4,24 @@ from collections.abc import Sequence
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.frame import listed_one_by_one
-from restride._backends.cpu.kernels.line_kernel import LineKernel
-from restride._backends.cpu.kernels.line_prefetch import LinePrefetch
-from restride._backends.cpu.kernels.passes import CONSTANTS, Cursor, MemoryUse, Pass
-from restride._backends.cpu.kernels.row_kernel import RowKernel
-from restride._backends.cpu.kernels.spread_kernel import ELEMENTS, SpreadKernel
-from restride._backends.cpu.kernels.tile import choose_tile, line_tile
-from restride._backends.cpu.kernels.tile_kernel import TileKernel
-from restride._backends.cpu.kernels.unravel_kernel import UnravelKernel
 from restride._backends.cpu.sizes import LANE, LINE, PAGE
+from restride._backends.cpu.specs.copying import (
+    SPREAD_ELEMENTS,
+    LineKernel,
+    LinePrefetch,
+    RowKernel,
+    SpreadKernel,
+    TileKernel,
+    UnravelKernel,
+)
+from restride._backends.cpu.specs.words import CONSTANTS
 from restride._ir.move import DST, SRC, Digit, Loop, Unravel, advance
 from restride._ir.view import BUFFER
 from restride._support.integers import floor_power_of_two
 
 from .block import Block, dst_run, spans_arrays
+from .passes import Cursor, MemoryUse, Pass, listed_one_by_one
+from .tile import choose_tile, line_tile
 
 
 def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
@@ -112,12 +115,12 @@ def spread_pass(block: Block, prefetch: bool) -> Pass | None:
     if move.conversion or move.unravel or not move.loops:
         return None
     extent, (pitch, stride) = move.loops[-1]
-    if extent < ELEMENTS or not stride == move.itemsize < pitch <= LANE:
+    if extent < SPREAD_ELEMENTS or not stride == move.itemsize < pitch <= LANE:
         return None
     microkernel = SpreadKernel(int(move.itemsize), int(pitch), prefetch, spans_arrays(move))
-    tile_extents = (*[1] * (len(move.loops) - 1), ELEMENTS)
+    tile_extents = (*[1] * (len(move.loops) - 1), SPREAD_ELEMENTS)
     return Pass(
-        microkernel, block.cursors(), move.loops, tile_extents, (), ELEMENTS * move.itemsize
+        microkernel, block.cursors(), move.loops, tile_extents, (), SPREAD_ELEMENTS * move.itemsize
     )
 
 

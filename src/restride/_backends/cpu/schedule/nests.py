@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.passes import BlockedNest, MemoryUse, Pass
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
@@ -14,6 +13,7 @@ from .block import Block, cut, dst_run
 from .converting import converting_passes
 from .copying import copy_pass, joined_row_pass, line_pass, unravel_pass
 from .lines import Lines
+from .passes import BlockedNest, MemoryUse, Pass
 from .scratch import Scratch
 
 

@@ -1,8 +1,8 @@
 """Lays out blocks in a thread's scratch buffer. The pool owns the memory itself."""
 
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.passes import SCRATCH
 from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES
+from restride._backends.cpu.specs.words import SCRATCH
 from restride._ir.move import Move
 from restride._support.integers import ceil_div, round_up
 

@@ -2,13 +2,13 @@
 
 from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
-from restride._backends.cpu.kernels.passes import BlockedNest, MemoryUse
 from restride._backends.cpu.sizes import LANE
 from restride._ir.move import DST, SRC, Move
 
 from .block import Block, cut, dst_run
 from .copying import copy_pass, spread_pass
 from .nests import block_passes
+from .passes import BlockedNest, MemoryUse
 from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
 from .segments import Segments
 

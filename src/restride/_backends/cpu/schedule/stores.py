@@ -15,7 +15,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.kernels.passes import CONSTANTS, BlockedNest, MemoryUse
+from restride._backends.cpu.specs.words import CONSTANTS
 from restride._ir.bounds import resolve_limits
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify
@@ -23,6 +23,7 @@ from restride._support.budget import require_moves
 
 from .lines import as_lines, split_into_lines, suits_lines
 from .nests import aligned_nest, line_nest, move_nest
+from .passes import BlockedNest, MemoryUse
 from .peel import peel, peelable_loop
 from .segment_nest import segment_nest
 from .segments import Segments, group

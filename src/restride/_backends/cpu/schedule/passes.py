@@ -11,15 +11,10 @@ Only microkernels are compiled. Everything else here is data that they read at r
 from math import prod
 from typing import NamedTuple, Protocol
 
+from restride._backends.cpu import tuning
 from restride._backends.cpu.code.processor import Processor
 from restride._ir.move import Loop
-from restride._ir.view import BUFFER
 from restride._support.integers import ceil_div
-
-# The addresses of two extra buffers, numbered below the call's own arrays. One holds the values of
-# fills, and the other is the running thread's scratch buffer.
-CONSTANTS = -BUFFER
-SCRATCH = -2 * BUFFER
 
 
 class MemoryUse(NamedTuple):
@@ -114,3 +109,10 @@ class BlockedNest(NamedTuple):
     @property
     def blocks(self) -> int:
         return prod([tiled.visits for tiled in self.tiled_loops])
+
+
+def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:
+    """Adds an inner loop of one turn, so that the table lists all the loops, if they fit in it."""
+    if prod([loop.extent for loop in loops]) > tuning.MAX_LISTED_ROWS:
+        return loops
+    return [*loops, Loop(1, (0,) * operand_count)]

@@ -7,48 +7,19 @@ a lane, and positions have a power-of-two size, so a position's number is a few 
 The tile takes bits from the source's innermost loops until a lane is full, and does the same for
 the destination. Several short axes can therefore share a lane, and an axis of extent 3 is padded to
 4 with unused positions. A wider register holds several lanes that are all shuffled alike, and the
-*wide* bits say which lane an element is in. `shuffle.py` emits the code for a tile.
+*wide* bits say which lane an element is in. `kernels/shuffle.py` emits a tile's code.
 """
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
 from typing import NamedTuple
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.specs.copying import Axis, Bit, Tile
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, ceil_power_of_two
 from restride._support.replay import decisive
-
-
-class Bit(NamedTuple):
-    """The binary digit with this `weight` in the index of one axis."""
-
-    axis: int
-    weight: int
-
-
-class Axis(NamedTuple):
-    """One axis of a tile. Each side's stride is compiled in, or is None if it comes at run time."""
-
-    extent: int
-    strides: tuple[int | None, int | None]
-
-
-class Tile(NamedTuple):
-    itemsize: int
-    axes: tuple[Axis, ...]
-    lane_bits: tuple[tuple[Bit, ...], tuple[Bit, ...]]  # For each side, the lowest bit first.
-    wide_bits: tuple[Bit, ...]
-
-    @property
-    def nbytes(self) -> int:
-        return self.itemsize * prod([axis.extent for axis in self.axes])
-
-    def describe(self) -> str:
-        shape = " x ".join(str(axis.extent) for axis in reversed(self.axes)) or "1"
-        return f"tile {shape} of {self.itemsize}-byte elements"
 
 
 class _Chain(NamedTuple):

@@ -1,48 +1,18 @@
-"""Cuts a move's loops into tasks: `pack` writes them as words, and `Frame` emits their reader."""
+"""Emits the reader of the tasks that `grouped/tasks.py` writes."""
 
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from math import prod
-from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._ir.move import Loop
-from restride._support.integers import ceil_div
-
-
-class Job(IntEnum):
-    """The first words. The addresses are followed by the loops, innermost first, and constants."""
-
-    NEXT_TASK, TASKS, CHUNK, LOOPS, CONSTANTS, ADDRESSES = range(6)
+from restride._backends.cpu.sizes import WORD_BYTES
+from restride._backends.cpu.specs.grouped import Job
 
 
 class _Loop(IntEnum):
     EXTENT, TILE, TILES, STRIDES = range(4)
-
-
-class Nest(NamedTuple):
-    """A task has `tile` turns of `inner` for each of `rows` turns of `middle`."""
-
-    inner: Loop
-    tile: int
-    middle: Loop
-    rows: int
-    outer: Sequence[Loop]
-
-
-def pack(nest: Nest, constants: Sequence[int]) -> "array[int]":
-    """The words of a job, without its addresses and its chunk."""
-    tiled = [(nest.inner, nest.tile), (nest.middle, nest.rows), *[(loop, 1) for loop in nest.outer]]
-    words = [0] * (Job.ADDRESSES + len(nest.inner.strides))
-    for loop, tile in tiled:
-        words += (loop.extent, tile, ceil_div(loop.extent, tile), *loop.strides)
-    words[Job.TASKS] = prod([ceil_div(loop.extent, tile) for loop, tile in tiled])
-    words[Job.LOOPS], words[Job.CONSTANTS] = len(tiled), len(words)
-    return array("q", [*words, *constants])
 
 
 class Frame:

@@ -1,52 +1,18 @@
-"""The words of one run, and the loop in which threads claim its blocks.
+"""The loop in which threads claim the blocks of one run."""
 
-The words are the fields of `Job`, then the lookup's digits, and then the loops from the innermost
-outwards. The first three loops are the run, the *inner* loop, along which indices change, and the
-*middle* one. A block has a range of each of those, and one position on every further loop.
-"""
-
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike
-from restride._ir.move import Digit, Loop
-
-
-class Job(IntEnum):
-    # The first element of each operand. Threads only read this line of the words.
-    DST, SRC, INDEX = range(3)
-    BLOCKS, CHUNK, LOOP_COUNT = range(3, 6)
-    EXTENT = 6  # How many entries an index chooses from.
-    ITEMSIZE = 7
-    SEGMENT = 8
-    AHEAD = 9  # How many indices ahead a row is prefetched.
-    LAST_WORD = 10  # The greatest offset from which a row of the source has four bytes.
-    SWEEP_START, SWEEP_BYTES, SWEEP_STEP = range(11, 14)  # The coming row, and a segment's share.
-    SHUFFLED_ROWS, UNSHUFFLED_ROWS = range(14, 16)  # In one shuffle, and at the end of a block.
-    CLAIMED = 24  # Threads write these two, so no other field shares their cache line.
-    FAILED = 25
-    DIGITS = 33
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike
+from restride._backends.cpu.sizes import WORD_BYTES
+from restride._backends.cpu.specs.indexed import Job
 
 
 class _Loop(IntEnum):
     EXTENT, STEP, STRIDES = range(3)
     WORDS = 5
-
-
-def pack(
-    fields: dict[Job, int], digits: Sequence[Digit], loops: Sequence[tuple[Loop, int]]
-) -> "array[int]":
-    """Each loop comes with its extent in one block."""
-    words = [0] * Job.DIGITS
-    for field, value in {**fields, Job.LOOP_COUNT: len(loops)}.items():
-        words[field] = value
-    words += [number for digit in reversed(digits) for number in digit]
-    for loop, step in loops:
-        words += (loop.extent, step, *loop.strides)
-    return array("q", words)
 
 
 class Range(NamedTuple):
@@ -79,7 +45,7 @@ class Frame:
         ]
         self._loops = self.job + (Job.DIGITS + 2 * digit_count) * WORD_BYTES
 
-    def __getitem__(self, field: Job) -> Value:
+    def __getitem__(self, field: int) -> Value:
         return self._fields[field]
 
     @contextmanager

@@ -10,61 +10,29 @@ place in the first element. That serves elements of every size.
 """
 
 from collections.abc import Callable
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from restride._backends.convert import convert
-from restride._backends.cpu import tuning
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Builder, Value, ValueLike, vector
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, vector
 from restride._backends.cpu.llvm.float_mode import default_float_mode
-from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.sizes import LINE, WORD_BYTES
+from restride._backends.cpu.specs.ragged import Header, RaggedKernel, Stores
 from restride._backends.number import Number
-from restride._ir.conversion import Conversion
+
+_STRIDED_LANES = 8  # Such elements are loaded one by one, so more at once would only add code.
 
 
-class Stores(IntEnum):
-    """Ordinary stores; runs that are streamed; or blocks that are streamed from the scratch."""
-
-    DIRECT, STREAMED, STAGED = range(3)
-
-
-class Header(NamedTuple):
-    """The first words of a job. They are integers in the runtime, and IR values here.
-
-    After them come the destination's extents and its strides, without those of the inputs' axis,
-    and then the move's rows, the pattern, the destination's address and those of the inputs.
-    """
-
-    claimed: Any  # The number of elements that threads have claimed so far.
-    chunk: Any  # A multiple of `block`.
-    block: Any  # The elements that are staged at a time. It is a multiple of 64.
-    elements: Any
-    stores: Any
-    prefetch_bytes: Any
-    rank: Any
-    runs_per_input: Any
-    input_pitch: Any
-    origin: Any
-    pattern: Any  # This and `addresses` are indices of words.
-    addresses: Any
-
-
-class RaggedKernel(NamedTuple):
-    itemsize: int
-    conversion: Conversion | None
-    has_starts: bool
-
-    def emit(self, cpu: Processor) -> str:
-        """`body(job, scratch)`, for the thread pool."""
-        b = Builder(2)
-        with default_float_mode(b, cpu):
-            _Walk(b, _Runs(b, self, cpu), self.has_starts).claim_chunks()
-        if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
-            b.intrinsic("void", "llvm.x86.sse.sfence")
-        return b.finish()
+def emit(cpu: Processor, kernel: RaggedKernel) -> str:
+    """`body(job, scratch)`, for the thread pool."""
+    b = Builder(2)
+    with default_float_mode(b, cpu):
+        _Walk(b, _Runs(b, kernel, cpu), kernel.has_starts).claim_chunks()
+    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
+        b.intrinsic("void", "llvm.x86.sse.sfence")
+    return b.finish()
 
 
 class _Place(NamedTuple):
@@ -243,7 +211,7 @@ class _Runs:
                     b.store(self._converted(loaded, lanes), dst.address + at * size)
                 b.jump(done)
         if size in (1, 2, 4, 8):
-            lanes = tuning.STRIDED_LANES
+            lanes = _STRIDED_LANES
             with b.when(is_packed & (count >= lanes)):
                 with b.loop(count, 0, lanes) as position:
                     at = b.minimum(position, count - lanes)

@@ -1,26 +1,17 @@
 """Loads and stores vectors whose elements are a fixed stride apart."""
 
 from collections.abc import Sequence
-from enum import Enum
 
 from restride._backends.convert import as_float32
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
 from restride._backends.cpu.sizes import LINE
+from restride._backends.cpu.specs.grouped import Access
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion
 from restride._ir.evaluate import FLOAT32
 from restride._ir.move import PARAMETERS
-
-
-class Access(Enum):
-    CONTIGUOUS, REVERSED, UNIFORM, STRIDED = range(4)
-
-    @staticmethod
-    def of(stride: int, size: int) -> "Access":
-        known = {size: Access.CONTIGUOUS, -size: Access.REVERSED, 0: Access.UNIFORM}
-        return known.get(stride, Access.STRIDED)
 
 
 class Vectors:

@@ -5,44 +5,23 @@ all the blocks at a time, and the results are then worked out a vector at a time
 """
 
 from collections.abc import Sequence
-from math import prod
-from typing import NamedTuple
 
 from restride._backends.calibration import candidates, finish, peak_count, raised
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value, lanes_of, vector
+from restride._backends.cpu.specs.grouped import MAX_SEARCHED_BLOCKS, SearchKernel
 from restride._backends.number import Number
-from restride._ir.conversion import Conversion
-from restride._ir.move import DST, SRC, Loop
+from restride._ir.move import DST, SRC
 
-from . import tuning
 from .frame import Frame
-from .vectors import Access, Vectors
+from .vectors import Vectors
 
 _AHEAD, _RUN, _RUN_STRIDE, _ROWS, _ROW_STRIDE, _SHEETS, _LOOP_COUNT, _LOOPS = range(8)
 _FLOAT = 4
 
 
-def search_constants(ahead: int, run: Loop, rows: Loop, outer: Sequence[Loop]) -> list[int]:
-    """A block is sheets of rows of one run. `outer` has the loops from sheet to sheet."""
-    sheets = prod([loop.extent for loop in outer])
-    loops = [number for loop in reversed(outer) for number in (loop.extent, loop.strides[SRC])]
-    inner = run.extent, run.strides[SRC], rows.extent, rows.strides[SRC]
-    return [ahead, *inner, sheets, len(outer), *loops]
-
-
-class SearchKernel(NamedTuple):
-    conversion: Conversion
-    run_lanes: int  # Vectors lie along a block's run, or if this is 0, from block to block.
-    turns: int  # The blocks in a vector.
-    accesses: tuple[Access, Access]
-
-    def describe(self) -> str:
-        way = "within a block" if self.run_lanes else "across blocks"
-        return f"{self.conversion.describe()}, {self.run_lanes or self.turns} at a time {way}"
-
-    def emit(self, cpu: Processor) -> str:
-        return _Emitter(self, cpu).emit()
+def emit(cpu: Processor, kernel: SearchKernel) -> str:
+    return _Emitter(kernel, cpu).emit()
 
 
 class _Emitter:
@@ -53,7 +32,7 @@ class _Emitter:
         self._peaks = range(peak_count(kernel.conversion))
 
     def _place(self, peak: int, block: Value) -> Value:
-        return self._frame.scratch + (block + peak * tuning.MAX_SEARCHED_BLOCKS) * _FLOAT
+        return self._frame.scratch + (block + peak * MAX_SEARCHED_BLOCKS) * _FLOAT
 
     def _kept(self, block: Value, lanes: int) -> list[Number]:
         loaded = [

@@ -1,69 +1,29 @@
 """Packs and unpacks the same field of many words at a time. The group is read from a table."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value, vector
+from restride._backends.cpu.specs.grouped import AcrossKernel
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
-from restride._ir.codes import Group
-from restride._ir.conversion import Conversion, Formula
+from restride._ir.conversion import Formula
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import Frame
-from .vectors import Access, Vectors
+from .vectors import Vectors
 
 _AHEAD, _COUNT, _TABLE = range(3)
 
 
-def across_constants(conversion: Conversion, group: Group, ahead: int) -> list[int]:
-    """The distance to prefetch, a count, and a table whose rows are offsets and one more number.
-
-    To unpack, there is a row for each element, which ends with its shift. To pack, each word has a
-    row for each field, highest first, which ends with the mask of the fields that have an element.
-    """
-    assert conversion.code is not None
-    width, packs = conversion.code.width, conversion.formula is Formula.PACK
-    per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
-
-    def offsets(dst: int, src: int, element: int) -> list[int]:
-        counts = dst, src, *[group.entries[element]] * len(conversion.parameters)
-        return [count * stride for count, stride in zip(counts, group.strides, strict=True)]
-
-    table: list[int] = []
-    if not packs:
-        for element, field in enumerate(group.fields):
-            table += (*offsets(element, field // per_word, element), field % per_word * width)
-        return [ahead, len(group.fields), *table]
-    elements = {field: element for element, field in enumerate(group.fields)}
-    for word in range(group.words):
-        fields = range(word * per_word, (word + 1) * per_word)
-        mask = sum([conversion.code.mask << f % per_word * width for f in fields if f in elements])
-        for field in reversed(fields):
-            element = elements.get(field, 0)
-            table += (*offsets(word, element, element), mask - (mask >> 63 << 64))
-    return [ahead, group.words, *table]
-
-
-class AcrossKernel(NamedTuple):
-    conversion: Conversion
-    turns: int  # The lanes of a step.
-    accesses: tuple[Access, ...]
-    streamed: int = 0
-
-    def describe(self) -> str:
-        notes = f", {self.turns} at a time across the packed axis"
-        return self.conversion.describe() + notes + ", streaming stores" * bool(self.streamed)
-
-    def emit(self, cpu: Processor) -> str:
-        emitter = _Emitter(self, cpu)
-        frame, b = emitter.frame, emitter.frame.b
-        with frame.rows() as starts, b.loop(frame.constant(_COUNT)) as number:
-            (emitter.pack if self.conversion.formula is Formula.PACK else emitter.unpack)(
-                starts, number
-            )
-        return b.finish()
+def emit(cpu: Processor, kernel: AcrossKernel) -> str:
+    emitter = _Emitter(kernel, cpu)
+    frame, b = emitter.frame, emitter.frame.b
+    with frame.rows() as starts, b.loop(frame.constant(_COUNT)) as number:
+        (emitter.pack if kernel.conversion.formula is Formula.PACK else emitter.unpack)(
+            starts, number
+        )
+    return b.finish()
 
 
 class _Emitter:

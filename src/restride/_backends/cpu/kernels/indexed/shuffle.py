@@ -1,21 +1,15 @@
 """Picks from several short rows at once with a byte shuffle, as when channels are reordered."""
 
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import WORD_BYTES, Value, vector
-from restride._backends.cpu.sizes import LANE, LINE
+from restride._backends.cpu.llvm.builder import Value, vector
+from restride._backends.cpu.sizes import LINE, WORD_BYTES
+from restride._backends.cpu.specs.indexed import Job
 from restride._ir.move import DST, SRC
 
-from .blocks import Block, Frame, Job
+from .blocks import Block, Frame
 from .stage import Stage
 
 _TURNS_BETWEEN_DRAINS = 32
-
-
-def shuffle_width(cpu: Processor) -> int:
-    """How many bytes one instruction can rearrange by a mask that is not a constant."""
-    if cpu.permutes_bytes:
-        return LINE
-    return 0 if cpu.isa.name == "sse2" else LANE
 
 
 def emit_shuffles(

@@ -1,0 +1,72 @@
+"""The specs and the words of the functions that pack, unpack and calibrate."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from restride._backends.cpu.code.processor import Processor
+from restride._ir.conversion import Conversion
+
+from . import emitter
+
+# A task has at most this many blocks, so that their peaks stay in the nearest cache.
+MAX_SEARCHED_BLOCKS = 2048
+
+
+class Job:
+    """The first words. The addresses are followed by the loops, innermost first, and constants."""
+
+    NEXT_TASK, TASKS, CHUNK, LOOPS, CONSTANTS, ADDRESSES = range(6)
+
+
+class Access(Enum):
+    CONTIGUOUS, REVERSED, UNIFORM, STRIDED = range(4)
+
+    @staticmethod
+    def of(stride: int, size: int) -> "Access":
+        known = {size: Access.CONTIGUOUS, -size: Access.REVERSED, 0: Access.UNIFORM}
+        return known.get(stride, Access.STRIDED)
+
+
+class AlongKernel(NamedTuple):
+    """Its constants are the distance to prefetch, and each operand's stride within a step."""
+
+    conversion: Conversion
+    fields: tuple[int, ...]  # The field of each element of a step, among the step's words.
+    turns: int  # The groups in a step.
+    accesses: tuple[Access, ...]
+    streamed: int = 0
+
+    def describe(self) -> str:
+        notes = f", {len(self.fields)} at a time along the packed axis"
+        return self.conversion.describe() + notes + ", streaming stores" * bool(self.streamed)
+
+    def emit(self, cpu: Processor) -> str:
+        return emitter("grouped.along", self).emit(cpu)
+
+
+class AcrossKernel(NamedTuple):
+    conversion: Conversion
+    turns: int  # The lanes of a step.
+    accesses: tuple[Access, ...]
+    streamed: int = 0
+
+    def describe(self) -> str:
+        notes = f", {self.turns} at a time across the packed axis"
+        return self.conversion.describe() + notes + ", streaming stores" * bool(self.streamed)
+
+    def emit(self, cpu: Processor) -> str:
+        return emitter("grouped.across", self).emit(cpu)
+
+
+class SearchKernel(NamedTuple):
+    conversion: Conversion
+    run_lanes: int  # Vectors lie along a block's run, or if this is 0, from block to block.
+    turns: int  # The blocks in a vector.
+    accesses: tuple[Access, Access]
+
+    def describe(self) -> str:
+        way = "within a block" if self.run_lanes else "across blocks"
+        return f"{self.conversion.describe()}, {self.run_lanes or self.turns} at a time {way}"
+
+    def emit(self, cpu: Processor) -> str:
+        return emitter("grouped.search", self).emit(cpu)
