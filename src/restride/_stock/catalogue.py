@@ -5,7 +5,7 @@ Only an element's size matters to a plain move, so each is listed once.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,8 @@ def calls(is_large: bool) -> Calls:
         yield from _large_lookups()
         yield from _low_bits(1024, 4096)
         yield from _low_bits(1536, 576)
+        # Small parameters are made float32 first, and large ones are read as they are.
+        yield from chain(_shipped_weights(1024, 1024), _shipped_weights(4096, 4096))
 
 
 _SMALL_PLANES = [(8, 8), (32, 32), (64, 64), (224, 224), (128, 128), (100, 150), (275, 333)]
@@ -153,7 +155,6 @@ def _low_bits(rows: int, columns: int) -> Calls:
         yield partial(rs.quantize, x, scale, dtype=narrow, block_size=block)
         yield partial(rs.dequantize, stored, scale, bits=bits, block_size=block, dtype=wide)
     yield from (partial(rs.calibrate, _array((rows, columns), wide), "int8") for wide in _FLOATS)
-    yield from _shipped_weights(rows, columns)
     for name, axis in product(("bool", "uint1", "uint4", "int4"), (0, -1)):
         bits = rs.Bits(name, axis=axis)
         unpacked = {"bool": "?", "int4": "i1"}.get(name, "u1")
