@@ -166,7 +166,7 @@ def _set_least_size(call: Sighting, state: Dispatcher, prices: _Prices) -> None:
     kind = call.request.kind
     if kind.least_size:
         time = (kind.price or planning_price(1, True)) / _SHARE
-        if call.layout.device not in state.started:
+        if call.layout.device not in state.started or kind.lacks_code:
             time = max(time, prices.start / _LIKELY_REPEATS)
         # The highest rate counts, so that a slow call's next one is looked at.
         rate = max(kind.rates, default=prices.rate)
