@@ -36,13 +36,12 @@ def unpack(words, bits, count=None):
 
 
 def values(codes, name):
-    return (
-        codes.astype("f4") if name == "bool" else codes.view(getattr(ml_dtypes, name)).astype("f4")
-    )
+    is_flag = name in ("bool", "uint1")  # ml_dtypes 0.5 has no uint1.
+    return (codes if is_flag else codes.view(getattr(ml_dtypes, name))).astype("f4")
 
 
 def limits(name):
-    if name == "bool":
+    if name in ("bool", "uint1"):
         return 0, 1
     info = (ml_dtypes.finfo if "float" in name else ml_dtypes.iinfo)(getattr(ml_dtypes, name, name))
     return (float(info.min), float(info.max)) if "float" in name else (int(info.min), int(info.max))

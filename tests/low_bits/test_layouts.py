@@ -135,6 +135,10 @@ def test_a_long_group(device):
 def test_every_code_of_every_type(name, jit):
     bits, words = rs.Bits(name), np.arange(256, dtype="u1")
     codes = references.unpack(words, bits)
+    if name != "bool" and not hasattr(ml_dtypes, name):
+        with pytest.raises(rs.ValidationError, match="upgrade ml_dtypes"):
+            rs.unpack_bits(words, bits, dtype=name)
+        return
     own = codes.view(getattr(ml_dtypes, name, bool))
     assert_same(
         rs.unpack_bits(words, bits),
