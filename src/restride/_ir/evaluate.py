@@ -3,7 +3,7 @@
 Callers run these `quietly`, as overflow and NaN are ordinary here.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -20,16 +20,19 @@ _CHUNK_ELEMENTS = 1 << 15  # The temporaries of rounding this many stay in the c
 
 
 def calculate_into(
-    out: NDArray, values: NDArray, chain: Iterable[tuple[str, Any]], quantizes: bool
+    out: NDArray, values: NDArray, chain: Sequence[tuple[str, Any]], quantizes: bool
 ) -> None:
     """Takes values through float32 and a chain of (operation, float32 parameter or None)."""
     work = out if out.dtype == FLOAT32 else np.empty(out.shape, FLOAT32)
-    convert_into(work, values)
+    if values.dtype != FLOAT32 or not chain or not values.flags.c_contiguous:
+        convert_into(work, values)
+        values = work
     for operation, parameter in chain:
         if parameter is None:
-            getattr(np, operation)(work, work)
+            getattr(np, operation)(values, work)
         else:
-            getattr(np, operation)(work, parameter, work)
+            getattr(np, operation)(values, parameter, work)
+        values = work
     if quantizes and out.dtype.kind in "iu":
         _saturate_into(out, work, nan_is_lowest=True)
     elif quantizes:
@@ -120,8 +123,7 @@ def _saturate_into(out: NDArray, work: NDArray, nan_is_lowest: bool = False) -> 
     """Truncates floats, which it may overwrite, to the range of `out`. NaN gives 0 by default."""
     lowest, highest, true_highest = _limits(work.dtype, out.dtype)
     too_high = work > highest if int(highest) < true_highest else None
-    if not nan_is_lowest:
-        np.copyto(work, 0, where=np.isnan(work))
-    out[...] = np.minimum(np.fmax(work, lowest, work), highest, out=work)
+    np.copyto(work, lowest if nan_is_lowest else 0, where=np.isnan(work))
+    out[...] = work.clip(lowest, highest, work)  # `fmax` with one number is six times slower.
     if too_high is not None:
         np.copyto(out, out.dtype.type(true_highest), where=too_high)

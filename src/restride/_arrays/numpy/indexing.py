@@ -4,7 +4,7 @@ Left alone, `take` accepts masks, reads a large uint64 as a negative index, wrap
 subtraction, fills `out` through a temporary, and first copies the whole of a strided input.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import Any
@@ -14,8 +14,9 @@ from numpy import ndarray
 
 from restride._ir.indexed import positions
 from restride._ir.view import NDArray, Shape, dense_strides
-from restride._ops.namespace import DeclinedError, Index, Namespace, has_few_copies
+from restride._ops.namespace import DeclinedError, Namespace, has_few_copies
 
+from .chunks import chunks
 from .memory import ALIGNED_OUTPUT
 
 _INTP = np.dtype(np.intp)
@@ -57,14 +58,6 @@ def _is_dense(x: NDArray) -> bool:
     """Whether `take` reads it where it lies."""
     flags = x.flags
     return flags.c_contiguous and flags.aligned
-
-
-def _chunks(shape: Shape) -> Iterator[Index]:
-    """Covers an array in C order with dense parts that keep its rank."""
-    axis = next(at for at in range(len(shape)) if prod(shape[at + 1 :]) <= _CHUNK)
-    step = _CHUNK // prod(shape[axis + 1 :])
-    for *outer, start in product(*map(range, shape[:axis]), range(0, shape[axis], step)):
-        yield (*[slice(at, at + 1) for at in outer], slice(start, start + step))
 
 
 class IndexingNamespace(Namespace):
@@ -160,7 +153,7 @@ def _gather(x: NDArray, indices: NDArray, axis: int, y: NDArray) -> NDArray:
         raise DeclinedError
     steps, into = dense_strides(x.shape[:rank], 1), y.reshape(*shape, -1)
     others = [at for at in range(rank) if at != axis and x.shape[at] > 1]
-    for chunk in _chunks(shape):
+    for chunk in chunks(shape, _CHUNK):
         own = places[chunk]
         numbers = (np.where(own < 0, own + extent, own) if "-" in signs else own) * steps[axis]
         for at in others:

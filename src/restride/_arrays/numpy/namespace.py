@@ -23,11 +23,11 @@ from restride._support.arguments import as_numpy_dtype
 from restride._support.quiet import quietly
 
 from . import ragged
+from .chunks import chunks
 from .indexing import IndexingNamespace
 from .memory import ALIGNED_OUTPUT, new_array
 
-# With `out`, a conversion that needs a temporary larger than this goes a chunk at a time instead.
-_MAX_TEMPORARY_ELEMENTS = 1 << 18
+_CHUNK = 1 << 17  # Elements that a conversion takes through its temporaries at a time.
 # From this size, the arrays of a list are calculated one by one, in the cache and with no stack.
 _MIN_ELEMENTS_APART = 1 << 16
 _FORWARD, _BACKWARD = slice(None), slice(None, None, -1)
@@ -75,10 +75,10 @@ class NumPyNamespace(IndexingNamespace):
         is_plain = _check_cast(x.dtype, dtype)
         if is_plain and out is None and shape is None and x.size * dtype.itemsize < ALIGNED_OUTPUT:
             return quietly(x.astype, dtype, "C")
-        if not is_plain and out is not None and x.size > _MAX_TEMPORARY_ELEMENTS:
-            raise DeclinedError
         y = _result(x.shape if shape is None else shape, dtype, out)
-        quietly(convert_into, y.reshape(x.shape), x)
+        into = y.reshape(x.shape)
+        for chunk in [...] if is_plain or x.size <= _CHUNK else chunks(x.shape, _CHUNK):
+            quietly(convert_into, into[chunk], x[chunk])
         return y
 
     def dense_parts(
@@ -152,8 +152,9 @@ class NumPyNamespace(IndexingNamespace):
     def calculate(
         self, x: NDArray, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
     ) -> NDArray:
-        y = _calculated_result(x, x.shape, quantizes, dtype, out)
-        quietly(calculate_into, y, x, [(step[0], step[2]) for step in chain], quantizes)
+        _check_arithmetic(x.dtype, dtype, quantizes)
+        y = _result(x.shape, dtype, out)
+        quietly(_calculate_in_chunks, y, x, [(step[0], step[2]) for step in chain], quantizes)
         return y
 
     def prefers_apart(self, arrays: Sequence[Any]) -> bool:
@@ -166,13 +167,14 @@ class NumPyNamespace(IndexingNamespace):
     def calculate_apart(
         self, parts: Sequence[NDArray], chain: Sequence[Arithmetic], dtype: Any, out: Any
     ) -> NDArray:
-        y = _calculated_result(parts[0], (len(parts), *parts[0].shape[1:]), False, dtype, out)
+        _check_arithmetic(parts[0].dtype, dtype, False)
+        y = _result((len(parts), *parts[0].shape[1:]), dtype, out)
         for at, part in enumerate(parts):
             own = [
                 (operation, value[at] if value.ndim and len(value) > 1 else value)
                 for operation, _, value in chain
             ]
-            quietly(calculate_into, y[at : at + 1], part, own, False)
+            quietly(_calculate_in_chunks, y[at : at + 1], part, own, False)
         return y
 
     def finished(self, y: NDArray, out: Any) -> NDArray:
@@ -240,14 +242,15 @@ def _result(shape: Shape, dtype: DType, out: Any) -> NDArray:
     return out  # type: ignore[no-any-return]
 
 
-def _calculated_result(
-    part: NDArray, shape: Shape, quantizes: bool, dtype: DType, out: Any
-) -> NDArray:
-    """`_result`, for arithmetic that takes this much of the input at a time."""
-    _check_arithmetic(part.dtype, dtype, quantizes)
-    if out is not None and dtype != FLOAT32 and part.size > _MAX_TEMPORARY_ELEMENTS:
-        raise DeclinedError
-    return _result(shape, dtype, out)
+def _calculate_in_chunks(
+    y: NDArray, x: NDArray, chain: Sequence[tuple[str, Any]], quantizes: bool
+) -> None:
+    if x.size <= _CHUNK:
+        return calculate_into(y, x, chain, quantizes)
+    spread = [(name, None if own is None else np.broadcast_to(own, x.shape)) for name, own in chain]
+    for chunk in chunks(x.shape, _CHUNK):
+        steps = [(name, None if own is None else own[chunk]) for name, own in spread]
+        calculate_into(y[chunk], x[chunk], steps, quantizes)
 
 
 @lru_cache(maxsize=256)

@@ -79,13 +79,18 @@ def suits_permute_copy(x: Tensor) -> bool:
     return x.numel() < _MIN_BLOCKED_ELEMENTS or x.ndim != 2 or x.is_cuda
 
 
-def _saturated(x: Tensor, dtype: torch.dtype, nan_is_lowest: bool = False) -> Tensor:
-    """Floats that `Tensor.to` truncates to `dtype` without wrapping."""
+def _saturated(x: Tensor, dtype: torch.dtype, apply: Any, nan_is_lowest: bool = False) -> Tensor:
+    """Floats that `Tensor.to` truncates to `dtype` without wrapping. `apply` runs each step."""
     if x.dtype not in _FLOATS or dtype not in _INTEGERS or dtype is torch.int64:
         raise DeclinedError
     limits = torch.iinfo(dtype)
     wide = x.double() if dtype is torch.int32 else x.float() if x.dtype in HALVES else x
-    return wide.detach().nan_to_num(limits.min * nan_is_lowest).clamp(limits.min, limits.max)
+    numbers = apply("nan_to_num", wide.detach(), limits.min * nan_is_lowest)
+    return apply("clamp", numbers, limits.min, limits.max)  # type: ignore[no-any-return]
+
+
+def apply_anew(operation: str, y: Tensor, *values: Any) -> Tensor:
+    return getattr(y, operation)(*values)  # type: ignore[no-any-return]
 
 
 def _written(out: Tensor, values: Tensor, dtype: torch.dtype, shape: Shape | None = None) -> Tensor:
@@ -144,7 +149,7 @@ class TorchNamespace(IndexingNamespace):
 
     def dense(self, x: Tensor, dtype: Any, out: Any, shape: Shape | None = None) -> Tensor:
         if dtype is not None and not is_plain_cast(x.dtype, dtype):
-            x = _saturated(x, dtype)
+            x = _saturated(x, dtype, apply_anew)
         elif dtype is not None and meets_subnormals(x.dtype, dtype):
             self._require_subnormals(x)
         if out is not None:
@@ -229,22 +234,25 @@ class TorchNamespace(IndexingNamespace):
         if not (dtype in _INTEGERS or dtype in (FLOAT8 if quantizes else _FLOATS)):
             raise DeclinedError
         self._require_subnormals(x)
-        y = self.dense(x, torch.float32, None)
+        # The first step can make the copy that the later ones overwrite.
+        is_ready = chain and x.dtype is torch.float32 and not self.is_traced and x.is_contiguous()
+        y = x if is_ready else self.dense(x, torch.float32, None)
         for operation, _, value in chain:
+            apply = apply_anew if y is x else self._apply
             if operation == "rint":
-                y = y.round()
+                y = apply("round", y)
                 continue
             if operation == "divide" and not y.is_cpu and not isinstance(value, Tensor):
                 value = y.new_full((), value)  # A GPU would multiply by a number's reciprocal.
-            y = self._apply(operation, y, value)
+            y = apply(operation, y, value)
         if dtype in _INTEGERS:
-            y = _saturated(y, dtype, quantizes)
+            y = _saturated(y, dtype, self._apply, quantizes)
         elif quantizes:
-            y = y.clamp(-torch.finfo(dtype).max, torch.finfo(dtype).max)
+            y = self._apply("clamp", y, -torch.finfo(dtype).max, torch.finfo(dtype).max)
         return self._finished(y.to(dtype), out)
 
-    def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
-        return getattr(y, operation + "_")(value)  # type: ignore[no-any-return]
+    def _apply(self, operation: str, y: Tensor, *values: Any) -> Tensor:
+        return getattr(y, operation + "_")(*values)  # type: ignore[no-any-return]
 
     def finished(self, y: Tensor, out: Any) -> Tensor:
         return self._finished(y, out)

@@ -11,7 +11,7 @@ from restride._ir.view import Shape
 from restride._ops.namespace import Arithmetic, DeclinedError, Index
 
 from .indexing import IndexingNamespace, reshaped_as_new
-from .namespace import FLOAT8, WIDE_UNSIGNED, TorchNamespace
+from .namespace import FLOAT8, WIDE_UNSIGNED, TorchNamespace, apply_anew
 
 
 def _larger(first: Any, second: Any) -> Any:
@@ -64,8 +64,8 @@ class TracedNamespace(TorchNamespace):
         # Going through a vector keeps the graph free of guards on which extents divide which.
         return self.as_shape(self.as_shape(self.dense(x, dtype, None), (-1,)), shape)
 
-    def _apply(self, operation: str, y: Tensor, value: Any) -> Tensor:
-        return getattr(y, operation)(value)  # type: ignore[no-any-return]
+    def _apply(self, operation: str, y: Tensor, *values: Any) -> Tensor:
+        return apply_anew(operation, y, *values)
 
     def fold(self, x: Tensor, slides: Sequence[Any]) -> None:
         return None
