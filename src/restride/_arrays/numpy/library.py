@@ -11,6 +11,7 @@ from restride._arrays.ragged import RaggedInputs
 from restride._ir.operands import Arrays
 from restride._ir.ragged import RaggedList
 from restride._ir.view import Room, View, dense_strides
+from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Operation
 from restride._support.errors import mismatch
 from restride._support.narrow_types import numpy_dtype
@@ -28,9 +29,14 @@ def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
 
 
 def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
-    if x[0].dtype.names is None:
+    if x[0].dtype.names is not None:
+        return eager_on_records(op, x, dtype, out)
+    try:
         return op.eager(xp, x, dtype, out)
-    return eager_on_records(op, x, dtype, out)
+    except (AttributeError, TypeError):  # Asking for each type first would slow every list.
+        if all(type(item) is np.ndarray for item in x):
+            raise
+        raise DeclinedError from None
 
 
 class _NumPy(Library):

@@ -41,6 +41,8 @@ class NumPyNamespace(IndexingNamespace):
             raise DeclinedError
         is_owner = out.flags.owndata  # Two owners cannot overlap, which is quicker to ask.
         for item in x if type(x) in (list, tuple) else (x,):
+            if type(item) is not ndarray:
+                raise DeclinedError
             is_apart = is_owner and item.flags.owndata and item is not out
             if not is_apart and np.may_share_memory(item, out):
                 raise DeclinedError
@@ -123,7 +125,8 @@ class NumPyNamespace(IndexingNamespace):
         shape = [count] if axis is None else list(first.shape)
         if axis is not None:
             shape[axis] = 1
-            shape[axis] = count // prod(shape)
+            rest = prod(shape)
+            shape[axis] = count // rest if rest else sum([item.shape[axis] for item in arrays])
         _check_list(arrays, dtype, is_needed=out is not None)
         y = _result(tuple(shape), own if dtype is None else dtype, out)
         quietly(_concatenate_into, y, arrays, axis, dtype)
@@ -246,7 +249,8 @@ def _calculate_in_chunks(
     y: NDArray, x: NDArray, chain: Sequence[tuple[str, Any]], quantizes: bool
 ) -> None:
     if x.size <= _CHUNK:
-        return calculate_into(y, x, chain, quantizes)
+        calculate_into(y, x, chain, quantizes)
+        return
     spread = [(name, None if own is None else np.broadcast_to(own, x.shape)) for name, own in chain]
     for chunk in chunks(x.shape, _CHUNK):
         steps = [(name, None if own is None else own[chunk]) for name, own in spread]

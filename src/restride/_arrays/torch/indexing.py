@@ -217,7 +217,8 @@ class IndexingNamespace(Namespace):
         if not axes or not x.numel():
             return self.dense(x, dtype, out)
         self._require_kernels(x)
-        if self.is_traced:  # Its extents may be symbolic, so only a huge shift is reduced.
+        # Extents may be symbolic, so only a shift that PyTorch cannot read is reduced.
+        if self.is_traced or max(map(abs, shifts)) > _LARGEST:
             pairs = zip(shifts, axes, strict=True)
             shifts = tuple([n if abs(n) <= _LARGEST else n % x.shape[axis] for n, axis in pairs])
         return self._converted(x.roll(shifts, axes), dtype, out)

@@ -34,7 +34,15 @@ from restride._support.narrow_types import raw_dtype
 
 from . import operators, tracing
 from .gradients import Adjoint, Recorded
-from .namespace import MOVED_DTYPES, ByteNamespace, TorchNamespace, has_c_strides
+from .namespace import (
+    FLOAT8,
+    MOVED_DTYPES,
+    WIDE_UNSIGNED,
+    BitsNamespace,
+    ByteNamespace,
+    TorchNamespace,
+    has_c_strides,
+)
 from .single_calls import SingleCalls
 from .state import (
     IDLE_STATE,
@@ -50,7 +58,8 @@ from .state import (
     without_subclass,
 )
 
-_EAGER_DTYPES = MOVED_DTYPES - {torch.bool}
+_EAGER_DTYPES = MOVED_DTYPES - {torch.bool, *WIDE_UNSIGNED, *FLOAT8}
+_BITS = BitsNamespace()
 _NAMESPACE, _BYTES, _SINGLE_CALLS = TorchNamespace(), ByteNamespace(), SingleCalls()
 _HAS_CUDA = torch.version.cuda is not None
 # In a CUDA graph, a smaller call gains too little from generated code to be worth asking.
@@ -101,9 +110,13 @@ def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
 
 
 def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
+    try:
+        have_memory = all(list(map(Tensor.data_ptr, x)))
+    except TypeError:  # The list also holds something else.
+        raise DeclinedError from None
     if has_saving_hooks() and any(item.requires_grad for item in x):
         return _as_one_node(_eager_on_list, op, xp, x, dtype, out)
-    if x[0].dtype in _EAGER_DTYPES and all(map(Tensor.data_ptr, x)):
+    if x[0].dtype in _EAGER_DTYPES and have_memory:
         return op.eager(xp, x, dtype, out)
     return _eager_on_unusual(op, x, dtype, out)
 
@@ -117,20 +130,36 @@ def _as_one_node(eager: Eager, op: Operation, xp: Any, x: Any, dtype: Any, out: 
 
 
 def _eager_on_unusual(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
-    """For booleans, and tensors without memory, on which PyTorch crashes unless they are empty."""
+    """For booleans, for dtypes that lack some kernels, and for tensors without memory.
+
+    PyTorch crashes on the last unless they are empty.
+    """
     items = as_items(x)
-    if items[0].dtype not in MOVED_DTYPES or any(map(lacks_memory, items)):
+    own = items[0].dtype
+    if own not in MOVED_DTYPES or any(map(lacks_memory, items)):
         raise DeclinedError
-    if any(item.dtype is not torch.bool for item in (*items, *([] if out is None else [out]))):
+    is_alike = all(item.dtype is own for item in (*items, *([] if out is None else [out])))
+    only_moves = is_alike and not op.default_dtype and dtype in (None, own)
+    if own is torch.bool and only_moves:
+        return _eager_as(torch.uint8, _BYTES, op, x, out)
+    try:
         return op.eager(_NAMESPACE, x, dtype, out)
-    if op.default_dtype or dtype not in (None, torch.bool):
-        return op.eager(_NAMESPACE, x, dtype, out)
-    raw = [item.view(torch.uint8) for item in items]
-    into = None if out is None else out.view(torch.uint8)
-    y = op.eager(_BYTES, raw if items is x else raw[0], None, into)
+    except NotImplementedError:
+        if not only_moves or any(item.requires_grad for item in items):
+            raise DeclinedError from None
+    return _eager_as(getattr(torch, f"int{8 * own.itemsize}"), _BITS, op, x, out)
+
+
+def _eager_as(integer: torch.dtype, xp: Any, op: Operation, x: Any, out: Any) -> Any:
+    """Moves the elements as integers of their size."""
+    items = as_items(x)
+    own, raw = items[0].dtype, [item.view(integer) for item in items]
+    y = op.eager(
+        xp, raw if items is x else raw[0], None, None if out is None else out.view(integer)
+    )
     if out is not None:
         return out
-    return tuple([part.view(torch.bool) for part in y]) if op.gives_list else y.view(torch.bool)
+    return tuple([part.view(own) for part in y]) if op.gives_list else y.view(own)
 
 
 class _Torch(Library):

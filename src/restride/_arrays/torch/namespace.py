@@ -127,6 +127,8 @@ class TorchNamespace(IndexingNamespace):
         if lacks_memory(out) or has_forward_gradients() or (wants_gradients and out.requires_grad):
             raise DeclinedError
         for item in x if type(x) in (list, tuple) else (x,):
+            if not isinstance(item, Tensor):
+                raise DeclinedError
             read = _span(item)
             overlaps = read.start < written.stop and written.start < read.stop
             if overlaps or item.device != out.device or (wants_gradients and item.requires_grad):
@@ -366,6 +368,16 @@ class TorchNamespace(IndexingNamespace):
         if before != after or not x.numel() or flushes_subnormals():
             return None
         return torch.nn.functional.fold(x, size, kernel, dilation, before, stride)
+
+
+class BitsNamespace(TorchNamespace):
+    """For a dtype that lacks some of PyTorch's kernels, viewed as integers that have them."""
+
+    def constant(self, fill: FillValue, like: Tensor) -> Any:
+        raise DeclinedError
+
+    def add(self, y: Tensor, index: Index, values: Tensor) -> Tensor:
+        raise DeclinedError
 
 
 class ByteNamespace(TorchNamespace):
