@@ -16,7 +16,6 @@ from tests.support.arrays import Layout, arrays, assert_same, layouts, random_ar
 from tests.support.devices import Device, OpenClDevice
 from tests.support.fenced import fenced
 from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
-from tests.support.processes import run_script
 from tests.support.ragged import batch_of, by_loop, check
 
 from .marks import fewer_examples, on_devices
