@@ -58,35 +58,38 @@ def _keep(call: Sighting) -> None:
 def _generated(call: Sighting, route: Route, start: int) -> Any:
     """None if no plan can be had within the route's budget."""
     request, layout, signature = call.request, call.layout, call.signature
-    if layout.plan is None and signature and (known := request.kind.classes.get(call.class_key)):
-        layout.needs_gradient = known.needs_gradient
-        layout.plan = known.plan(request.op, *signature.key[1:3], False)
-        if layout.plan is not None:
-            STATE.counts["replayed"] += 1
-            if call.is_repeat:
-                STATE.charge(layout.plan.weight)
-            else:
-                STATE.note(hash(call.key))
-                note_planning(call, STATE, perf_counter_ns() - start)
-    elif layout.plan is not None:
+    if (plan := layout.plan) is not None:
         STATE.counts["planned"] += 1
-    if layout.plan is None:
+    elif (plan := _replayed(call, start)) is None:
         assert route.budget is not None
         return _planned_anew(checked(call), route.budget, start)
-
+    if signature is None:
+        return _run_checked(call, plan)
     if call.is_repeat:
         request.kind.planned_sizes.add(call.size.bit_length())
-    if signature is None:
-        return _run_checked(call, layout.plan)
-    if call.is_repeat and not (route is PLANNED and is_on_trial(layout)):
-        records.offer_when_due(layout, request.library, signature, call.given, request.op)
+        if route is not PLANNED or not is_on_trial(layout):
+            records.offer_when_due(layout, request.library, signature, call.given, request.op)
     start = perf_counter_ns()
-    result = run_recognized(layout.plan, layout, request.library, signature, call.given, call.op)
-    layout.plan_time, layout.runs = (
-        min(layout.plan_time, perf_counter_ns() - start),
-        layout.runs + 1,
-    )
+    result = run_recognized(plan, layout, request.library, signature, call.given, call.op)
+    layout.plan_time = min(layout.plan_time, perf_counter_ns() - start)
+    layout.runs += 1
     return result
+
+
+def _replayed(call: Sighting, start: int) -> Plan | None:
+    request, layout, signature = call.request, call.layout, call.signature
+    known = request.kind.classes.get(call.class_key)
+    plan = known and signature and known.plan(request.op, *signature.key[1:3], False)
+    if not plan or not known:
+        return None
+    STATE.counts["replayed"] += 1
+    layout.needs_gradient, layout.plan = known.needs_gradient, plan
+    if call.is_repeat:
+        STATE.charge(plan.weight)
+    else:
+        STATE.note(hash(call.key))
+        note_planning(call, STATE, perf_counter_ns() - start)
+    return plan
 
 
 def _planned_anew(call: Sighting, budget: Budget, start: int) -> Any:
@@ -94,18 +97,20 @@ def _planned_anew(call: Sighting, budget: Budget, start: int) -> Any:
     layout = call.layout
     try:
         if (plan := within(budget, make_plan, call)) is None:
-            return _keep(call)
+            _keep(call)
+            return None
         planned = perf_counter_ns()
         result = within(budget, _run_checked, call, plan)
-    except TooManyMovesError as error:
-        return note_failure(call, error)
-    except NotAtHandError as error:
-        STATE.started.add(layout.device)
-        return note_failure(call, error)
+    except (TooManyMovesError, NotAtHandError) as error:
+        note_failure(call, error)
+        if isinstance(error, NotAtHandError):
+            STATE.started.add(layout.device)
+        return None
     except DeviceError:  # A GPU has no compiler here, but its library may do the call.
         if budget is _NEEDED or get_jit() == "always" or layout.device == "cpu":
             raise
-        return STATE.without_compiler.add(layout.device)
+        STATE.without_compiler.add(layout.device)
+        return None
     STATE.counts["examined"] += 1
     STATE.started.add(layout.device)
     STATE.charge(plan.weight)
