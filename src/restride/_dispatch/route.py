@@ -119,7 +119,8 @@ def _after_trial(call: Sighting) -> Route:
     is_native = not (layout.needs_gradient or call.request.op.gives_list)
     to_beat = (layout.plan_time - _NATIVE_GAIN * is_native) / _MARGIN
     # The plan gets ever rarer chances to show that it was only unlucky.
-    if layout.runs < TRIAL_RUNS or layout.line_time >= to_beat or _is_power_of_two(layout.looks):
+    has_chance = _is_power_of_two(layout.looks + 1)  # This look has yet to be counted.
+    if layout.runs < TRIAL_RUNS or layout.line_time >= to_beat or has_chance:
         return PLANNED
     return Route("line is faster")
 
