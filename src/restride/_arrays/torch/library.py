@@ -99,7 +99,11 @@ def _eager(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
     if x.requires_grad and has_saving_hooks():
         return _as_one_node(_eager, op, xp, x, dtype, out)
     if x.dtype in _EAGER_DTYPES and x.data_ptr():
-        return op.eager(xp, x, dtype, out)
+        try:
+            return op.eager(xp, x, dtype, out)
+        except RuntimeError:
+            if not torch.is_autocast_enabled("cpu"):
+                raise
     return _eager_on_unusual(op, x, dtype, out)
 
 
@@ -111,7 +115,11 @@ def _eager_on_list(op: Operation, xp: Any, x: Any, dtype: Any, out: Any) -> Any:
     if has_saving_hooks() and any(item.requires_grad for item in x):
         return _as_one_node(_eager_on_list, op, xp, x, dtype, out)
     if x[0].dtype in _EAGER_DTYPES and have_memory:
-        return op.eager(xp, x, dtype, out)
+        try:
+            return op.eager(xp, x, dtype, out)
+        except RuntimeError:
+            if not torch.is_autocast_enabled("cpu"):
+                raise
     return _eager_on_unusual(op, x, dtype, out)
 
 
@@ -128,6 +136,9 @@ def _eager_on_unusual(op: Operation, x: Any, dtype: Any, out: Any) -> Any:
 
     PyTorch crashes on the last unless they are empty.
     """
+    if torch.is_autocast_enabled("cpu"):  # It makes `cat` refuse the narrow floats but its own.
+        with torch.autocast("cpu", enabled=False):
+            return _eager_on_unusual(op, x, dtype, out)
     items = as_items(x)
     own = items[0].dtype
     if own not in MOVED_DTYPES or any(map(lacks_memory, items)):
