@@ -19,6 +19,12 @@ use_environment() {
   python -m restride._stock.build # It does nothing unless the source has changed.
 }
 
+# Compiling the stock takes a minute or two, and each environment would do it if none had. So a script
+# that sets up several at once calls this first. It needs only restride's own dependencies.
+build_stock() (
+  use_environment .venv-stock --editable .
+)
+
 # The tests need an OpenCL device. Without a driver, PoCL's wheel supplies one on the CPU.
 use_dev_environment() {
   local extras=opencl

@@ -1,4 +1,4 @@
-"""The pure function that chooses a route, on states that are set directly. Times are nanoseconds."""
+"""The function that chooses a route, on states that are set directly. Times are nanoseconds."""
 
 import pytest
 

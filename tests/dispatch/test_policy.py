@@ -102,7 +102,7 @@ def test_explain_foretells_each_route_and_changes_nothing(name, is_at_hand, rate
 def test_the_line_keeps_a_layout_for_which_it_is_faster(rates):
     rates.line, rates.plan = 1, 3
     call = partial(rs.transpose, np.zeros((900, 900), "f4"))
-    assert any([internals.generates(call) for _ in range(70)])
+    assert sum(internals.generates(call) for _ in range(70)) > 0
     assert [internals.route_of(call) for _ in range(50)].count("line") >= 48
 
 

@@ -239,7 +239,7 @@ def test_the_route_follows_the_result_and_not_the_input():
     rs.set_jit("auto")
     table, small = np.zeros((1 << 17, 256), "f4"), np.zeros(256, "f4")
     assert "NumPy's own" in rs.explain(rs.take, table, [1, 2, 3], 0)
-    many = np.broadcast_to(np.uint8(1), 40_000_000)
+    many = np.zeros(40_000_000, "u1")
     assert "generated code" in rs.explain(rs.take, small, many).splitlines()[0]
 
 

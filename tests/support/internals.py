@@ -8,8 +8,9 @@ private name is looked up when it is used, and one that has gone is an error.
 import sys
 import threading
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
@@ -59,6 +60,9 @@ _COMPONENTS = {
     "replay": "_support.replay",
     "record_script": "_support.replay.script:record",
     "trial": "_backends.cpu.runtime.trial",
+    "stock": _STOCK,
+    "loader": "_backends.cpu.code.loader",
+    "link": "_backends.cpu.llvm.link:link",
     "caches": "_backends.cpu.code.caches",
     "buffer_pool": "_arrays.numpy.pool",
     "host_memory": "_arrays.numpy.memory",
@@ -352,6 +356,80 @@ def files_that_load_code():
     return [_module(name).__file__ for name in (_COMPILER, "_support.disk_cache")]
 
 
+def files_that_load_stock():
+    return [_module(name).__file__ for name in (_FUNCTIONS, _STOCK, "_backends.cpu.code.loader")]
+
+
+def files_that_decide_no_bytes():
+    """Making a function uses them, but only to reach an emitter, to fail, or for the scheduler."""
+    names = ["_support.lazy_import", "_support.lock", "_support.errors", _FUNCTIONS]
+    names += ["_backends.cpu.code.loader", "_backends.cpu.code.caches"]
+    return [_module(name).__file__ for name in names]
+
+
+_HEAVY_MODULES = {
+    "llvmlite": ("llvmlite",),
+    "emitters": ("restride._backends.cpu.kernels", "restride._backends.cpu.llvm"),
+    "a GPU's back end": ("restride._backends.gpu", "pyopencl"),
+}
+
+
+def heavy_modules():
+    """Those that have been imported, of the modules that a call with stocked code does not need."""
+    assert all(find_spec(name) for name in (*_HEAVY_MODULES["emitters"], "restride._backends.gpu"))
+    return [group for group, names in _HEAVY_MODULES.items() if sys.modules.keys() & names]
+
+
+def refuse_executable_memory(patch):
+    _set(patch, "_backends.cpu.code.loader:_c_library", SimpleNamespace(mprotect=lambda *_: -1))
+
+
+def processor_features():
+    """The features that restride finds in this x86 processor, and all that it looks for."""
+    own = _module("_backends.cpu.code.cpuid")
+    return own.features_and_model()[0], set(own._FEATURES)
+
+
+def forget_stock():
+    """The stock's index is read again."""
+    _get(f"{_STOCK}:_index").cache_clear()
+
+
+def stocked_specs(target):
+    """By name. It leaves the process unable to run any call."""
+    return _get("_stock.build:wanted_specs")(target)
+
+
+def unstocked_specs():
+    """After `stocked_specs`: those of some calls of the kinds that the stock leaves out."""
+    rs, specs, find = import_module("restride"), [], _get(f"{_FUNCTIONS}:find")
+    _set(FOR_GOOD, f"{_FUNCTIONS}:find", lambda spec: specs.append(spec) or find(spec))
+    x = np.zeros((30, 35, 77), "f4")
+    rs.reshape(x[:, 1:, ::2].T, (34, 39, 30), out=np.zeros((34, 40, 31), "f4")[:, 1:, 1:])
+    rs.concat([np.zeros((1024, 1024, channels), "u1") for channels in (3, 1)], -1)
+    rs.fold(x[:, :4, :9], (4, 4), 2), rs.matmul(x[0], x[0].T)
+    return specs
+
+
+def spec_types():
+    """Every class whose `emit` takes only a processor."""
+    classes = [
+        value
+        for name, module in list(sys.modules.items())
+        if name.startswith("restride.")
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "emit")
+    ]
+    return {own for own in classes if own.emit.__code__.co_varnames[:3] == ("self", "cpu")}
+
+
+def clear_function_caches():
+    for name, module in list(sys.modules.items()):
+        for value in vars(module).values() if name.startswith("restride.") else ():
+            if isinstance(value, type(cache(len))):
+                value.cache_clear()
+
+
 def hide_stock(patch):
     """No function is found in the stock."""
     _set(patch, f"{_STOCK}:load", lambda *_: None)
@@ -561,21 +639,21 @@ def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype, halves_be
 # Code for any instruction set
 
 
-def _target(isa, is_windows=False):
-    processor = _module(_PROCESSOR)
-    return processor.Processor(processor.INSTRUCTION_SETS[isa], is_windows)
+def processor(isa, is_windows=False):
+    own = _module(_PROCESSOR)
+    return own.Processor(own.INSTRUCTION_SETS[isa], is_windows)
 
 
 def assembly(ir, isa):
-    return _get(f"{_COMPILER}:assembly")(ir, _target(isa))
+    return _get(f"{_COMPILER}:assembly")(ir, processor(isa))
 
 
 def machine_code(ir, isa, is_windows=False):
-    return _get(f"{_COMPILER}:compile_function")(ir, _target(isa, is_windows))
+    return _get(f"{_COMPILER}:compile_function")(ir, processor(isa, is_windows))
 
 
 def _microkernels(moves, isa):
-    stores, target = _module("_backends.cpu.schedule.stores"), _target(isa)
+    stores, target = _module("_backends.cpu.schedule.stores"), processor(isa)
     strategy = _get(f"{_STRATEGY}:first_strategy")(moves, 1, stores.traffic(moves), target, 1)
     nests = stores.schedule(moves, target, strategy, 0).nests
     return list(dict.fromkeys(pass_.microkernel for nest in nests for pass_ in nest.passes))
@@ -584,12 +662,12 @@ def _microkernels(moves, isa):
 def plain_ir(loops, itemsize, isa):
     """The IR of the one microkernel of `plain_move`."""
     (kernel,) = _microkernels([plain_move(loops, itemsize, _get("_ir.view:BUFFER"))], isa)
-    return kernel.emit(_target(isa))
+    return kernel.emit(processor(isa))
 
 
 def indexed_ir(move, isa):
     """The IR that moves the elements, and the IR that checks the indices."""
-    schedule, target = _module("_backends.cpu.indexed.schedule"), _target(isa)
+    schedule, target = _module("_backends.cpu.indexed.schedule"), processor(isa)
     move = _get("_ir.indexed:IndexedMove").of(move)
     return [
         make(move, target).kernel.emit(target) for make in (schedule.move_pass, schedule.check_pass)
@@ -597,7 +675,7 @@ def indexed_ir(move, isa):
 
 
 def low_bit_ir(move, isa):
-    target = _target(isa)
+    target = processor(isa)
     return _get("_backends.cpu.grouped.schedule:schedule")(move, target).kernel.emit(target)
 
 
@@ -628,7 +706,7 @@ def converting_kernels(patch, calls, isa):
         raise AssertionError(f"{call} was not planned")
     return [
         SimpleNamespace(
-            ir=kernel.emit(_target(isa)),
+            ir=kernel.emit(processor(isa)),
             formula=kernel.conversion.formula.name.lower(),
             streams=kernel.stream,
             accesses=set(kernel.accesses),

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from hashlib import sha256
+from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -81,9 +82,13 @@ def wanted_specs(target: str) -> dict[str, functions.Spec]:
 
 
 def _build(target: str) -> None:
-    cpu, code = Processor(INSTRUCTION_SETS[target], sys.platform == "win32"), {}
+    cpu = Processor(INSTRUCTION_SETS[target], sys.platform == "win32")
+    # One stock holds the code of one compiler, and names its version in an entry.
+    code = {"llvmlite": version("llvmlite").encode()}
+    may_reuse = stock.load(cpu.target, "llvmlite") in (None, code["llvmlite"])
     for name, spec in wanted_specs(target).items():
-        code[name] = stock.load(cpu.target, name) or compile_function(spec.emit(cpu), cpu)
+        known = stock.load(cpu.target, name) if may_reuse else None
+        code[name] = known or compile_function(spec.emit(cpu), cpu)
     draft = Path(f"{stock.path_of(cpu.target)}.{os.getpid()}")
     draft.write_bytes(stock.packed(code))
     draft.replace(stock.path_of(cpu.target))
