@@ -1,8 +1,5 @@
 """Rearranges tensors at the speed of memory."""
 
-from ._support import command_start as _command_start  # noqa: F401
-
-# isort: split
 from . import files, kernels
 from ._api.conversions import dequantize, normalize, quantize
 from ._api.explain import explain

@@ -1,6 +1,6 @@
 """`python -m restride` is the `restride` command."""
 
-from ._cli.main import main
+from _restride_command import main
 
 if __name__ == "__main__":
     main()

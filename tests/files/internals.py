@@ -13,7 +13,7 @@ as_memory = options.as_memory
 reserve = disk.reserve
 Hdf5Output = hdf5_output.Output
 
-IMPORT_MAIN = "from restride._cli.main import main"
+IMPORT_MAIN = "from _restride_command import main"
 # Each is an owner and the name of its attribute.
 TIFF_SLICING = tiff_pages.Pages, "__getitem__"
 TIFF_DECODING = tiff_pages.Pages, "_decode"

@@ -145,11 +145,13 @@ def test_a_dtype_that_counts_bytes_is_pointed_out():
     assert_same(np.load("out.npy"), X.T.astype("u8"))
 
 
-@pytest.mark.parametrize("start", [["-m", "restride"], ["-mrestride"], ["restride"]])
-def test_ctrl_c_during_the_imports(start, tmp_path):
+@pytest.mark.parametrize(
+    ("start", "module"), [(["restride"], "numpy"), (["restride"], "rich"), (["-mrestride"], "rich")]
+)
+def test_ctrl_c_during_the_imports(start, module, tmp_path):
     (tmp_path / "restride").write_text(f"{internals.IMPORT_MAIN}\nmain()")
     (tmp_path / "site").mkdir()
-    (tmp_path / "site" / "numpy.py").write_text("raise KeyboardInterrupt")
+    (tmp_path / "site" / f"{module}.py").write_text("raise KeyboardInterrupt")
     folders = tmp_path / "site", Path(rs.__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(

@@ -2,10 +2,11 @@
 
 from functools import lru_cache
 from sys import modules
-from typing import Any, NamedTuple
+from typing import Any
 
 from restride._support.errors import DeviceError
 from restride._support.lazy_import import lazy_import
+from restride._support.named_tuple import NamedTuple
 
 from .library import Library
 from .numpy.library import NUMPY

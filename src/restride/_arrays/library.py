@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from restride._ops.namespace import Namespace
 from restride._ops.operation import Arguments, Call, Operation, Takes
 from restride._support.arguments import as_dtype, as_numpy_dtype
 from restride._support.errors import mismatch
+from restride._support.named_tuple import NamedTuple
 
 Eager = Callable[[Any, Any, Any, Any, Any], Any]  # The arguments of `Operation.eager`, with self.
 # All of an array that a plan depends on, starting with its shape and its strides; and its address.

@@ -9,10 +9,10 @@ their goals. If it is then too large, the longer goal is reduced and the search 
 from collections.abc import Sequence
 from functools import lru_cache
 from math import gcd, inf, prod
-from typing import NamedTuple
 
 from restride._ir.move import SRC, Loop
 from restride._support.integers import ceil_div, ceil_power_of_two
+from restride._support.named_tuple import NamedTuple
 from restride._support.replay import opaque
 
 _VECTOR = 16

@@ -1,8 +1,9 @@
 """What the planner of a product and its emitters, `items.py` and `microkernel.py`, agree on."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from restride._backends.cpu.code.processor import InstructionSet
+from restride._support.named_tuple import NamedTuple
 
 FLOAT = 4
 VECTORS = 2

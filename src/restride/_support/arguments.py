@@ -1,6 +1,5 @@
 """Reads the integers, axes, shapes and dtypes that callers pass."""
 
-import re
 import reprlib
 import sys
 from collections.abc import Iterable, Sequence
@@ -95,10 +94,12 @@ def require_allocatable(shape: Shape, dtype: DType, name: str) -> None:
 def dtype_name(text: str) -> str:
     """NumPy's spelling of a name such as `Float32`, `fp16` or `bf16`."""
     name = text.lower()
-    if short := re.fullmatch(r"(fp|bf)(16|32|64|8_e.*)", name):
-        return ("bfloat" if short[1] == "bf" else "float") + short[2]
+    family, size = name[:2], name[2:]
+    if family in ("fp", "bf") and (size in ("16", "32", "64") or size.startswith("8_e")):
+        return ("bfloat" if family == "bf" else "float") + size
     # The case of NumPy's one-letter codes has a meaning.
-    return name if re.match(r"u?int|b?float|complex|bool|double|half", name) else text
+    words = "int", "uint", "float", "bfloat", "complex", "bool", "double", "half"
+    return name if name.startswith(words) else text
 
 
 def as_dtype(value: Any, name: str = "dtype") -> DType:

@@ -26,11 +26,11 @@ from restride._ops.namespace import DeclinedError
 from restride._ops.operation import Arguments, Call, Operation
 from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
+from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 from restride._support.narrow_types import raw_dtype
 
-from . import operators, tracing
-from .gradients import Adjoint, Recorded
+from . import operators
 from .namespace import (
     FLOAT8,
     MOVED_DTYPES,
@@ -50,9 +50,11 @@ from .state import (
     is_watched,
     is_wrapper,
     lacks_memory,
+    require_strided,
     without_subclass,
 )
 
+_TRACING = f"{__package__}.tracing"
 _EAGER_DTYPES = MOVED_DTYPES - {torch.bool, *WIDE_UNSIGNED, *FLOAT8}
 _NAMESPACE, _BYTES, _BITS = TorchNamespace(), ByteNamespace(), BitsNamespace()
 _HAS_CUDA = torch.version.cuda is not None
@@ -190,7 +192,7 @@ class _Torch(Library):
                 self._operators, self.call = operators.register(call), call
 
     def plain(self, value: Any, name: str, is_output: bool = False) -> Any:
-        tracing.require_strided(value, name)
+        require_strided(value, name)
         value = without_subclass(value)
         if value.is_conj() or value.is_neg():
             if is_output:
@@ -277,7 +279,7 @@ class _Torch(Library):
 
     def follow(self, given: Arguments) -> Any:
         if is_recording() or _needs_own_operations((*as_items(given.x), *given.parameters)):
-            return tracing.follow(given)
+            return lazy_import(_TRACING).follow(given)
         # The operators differ by route, and selective checkpointing needs the same ones twice.
         with _disable_current_modes():
             return self.call(*given)
@@ -294,7 +296,9 @@ class _Torch(Library):
 
     def with_gradient(self, op: Operation, x: Any, run: Callable[[], Any]) -> Any:
         inputs = as_items(x)
-        return Recorded.apply(run, Adjoint(op, inputs, inputs is x, self.call), *inputs)  # type: ignore[no-untyped-call]
+        gradients = lazy_import(operators.GRADIENTS)
+        adjoint = gradients.Adjoint(op, inputs, inputs is x, self.call)
+        return gradients.Recorded.apply(run, adjoint, *inputs)
 
     def current_gpu(self) -> int:
         return torch.cuda.current_device() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from restride._arrays.library import as_items
 from restride._ops.operation import KINDS, Call, Operation
+from restride._support.lazy_import import lazy_import
 
-from .gradients import Adjoint
-
+GRADIENTS = f"{__package__}.gradients"
 _TENSOR = "tensor"  # Marks a parameter that is among the operator's tensors.
 
 
@@ -90,7 +90,7 @@ def _register_call(operators: Any, call: Call) -> None:
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         kind, arguments, x, parameters = _decoded(*inputs[:3])
         op, is_list = kind(*arguments).bind(parameters), type(x) is list
-        ctx.adjoint = Adjoint(op, x if is_list else [x], is_list, call)
+        ctx.adjoint = lazy_import(GRADIENTS).Adjoint(op, x if is_list else [x], is_list, call)
         ctx.tensor_count = len(inputs[0])
         ctx.no_gradients = [[] if value == [] else None for value in inputs[1:]]
 

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from restride._support.errors import mismatch
+
 _C: Any = torch._C
 _forward_ad: Any = torch.autograd.forward_ad
 _RECORDING_MODES = (
@@ -91,3 +93,11 @@ def real_values(tensor: Tensor) -> Any:
 
 def is_capturing(tensor: Tensor) -> bool:
     return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def require_strided(tensor: Tensor, name: str) -> None:
+    if tensor.is_quantized or tensor.is_nested or tensor.layout is not torch.strided:
+        kind = (
+            "quantized" if tensor.is_quantized else "nested" if tensor.is_nested else tensor.layout
+        )
+        raise mismatch(name, f"a {kind} tensor", "a plain strided one")

@@ -15,7 +15,7 @@ from restride._support.errors import ValidationError, mismatch
 
 from .namespace import MOVED_DTYPES
 from .operators import opaque_call
-from .state import has_tangent
+from .state import has_tangent, require_strided
 from .traced_namespace import CompiledNamespace, TracedNamespace
 
 TRACED, _COMPILED = TracedNamespace(), CompiledNamespace()
@@ -62,11 +62,3 @@ def follow(given: Arguments) -> Any:
 
 def _needs_gradient(tensor: Tensor) -> bool:
     return (tensor.requires_grad and torch.is_grad_enabled()) or has_tangent(tensor)
-
-
-def require_strided(tensor: Tensor, name: str) -> None:
-    if tensor.is_quantized or tensor.is_nested or tensor.layout is not torch.strided:
-        kind = (
-            "quantized" if tensor.is_quantized else "nested" if tensor.is_nested else tensor.layout
-        )
-        raise mismatch(name, f"a {kind} tensor", "a plain strided one")

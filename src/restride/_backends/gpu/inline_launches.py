@@ -3,12 +3,12 @@
 from array import array
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from restride._backends.cpu.code.functions import function_for
 from restride._backends.cpu.code.loader import Function, python_address
 from restride._backends.cpu.specs.launcher import LAUNCHER, Header, Launch
 from restride._ir.operands import MAX_INLINE_WORDS, InlineCall
+from restride._support.named_tuple import NamedTuple
 
 from .launch import CompiledLaunch
 

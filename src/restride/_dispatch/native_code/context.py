@@ -1,11 +1,12 @@
 """What Python tells the native entry: the words of its *context*, and the fields of a record."""
 
 from array import array
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from restride._arrays.library import TensorAccess
+from restride._support.named_tuple import NamedTuple
 
 from .objects import SCALARS, WORD
 

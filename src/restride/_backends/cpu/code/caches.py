@@ -1,8 +1,7 @@
 """The sizes of this machine's caches."""
 
-from typing import NamedTuple
-
 from restride._support.control_groups import read
+from restride._support.named_tuple import NamedTuple
 
 _FOLDER = "/sys/devices/system/cpu/cpu0/cache"
 

@@ -6,11 +6,12 @@ nowhere imports the emitters and LLVM.
 
 import sys
 from collections.abc import Callable, Hashable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from restride._support.budget import require_compiler
 from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
+from restride._support.named_tuple import NamedTuple
 
 from . import stock
 from .loader import Function

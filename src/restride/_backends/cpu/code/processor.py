@@ -2,9 +2,9 @@
 
 import os
 import sys
-from typing import NamedTuple
 
 from restride._support.errors import DeviceError, mismatch
+from restride._support.named_tuple import NamedTuple
 
 from .caches import Caches, caches
 from .cpuid import features_and_model

@@ -1,15 +1,14 @@
 """Reads and writes the *stock*: the common functions, which the package's build has compiled.
 
 There is one file for each instruction set. It starts with the hash of the generator's source and
-the number of entries. The checksums of the entries' names follow in rising order, then each entry's
-offset and one more for the end, and then the entries. An entry is its name, a zero byte and its
-code, compressed with a checksum. So whatever is stale or damaged is simply not found.
+the number of entries. The checksums of the entries' names follow, then each entry's offset and one
+more for the end, and then the entries. An entry is its name, a zero byte and its code,
+compressed with a checksum. So whatever is stale or damaged is simply not found.
 """
 
 import os
 import zlib
 from array import array
-from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -46,6 +45,7 @@ GENERATOR = (
     "_ir/view.py",
     "_support/arguments.py",
     "_support/integers.py",
+    "_support/named_tuple.py",
     "_support/narrow_types.py",
 )
 _WORD, _WITH_CHECKSUM = 4, 31  # The latter asks zlib for gzip's framing, which has a CRC.
@@ -86,20 +86,21 @@ def path_of(target: str) -> str:
 
 
 @cache
-def _index(target: str) -> tuple["array[int]", "array[int]"]:
+def _index(target: str) -> tuple[bytes, "array[int]"]:
     """The checksums of the names, and the offsets. Both are empty unless the stock is current."""
     with suppress(OSError, ValueError), open(path_of(target), "rb") as file:
         made_by, count = array("I", file.read(2 * _WORD))
         words = array("I", file.read(min(2 * count + 1, 1 << 20) * _WORD))
         if made_by == generator_hash() and len(words) == 2 * count + 1:
-            return words[:count], words[count:]
-    return array("I"), array("I")
+            return words[:count].tobytes(), words[count:]
+    return b"", array("I")
 
 
 def load(target: str, name: str) -> bytes | None:
     (marks, offsets), wanted = _index(target), name.encode()
-    mark = zlib.crc32(wanted)
-    for at in range(bisect_left(marks, mark), bisect_right(marks, mark)):
+    mark, found = array("I", [zlib.crc32(wanted)]).tobytes(), -1
+    while (found := marks.find(mark, found + 1)) >= 0:
+        at = found // _WORD
         with suppress(OSError, ValueError, zlib.error), open(path_of(target), "rb") as file:
             file.seek(offsets[at])
             entry = file.read(min(offsets[at + 1] - offsets[at], 1 << 20))
@@ -116,7 +117,7 @@ def _versioned(name: bytes) -> bytes:
 
 def packed(functions: Mapping[str, bytes]) -> bytes:
     """The content of a stock file, from each function's name and code."""
-    names = sorted([name.encode() for name in functions], key=lambda name: (zlib.crc32(name), name))
+    names = sorted([name.encode() for name in functions])
     entries = [
         zlib.compress(_versioned(name) + b"\0" + functions[name.decode()], 9, _WITH_CHECKSUM)
         for name in names

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import gcd, inf, prod
-from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.schedule.strategy import stream_bytes
@@ -21,6 +20,7 @@ from restride._ir.conversion import Conversion, Formula
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._support.integers import even_share, floor_power_of_two, round_up
+from restride._support.named_tuple import NamedTuple
 from restride._support.thread_count import get_num_threads
 
 from . import tuning

@@ -3,13 +3,13 @@
 from array import array
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
 
 from restride._backends.cpu.specs.grouped import Job
 from restride._ir.codes import Group
 from restride._ir.conversion import Conversion, Formula
 from restride._ir.move import SRC, Loop
 from restride._support.integers import ceil_div
+from restride._support.named_tuple import NamedTuple
 
 
 class Nest(NamedTuple):

@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
 
 from restride._backends.cpu import tuning as cpu_tuning
 from restride._backends.cpu.code.processor import Processor
@@ -27,6 +26,7 @@ from restride._backends.cpu.specs.indexed import (
 from restride._ir.indexed import INDEX, ONCE, IndexedMove
 from restride._ir.move import DST, SRC, Digit, Loop
 from restride._support.integers import ceil_div, even_share, floor_power_of_two, round_up
+from restride._support.named_tuple import NamedTuple
 from restride._support.thread_count import get_num_threads
 
 from . import tuning

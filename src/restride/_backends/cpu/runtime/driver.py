@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
 from math import prod
-from typing import NamedTuple
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code.functions import function_for
@@ -19,6 +18,7 @@ from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import split_address
 from restride._support.errors import mismatch
 from restride._support.integers import ceil_div, floor_power_of_two
+from restride._support.named_tuple import NamedTuple
 from restride._support.replay import larger, opaque, smaller
 
 from . import pool

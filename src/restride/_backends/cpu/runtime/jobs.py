@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code.functions import function_for, is_compiler_loaded
@@ -14,6 +13,7 @@ from restride._backends.cpu.schedule.strategy import Strategy, other_strategies,
 from restride._ir.move import Move
 from restride._support.budget import NO_COMPILING, NotAtHandError, within
 from restride._support.lock import BUILD_LOCK
+from restride._support.named_tuple import NamedTuple
 
 from . import driver
 from .driver import Job, PackedSchedule

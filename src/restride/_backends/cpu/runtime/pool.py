@@ -13,6 +13,8 @@ import ctypes
 import os
 import threading
 
+import numpy as np
+
 from restride._backends.cpu.code.functions import function_for
 from restride._backends.cpu.code.loader import Callee, python_address
 from restride._backends.cpu.sizes import SCRATCH_BYTES, WORD_BYTES
@@ -80,8 +82,8 @@ class _Workers:
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self._memory = ctypes.create_string_buffer(SCRATCH_BYTES + 128)
-        self.address = _line_aligned(ctypes.addressof(self._memory) + WORD_BYTES)
+        self._memory = np.zeros(SCRATCH_BYTES + 128, np.uint8)  # NumPy leaves new pages untouched.
+        self.address = _line_aligned(self._memory.ctypes.data + WORD_BYTES)
 
 
 _workers: _Workers | None = None

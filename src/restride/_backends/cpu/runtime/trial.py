@@ -9,10 +9,11 @@ tried once, so the choice cannot go back and forth. All strategies write the sam
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from time import perf_counter_ns
-from typing import Any, NamedTuple
+from typing import Any
 
 from restride._backends.cpu import tuning
 from restride._ir.operands import Arrays
+from restride._support.named_tuple import NamedTuple
 
 from .driver import Job
 

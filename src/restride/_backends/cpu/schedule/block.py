@@ -1,12 +1,13 @@
 """Cuts a move into equal blocks."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
 from restride._ir.move import DST, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._ir.view import BUFFER
+from restride._support.named_tuple import NamedTuple
 
 from .passes import Cursor, TiledLoop
 

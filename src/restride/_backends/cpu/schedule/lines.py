@@ -14,13 +14,13 @@ neighbour to complete them. These *ends* are written with ordinary stores.
 
 from collections.abc import Iterator
 from math import prod
-from typing import NamedTuple
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.move import DST, SRC, Move
 from restride._ir.view import BUFFER
+from restride._support.named_tuple import NamedTuple
 
 
 class Lines(NamedTuple):

@@ -7,10 +7,10 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
+from restride._support.lazy_import import lazy_import
 from restride._support.replay import larger
 
 from .block import Block, cut, dst_run
-from .converting import converting_passes
 from .copying import copy_pass, joined_row_pass, line_pass, unravel_pass
 from .lines import Lines
 from .passes import BlockedNest, MemoryUse, Pass
@@ -61,7 +61,8 @@ def line_nest(lines: Lines, memory_use: MemoryUse) -> BlockedNest:
 def block_passes(block: Block, scratch: Scratch, memory_use: MemoryUse) -> Iterator[Pass]:
     """Yields the passes that write a block to its move's destination."""
     if block.move.conversion:
-        yield from converting_passes(block, block.move.conversion, scratch, memory_use)
+        converting = lazy_import(f"{__package__}.converting")
+        yield from converting.converting_passes(block, block.move.conversion, scratch, memory_use)
     elif block.move.unravel:
         yield unravel_pass(block, block.move.unravel)
     else:

@@ -9,12 +9,13 @@ Only microkernels are compiled. Everything else here is data that they read at r
 """
 
 from math import prod
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code.processor import Processor
 from restride._ir.move import Loop
 from restride._support.integers import ceil_div
+from restride._support.named_tuple import NamedTuple
 
 
 class MemoryUse(NamedTuple):

@@ -7,13 +7,23 @@ from restride._ir.move import DST, SRC, Move
 
 from .block import Block, cut, dst_run
 from .copying import copy_pass, spread_pass
-from .nests import block_passes
+from .nests import block_passes, move_nest
 from .passes import BlockedNest, MemoryUse
 from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
-from .segments import Segments
+from .segments import Segments, group
 
 
-def segment_nest(segments: Segments, memory_use: MemoryUse) -> BlockedNest:
+def shared_nests(moves: list[Move], memory_use: MemoryUse) -> list[BlockedNest]:
+    """One for each group of moves that share slabs, and one for each other move."""
+    return [
+        _segment_nest(item, memory_use)
+        if isinstance(item, Segments)
+        else move_nest(item, memory_use)
+        for item in group(moves)
+    ]
+
+
+def _segment_nest(segments: Segments, memory_use: MemoryUse) -> BlockedNest:
     slab, moves = segments.slab_bytes, segments.moves
     most_slabs = MAX_STAGED_BYTES // max(1, *map(staged_bytes, moves))
     most = min(2 * tuning.MULTI_PASS_BYTES, most_slabs * slab)

@@ -9,11 +9,11 @@ starts the next.
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import NamedTuple
 
 from restride._backends.cpu import tuning
 from restride._ir.move import DST, Loop, Move
 from restride._ir.simplify import fuse, simplify
+from restride._support.named_tuple import NamedTuple
 
 from .block import dst_run
 from .scratch import MAX_STAGED_BYTES, staged_bytes

@@ -12,7 +12,6 @@ There are three ways:
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.specs.words import CONSTANTS
@@ -20,13 +19,13 @@ from restride._ir.bounds import resolve_limits
 from restride._ir.move import DST, Move
 from restride._ir.simplify import simplify
 from restride._support.budget import require_moves
+from restride._support.lazy_import import lazy_import
+from restride._support.named_tuple import NamedTuple
 
 from .lines import as_lines, split_into_lines, suits_lines
 from .nests import aligned_nest, line_nest, move_nest
 from .passes import BlockedNest, MemoryUse
 from .peel import peel, peelable_loop
-from .segment_nest import segment_nest
-from .segments import Segments, group
 from .strategy import Strategy
 
 
@@ -64,12 +63,10 @@ def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: 
     for box in chain.from_iterable(map(resolve_limits, moves)):
         boxes.append(_with_constant(box, constants))
         require_moves(len(boxes))
-    nests = [
-        segment_nest(item, memory_use)
-        if isinstance(item, Segments)
-        else move_nest(item, memory_use)
-        for item in group(boxes)
-    ]
+    if len(boxes) == 1:
+        nests = [move_nest(simplify(boxes[0]), memory_use)]
+    else:
+        nests = lazy_import(f"{__package__}.segment_nest").shared_nests(boxes, memory_use)
     return Schedule(nests, bytes(constants))
 
 

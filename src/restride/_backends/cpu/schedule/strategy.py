@@ -1,7 +1,6 @@
 """The strategies by which a schedule may use memory, and the first choice among them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
@@ -10,6 +9,7 @@ from restride._backends.cpu.sizes import LANE, PAGE
 from restride._backends.cpu.threading import is_long_rows
 from restride._ir.move import DST, SRC, Move
 from restride._ir.view import BUFFER
+from restride._support.named_tuple import NamedTuple
 
 
 class Strategy(NamedTuple):

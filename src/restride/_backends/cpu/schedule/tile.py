@@ -12,13 +12,13 @@ the destination. Several short axes can therefore share a lane, and an axis of e
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._backends.cpu.specs.copying import Axis, Bit, Tile
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, ceil_power_of_two
+from restride._support.named_tuple import NamedTuple
 from restride._support.replay import decisive
 
 

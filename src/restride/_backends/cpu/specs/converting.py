@@ -1,10 +1,10 @@
 """The spec of the microkernel that converts or sums elements."""
 
 from enum import Enum
-from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
 from restride._ir.conversion import Conversion
+from restride._support.named_tuple import NamedTuple
 
 from . import emitter
 

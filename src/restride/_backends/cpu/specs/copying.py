@@ -2,9 +2,9 @@
 
 from enum import Enum
 from math import prod
-from typing import NamedTuple
 
 from restride._backends.cpu.code.processor import Processor
+from restride._support.named_tuple import NamedTuple
 
 from . import emitter
 

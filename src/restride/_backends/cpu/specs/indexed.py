@@ -5,12 +5,11 @@ outwards. The first three loops are the run, the *inner* loop, along which indic
 *middle* one. A block has a range of each of those, and one position on every further loop.
 """
 
-from typing import NamedTuple
-
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.sizes import LANE, SCRATCH_BYTES
 from restride._ir.conversion import Conversion
 from restride._ir.view import DType
+from restride._support.named_tuple import NamedTuple
 
 from . import emitter
 

@@ -1,9 +1,10 @@
 """The spec and the words of the function that runs a ragged move."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from restride._backends.cpu.code.processor import Processor
 from restride._ir.conversion import Conversion
+from restride._support.named_tuple import NamedTuple
 
 from . import emitter
 

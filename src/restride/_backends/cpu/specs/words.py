@@ -5,9 +5,10 @@ pass's record contains its cursors and then a `FrameHeader`. Both begin with the
 the driver can skip to the next. The classes are not enums, which take far longer to create.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from restride._ir.view import BUFFER
+from restride._support.named_tuple import NamedTuple
 
 # The addresses of two extra buffers, numbered below the call's own arrays. One holds the values of
 # fills, and the other is the running thread's scratch buffer.
