@@ -5,12 +5,14 @@ of its own. Importing this module loads nothing, so a script can still watch its
 private name is looked up when it is used, and one that has gone is an error.
 """
 
+import re
 import sys
 import threading
 from collections import Counter
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -57,6 +59,7 @@ _COMPONENTS = {
     "as_dtype": "_support.arguments:as_dtype",
     "Conversion": "_ir.conversion:Conversion",
     "evaluate": "_ir.evaluate",
+    "NamedTuple": "_support.named_tuple:NamedTuple",
     "replay": "_support.replay",
     "record_script": "_support.replay.script:record",
     "trial": "_backends.cpu.runtime.trial",
@@ -439,6 +442,32 @@ def pretend_other_generator(patch):
     """The code generator's source has changed since the stock and the cache were made."""
     changed = _get(f"{_STOCK}:generator_hash")() ^ 1
     _set(patch, f"{_STOCK}:generator_hash", lambda: changed)
+
+
+def modules_that_a_hit_does_not_need():
+    """Those that are loaded, among the emitters, the compiler and the GPU back end."""
+    parts = "cpu.kernels", "cpu.llvm", "gpu", "convert", "low_bits"
+    starts = [f"restride._backends.{part}" for part in parts]
+    starts += ["restride._dispatch.native_code.emitter", "restride._gemm.items", "llvmlite"]
+    return [name for name in sys.modules if name.startswith(tuple(starts))]
+
+
+def files_of_the_generator():
+    return [Path(path) for path in _get(f"{_STOCK}:generator_files")()]
+
+
+def files_that_emitters_import():
+    """The emitters' and specs' own files, and each of ours that they take a name from."""
+    package = Path(_get(f"{_STOCK}:PACKAGE"))
+    places = "_backends/cpu/kernels/**/*", "_backends/cpu/specs/*", "_dispatch/native_code/*"
+    places += "_backends/convert", "_backends/low_bits", "_backends/calibration", "_gemm/items"
+    files = {path for place in places for path in package.glob(f"{place}.py")}
+    for path in list(files):
+        for dots, name in re.findall(r"^from (\.|restride\.)(\S+) import", path.read_text(), re.M):
+            module = (path.parent if dots == "." else package) / name.replace(".", "/")
+            files.add(module / "__init__.py" if module.is_dir() else module.with_suffix(".py"))
+    # These two find and map code, whatever its bytes.
+    return files - {package / f"_backends/cpu/code/{name}.py" for name in ("functions", "loader")}
 
 
 def file_of_torch_operators():
