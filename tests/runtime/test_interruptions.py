@@ -85,7 +85,7 @@ STAGES = {
     "operators": (
         "import torch; rs.set_jit('never'); first_call = lambda: bool(rs.copy(torch.ones(1)))",
         [internals.file_of_torch_operators()],
-        2,
+        1,
     ),
 }
 
