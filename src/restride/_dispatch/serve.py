@@ -136,6 +136,7 @@ def _by_line(call: Sighting) -> Any:
             result = _eager(request, call.op, given)
             STATE.counts["line"] += 1
         except MemoryError:
+            checked(call)  # A result too large to address is the caller's mistake, and says so.
             raise
         except Exception as raised:
             result, error = None, type(raised)
@@ -154,7 +155,7 @@ def _by_line(call: Sighting) -> Any:
 
 
 def _eager(request: Request, op: Operation, given: Arguments) -> Any:
-    if request.namespace is None:
+    if request.namespace is None or (op.gives_list and given.out is not None):
         raise DeclinedError
     out = None if given.out is None else plain(given.out, "out", True)
     if out is not None:
