@@ -170,6 +170,8 @@ def test_peak_memory(suffix, opened, result):
     save(f"small.{suffix}", x[:8, :64, :64], (1, 64, 64), compressed=suffix != "h5")
     save(f"large.{suffix}", x, (1, 256, 512), compressed=suffix != "h5")
     script = f"""
+        internals.hide_stock(internals.FOR_GOOD)
+
         def peak():
             return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 

@@ -22,6 +22,12 @@ def small_arrays_stream(request, monkeypatch):
     internals.forget_plans()
 
 
+def planned(function, *given, **named):
+    """Only a call that has been made is explained with its schedule."""
+    function(*given, **named)
+    return rs.explain(function, *given, **named)
+
+
 def check_at_offsets(function, expected, padding=0):
     size, (*outer, row) = expected.itemsize, expected.shape
     whole = (*outer, row + padding // size)
@@ -59,7 +65,7 @@ def test_views_and_padded_outputs(steps):
 def test_each_order_of_prefetching(size, step, row, order):
     x = fenced((192 // size, row // size), f"V{size}", at_end=step > 0)[:, ::step]
     check_at_offsets(partial(rs.transpose, x), x.T)
-    assert order in rs.explain(rs.transpose, x)
+    assert order in planned(rs.transpose, x)
 
 
 @only_steady
@@ -68,14 +74,14 @@ def test_joined_rows(length):
     x = fenced((37, 3, 23, length), "u1", at_end=length % 32 == 0)
     for view, axes in [(x, (2, 1, 0, 3)), (x[::-1, :, ::-2], (1, 2, 0, 3))]:
         check_at_offsets(partial(rs.transpose, view, axes), view.transpose(axes))
-        assert "joined" in rs.explain(rs.transpose, view, axes)
+        assert "joined" in planned(rs.transpose, view, axes)
 
 
 @only_steady
 def test_joined_rows_from_and_to_several_arrays():
     arrays = [random_array((31, 20), "u4", seed=seed) for seed in range(19)]
     check_at_offsets(partial(rs.stack, arrays, 1), np.stack(arrays, 1))
-    assert "joined" in rs.explain(rs.stack, arrays, 1)
+    assert "joined" in planned(rs.stack, arrays, 1)
     x = random_array((31, 5, 20), "u4")
     outs = [np.zeros(31 * 20 + at, "u4")[at:].reshape(31, 20) for at in range(5)]
     for part, expected in zip(rs.unstack(x, 1, out=outs), x.swapaxes(0, 1), strict=True):
@@ -87,8 +93,9 @@ def test_joined_rows_from_and_to_several_arrays():
 def test_rows_that_would_not_gain_are_not_joined(shape):
     x = random_array(shape, "u1")
     out = np.zeros((shape[1], shape[0] + 1, shape[2]), "u1")[:, 1:]
-    explained = rs.explain(rs.transpose, x, (1, 0, 2), out=out)
+    explained = planned(rs.transpose, x, (1, 0, 2), out=out)
     assert explained.startswith("transpose: generated code")
+    assert "blocks:" in explained
     assert "joined" not in explained
     assert_same_bytes(rs.transpose(x, (1, 0, 2), out=out), x.swapaxes(0, 1))
 

@@ -235,8 +235,7 @@ def simulate_time(patch, line=1.0, plan=0.1):
 def choice(size, *, is_repeat=False, has_line=True, is_followed=False, **facts):
     """The route of a transpose of `size` bytes, in a new dispatcher that knows only these facts.
 
-    `layout`, `kind` and `state` each hold attributes to set. It gives the `reason` and the
-    `budget`.
+    `layout`, `kind` and `state` each hold attributes to set. A route has a reason and a budget.
     """
     own, op = _module("_dispatch.state"), _get("_ops.transpose:Transpose")()
     parts = {"layout": own.Layout("cpu"), "kind": own.Kind(has_line), "state": own.Dispatcher()}
