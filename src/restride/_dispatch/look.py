@@ -44,6 +44,7 @@ class Sighting(NamedTuple):
 
 def look(request: Request, given: Arguments, size: int, state: Dispatcher) -> Sighting:
     library, operands = request.library, None
+    layout: Layout | None
     if given.parameters and (op := _better_by_line(request, given, size)):
         layout = Layout(library.device_of(given.x))
         layout.obstacle = "line is better"
@@ -134,6 +135,6 @@ def signature_of(
     except Exception:
         return None
     # Parameters with neutral values are left out, so the same request may use different ones.
-    named: Any = parameters and (*op.parameters(), *[(p.views, p.device) for p in parameters])
-    key = owner, layouts, out_layout, named or ()
+    named = (*op.parameters(), *[(p.views, p.device) for p in parameters]) if parameters else ()
+    key = owner, layouts, out_layout, named
     return tuple.__new__(Signature, (key, items, addresses, out_address, parameters))

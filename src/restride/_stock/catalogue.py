@@ -102,7 +102,7 @@ def _conversions(height: int, width: int) -> Calls:
         yield partial(rs.copy, _array((height, width), src), dtype=dst)
         if src in _FLOATS and dst in _FLOATS:
             yield partial(rs.transpose, _array((height, width), src), dtype=dst)
-    photo, three = _array((height, width, 3), "u1"), np.float32([0.25, 0.5, 0.75])
+    photo, three = _array((height, width, 3), "u1"), np.full(3, 0.5, "f4")
     for dtype, options in product(_FLOATS[:2], ({}, {"mean": three, "std": three})):
         normalize = partial(rs.normalize, divisor=255, dtype=dtype, **options)
         yield from (partial(normalize, photo), partial(normalize, photo, axes=(2, 0, 1), axis=0))
@@ -144,7 +144,7 @@ def _large_lookups() -> Calls:
 
 def _low_bits(rows: int, columns: int) -> Calls:
     int4, float8 = rs.Bits("int4"), "float8_e4m3fn"
-    blocks = [(int4, (1, n)) for n in (32, 64, 128)]
+    blocks: list[Any] = [(int4, (1, n)) for n in (32, 64, 128)]
     blocks += [(float8, (128, 128)), (float8, (1, columns)), ("int8", (1, columns))]
     for (narrow, block), wide in product(blocks, _FLOATS):
         x, bits = _array((rows, columns), wide), narrow if narrow is int4 else None

@@ -1,10 +1,12 @@
 """A `NamedTuple` whose classes are several times quicker to create, for what a first call imports.
 
 The standard one compiles a constructor for each class, and checks each annotation. This one shares
-its methods among all classes, so it takes a little longer to make an instance.
+its methods among all classes, and compiles one constructor for each number of fields.
 """
 
 from collections import _tuplegetter  # type: ignore[attr-defined]
+from functools import cache
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 __all__ = ["NamedTuple"]
@@ -13,18 +15,6 @@ __all__ = ["NamedTuple"]
 class _Fields(tuple[Any, ...]):
     __slots__ = ()
     _fields: ClassVar[tuple[str, ...]]
-    _field_defaults: ClassVar[dict[str, Any]]
-
-    def __new__(cls, /, *values: Any, **named: Any) -> Self:
-        if named or len(values) != len(cls._fields):
-            for name in cls._fields[len(values) :]:
-                if name in named:
-                    values += (named.pop(name),)
-                elif name in cls._field_defaults:
-                    values += (cls._field_defaults[name],)
-            if named or len(values) != len(cls._fields):
-                raise TypeError(f"{cls.__name__} takes the fields {', '.join(cls._fields)}")
-        return tuple.__new__(cls, values)
 
     @classmethod
     def _make(cls, values: Any) -> Self:
@@ -47,11 +37,23 @@ class _Fields(tuple[Any, ...]):
         return f"{type(self).__name__}({', '.join(fields)})"
 
 
+_GLOBALS = {"new": tuple.__new__}
+
+
+@cache
+def _constructor(count: int) -> CodeType:
+    names = "".join([f"field{at}, " for at in range(count)])
+    code: CodeType = eval(f"lambda cls, {names}: new(cls, ({names}))").__code__
+    return code
+
+
 class _Maker(type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         made: Any = type(name, (_Fields,), {**body, "__slots__": ()})
         made._fields = tuple(made.__annotations__)
-        made._field_defaults = {field: body[field] for field in made._fields if field in body}
+        code = _constructor(len(made._fields)).replace(co_varnames=("_cls", *made._fields))
+        defaults = tuple([body[field] for field in made._fields if field in body])
+        made.__new__ = staticmethod(FunctionType(code, _GLOBALS, name, defaults))
         for at, field in enumerate(made._fields):
             setattr(made, field, _tuplegetter(at, None))
         return made

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from restride._support.errors import DeviceError, mismatch
+from restride._support.errors import DeviceError
 from restride._support.named_tuple import NamedTuple
 
 from .caches import Caches, caches
@@ -73,9 +73,10 @@ def host() -> Processor:
 
 def can_run_code() -> bool:
     try:
-        return bool(Function(b"\0") and host())
+        Function(b"\0")
     except DeviceError:
         return False
+    return any(isa.architecture == architecture() for isa in INSTRUCTION_SETS.values())
 
 
 def plan_for_processor(cpu: Processor) -> Processor:
@@ -102,4 +103,4 @@ def _find_host() -> Processor:
     if INSTRUCTION_SETS.get(wanted) in usable:
         return Processor(INSTRUCTION_SETS[wanted], is_windows, caches=caches())
     names = ", ".join(isa.name for isa in usable)
-    raise mismatch("RESTRIDE_ISA", repr(wanted), f"one that this processor has: {names}")
+    raise DeviceError(f"RESTRIDE_ISA is {wanted!r}, expected one that this processor has: {names}")
