@@ -57,7 +57,7 @@ def torch_lines():
     def tensor(*given):
         return torch.from_numpy(array(*given)).clone()
 
-    matrix = tensor("f4", 900, 700)
+    matrix = tensor("f4", 1500, 1700)
     yield "matrix of float32", *permuting(matrix, 1, 0)
     yield "matrix of bfloat16", *permuting(tensor("f4", 3072, 2048).bfloat16(), 1, 0)
     yield "HWC to CHW", *permuting(tensor("u1", 720, 1280, 3), 2, 0, 1)
@@ -66,10 +66,20 @@ def torch_lines():
     yield "quantize", partial(rs.quantize, matrix, 1.5), quantized
 
 
+def outputs_like(expected):
+    """PyTorch starts a tensor at a cache line. NumPy starts an array at any multiple of 16."""
+    if type(expected) is not np.ndarray:
+        return [expected.new_empty(expected.shape)]
+    memory = np.empty(expected.nbytes + 64, "u1")
+    offsets = [(offset - memory.ctypes.data) % 64 for offset in (16, 32, 48)]
+    return [np.ndarray(expected.shape, expected.dtype, memory, offset) for offset in offsets]
+
+
 def check(name, call, expected):
     """The call soon runs generated code, and then from the native entry. Each route is right."""
     # The native entry cannot read a `Bits`.
     is_native = internals.has_native_entry() and "bits" not in call.keywords
+    internals.forget_plans()
     last, routes, results = "native" if is_native else "planned", [], []
     while last not in routes and len(routes) < MOST_CALLS:
         results.clear()
@@ -90,9 +100,8 @@ def main(library="numpy"):
     lines = list({"numpy": numpy_lines, "torch": torch_lines}[library]())
     for name, call, expected in lines:
         check(name, call, expected)
-        like = np.empty if library == "numpy" else sys.modules["torch"].empty
-        out = like(expected.shape, dtype=expected.dtype)
-        check(f"{name}, to out", partial(call, out=out), expected)
+        for out in outputs_like(expected):
+            check(f"{name}, to out", partial(call, out=out), expected)
     print(f"{len(lines)} lines ran stocked {internals.host().isa.name} code")
 
 

@@ -357,7 +357,7 @@ def soak(operations, seed):
         internals.FOR_GOOD,
         min_peeled_bytes=0,
         bytes_per_thread=4096,
-        functions_per_engine=128,
+        mapped_functions=128,
         table_capacity=4096,
     )
     usual_stream_bytes, counts, sizes = internals.setting("stream_bytes"), Counter(), []

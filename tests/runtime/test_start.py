@@ -20,7 +20,7 @@ def test_calls_whose_code_is_at_hand_import_no_emitter(tmp_path):
             rs.take(x, np.arange(9), 1), rs.take(x[:8, :8], np.arange(3), 1)
             rs.calibrate(x, "int8"), rs.pack_bits(x.view("u1"), rs.Bits("uint1"))
             rs.matmul(x[:64, :64], x[:64, :64])
-        print(internals.modules_that_a_hit_does_not_need())
+        print(internals.heavy_modules())
     """
     assert "llvmlite" in run_script(script, RESTRIDE_CACHE_DIR=str(tmp_path))  # For the product.
     assert run_script(script, RESTRIDE_CACHE_DIR=str(tmp_path)) == "[]"

@@ -11,7 +11,6 @@ import threading
 from collections import Counter
 from functools import cache, partial
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -370,15 +369,24 @@ def files_that_decide_no_bytes():
 
 
 _HEAVY_MODULES = {
-    "llvmlite": ("llvmlite",),
-    "emitters": ("restride._backends.cpu.kernels", "restride._backends.cpu.llvm"),
-    "a GPU's back end": ("restride._backends.gpu", "pyopencl"),
+    "llvmlite": ["llvmlite"],
+    "emitters": [
+        *[
+            f"restride._backends.{name}"
+            for name in ("cpu.kernels", "cpu.llvm", "convert", "low_bits")
+        ],
+        *("restride._dispatch.native_code.emitter", "restride._gemm.items"),
+    ],
+    "a GPU's back end": ["restride._backends.gpu", "pyopencl"],
 }
 
 
 def heavy_modules():
     """Those that have been imported, of the modules that a call with stocked code does not need."""
-    assert all(find_spec(name) for name in (*_HEAVY_MODULES["emitters"], "restride._backends.gpu"))
+    root = Path(import_module("restride").__file__).parents[1]
+    for name in (*_HEAVY_MODULES["emitters"], "restride._backends.gpu"):
+        path = root / name.replace(".", "/")
+        assert path.is_dir() or path.with_suffix(".py").is_file()
     return [group for group, names in _HEAVY_MODULES.items() if sys.modules.keys() & names]
 
 
@@ -441,14 +449,6 @@ def pretend_other_generator(patch):
     """The code generator's source has changed since the stock and the cache were made."""
     changed = _get(f"{_STOCK}:generator_hash")() ^ 1
     _set(patch, f"{_STOCK}:generator_hash", lambda: changed)
-
-
-def modules_that_a_hit_does_not_need():
-    """Those that are loaded, among the emitters, the compiler and the GPU back end."""
-    parts = "cpu.kernels", "cpu.llvm", "gpu", "convert", "low_bits"
-    starts = [f"restride._backends.{part}" for part in parts]
-    starts += ["restride._dispatch.native_code.emitter", "restride._gemm.items", "llvmlite"]
-    return [name for name in sys.modules if name.startswith(tuple(starts))]
 
 
 def files_of_the_generator():

@@ -40,7 +40,7 @@ _MACHINES = [
     *[(model, Caches(0, 0), 2) for model in ("generic", "Zen 3 or earlier", "Ice Lake")],
 ]
 _SETS_OF = {"Xeon": ["avx512"], "Ice Lake": ["avx512"], "Zen 3 or earlier": ["avx2"]}
-_NUMPY_OFFSET = 16  # A large array of NumPy's starts this far into a cache line.
+_NUMPY_OFFSETS = 16, 32  # An array of NumPy's may be aligned to no more than one of these.
 
 
 def _machines(target: str, is_large: bool) -> Iterator[tuple[Processor, int]]:
@@ -55,7 +55,8 @@ def _plan(call: Callable[..., Any], is_large: bool) -> None:
     y = call()
     if is_large and type(y) is np.ndarray:
         memory = np.empty(y.nbytes + 64, np.uint8)
-        call(out=np.ndarray(y.shape, y.dtype, memory, (_NUMPY_OFFSET - memory.ctypes.data) % 64))
+        for offset in _NUMPY_OFFSETS:
+            call(out=np.ndarray(y.shape, y.dtype, memory, (offset - memory.ctypes.data) % 64))
 
 
 def wanted_specs(target: str) -> dict[str, functions.Spec]:
