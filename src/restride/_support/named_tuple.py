@@ -51,7 +51,8 @@ class _Maker(type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         made: Any = type(name, (_Fields,), {**body, "__slots__": ()})
         made._fields = tuple(made.__annotations__)
-        code = _constructor(len(made._fields)).replace(co_varnames=("_cls", *made._fields))
+        code = _constructor(len(made._fields))
+        code = code.replace(co_varnames=("_cls", *made._fields), co_qualname=name)
         defaults = tuple([body[field] for field in made._fields if field in body])
         made.__new__ = staticmethod(FunctionType(code, _GLOBALS, name, defaults))
         for at, field in enumerate(made._fields):
