@@ -162,12 +162,15 @@ def test_a_bad_index_has_one_message_under_jax(call):
         jax.jit(call)(x, indices).block_until_ready()
 
 
-def test_explain_counts_the_planning_that_is_never_replayed():
+def test_planning_that_is_never_replayed_needs_a_longer_call():
     rs.set_jit("auto")
-    internals.forget_plans()
-    x = np.zeros(64, "u1")
-    prices = [
-        float(re.search(r"([\d.]+) ms for planning", text)[1])
-        for text in (rs.explain(rs.pack_bits, x, rs.Bits("uint4")), rs.explain(rs.flip, x))
-    ]
-    assert prices[0] > prices[1]
+
+    def least_size(line):
+        for size in range(64 << 10, 16 << 20, 256 << 10):
+            internals.forget_plans()
+            rs.transpose(np.zeros((4096, 4096), "u1"))  # This starts the back end.
+            if "too short" not in rs.explain(*line(np.zeros(size, "u1"))):
+                return size
+
+    replayed = least_size(lambda x: (rs.flip, x))
+    assert replayed < least_size(lambda x: (rs.pack_bits, x, rs.Bits("uint4")))
