@@ -171,6 +171,7 @@ def test_planning_that_is_never_replayed_needs_a_longer_call():
             rs.transpose(np.zeros((4096, 4096), "u1"))  # This starts the back end.
             if "too short" not in rs.explain(*line(np.zeros(size, "u1"))):
                 return size
+        raise AssertionError("no size pays for planning")
 
     replayed = least_size(lambda x: (rs.flip, x))
     assert replayed < least_size(lambda x: (rs.pack_bits, x, rs.Bits("uint4")))
