@@ -102,4 +102,5 @@ def measure(request: Request, x: Any, is_list: bool, parameters: Any) -> tuple[i
             is_small, is_due = size < kind.least_size, kind.unseen > _LOOK_TIME
     except Exception:
         return UNMETERED, False
+    is_small = is_small or size in kind.line_sizes
     return size, is_small and not is_due and size.bit_length() not in kind.planned_sizes

@@ -46,12 +46,19 @@ _MAX_SAVED_MOVES = 256
 # A shorter call's time says little about its time for a byte.
 _LEAST_RATED_SIZE, _CALL_TIME = 32 << 10, 5 * _US
 
-# A plan runs this many times before it is compared with the line. If the line has not been timed,
-# and may be as good, it runs once after this many more.
-TRIAL_RUNS, _RUNS_BEFORE_LINE = 4, 12
-# The line must be this many times as fast. The native entry will take this much off the plan's
-# time.
-_MARGIN, _NATIVE_GAIN = 1.1, 8 * _US
+# A plan runs this many times before it is compared with the line. After this many runs, the line
+# gets this many calls, unless it has been this many times as slow.
+TRIAL_RUNS, _RUNS_BEFORE_LINE, _LINE_TRIALS, _HOPELESS = 4, 12, 3, 2.5
+# Beside a shorter plan than this, the line is too cheap not to get one call.
+_SHORT_PLAN = 40 * _US
+# The line must be this many times as fast to take a layout back.
+_MARGIN = 1.1
+# A library's threads spin after each of its own operations, and are then in the way of ours. So a
+# plan that is long enough for threads must be this many times as fast as such a library's line.
+_THREADS_MARGIN, _THREADED_TIME = 1.2, 25 * _US
+# Finding and starting a plan from Python takes about this long. The native entry avoids that.
+_PYTHON_TIME = 8 * _US
+_MAX_LINE_SIZES = 64
 
 
 class Route(NamedTuple):
@@ -99,8 +106,12 @@ def choose(call: Sighting, state: Dispatcher) -> Route:
     is_worth_starting = line * _LIKELY_REPEATS >= prices.start or state.rent >= 2 * prices.start
     if layout.device not in state.started and not is_worth_starting:
         return Route("not started")
-    compiling = prices.compiling + prices.loading * (prices.compiler not in sys.modules)
-    may_compile = _SHARE * (kind.rent + kind.unseen + line) >= compiling
+    # Loading the compiler serves every kind, so all the rent counts towards it.
+    loading = prices.loading * (prices.compiler not in sys.modules)
+    may_compile = (
+        _SHARE * (kind.rent + kind.unseen + line) >= prices.compiling
+        and _SHARE * (state.rent + kind.unseen + line) >= prices.compiling + loading
+    )
     if not may_compile and (layout.lacks_code or (kind.lacks_code and not call.is_repeat)):
         return Route("not at hand")
     if not call.is_repeat and kind.new_plans >= 16 and _is_power_of_two(kind.new_plans):
@@ -113,11 +124,12 @@ def choose(call: Sighting, state: Dispatcher) -> Route:
 def _after_trial(call: Sighting) -> Route:
     """The library's own kernel may be as good as a generated one, as `torch.cat` is."""
     layout = call.layout
-    if layout.line_time == inf:
-        wants_line = layout.runs == _RUNS_BEFORE_LINE and is_on_trial(layout)
-        return Route("trial") if wants_line else PLANNED
+    if layout.runs >= _RUNS_BEFORE_LINE and _awaits_line(layout):
+        return Route("trial")
     is_native = not (layout.needs_gradient or call.request.op.gives_list)
-    to_beat = (layout.plan_time - _NATIVE_GAIN * is_native) / _MARGIN
+    to_beat = layout.plan_time + (-_PYTHON_TIME if is_native else _PYTHON_TIME)
+    has_threads = call.request.library.has_threads and layout.plan_time > _THREADED_TIME
+    to_beat *= _THREADS_MARGIN if has_threads else 1 / _MARGIN
     # The plan gets ever rarer chances to show that it was only unlucky.
     has_chance = _is_power_of_two(layout.looks + 1)  # This look has yet to be counted.
     if layout.runs < TRIAL_RUNS or layout.line_time >= to_beat or has_chance:
@@ -127,10 +139,19 @@ def _after_trial(call: Sighting) -> Route:
 
 def is_on_trial(layout: Layout) -> bool:
     """Until the trial has ended, the native entry must not take the calls away from Python."""
-    if layout.line_time < inf:
-        return layout.runs < TRIAL_RUNS or _is_power_of_two(layout.looks)
-    is_rival = layout.plan is not None and layout.device == "cpu" and layout.plan.copies_rows()
-    return is_rival and layout.runs <= _RUNS_BEFORE_LINE
+    is_compared = layout.runs < TRIAL_RUNS or _is_power_of_two(layout.looks)
+    return (layout.line_time < inf and is_compared) or _awaits_line(layout)
+
+
+def _awaits_line(layout: Layout) -> bool:
+    """The line's first calls were cold, so it is timed again if it may be as good."""
+    if layout.line_trials >= _LINE_TRIALS or layout.plan is None:
+        return False
+    if layout.plan_time < _SHORT_PLAN and not layout.line_trials:
+        return True
+    if layout.line_time == inf:
+        return layout.device == "cpu" and layout.plan.copies_rows()
+    return layout.line_time < _HOPELESS * (layout.plan_time + _PYTHON_TIME)
 
 
 def planning_price(moves: int, replays: bool) -> float:
@@ -142,6 +163,10 @@ def note_line(call: Sighting, state: Dispatcher, time: float) -> None:
     """Accounts for a call that was looked at, and that the library's line has served."""
     layout, kind, size = call.layout, call.request.kind, call.size
     prices = _CPU if layout.device == "cpu" else _GPU
+    if layout.plan is not None:
+        layout.line_trials += 1
+        if layout.line_trials > _LINE_TRIALS and len(kind.line_sizes) < _MAX_LINE_SIZES:
+            kind.line_sizes.add(size)
     if size >= UNMETERED:
         return
     if call.request.library.is_asynchronous or prices is _GPU:

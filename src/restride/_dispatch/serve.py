@@ -143,7 +143,7 @@ def _by_line(call: Sighting) -> Any:
     if error is not None:
         call = checked(call)
         if layout.device != "cpu":  # Only generated code can serve it there.
-            layout.line_time = inf
+            layout.line_time, layout.line_trials = inf, layout.line_trials + 1
             return _planned_anew(call, _NEEDED, start)
         start, result = perf_counter_ns(), _by_reference(call)
         STATE.counts["reference" if error is DeclinedError else "unexplained"] += 1

@@ -29,10 +29,11 @@ class Kind:
     """
 
     def __init__(self, has_line: bool) -> None:
-        # A call goes straight to the library's line if these three say so.
+        # A call goes straight to the library's line if these four say so.
         self.least_size: float = _FIRST_LEAST_SIZE if has_line else 0
         self.unseen = 0  # The line's time since the last look.
         self.planned_sizes: set[int] = set()  # As bit lengths.
+        self.line_sizes: set[int] = set()  # Those of layouts on which the line has beaten a plan.
 
         self.rent = 0  # The line's time since this kind last needed a compiler.
         self.rates: tuple[float, ...] = ()  # Its time for a byte, at the last two looks.
@@ -73,7 +74,7 @@ class Layout:
     # The best time of each route.
     line_time: float = inf
     plan_time: float = inf
-    looks = runs = next_offer = 0
+    looks = runs = line_trials = next_offer = 0
 
     def __init__(self, device: str) -> None:
         self.device = device

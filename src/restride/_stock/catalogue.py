@@ -79,6 +79,7 @@ def _photographs(height: int, width: int, dtype: str) -> Calls:
     x = _array((height, width, 3), dtype)
     yield from (partial(rs.flip, x, axis) for axis in (1, 2))
     yield from (partial(rs.transpose, x[..., ::-1], (2, 0, 1)), partial(rs.transpose, x, (1, 0, 2)))
+    yield partial(rs.concat, [x, _array((height, width, 1), dtype)], 2)
     yield from (partial(rs.repeat, x, 2, 1), partial(rs.unstack, x, -1))
     yield partial(rs.pad, x, ((4, 4), (20, 20), (0, 0)), constant_values=114)
     if dtype == "u1":

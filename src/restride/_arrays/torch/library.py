@@ -172,6 +172,7 @@ def _eager_as(integer: torch.dtype, xp: Any, op: Operation, x: Any, out: Any) ->
 class _Torch(Library):
     name = "PyTorch"
     has_byte_strides = False
+    has_threads = True
     namespace = _NAMESPACE
 
     def __init__(self) -> None:
