@@ -31,7 +31,7 @@ from .state import STATE, Request
 # Small calls are looked at once their line has taken this many nanoseconds, so that a layout that
 # repeats is noticed. A look reads each array of a list, which these many bytes or nanoseconds pay
 # for.
-_LOOK_TIME, _ARRAY_BYTES, _ARRAY_TIME = 400_000, 16 << 10, 20_000
+_LOOK_TIME, _ARRAY_BYTES, _ARRAY_TIME = 2_000_000, 16 << 10, 40_000
 _REQUESTS, _COUNTS = STATE.requests, STATE.counts
 
 

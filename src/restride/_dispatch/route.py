@@ -31,7 +31,7 @@ class _Prices(NamedTuple):
     rate: float  # The line's time for a byte, where that has not been or cannot be measured.
 
 
-_CPU = _Prices(5 * _MS, "llvmlite.binding", 120 * _MS, 50 * _MS, 0.15)
+_CPU = _Prices(7 * _MS, "llvmlite.binding", 120 * _MS, 50 * _MS, 0.15)
 _GPU = _Prices(40 * _MS, "restride._backends.gpu.nvrtc", 200 * _MS, 100 * _MS, 0.002)
 # A back end is started for a call if this many of its like would take as long as the start.
 _LIKELY_REPEATS = 5
@@ -49,7 +49,7 @@ _LEAST_RATED_SIZE, _CALL_TIME = 32 << 10, 5 * _US
 # A plan runs this many times before it is compared with the line. After this many runs, the line
 # gets this many calls, unless it has been this many times as slow.
 TRIAL_RUNS, _RUNS_BEFORE_LINE, _LINE_TRIALS, _HOPELESS = 4, 12, 3, 2.5
-# Beside a shorter plan than this, the line is too cheap not to get one call.
+# Beside a shorter plan than this, the line is too cheap not to get two calls.
 _SHORT_PLAN = 40 * _US
 # The line must be this many times as fast to take a layout back.
 _MARGIN = 1.1
@@ -147,7 +147,7 @@ def _awaits_line(layout: Layout) -> bool:
     """The line's first calls were cold, so it is timed again if it may be as good."""
     if layout.line_trials >= _LINE_TRIALS or layout.plan is None:
         return False
-    if layout.plan_time < _SHORT_PLAN and not layout.line_trials:
+    if layout.plan_time < _SHORT_PLAN and layout.line_trials < 2:
         return True
     if layout.line_time == inf:
         return layout.device == "cpu" and layout.plan.copies_rows()
