@@ -19,6 +19,8 @@ from ._support.lazy_import import lazy_import as _lazy_import
 
 __all__ = ["Raw", "copy", "rearrange", "transpose"]
 
+_Axis = _typing.Any  # A number or a name. The keys of a mapping cannot be typed as either.
+_Extents = _Integers | _typing.Mapping[_Axis, int]
 _Progress = _typing.Callable[[int, int], object]
 
 
@@ -37,8 +39,13 @@ def transpose(
     progress: _Progress | None = None,
     name: str | None = None,
     dst_name: str | None = None,
-    chunks: _Integers | None = None,
+    chunks: _Extents | None = None,
     compression: str | None = None,
+    select: _typing.Mapping[_Axis, int | slice] | None = None,
+    decode: bool | None = None,
+    join: _Axis | None = None,
+    shards: _Extents | None = None,
+    zarr_format: int | None = None,
 ) -> None:
     """Writes `rs.transpose(src, axes, dtype=dtype)` to a file.
 
@@ -50,7 +57,7 @@ def transpose(
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
     with _Naming("files.transpose"):
-        _permute(_Transpose(axes), src, dst, *options)
+        _permute(_Transpose(axes), src, dst, *options, select, decode, join, shards, zarr_format)
 
 
 def rearrange(
@@ -65,8 +72,13 @@ def rearrange(
     progress: _Progress | None = None,
     name: str | None = None,
     dst_name: str | None = None,
-    chunks: _Integers | None = None,
+    chunks: _Extents | None = None,
     compression: str | None = None,
+    select: _typing.Mapping[_Axis, int | slice] | None = None,
+    decode: bool | None = None,
+    join: _Axis | None = None,
+    shards: _Extents | None = None,
+    zarr_format: int | None = None,
 ) -> None:
     """Writes `rs.rearrange(src, pattern, sizes=sizes, dtype=dtype)` to a file.
 
@@ -78,7 +90,17 @@ def rearrange(
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
     with _Naming("files.rearrange"):
-        _permute(_Rearrange(pattern, sizes, {}), src, dst, *options)
+        _permute(
+            _Rearrange(pattern, sizes, {}),
+            src,
+            dst,
+            *options,
+            select,
+            decode,
+            join,
+            shards,
+            zarr_format,
+        )
 
 
 def copy(
@@ -91,8 +113,13 @@ def copy(
     progress: _Progress | None = None,
     name: str | None = None,
     dst_name: str | None = None,
-    chunks: _Integers | None = None,
+    chunks: _Extents | None = None,
     compression: str | None = None,
+    select: _typing.Mapping[_Axis, int | slice] | None = None,
+    decode: bool | None = None,
+    join: _Axis | None = None,
+    shards: _Extents | None = None,
+    zarr_format: int | None = None,
 ) -> None:
     """Writes `src` with the same axes, in another format, dtype or chunks.
 
@@ -105,4 +132,4 @@ def copy(
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
     with _Naming("files.copy"):
-        _permute(_Copy(), src, dst, *options)
+        _permute(_Copy(), src, dst, *options, select, decode, join, shards, zarr_format)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -32,7 +32,13 @@ _DEFAULT_NAME = "data"
 
 @contextmanager
 def open_destination(
-    dst: Any, shape: Shape, dtype: DType, source: Source, options: Options, tally: Tally
+    dst: Any,
+    shape: Shape,
+    dtype: DType,
+    source: Source,
+    options: Options,
+    tally: Tally,
+    lose: Callable[[str], None],
 ) -> Iterator[tuple[StoredArray, str]]:
     """The array, and the folder for a scratch file."""
     path = path_of(dst)
@@ -57,7 +63,19 @@ def open_destination(
     check()
     target, attributes = Target(path, options.overwrite, check), source.attributes
     result = Result(
-        target, shape, dtype, name, chunks, compression, attributes, options.memory, tally
+        target,
+        shape,
+        dtype,
+        name,
+        chunks,
+        compression,
+        attributes,
+        options.memory,
+        tally,
+        source.description,
+        lose,
+        None if options.shards is None else as_chunks(options.shards, shape, "shards"),
+        options.zarr_format,
     )
     with adapter.create(result) as array:
         yield array, target.folder

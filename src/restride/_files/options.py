@@ -26,6 +26,11 @@ class Options(NamedTuple):
     dst_name: Any
     chunks: Any
     compression: Any
+    select: Any
+    decode: Any
+    join: Any
+    shards: Any
+    zarr_format: Any
 
 
 def as_memory(memory: Any) -> int:
@@ -40,11 +45,11 @@ def as_memory(memory: Any) -> int:
     return int(float(parts[1]) * base ** " kmgt".index((parts[2] or " ").lower()))
 
 
-def as_chunks(chunks: Any, shape: Shape) -> Shape:
+def as_chunks(chunks: Any, shape: Shape, argument: str = "chunks") -> Shape:
     """As in Dask, -1 is the whole axis. So is anything longer."""
-    extents = as_integers(chunks, "chunks")
+    extents = as_integers(chunks, argument)
     if len(extents) != len(shape) or any(n < 1 and n != -1 for n in extents):
-        raise mismatch("chunks", extents, f"a positive extent, or -1, for each axis of {shape}")
+        raise mismatch(argument, extents, f"a positive extent, or -1, for each axis of {shape}")
     return tuple(max(1, n if c == -1 else min(c, n)) for c, n in zip(extents, shape, strict=True))
 
 

@@ -18,7 +18,7 @@ from .options import path_of
 from .raw import Raw
 
 
-def open_source(src: Any, name: str | None, stack: ExitStack) -> Source:
+def open_source(src: Any, name: str | None, stack: ExitStack, join: Any = None) -> Source:
     path = path_of(src)
     if name is not None and (path is None or isinstance(src, Raw)):
         raise mismatch("name", repr(name), "none, as src is one array")

@@ -1,14 +1,15 @@
 """What an adapter gives and takes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import accumulate
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from restride._ir.view import DType, Shape
 from restride._support.errors import ValidationError, mismatch
 
+from ..description import Description
 from ..disk import write_all
 from ..draft import Target, file_draft
 from ..metadata import Compression
@@ -33,6 +34,7 @@ class Source(NamedTuple):
     # Refuses it if its library would fill in for a lost part, and gives the paths of further files.
     # That may take long, so only a source that is to be read is asked.
     require_parts: Callable[[ExitStack], Sequence[str]] = lambda _: ()
+    description: Description = Description()
 
 
 class Reader(Protocol):
@@ -43,6 +45,12 @@ class Reader(Protocol):
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
         """Gives nothing if the file has no such array."""
+
+
+@runtime_checkable
+class GroupReader(Protocol):
+    def groups(self) -> Mapping[str, Mapping[str, Any]]:
+        """The attributes of every group by its path, where the root is `UNNAMED`."""
 
 
 class Result(NamedTuple):
@@ -57,6 +65,26 @@ class Result(NamedTuple):
     attributes: Mapping[str, Any]
     memory: int
     tally: Tally
+    # It has an `Axis` for each axis.
+    description: Description
+    # Adds something to the call's one warning, as a noun: "the attribute 'history'".
+    lose: Callable[[str], None]
+    # Whole multiples of the chunks.
+    shards: Shape | None = None
+    zarr_format: int | None = None
+
+
+class Archive(NamedTuple):
+    """A file of several arrays. Those with one axis, such as coordinates, are created first."""
+
+    target: Target
+    names: frozenset[str]
+    groups: Mapping[str, Mapping[str, Any]]
+    lose: Callable[[str], None]
+    zarr_format: int | None = None
+
+
+Create = Callable[[Result], AbstractContextManager[StoredArray]]
 
 
 @contextmanager
@@ -75,8 +103,9 @@ def listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:count])) + more
 
 
-def require_no_others(path: str, names: list[str], name: str) -> None:
-    if others := [other for other in names if other != name]:
+def require_no_others(path: str, names: list[str], *written: str) -> None:
+    anew = set(written)
+    if others := [other for other in names if other not in anew]:
         cure = "write to a new path"
         if len(names) == 1:
             cure += ", or give that name as dst_name"
@@ -97,6 +126,11 @@ def is_numpy_dtype(dtype: DType) -> bool:
     """Other libraries take the types of ml_dtypes for plain bytes."""
     fields = [field.base for field, *_ in (dtype.fields or {}).values()]
     return dtype.type.__module__ == "numpy" and all(map(is_numpy_dtype, fields))
+
+
+def needs_decode(what: str, reason: str) -> ValidationError:
+    cure = "give decode=True for the physical values, or decode=False for the stored numbers"
+    return ValidationError(f"src has {what}, {reason}; {cure}")
 
 
 def cannot_hold(format_name: str, dtype: DType) -> ValidationError:

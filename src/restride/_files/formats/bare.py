@@ -12,6 +12,7 @@ from restride._support.arguments import (
 )
 from restride._support.errors import mismatch
 
+from ..description import Part
 from ..disk import open_for_reading
 from ..faults import wrong_format
 from ..metadata import Codecs
@@ -21,6 +22,7 @@ from ..stores.dense import DenseFile, require_size
 from .adapter import Result, Source, create_after
 
 CODECS = Codecs()
+KEEPS = Part.NOTHING
 
 
 def open_raw(raw: Raw, path: str, stack: ExitStack) -> Source:

@@ -14,6 +14,7 @@ from h5py import h5l, h5o
 
 from restride._support.errors import ValidationError, mismatch
 
+from ..description import Part
 from ..disk import open_for_reading, require_space
 from ..draft import file_draft
 from ..faults import WrongFormatError, one_line, reading, wrong_format
@@ -33,6 +34,7 @@ from .hdf5_output import Output
 from .hdf5_parts import external_files, follow, require_filters, require_parts
 
 CODECS = Codecs({"gzip", "lzf", "szip"} & set(h5py.filters.encode))
+KEEPS = Part.ATTRIBUTES
 _CACHE_BYTES = 1 << 20
 _MAX_CHUNK_BYTES = (4 << 30) - 1
 # These describe the object's place in its own file, and not its values.

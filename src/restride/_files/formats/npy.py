@@ -15,6 +15,7 @@ from restride._support.arguments import as_dtype, as_integers, require_allocatab
 from restride._support.errors import ValidationError
 
 from ..boxes import Order, c_order
+from ..description import Part
 from ..disk import open_for_reading
 from ..faults import WrongFormatError, wrong_format
 from ..metadata import Codecs
@@ -24,6 +25,7 @@ from ..stores.dense import DenseFile, require_size
 from .adapter import UNNAMED, Result, Source, cannot_hold, create_after, is_numpy_dtype
 
 CODECS = Codecs()
+KEEPS = Part.NOTHING
 _MAX_HEADER_BYTES = 1 << 20
 
 

@@ -16,6 +16,7 @@ import safetensors
 from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import ValidationError, mismatch
 
+from ..description import Part
 from ..disk import open_for_reading
 from ..faults import damaged, one_line, wrong_format
 from ..metadata import Codecs, as_json, as_json_text
@@ -24,6 +25,7 @@ from ..stores.dense import DenseFile
 from .adapter import Result, Source, cannot_hold, create_after, require_no_others
 
 CODECS = Codecs()
+KEEPS = Part.ATTRIBUTES
 _METADATA = "__metadata__"
 # The library refuses to read a longer one.
 _MAX_HEADER_BYTES = 100_000_000

@@ -16,6 +16,9 @@ class Format(NamedTuple):
     has_names: bool = False
     has_chunks: bool = False
     is_folder: bool = False
+    holds_several: bool = False
+    # Whether it takes `shards` and `zarr_format`.
+    is_zarr: bool = False
 
     def adapter(self) -> Any:
         try:
@@ -28,7 +31,9 @@ class Format(NamedTuple):
 NPY = Format(".npy", "npy", (".npy",))
 RAW = Format("a raw file", "bare", ())
 HDF5 = Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".he5"), has_names=True, has_chunks=True)
-ZARR = Format("Zarr", "zarr", (".zarr",), has_names=True, has_chunks=True, is_folder=True)
+ZARR = Format(
+    "Zarr", "zarr", (".zarr",), has_names=True, has_chunks=True, is_folder=True, is_zarr=True
+)
 NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"), is_written=False)
 FORMATS = (
     NPY,

@@ -16,6 +16,7 @@ from restride._support.thread_count import get_num_threads
 
 from ..boxes import boxes, c_order
 from ..budget import default_chunk_bytes
+from ..description import Part
 from ..disk import open_for_reading, require_space
 from ..draft import Draft, file_draft, temporary_file
 from ..faults import one_line, wrong_format
@@ -48,6 +49,7 @@ def _encodes(codec: str) -> bool:
 
 _USABLE = set(filter(_encodes, _LOSSLESS))
 CODECS = Codecs(_USABLE, _LOSSLESS.keys() - _USABLE, "imagecodecs")
+KEEPS = Part.NOTHING
 
 
 class Reader:

@@ -19,6 +19,7 @@ from zarr.storage import LocalStore
 from restride._support.errors import ValidationError, mismatch
 from restride._support.thread_count import get_num_threads
 
+from ..description import Part
 from ..disk import release_pages, require_space
 from ..draft import folder_draft
 from ..faults import missing_part, reading
@@ -38,6 +39,7 @@ from .table import ZARR_MARKERS, is_zarr_folder
 
 _STANDARD_CODECS = ("blosc", "gzip", "zstd")
 CODECS = Codecs((*_STANDARD_CODECS, "bz2", "lz4", "lzma"))
+KEEPS = Part.ATTRIBUTES
 # These codecs count bytes in 32 bits, and keep some of the range for themselves.
 _MAX_CHUNK_BYTES = {"blosc": (1 << 31) - 33, "lz4": 0x7E000000}
 _METADATA_FILES = {*ZARR_MARKERS, ".zattrs", ".zmetadata", ".DS_Store"}

@@ -1,0 +1,125 @@
+"""What an array's numbers mean, in terms that belong to no format.
+
+A reader states only what its file states, and leaves the rest as None. An attribute that a reader
+has turned into a field here is left out of the array's other attributes.
+"""
+
+from collections.abc import Mapping
+from enum import Flag
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from restride._ir.view import NDArray
+
+NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
+
+
+class Axis(NamedTuple):
+    """Element `i` lies at `origin + i * spacing`, or else at `coordinates[i]`, in `unit`."""
+
+    # The axes of images are t, c, z, y and x, in lower case.
+    name: str | None = None
+    kind: Literal["space", "time", "channel"] | None = None
+    spacing: float | None = None
+    origin: float | None = None
+    # As UDUNITS spells it: "micrometer", "second", "days since 2000-01-01".
+    unit: str | None = None
+    # One number or text for each element. The names of channels are texts here.
+    coordinates: NDArray | None = None
+    # The other attributes of the coordinates, such as a calendar.
+    attributes: Mapping[str, Any] = NO_ATTRIBUTES
+    # The model of which this axis holds the components: "rgb", "rgba", "cmyk" and so on.
+    colour: str | None = None
+    # For each channel, the colour in which it is shown, as "RRGGBB".
+    tints: tuple[str, ...] | None = None
+
+    def positions(self, extent: int) -> NDArray | None:
+        """The coordinates, for a format that has no spacing."""
+        if self.coordinates is not None or self.spacing is None:
+            return self.coordinates
+        return (self.origin or 0.0) + np.arange(extent) * float(self.spacing)
+
+
+class Affine(NamedTuple):
+    """The 4 by 4 `matrix` takes a voxel's indices along `axes` to its place in the world."""
+
+    matrix: NDArray
+    # The array's axis for each of the first three columns, or None where the index is always 0.
+    axes: tuple[int | None, ...] = (0, 1, 2)
+    # The name of the world, such as "scanner" or "mni".
+    space: str | None = None
+
+
+class Part(Flag):
+    """The parts of a description. An adapter's `KEEPS` are those that its format can hold."""
+
+    NOTHING = 0
+    NAMES = 1
+    SPACING = 2  # With the axis's unit.
+    ORIGIN = 4
+    COORDINATES = 8  # Numbers, with their unit and attributes.
+    LABELS = 16  # Coordinates that are texts.
+    COLOUR = 32
+    TINTS = 64
+    AFFINE = 128
+    UNIT = 256
+    SCALE = 512  # With the offset.
+    MISSING = 1024
+    PALETTE = 2048
+    INVERTED = 4096
+    ATTRIBUTES = 8192
+
+
+class Description(NamedTuple):
+    """A value is `stored * scale + offset`, in `unit`, unless the stored number is in `missing`."""
+
+    # One for each axis. A reader that knows nothing of the axes may leave it empty.
+    axes: tuple[Axis, ...] = ()
+    unit: str | None = None
+    # NumPy's scalars keep their precision, which decides that of the decoded values.
+    scale: Any = None
+    offset: Any = None
+    # The stored numbers that mark a missing value, the fill value first. NaN may be one.
+    missing: tuple[Any, ...] = ()
+    # A row of red, green and blue for each stored number, in uint8 or uint16.
+    palette: NDArray | None = None
+    # For grey in which 0 is white: the stored number that is black.
+    inverted: int | float | None = None
+    affine: Affine | None = None
+    # The format's own library gives only physical values, so the array is decoded, and not
+    # refused, unless the result is in the same format.
+    is_read_decoded: bool = False
+
+    def for_rank(self, rank: int) -> "Description":
+        return self if self.axes else self._replace(axes=(Axis(),) * rank)
+
+    def parts(self) -> Part:
+        """The parts that say something. NaN marks a missing value in any format."""
+        stated = {
+            Part.AFFINE: self.affine is not None,
+            Part.UNIT: self.unit is not None,
+            Part.SCALE: self.scale not in (None, 1) or self.offset not in (None, 0),
+            Part.MISSING: any(marker == marker for marker in self.missing),
+            Part.PALETTE: self.palette is not None,
+            Part.INVERTED: self.inverted is not None,
+        }
+        found = Part(sum(part.value for part, is_stated in stated.items() if is_stated))
+        for axis in self.axes:
+            found |= _parts_of(axis)
+        return found
+
+
+def _parts_of(axis: Axis) -> Part:
+    has_texts = axis.coordinates is not None and axis.coordinates.dtype.kind in "OSTU"
+    stated = {
+        Part.NAMES: axis.name is not None,
+        Part.SPACING: axis.spacing is not None,
+        Part.ORIGIN: bool(axis.origin),
+        Part.COORDINATES: axis.coordinates is not None and not has_texts,
+        Part.LABELS: has_texts,
+        Part.COLOUR: axis.colour is not None,
+        Part.TINTS: axis.tints is not None,
+    }
+    return Part(sum(part.value for part, is_stated in stated.items() if is_stated))
