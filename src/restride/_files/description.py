@@ -34,6 +34,8 @@ class Axis(NamedTuple):
     colour: str | None = None
     # For each channel, the colour in which it is shown, as "RRGGBB".
     tints: tuple[str, ...] | None = None
+    # Every file of the format gives the axis this name, so a result without it has lost nothing.
+    is_implied: bool = False
 
     def positions(self, extent: int) -> NDArray | None:
         """The coordinates, for a format that has no spacing."""
@@ -91,6 +93,8 @@ class Description(NamedTuple):
     # The format's own library gives only physical values, so the array is decoded, and not
     # refused, unless the result is in the same format.
     is_read_decoded: bool = False
+    # What else the file states, which no result holds. These nouns go into the call's warning.
+    unread: tuple[str, ...] = ()
 
     def for_rank(self, rank: int) -> "Description":
         return self if self.axes else self._replace(axes=(Axis(),) * rank)
@@ -114,7 +118,7 @@ class Description(NamedTuple):
 def _parts_of(axis: Axis) -> Part:
     has_texts = axis.coordinates is not None and axis.coordinates.dtype.kind in "OSTU"
     stated = {
-        Part.NAMES: axis.name is not None,
+        Part.NAMES: axis.name is not None and not axis.is_implied,
         Part.SPACING: axis.spacing is not None,
         Part.ORIGIN: bool(axis.origin),
         Part.COORDINATES: axis.coordinates is not None and not has_texts,
