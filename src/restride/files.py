@@ -1,10 +1,14 @@
 """Permutes arrays that are larger than memory, from file to file.
 
 `src` and `dst` are paths, `Raw` files, or objects with a shape and slicing. A path's suffix chooses
-its format: `.npy`, `.npz`, HDF5, Zarr, TIFF, NIfTI or safetensors. A `dst` path appears whole or
-not at all. `name` and `dst_name` are the array's names within the two files, and `chunks` and
-`compression` are the result's. `memory` bounds the working memory. `progress` is called with the
-bytes done and the bytes in all.
+its format: `.npy`, `.npz`, HDF5, netCDF, Zarr, OME-Zarr, TIFF, NIfTI or safetensors. A `dst` path
+appears whole or not at all. `name` and `dst_name` are the array's names within the two files, and
+`chunks`, `shards`, `zarr_format` and `compression` are the result's. `memory` bounds the working
+memory. `progress` is called with the bytes done and the bytes in all.
+
+Axes may be named wherever they are numbered. `select` takes a part of the source first. `decode`
+chooses between physical values and stored numbers. `join` is the axis along which a sequence of
+files is joined. What `dst` cannot hold of the source's description is named in one warning.
 """
 
 import typing as _typing
@@ -12,14 +16,14 @@ import typing as _typing
 from ._files.raw import Raw
 from ._ops.rearrange import Rearrange as _Rearrange
 from ._ops.transpose import Copy as _Copy
-from ._ops.transpose import Transpose as _Transpose
 from ._support.arguments import Integers as _Integers
 from ._support.errors import Naming as _Naming
 from ._support.lazy_import import lazy_import as _lazy_import
 
 __all__ = ["Raw", "copy", "rearrange", "transpose"]
 
-_Axis = _typing.Any  # A number or a name. The keys of a mapping cannot be typed as either.
+# A number or a name. As the key of a mapping, `int | str` would refuse a `dict[str, int]`.
+_Axis = _typing.Any
 _Extents = _Integers | _typing.Mapping[_Axis, int]
 _Progress = _typing.Callable[[int, int], object]
 
@@ -31,7 +35,7 @@ def _permute(*arguments: _typing.Any) -> None:
 def transpose(
     src: _typing.Any,
     dst: _typing.Any,
-    axes: _Integers | None = None,
+    axes: _Integers | _typing.Sequence[int | str] | None = None,
     *,
     dtype: _typing.Any = None,
     memory: int | str = "1GiB",
@@ -43,7 +47,7 @@ def transpose(
     compression: str | None = None,
     select: _typing.Mapping[_Axis, int | slice] | None = None,
     decode: bool | None = None,
-    join: _Axis | None = None,
+    join: int | str | None = None,
     shards: _Extents | None = None,
     zarr_format: int | None = None,
 ) -> None:
@@ -57,7 +61,8 @@ def transpose(
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
     with _Naming("files.transpose"):
-        _permute(_Transpose(axes), src, dst, *options, select, decode, join, shards, zarr_format)
+        op = _lazy_import("restride._files.axis_names").transposition(axes)
+        _permute(op, src, dst, *options, select, decode, join, shards, zarr_format)
 
 
 def rearrange(
@@ -76,7 +81,7 @@ def rearrange(
     compression: str | None = None,
     select: _typing.Mapping[_Axis, int | slice] | None = None,
     decode: bool | None = None,
-    join: _Axis | None = None,
+    join: int | str | None = None,
     shards: _Extents | None = None,
     zarr_format: int | None = None,
 ) -> None:
@@ -117,7 +122,7 @@ def copy(
     compression: str | None = None,
     select: _typing.Mapping[_Axis, int | slice] | None = None,
     decode: bool | None = None,
-    join: _Axis | None = None,
+    join: int | str | None = None,
     shards: _Extents | None = None,
     zarr_format: int | None = None,
 ) -> None:

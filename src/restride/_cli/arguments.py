@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import restride
@@ -14,9 +14,11 @@ examples:
   restride transpose movie.bin out.npy --raw-shape 10000,512,512 --raw-dtype uint16 --axes 1,2,0
   restride rearrange in.npy out.npy "t (h p) w -> h (p w) t" --size p=16
   restride copy stack.tif stack.h5 --compression gzip
+  restride transpose climate.nc series.zarr --axes lat,lon,time --select time=0:365
   restride info movie.h5
   restride info
   restride bench"""
+_BY_AXIS = re.compile(r"(-?\w+=[-0-9:]+,?)+")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,6 +36,53 @@ def _integers(text: str) -> tuple[int, ...]:
         ) from None
 
 
+def _axis(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"\s*[-+]?[0-9]+\s*", text) else text.strip()
+
+
+def _axes(text: str) -> tuple[int | str, ...]:
+    words = re.split(r"\s*,\s*|\s+", text.strip("()[] \t").removesuffix(","))
+    if all(re.fullmatch(r"[-+]?[0-9]+|[^\W0-9].*", word) for word in words):
+        return tuple(map(_axis, words))
+    return _integers(text)
+
+
+def _index(text: str) -> int | slice:
+    ends = text.split(":")
+    return slice(*(int(n) if n.strip() else None for n in ends)) if len(ends) > 1 else int(text)
+
+
+def _by_axis(text: str, read: Callable[[str], Any], example: str) -> dict[int | str, Any]:
+    entries = [entry.split("=") for entry in re.split(r"[,\s]+", text.strip(", \t"))]
+    try:
+        found = {_axis(axis): read(value) for axis, value in entries}
+    except (TypeError, ValueError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as {example}") from None
+    if len(found) < len(entries):
+        raise argparse.ArgumentTypeError(f"{text!r} has an axis twice")
+    return found
+
+
+def _extents(text: str) -> tuple[int, ...] | dict[int | str, int]:
+    return _by_axis(text, int, "time=-1,lat=32") if "=" in text else _integers(text)
+
+
+def _selection(text: str) -> dict[int | str, Any]:
+    return _by_axis(text, _index, "time=0:100,2=5")
+
+
+class _Merged(argparse.Action):
+    """An option that may be given once for each axis."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, *_: Any, **__: Any) -> None:
+        before = getattr(namespace, self.dest)
+        if isinstance(before, dict) and isinstance(values, dict):
+            if twice := before.keys() & values.keys():
+                raise argparse.ArgumentError(self, f"the axis {twice.pop()!r} is given twice")
+            values = before | values
+        setattr(namespace, self.dest, values)
+
+
 def _size(text: str) -> tuple[str, int]:
     name, _, number = text.partition("=")
     try:
@@ -44,11 +93,27 @@ def _size(text: str) -> tuple[str, int]:
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("src", help="a .npy, .npz, HDF5, Zarr, TIFF, NIfTI, safetensors or raw file")
-    add("dst", help="the .npy, .h5, .zarr, .tif or .safetensors file to write")
+    add("src", help="a file of arrays, or a folder or quoted glob of such files")
+    add(
+        "dst", help="the .npy, .h5, .nc, .zarr, .ome.zarr, .tif, .nii or .safetensors file to write"
+    )
     add("--name", help="the array within src, if it has several")
     add("--dst-name", metavar="NAME", help="its name within dst (default: the same, or data)")
-    add("--chunks", type=_integers, help="dst's chunks, as 64,64,512; -1 is a whole axis")
+    add("--select", type=_selection, action=_Merged, help="a part of src, as time=0:100,2=5")
+    add("--join", type=_axis, metavar="AXIS", help="join the files of src along this axis")
+    add(
+        "--chunks",
+        type=_extents,
+        action=_Merged,
+        help="dst's chunks, as 64,64,512 or time=-1,lat=32; -1 is a whole axis",
+    )
+    add("--shards", type=_extents, action=_Merged, help="Zarr's shards, written like --chunks")
+    add("--zarr-format", type=int, choices=[2, 3], help="the version of Zarr (default: 3)")
+    add(
+        "--decode",
+        action=argparse.BooleanOptionalAction,
+        help="write the physical values, or else the stored numbers",
+    )
     add("--compression", metavar="CODEC", help="as none, gzip or zstd (default: src's)")
     add("--dtype", help="convert on the way, as to float16")
     add("--memory", default="1GiB", help="the most working memory (default: 1GiB)")
@@ -84,7 +149,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         ]
     )
     _add_file_options(transpose)
-    transpose.add_argument("--axes", type=_integers, help="as 2,0,1 (default: reversed)")
+    transpose.add_argument(
+        "--axes", type=_axes, help="as 2,0,1 or lat,lon,time (default: reversed)"
+    )
     _add_file_options(rearrange)
     rearrange.add_argument("pattern", help='as "t h w -> (h w) t"')
     rearrange.add_argument(
@@ -92,6 +159,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
     _add_file_options(copy)
     info.add_argument("file", nargs="?", help="a file whose arrays to list")
+    info.add_argument("--json", action="store_true", help="list the arrays as JSON, for programs")
     return parser.parse_args(_joined(words))
 
 
@@ -100,14 +168,18 @@ def _joined(words: Sequence[str]) -> list[str]:
     joined: list[str] = []
     for word in words:
         option, has_value, value = joined[-1].partition("=") if joined else ("", "", "")
-        if option in ("--axes", "--chunks", "--raw-shape") and re.match(r"[(\[]?-?[0-9]", word):
+        if option in ("--axes", "--chunks", "--shards", "--raw-shape") and re.match(
+            r"[(\[]?-?[0-9]", word
+        ):
             is_open = re.fullmatch(r"[(\[]?(-?[0-9]+,? ?)+", value) and (
                 "," not in value or value.endswith(",")
             )
             if not has_value or (is_open and re.fullmatch(r"-?[0-9]+[,)\]]?", word)):
                 joined[-1] += f" {word}" if has_value else f"={word}"
                 continue
-        if option == "--size" and re.fullmatch(r"(\w+=-?[0-9]+,?)+", word):
+        if option in ("--select", "--chunks", "--shards") and _BY_AXIS.fullmatch(word):
+            joined[-1] += f" {word}" if has_value else f"={word}"
+        elif option == "--size" and re.fullmatch(r"(\w+=-?[0-9]+,?)+", word):
             joined[-1:] = [
                 *joined[-1:] * bool(has_value),
                 *(f"--size={size}" for size in word.split(",") if size),

@@ -12,14 +12,13 @@ from rich.console import Console
 
 import restride as rs
 from restride import files
-from restride._files.faults import one_line
 from restride._support.arguments import as_dtype
 
 from . import listing, machine
 from .arguments import parse
 
 _ARGUMENT = re.compile(
-    r"""(?<!\w)(['"]).*?\1|(dst_name|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"""
+    r"""(?<!\w)(['"]).*?\1|(dst_name|zarr_format|decode=True|decode=False|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"""
 )
 
 
@@ -27,7 +26,9 @@ def main() -> None:
     arguments = parse(sys.argv[1:])
     # As an exception, a request to stop removes the drafts.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_, **__: f"restride: {one_line(message)}\n"
+    warnings.formatwarning = lambda message, *_, **__: (
+        f"restride: {' '.join(str(message).split())}\n"
+    )
     try:
         _run(arguments)
     except KeyboardInterrupt:
@@ -49,7 +50,12 @@ def main() -> None:
 
 def _with_options(message: str) -> str:
     """Names arguments as the command does, but leaves the user's own quoted text alone."""
-    return _ARGUMENT.sub(lambda m: f"--{m[2].replace('_', '-')}" if m[2] else m[0], message)
+    return _ARGUMENT.sub(lambda match: _option(match[2]) if match[2] else match[0], message)
+
+
+def _option(argument: str) -> str:
+    flags = {"decode=True": "--decode", "decode=False": "--no-decode"}
+    return flags.get(argument) or f"--{argument.replace('_', '-')}"
 
 
 def _run(arguments: Namespace) -> None:
@@ -58,9 +64,11 @@ def _run(arguments: Namespace) -> None:
     elif arguments.command != "info":
         _permute(arguments)
     elif arguments.file is None:
+        if arguments.json:
+            raise rs.ValidationError("--json lists the arrays of a file; give a file")
         machine.info()
     else:
-        listing.show(arguments.file)
+        (listing.show_json if arguments.json else listing.show)(arguments.file)
 
 
 def _note_bytes(option: str, text: str | None) -> None:
@@ -108,6 +116,11 @@ def _permute(arguments: Namespace) -> None:
             "dst_name": arguments.dst_name,
             "chunks": arguments.chunks,
             "compression": arguments.compression,
+            "select": arguments.select,
+            "decode": arguments.decode,
+            "join": arguments.join,
+            "shards": arguments.shards,
+            "zarr_format": arguments.zarr_format,
         }
         if arguments.command == "transpose":
             files.transpose(src, dst, arguments.axes, **options)

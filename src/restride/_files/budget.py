@@ -46,14 +46,14 @@ def divide(
 ) -> Budget:
     if budget := _divided(memory, source, result, factors):
         return budget
-    side, array = max(("src", source), ("dst", result), key=lambda pair: _chunk_bytes(pair[1]))
-    mebibytes = ceil_div(max(memory, _chunk_bytes(array)), 1 << 20)
+    side, array = max(("src", source), ("dst", result), key=lambda pair: pair[1].chunk_bytes)
+    mebibytes = ceil_div(max(memory, array.chunk_bytes), 1 << 20)
     while not _divided(mebibytes << 20, source, result, factors):
         mebibytes += ceil_div(mebibytes, 32)
     mebibytes += ceil_div(mebibytes, 7)  # The result's default chunks grow with the budget.
     raise ValidationError(
         f"memory is {memory:,} bytes, too little for the chunks of {side}, {array.chunks} of "
-        f"{_chunk_bytes(array):,} bytes each; give memory {mebibytes}MiB or more"
+        f"{array.chunk_bytes:,} bytes each; give memory {mebibytes}MiB or more"
     )
 
 
@@ -75,10 +75,6 @@ def _divided(
     return None
 
 
-def _chunk_bytes(array: StoredArray) -> int:
-    return prod(array.chunks or ()) * array.dtype.itemsize
-
-
 def _share(array: StoredArray, factors: Factors, memory: int, itemsize: int) -> Share:
     chunks = array.chunks or (1,) * len(array.shape)
     grain = factors.grain(chunks, exact=True)
@@ -86,7 +82,7 @@ def _share(array: StoredArray, factors: Factors, memory: int, itemsize: int) -> 
         grain = min(grain, factors.grain(chunks, exact=False), key=prod)
     if not array.max_threads:
         return Share(grain, Allowance(0, 0))
-    portion = max(_chunk_bytes(array), min(tuning.PORTION_BYTES, memory // 64))
+    portion = max(array.chunk_bytes, min(tuning.PORTION_BYTES, memory // 64))
     affordable = int(memory * tuning.LIBRARY_SHARE / 2) // (tuning.COPIES_IN_LIBRARY * portion)
     return Share(grain, Allowance(portion, max(1, min(array.max_threads, affordable))))
 

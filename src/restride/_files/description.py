@@ -96,6 +96,10 @@ class Description(NamedTuple):
     # What else the file states, which no result holds. These nouns go into the call's warning.
     unread: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> tuple[str | None, ...]:
+        return tuple(axis.name for axis in self.axes)
+
     def for_rank(self, rank: int) -> "Description":
         return self if self.axes else self._replace(axes=(Axis(),) * rank)
 

@@ -2,26 +2,31 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from restride._ir.view import DType, Shape
+from restride._ir.view import Shape
 from restride._support.errors import ValidationError, mismatch
-from restride._support.integers import even_share
+from restride._support.integers import ceil_div, even_share
 
+from .axis_names import by_number
 from .boxes import block_for, c_order
 from .budget import default_chunk_bytes
+from .decoding import Holder
+from .description import Part
 from .draft import Target, exists_error
 from .faults import DamagedError, WrongFormatError
 from .formats import bare, npy
 from .formats.adapter import UNNAMED, Result, Source
-from .formats.table import FORMATS, RAW, Format, format_by_suffix, is_zarr_folder
+from .formats.table import FORMATS, RAW, Format, format_by_suffix, is_zarr_folder, unwritten_suffix
+from .job import Job
+from .losses import Losses
 from .metadata import choose_compression
 from .objects import destination_of
-from .options import Options, as_chunks, as_text, path_of
+from .options import Options, as_chunks, path_of
 from .progress import Tally
 from .raw import Raw
 from .signatures import content_of
@@ -30,71 +35,96 @@ from .stores.base import StoredArray
 _DEFAULT_NAME = "data"
 
 
+def holder_of(dst: Any) -> Holder:
+    if (path := path_of(dst)) is None:
+        return Holder("an open array", Part.NOTHING)
+    format = format_of(dst, path)
+    return Holder(format.name, format.adapter().KEEPS)
+
+
 @contextmanager
 def open_destination(
-    dst: Any,
-    shape: Shape,
-    dtype: DType,
-    source: Source,
-    options: Options,
-    tally: Tally,
-    lose: Callable[[str], None],
+    dst: Any, job: Job, options: Options, tally: Tally, losses: Losses
 ) -> Iterator[tuple[StoredArray, str]]:
     """The array, and the folder for a scratch file."""
-    path = path_of(dst)
+    path, source = path_of(dst), job.source
     if path is None:
-        for option in ("dst_name", "chunks", "compression"):
+        for option in ("dst_name", "chunks", "compression", "shards", "zarr_format"):
             if getattr(options, option) is not None:
                 raise mismatch(option, "given", "none, as dst is an array that exists already")
-        found = destination_of(dst, shape, dtype, source)
+        found = destination_of(dst, job.shape, job.dtype, source)
         beside = [os.path.dirname(os.path.realpath(p)) for p in found.paths if os.path.exists(p)]
         yield found.array, beside[0] if beside else tempfile.gettempdir()
         return
-    format = _format_of(dst, path)
+    format = format_of(dst, path)
     if isinstance(dst, Raw):
-        bare.require_fit(dst, shape, dtype)
-    adapter, name = format.adapter(), _name_for(format, source, options.dst_name)
-    chunks = _chunks_for(format, shape, dtype, options)
-    asked = as_text(options.compression, "compression")
-    compression = choose_compression(asked, source.compression, adapter.CODECS, format.name)
-    path = os.path.realpath(path)
-    _require_apart(source, path)
-    check = partial(_require_free, path, format, name, options.overwrite)
-    check()
-    target, attributes = Target(path, options.overwrite, check), source.attributes
-    result = Result(
-        target,
-        shape,
-        dtype,
-        name,
-        chunks,
-        compression,
-        attributes,
-        options.memory,
-        tally,
-        source.description,
-        lose,
-        None if options.shards is None else as_chunks(options.shards, shape, "shards"),
-        options.zarr_format,
-    )
-    with adapter.create(result) as array:
+        bare.require_fit(dst, job.shape, job.dtype)
+    name = _name_for(format, source, options.dst_name)
+    target = target_for(dst, source.paths, [name], options)
+    result = result_for(job, format, target, name, options, tally, losses)
+    with format.adapter().create(result) as array:
         yield array, target.folder
 
 
-def _format_of(dst: Any, path: str) -> Format:
+def target_for(dst: Any, sources: Iterable[str], names: list[str], options: Options) -> Target:
+    """The place of a file that is to hold the arrays of these names."""
+    given = str(path_of(dst))
+    format, path = format_of(dst, given), os.path.realpath(given)
+    for option in ("shards", "zarr_format"):
+        if getattr(options, option) is not None and not format.is_zarr:
+            raise mismatch(option, "given", f"none for {format.name}; only Zarr has it")
+    _require_apart(sources, path)
+    check = partial(_require_free, path, format, names, options.overwrite)
+    check()
+    return Target(path, options.overwrite, check)
+
+
+def result_for(
+    job: Job,
+    format: Format,
+    target: Target,
+    name: str,
+    options: Options,
+    tally: Tally,
+    losses: Losses,
+) -> Result:
+    source, codecs = job.source, format.adapter().CODECS
+    chunks, shards = _chunks_and_shards(format, job, options)
+    return Result(
+        target=target,
+        shape=job.shape,
+        dtype=job.dtype,
+        name=name,
+        chunks=chunks,
+        compression=choose_compression(
+            options.compression, source.compression, codecs, format.name
+        ),
+        attributes=source.attributes,
+        memory=options.memory,
+        tally=tally,
+        description=source.description,
+        lose=losses.add,
+        shards=shards,
+        zarr_format=options.zarr_format,
+    )
+
+
+def format_of(dst: Any, path: str) -> Format:
     format = RAW if isinstance(dst, Raw) else format_by_suffix(path)
     if not format.is_folder and not os.path.basename(path):
         raise mismatch("dst", repr(path), "the name of a file")
+    written = ", ".join(other.suffixes[0] for other in FORMATS if other.is_written)
+    if format is not RAW and (suffix := unwritten_suffix(path)):
+        cure = f"write one of {written}, or bare elements with Raw(path) or --raw-output"
+        raise ValidationError(f"dst is {path!r}, but {suffix} files are not written; {cure}")
     if not format.is_written:
-        written = ", ".join(other.suffixes[0] for other in FORMATS if other.is_written)
         raise ValidationError(
             f"dst is {path!r}, but {format.name} is only read; write one of {written}"
         )
     return format
 
 
-def _name_for(format: Format, source: Source, dst_name: Any) -> str:
-    name = as_text(dst_name, "dst_name")
+def _name_for(format: Format, source: Source, name: str | None) -> str:
     if name is not None and not format.has_names:
         raise mismatch("dst_name", repr(name), f"none, as {format.name} has no names")
     if format.is_folder or not format.has_names:  # A Zarr folder can itself be the array.
@@ -103,19 +133,46 @@ def _name_for(format: Format, source: Source, dst_name: Any) -> str:
     return (name or source.name or _DEFAULT_NAME).encode(errors="replace").decode()
 
 
-def _chunks_for(format: Format, shape: Shape, dtype: DType, options: Options) -> Shape:
-    if options.chunks is not None:
-        if not format.has_chunks:
-            raise mismatch("chunks", "given", f"none for {format.name}; HDF5 and Zarr have them")
-        return as_chunks(options.chunks, shape)
-    shape, most = tuple(max(1, n) for n in shape), default_chunk_bytes(options.memory)
-    largest = block_for(shape, (1,) * len(shape), most // dtype.itemsize, c_order(len(shape)))
+def _chunks_and_shards(format: Format, job: Job, options: Options) -> tuple[Shape, Shape | None]:
+    if options.chunks is not None and not format.has_chunks:
+        raise mismatch(
+            "chunks", "given", f"none for {format.name}; HDF5, netCDF and Zarr have them"
+        )
+    whole = tuple(max(1, n) for n in job.shape)
+    of_chunks, of_shards = (
+        _extents(job, name, getattr(options, name)) for name in ("chunks", "shards")
+    )
+    # The axes that the caller left out share what the given ones leave of a default chunk.
+    most = default_chunk_bytes(options.memory) // job.dtype.itemsize
+    outer = tuple(of_chunks.get(at) or of_shards.get(at, n) for at, n in enumerate(whole))
+    least = tuple(of_chunks.get(at, 1) for at in range(len(whole)))
+    largest = block_for(outer, least, most, c_order(len(whole)))
     # A last chunk is stored whole however little it holds, so the chunks share an axis evenly.
-    return tuple(even_share(n, c) for n, c in zip(shape, largest, strict=True))
+    chunks = [even_share(n, c) for n, c in zip(outer, largest, strict=True)]
+    if options.shards is None:
+        return tuple(chunks), None
+    shards = list(chunks)
+    for at, extent in of_shards.items():
+        if extent < whole[at] and at not in of_chunks:
+            chunks[at] = next(n for n in range(chunks[at], 0, -1) if extent % n == 0)
+        if extent < whole[at] and extent % chunks[at]:
+            raise mismatch(
+                "shards", options.shards, f"whole multiples of the chunks, {tuple(chunks)}"
+            )
+        shards[at] = ceil_div(extent, chunks[at]) * chunks[at]
+    return tuple(chunks), tuple(shards)
 
 
-def _require_apart(source: Source, dst: str) -> None:
-    for path in filter(os.path.exists, source.paths):
+def _extents(job: Job, argument: str, given: Any) -> dict[int, int]:
+    if not isinstance(given, Mapping):
+        return {} if given is None else dict(enumerate(as_chunks(given, job.shape, argument)))
+    found = by_number(given, job.source.description.names, argument, "the result")
+    extents = as_chunks([found.get(at, -1) for at in range(len(job.shape))], job.shape, argument)
+    return {at: extents[at] for at in found}
+
+
+def _require_apart(sources: Iterable[str], dst: str) -> None:
+    for path in filter(os.path.exists, sources):
         if os.path.exists(dst) and os.path.samefile(path, dst):
             raise mismatch("dst", f"{dst!r}, the same file as src", "another file")
         ours, theirs = Path(dst), Path(path).resolve()
@@ -123,7 +180,7 @@ def _require_apart(source: Source, dst: str) -> None:
             raise mismatch("dst", f"{dst!r}, which holds src or lies in it", "another place")
 
 
-def _require_free(path: str, format: Format, name: str, overwrite: bool) -> None:
+def _require_free(path: str, format: Format, names: list[str], overwrite: bool) -> None:
     try:
         os.lstat(path)  # Any other fault, such as a name that is too long, shows before the work.
     except FileNotFoundError:
@@ -134,10 +191,10 @@ def _require_free(path: str, format: Format, name: str, overwrite: bool) -> None
     if not overwrite:
         raise exists_error(path)
     try:
-        format.adapter().require_replaceable(path, name)
+        format.adapter().require_replaceable(path, *names)
     except WrongFormatError as error:
         if npy.has_magic(path):
-            npy.require_replaceable(path, name)
+            npy.require_replaceable(path, *names)
         elif (content := content_of(path)) and content.is_container:
             raise ValidationError(
                 f"{path!r} is {content.description}, whose arrays replacing it would drop; "

@@ -43,6 +43,11 @@ class Draft(NamedTuple):
         self, offset: int, shape: Shape, dtype: DType, is_final: bool = True
     ) -> ResultFile:
         reserve(self.file, offset + prod(shape) * dtype.itemsize, self.folder)
+        return self.reserved_array(offset, shape, dtype, is_final)
+
+    def reserved_array(
+        self, offset: int, shape: Shape, dtype: DType, is_final: bool = True
+    ) -> ResultFile:
         return ResultFile(
             self.file, offset, shape, dtype, partial(open, self.path, "r+b", 0), is_final
         )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,6 @@ from restride._support.errors import ValidationError, mismatch
 _SYNONYMS = {"zlib": "gzip", "deflate": "gzip", "adobe_deflate": "gzip", "gz": "gzip"}
 # h5py and Python's paths keep a byte that is not UTF-8 as one of these.
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-# The words by which HDF5, NeXus, netCDF, xarray, OME, ilastik and Fiji describe axes.
-_AXIS_WORDS = re.compile(
-    r"(^|_)(axis(tags)?|axes|n?dims?|dimensions?|coordinates|coords|shape|chunk(s|sizes)|multiscales"
-    r"|ome|omero|resolution|spacing|affine|transform|(element|voxel|pixel)_?size)(_|$)"
-)
 
 
 class Compression(NamedTuple):
@@ -57,15 +52,6 @@ def choose_compression(
         names = ", ".join(["none", *sorted(codecs.usable)])
         raise mismatch("compression", repr(asked), f"one that {format_name} has here: {names}")
     return Compression(codec)
-
-
-def without_axes(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in attributes.items() if not _names_axes(key)}
-
-
-def _names_axes(key: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", key)
-    return bool(_AXIS_WORDS.search(words.lower()))
 
 
 def as_json(value: Any) -> Any:

@@ -17,6 +17,7 @@ from restride._support.narrow_types import numpy_dtype
 
 from .formats.adapter import Source
 from .formats.table import HDF5, NIFTI, ZARR
+from .stores.derived import DerivedArray
 from .stores.foreign import ForeignArray, one_at_a_time, values_of
 from .stores.host import HostArray, shared_mapping
 from .stores.sliced import SlicedArray
@@ -153,6 +154,8 @@ def _are_one(dst: Source, src: Source) -> bool:
     if places[0] & places[1] and (dst.address == src.address or None in (dst.address, src.address)):
         return True
     ours, theirs = dst.array, src.array
+    if isinstance(theirs, DerivedArray):
+        theirs = theirs.array
     if isinstance(ours, HostArray) and isinstance(theirs, HostArray):
         return np.may_share_memory(ours.array, theirs.array)
     if isinstance(ours, SlicedArray) and isinstance(theirs, SlicedArray):

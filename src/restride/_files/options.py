@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from restride._ir.view import Shape
-from restride._support.arguments import as_integer, as_integers, shown
+from restride._support.arguments import as_integer, as_integers, as_numpy_dtype, shown
 from restride._support.errors import mismatch
 
 from .raw import Raw
@@ -31,6 +31,27 @@ class Options(NamedTuple):
     join: Any
     shards: Any
     zarr_format: Any
+
+
+def checked(options: Options) -> Options:
+    if isinstance(options.overwrite, (str, bytes)):  # "no" would count as true.
+        raise mismatch("overwrite", shown(options.overwrite), "True or False")
+    if options.decode not in (None, True, False):
+        raise mismatch("decode", shown(options.decode), "True, False or None")
+    if options.zarr_format not in (None, 2, 3):
+        raise mismatch("zarr_format", shown(options.zarr_format), "2 or 3")
+    if options.progress is not None and not callable(options.progress):
+        expected = "a function of (done_bytes, total_bytes)"
+        raise mismatch("progress", shown(options.progress), expected)
+    return options._replace(
+        memory=as_memory(options.memory),
+        dtype=None if options.dtype is None else as_numpy_dtype(options.dtype),
+        name=as_text(options.name, "name"),
+        dst_name=as_text(options.dst_name, "dst_name"),
+        compression=as_text(options.compression, "compression"),
+        decode=None if options.decode is None else bool(options.decode),
+        zarr_format=options.zarr_format and int(options.zarr_format),
+    )
 
 
 def as_memory(memory: Any) -> int:

@@ -5,20 +5,37 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from restride._support.errors import ValidationError, mismatch
 
 from .formats.adapter import UNNAMED, Reader, Source, listed
 from .formats.bare import open_raw
 from .formats.npy import has_magic
-from .formats.table import NPY, ZARR, format_by_suffix, is_zarr_folder
+from .formats.table import NPY, ZARR, Format, format_by_suffix, is_zarr_folder
 from .objects import source_of
-from .options import path_of
+from .options import Options, path_of
 from .raw import Raw
+from .signatures import content_of
+
+
+class OpenFile(NamedTuple):
+    path: str
+    reader: Reader
+
+
+def open_file(src: Any, options: Options, stack: ExitStack) -> OpenFile | None:
+    """Gives nothing unless `src` is one file, or one Zarr folder, that describes itself."""
+    path = path_of(src)
+    if path is None or isinstance(src, Raw) or options.join is not None:
+        return None
+    is_one = os.path.isfile(path) or is_zarr_folder(path)
+    return OpenFile(path, _reader(path, stack)) if is_one else None
 
 
 def open_source(src: Any, name: str | None, stack: ExitStack, join: Any = None) -> Source:
+    if isinstance(src, OpenFile):
+        return with_parts(_named(src.reader, src.path, name, stack), stack)
     path = path_of(src)
     if name is not None and (path is None or isinstance(src, Raw)):
         raise mismatch("name", repr(name), "none, as src is one array")
@@ -29,6 +46,11 @@ def open_source(src: Any, name: str | None, stack: ExitStack, join: Any = None) 
         source = open_raw(src, path, stack)
     else:
         source = _named(_reader(path, stack), path, name, stack)
+    return with_parts(source, stack)
+
+
+def with_parts(source: Source, stack: ExitStack) -> Source:
+    """Refuses a source that cannot be read whole, and adds the paths of its further files."""
     dtype = source.array.dtype
     if dtype.hasobject or not dtype.itemsize:
         expected = "one of a fixed size; objects and strings of any length are never loaded"
@@ -65,10 +87,22 @@ def _reader(path: str, stack: ExitStack) -> Reader:
         format = ZARR
     elif not (format.is_folder and os.path.isdir(path)):
         _require_regular(path)
-        if has_magic(path):
-            format = NPY
+        format = _by_content(path, format)
     reader: Reader = format.adapter().Reader(path, stack)
     return reader
+
+
+def _by_content(path: str, named: Format) -> Format:
+    """The suffix only chooses among the formats that share one signature."""
+    if has_magic(path):
+        return NPY
+    content = content_of(path)
+    if content is None or not content.suffixes:
+        return named
+    candidates = [format_by_suffix(suffix) for suffix in content.suffixes]
+    if named is not NPY and named.module in [format.module for format in candidates]:
+        return named
+    return candidates[0]
 
 
 def _named(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Source:

@@ -34,7 +34,7 @@ def factoring(pattern: str, sizes: Sizes, shape: Shape) -> Factoring:
 
 def _solve(pattern: str, sizes: Sizes, shape: Shape) -> Factoring:
     try:
-        left, right = _groups(pattern, len(shape))
+        left, right = named_groups(pattern, len(shape))
         extents = _extents(left, dict(sizes), shape)
     except _MisfitError as cause:
         expected = f"one that fits shape {tuple(shape)} and sizes {dict(sizes)}: {cause}"
@@ -51,7 +51,7 @@ _remembered = lru_cache(maxsize=1024)(_solve)
 
 
 @lru_cache(maxsize=1024)
-def _groups(pattern: str, rank: int) -> tuple[_Groups, _Groups]:
+def named_groups(pattern: str, rank: int) -> tuple[_Groups, _Groups]:
     """Both sides, with a name for each axis that an ellipsis stands for."""
     left, right = _parse(pattern)
     named = len(left.composition) - left.has_ellipsis

@@ -82,6 +82,7 @@ class Archive(NamedTuple):
     groups: Mapping[str, Mapping[str, Any]]
     lose: Callable[[str], None]
     zarr_format: int | None = None
+    layouts: Mapping[str, tuple[Shape, DType]] = MappingProxyType({})
 
 
 Create = Callable[[Result], AbstractContextManager[StoredArray]]

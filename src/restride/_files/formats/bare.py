@@ -51,6 +51,6 @@ def create(result: Result) -> AbstractContextManager[StoredArray]:
     return create_after(b"", result)
 
 
-def require_replaceable(path: str, name: str) -> None:
+def require_replaceable(path: str, *names: str) -> None:
     """Nothing marks a raw file, so any file may be of another format."""
     raise wrong_format(path, "known to be raw")

@@ -123,7 +123,7 @@ def create(result: Result) -> AbstractContextManager[StoredArray]:
     return create_after(_header_for(result.shape, result.dtype), result)
 
 
-def require_replaceable(path: str, name: str) -> None:
+def require_replaceable(path: str, *names: str) -> None:
     """`np.save` can write several arrays into one open file."""
     _require_magic(path)
     following = b""

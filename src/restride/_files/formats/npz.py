@@ -4,7 +4,7 @@ import zipfile
 from contextlib import ExitStack
 from math import prod
 
-from ..faults import damaged, reading, wrong_format
+from ..faults import WrongFormatError, damaged, reading, wrong_format
 from ..metadata import Compression
 from ..stores.stream import DenseStream
 from .adapter import Source
@@ -24,6 +24,9 @@ class Reader:
             for entry in self._archive.infolist()
             if entry.filename.endswith(".npy")
         }
+        if not self._entries and not path.lower().endswith(".npz"):
+            cure = "unpack it, or open it with its own library and give the array as src"
+            raise WrongFormatError(f"{path!r} is a zip archive without .npy files; {cure}")
 
     def names(self) -> list[str]:
         return list(self._entries)

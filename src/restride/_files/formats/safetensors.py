@@ -7,7 +7,8 @@ write a tensor in parts, so the elements take the raw path.
 import json
 import os
 import struct
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from math import prod
 from typing import Any
 
@@ -17,12 +18,22 @@ from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import ValidationError, mismatch
 
 from ..description import Part
-from ..disk import open_for_reading
+from ..disk import open_for_reading, reserve, write_all
+from ..draft import file_draft
 from ..faults import damaged, one_line, wrong_format
 from ..metadata import Codecs, as_json, as_json_text
 from ..stores.base import StoredArray
 from ..stores.dense import DenseFile
-from .adapter import Result, Source, cannot_hold, create_after, require_no_others
+from .adapter import (
+    UNNAMED,
+    Archive,
+    Create,
+    Result,
+    Source,
+    cannot_hold,
+    listed,
+    require_no_others,
+)
 
 CODECS = Codecs()
 KEEPS = Part.ATTRIBUTES
@@ -83,24 +94,64 @@ class Reader:
         array = DenseFile(self._file, self._offsets[name], shape, as_numpy_dtype(_DTYPES[code]))
         return Source(array, (self._path,), name, attributes=self._metadata)
 
+    def groups(self) -> dict[str, dict[str, Any]]:
+        return {UNNAMED: self._metadata}
 
-def create(result: Result) -> AbstractContextManager[StoredArray]:
-    if result.dtype.name not in _CODES:
-        raise cannot_hold("safetensors", result.dtype)
-    if result.name == _METADATA:
-        raise mismatch("dst_name", repr(_METADATA), "a name that the format has not reserved")
-    ends = [0, prod(result.shape) * result.dtype.itemsize]
-    tensor = {"dtype": _CODES[result.dtype.name], "shape": result.shape, "data_offsets": ends}
-    metadata = {key: as_json_text(value) for key, value in as_json(dict(result.attributes)).items()}
-    text = json.dumps({result.name: tensor} | ({_METADATA: metadata} if metadata else {})).encode()
+
+@contextmanager
+def create(result: Result) -> Iterator[StoredArray]:
+    layouts, groups = {result.name: (result.shape, result.dtype)}, {UNNAMED: result.attributes}
+    archive = Archive(result.target, frozenset(layouts), groups, result.lose, layouts=layouts)
+    with create_several(archive) as add, add(result) as array:
+        yield array
+
+
+@contextmanager
+def create_several(archive: Archive) -> Iterator[Create]:
+    """The file has one set of metadata, which is that of the root group."""
+    metadata = _as_metadata(archive.groups.get(UNNAMED, {}))
+    for group, attributes in archive.groups.items():
+        if group and attributes:
+            archive.lose(f"the attributes of the group {group!r}")
+    tensors, size = _tensors(archive)
+    text = json.dumps(tensors | ({_METADATA: metadata} if metadata else {})).encode()
     text += b" " * (-len(text) % 8)
     if len(text) > _MAX_HEADER_BYTES:
         cure = "write HDF5 or Zarr instead"
         raise ValidationError(f"safetensors cannot hold {len(text):,} bytes of attributes; {cure}")
-    little_endian = result._replace(dtype=as_numpy_dtype(result.dtype.name))
-    return create_after(struct.pack("<Q", len(text)) + text, little_endian)
+    header = struct.pack("<Q", len(text)) + text
+    with file_draft(archive.target) as draft:
+        write_all(draft.file, memoryview(header))
+        reserve(draft.file, len(header) + size, draft.folder)
+
+        def add(result: Result) -> AbstractContextManager[StoredArray]:
+            own = _as_metadata(result.attributes)
+            if lost := [key for key, value in own.items() if metadata.get(key) != value]:
+                result.lose(f"the attributes {listed(lost)} of {result.name!r}")
+            offset = len(header) + tensors[result.name]["data_offsets"][0]
+            little_endian = as_numpy_dtype(result.dtype.name)
+            return nullcontext(draft.reserved_array(offset, result.shape, little_endian))
+
+        yield add
 
 
-def require_replaceable(path: str, name: str) -> None:
+def _as_metadata(attributes: Mapping[str, Any]) -> dict[str, str]:
+    return {key: as_json_text(value) for key, value in as_json(dict(attributes)).items()}
+
+
+def _tensors(archive: Archive) -> tuple[dict[str, Any], int]:
+    """The header's entries, and the bytes of all. The widest come first, so each is aligned."""
+    tensors, end = {}, 0
+    for name, (shape, dtype) in sorted(archive.layouts.items(), key=lambda at: -at[1][1].itemsize):
+        if dtype.name not in _CODES:
+            raise cannot_hold("safetensors", dtype)
+        if name == _METADATA:
+            raise mismatch("dst_name", repr(_METADATA), "a name that the format has not reserved")
+        start, end = end, end + prod(shape) * dtype.itemsize
+        tensors[name] = {"dtype": _CODES[dtype.name], "shape": shape, "data_offsets": [start, end]}
+    return tensors, end
+
+
+def require_replaceable(path: str, *names: str) -> None:
     with ExitStack() as stack:
-        require_no_others(path, Reader(path, stack).names(), name)
+        require_no_others(path, Reader(path, stack).names(), *names)

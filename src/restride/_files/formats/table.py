@@ -43,14 +43,99 @@ FORMATS = (
     ZARR,
     Format("TIFF", "tiff", (".tif", ".tiff", ".btf")),
     NIFTI,
-    Format("safetensors", "safetensors", (".safetensors",), has_names=True),
+    Format("safetensors", "safetensors", (".safetensors",), has_names=True, holds_several=True),
 )
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
+_UNWRITTEN = frozenset(
+    [
+        "7z",
+        "arrow",
+        "avi",
+        "bmp",
+        "bz2",
+        "ckpt",
+        "csv",
+        "czi",
+        "dcm",
+        "dm3",
+        "dm4",
+        "emd",
+        "exr",
+        "feather",
+        "fit",
+        "fits",
+        "fts",
+        "gguf",
+        "gif",
+        "grb",
+        "grb2",
+        "grib",
+        "grib2",
+        "gz",
+        "h4",
+        "h5ad",
+        "hdf4",
+        "hdr",
+        "img",
+        "ims",
+        "jp2",
+        "jpeg",
+        "jpg",
+        "json",
+        "lif",
+        "lsm",
+        "lz4",
+        "map",
+        "mgh",
+        "mgz",
+        "mha",
+        "mhd",
+        "mnc",
+        "mov",
+        "mp4",
+        "mrc",
+        "mrcs",
+        "n5",
+        "nd2",
+        "nhdr",
+        "nrrd",
+        "nwb",
+        "nxs",
+        "onnx",
+        "parquet",
+        "pickle",
+        "pkl",
+        "png",
+        "pt",
+        "pth",
+        "raw",
+        "svs",
+        "tar",
+        "tgz",
+        "tsv",
+        "txt",
+        "vtk",
+        "wav",
+        "webp",
+        "xls",
+        "xlsx",
+        "xml",
+        "xz",
+        "zip",
+        "zst",
+    ]
+)
 
 
 def format_by_suffix(path: str) -> Format:
     name = path.rstrip("/" + os.sep).lower()
     return next((format for format in FORMATS if name.endswith(format.suffixes)), NPY)
+
+
+def unwritten_suffix(path: str) -> str | None:
+    """The suffix of another format, under which `.npy` bytes would mislead."""
+    suffix = os.path.splitext(path)[1].lower()
+    return suffix if suffix[1:] in _UNWRITTEN and format_by_suffix(path) is NPY else None
 
 
 def is_zarr_folder(path: str) -> bool:

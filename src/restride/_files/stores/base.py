@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum, auto
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,6 +78,10 @@ class StoredArray(ABC):
     chunks: Shape | None = None
     # How many threads may call its library at once; 0 if no library handles the elements.
     max_threads = 0
+
+    @property
+    def chunk_bytes(self) -> int:
+        return prod(self.chunks or ()) * self.dtype.itemsize
 
     def bound_for(self, dtype: DType) -> "StoredArray":
         """The source to read for a result of this dtype."""

@@ -47,7 +47,7 @@ def values_of(array: Any, slices: tuple[slice, ...]) -> Any:
     return np.asanyarray(part.compute())
 
 
-def _has_nan(dtype: DType) -> bool:
+def has_nan(dtype: DType) -> bool:
     if "float" not in dtype.name and dtype.kind != "c":
         return False
     with np.errstate(invalid="ignore"):
@@ -66,7 +66,7 @@ class ForeignArray(SlicedArray):
 
     def bound_for(self, dtype: DType) -> StoredArray:
         """Integers that may be masked are converted as they are read, so that NaN can mark them."""
-        converts = self.gives_masks and _has_nan(dtype) and not _has_nan(self.dtype)
+        converts = self.gives_masks and has_nan(dtype) and not has_nan(self.dtype)
         return replace(self, dtype=dtype if converts else self.dtype, result_dtype=dtype)
 
     def read(self, box: Box, place: NDArray) -> None:
@@ -85,7 +85,7 @@ class ForeignArray(SlicedArray):
 
     def _require_nan(self) -> None:
         for dtype in (self.result_dtype, self.dtype):
-            if not _has_nan(dtype):
+            if not has_nan(dtype):
                 converts = self.gives_masks and dtype.kind in "biu"
                 cure = "give a float dtype, or fill them first" if converts else "fill them first"
                 raise ValidationError(

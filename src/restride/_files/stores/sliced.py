@@ -23,7 +23,7 @@ from .base import Access, Allowance, Piece, Store, StoredArray, Threading, laid_
 
 Guard = Callable[[], AbstractContextManager[object]]
 # A library spends kilobytes on its record of each chunk in a call, however small the chunk is.
-_MAX_CHUNKS_IN_PORTION = 256
+MAX_CHUNKS_IN_PORTION = 256
 
 
 def require_shape(values: NDArray, place: NDArray) -> None:
@@ -93,7 +93,7 @@ class _SlicedStore(Store):
         if chunks is None:
             chunks = (1,) * len(box)
         else:
-            most = min(most, _MAX_CHUNKS_IN_PORTION * prod(chunks))
+            most = min(most, MAX_CHUNKS_IN_PORTION * prod(chunks))
         origins = [side.start - side.start % n for side, n in zip(box, chunks, strict=True)]
         span = tuple(side.stop - origin for side, origin in zip(box, origins, strict=True))
         return product(*map(cut, box, block_for(span, chunks, most, self._array.order), origins))
