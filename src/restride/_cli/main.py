@@ -18,7 +18,8 @@ from . import listing, machine
 from .arguments import parse
 
 _ARGUMENT = re.compile(
-    r"""(?<!\w)(['"]).*?\1|(dst_name|zarr_format|decode=True|decode=False|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"""
+    r"""(?<!\w)(['"]).*?\1|(dst_name|zarr_format|decode=True|decode=False"""
+    r"|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"
 )
 
 

@@ -23,7 +23,7 @@ def transposition(axes: Any) -> Transpose | ByNames:
 
 
 def places_of(name: str, names: Names) -> list[int]:
-    """Formats differ in their letter case, as in `Z` and `z`, so an exact match only comes first."""
+    """Formats differ in letter case, as in `Z` and `z`, so any case does if none is exact."""
     exact = [at for at, own in enumerate(names) if own == name]
     return exact or [at for at, own in enumerate(names) if own and own.lower() == name.lower()]
 

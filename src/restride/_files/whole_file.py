@@ -110,7 +110,8 @@ def _valid(name: str) -> str:
 
 def _survey(file: OpenFile, losses: Losses) -> tuple[list[_Entry], set[str]]:
     """The arrays that can be moved, with the coordinates first, and the paths that hold them."""
-    found, unloaded, coordinates, labels = {}, [], set(), set()
+    found, unloaded, coordinates = {}, [], set()
+    labels: set[str] = set()
     for name in file.reader.names():
         with ExitStack() as stack:
             if (source := file.reader.open(name, stack)) is None:
