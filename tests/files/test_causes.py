@@ -48,17 +48,18 @@ def save_container(kind):
 def test_force_keeps_a_container_under_any_name(kind):
     src, path = save("in.npy", X), save_container(kind)
     own = {"mat": "h5"}.get(kind, kind)
-    for suffix in sorted({"nwb", "npy", "h5", "tif", "safetensors"} - {own}):
+    for suffix in sorted({"dat", "npy", "h5", "tif", "safetensors"} - {own}):
         os.rename(path, path := f"session.{suffix}")
         assert "replacing it would drop" in refusal(src, path, "--force")
     assert "replacing it would drop" in refusal(src, path, "--force", "--raw-output")
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("h5", "an HDF5 file"), ("nc", "a classic netCDF")])
+@pytest.mark.parametrize(("kind", "cause"), [("tar", "a tar archive"), ("db", "an SQLite")])
 def test_a_name_does_not_hide_that_the_format_is_unknown(kind, cause):
-    os.rename(save_container(kind), "data.nc")
-    with pytest.raises(rs.ValidationError, match=f"'data.nc' is {cause}"):
-        rs.files.copy("data.nc", "out.npy", name="a")
+    save("in.npy", X)
+    os.rename(save_container(kind), "data.h5")
+    with pytest.raises(rs.ValidationError, match=f"'data.h5' is {cause}"):
+        rs.files.copy("data.h5", "out.npy", name="a")
 
 
 def test_force_keeps_arrays_that_were_saved_one_after_the_other():
@@ -82,11 +83,12 @@ def test_force_replaces_what_holds_no_other_array(suffix):
 
 
 @pytest.mark.parametrize("kind", ["h5", "npz", "tif", "safetensors", "nii"])
-def test_a_source_under_a_wrong_name_is_told_its_suffix(kind):
+def test_a_source_is_known_by_its_content(kind):
     path = save(f"in.{kind}", X)
-    for suffix in sorted({"dat", "h5", "npz", "tif", "safetensors", "nii"} - {kind}):
+    for suffix in sorted({"dat", "nwb", "h5", "npz", "tif", "safetensors", "nii"} - {kind}):
         os.rename(path, path := f"in.{suffix}")
-        assert f" .{kind}" in refusal(path, "out.npy")
+        assert restride("copy", path, "out.npy", "--force").returncode == 0
+        assert_equal(load("out.npy"), X)
 
 
 @pytest.mark.parametrize("kind", [nibabel.AnalyzeImage, nibabel.Nifti1Pair, nibabel.Nifti2Pair])

@@ -135,10 +135,6 @@ def with_shape(shape):
         (lambda path: os.truncate(path, 5000), "5,000 bytes, expected 840,128 .* truncated"),
         (lambda path: os.truncate(path, 40), "bad .npy header: .* truncated"),
         (lambda path: os.truncate(path, 0), "is empty"),
-        (
-            lambda path: np.savez(path.with_name("z"), X) or path.with_name("z.npz").replace(path),
-            "npz",
-        ),
         (lambda path: path.write_bytes(pickle.dumps(X)), "a pickle"),
         (lambda path: np.save(path, np.array([None])), "pickled objects"),
         (lambda path: path.write_bytes(b"plain text"), "not a .npy file"),

@@ -120,7 +120,7 @@ def test_a_missing_or_wrong_name(suffix):
         ("out.h5 --dst-name ..", "a name such as"),
         ("out.zarr --dst-name ../a", "a name such as"),
         ("out.zarr --dst-name zarr.json", "not reserved"),
-        ("out.tif --chunks 1,1,1", "HDF5 and Zarr have them"),
+        ("out.tif --chunks 1,1,1", "HDF5, netCDF and Zarr have them"),
         ("out.h5 --chunks 4,4", "for each axis of (12, 40, 50)"),
         ("out.zarr --chunks 4,0,4", "a positive extent"),
         ("out.h5 --compression zstd", "HDF5 has here: none, gzip, lzf"),

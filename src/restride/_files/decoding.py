@@ -140,7 +140,7 @@ def decoded(description: Description, decoder: Decoder) -> Description:
     if decoder.components:
         name = "s" if any(axis.name for axis in plain.axes) else None
         colour = "rgba" if decoder.components == 4 else "rgb"
-        return plain._replace(axes=(*plain.axes, Axis(name, colour=colour)))
+        return plain._replace(axes=(*plain.axes, Axis(name, colour=colour, is_implied=True)))
     return plain._replace(missing=(np.nan,) if description.missing else ())
 
 

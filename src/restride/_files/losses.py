@@ -35,6 +35,8 @@ class Losses:
     ) -> None:
         for part in description.parts() & ~keeps:
             self.add(_NOUNS[part])
+        for noun in description.unread:
+            self.add(noun)
         if attributes and Part.ATTRIBUTES not in keeps:
             self.add(f"the attributes {listed(list(attributes))}")
 
