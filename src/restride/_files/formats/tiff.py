@@ -1,6 +1,5 @@
 """TIFF, BigTIFF and OME-TIFF files, through tifffile."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -16,17 +15,21 @@ from restride._support.thread_count import get_num_threads
 
 from ..boxes import boxes, c_order
 from ..budget import default_chunk_bytes
-from ..description import Part
+from ..description import Axis, Part
 from ..disk import open_for_reading, require_space
 from ..draft import Draft, file_draft, temporary_file
 from ..faults import one_line, wrong_format
 from ..metadata import Codecs, Compression, codec_name
 from ..stores.base import StoredArray
 from ..stores.dense import DenseFile, require_size
+from ..stores.joined import Joined, Member
 from ..stores.sliced import SlicedArray
 from .adapter import UNNAMED, Result, Source, cannot_hold, is_numpy_dtype
 from .tiff_damage import refusing_damage, require_planes, series_of
 from .tiff_pages import Pages
+from .tiff_reading import Describer
+from .tiff_terms import PALETTE
+from .tiff_writing import Layout, Page
 
 _LIBRARY: Any = tifffile
 # Only those that keep every value.
@@ -49,7 +52,8 @@ def _encodes(codec: str) -> bool:
 
 _USABLE = set(filter(_encodes, _LOSSLESS))
 CODECS = Codecs(_USABLE, _LOSSLESS.keys() - _USABLE, "imagecodecs")
-KEEPS = Part.NOTHING
+# Which of these a file holds depends on its axes, so `Layout` reports the rest.
+KEEPS = ~(Part.AFFINE | Part.UNIT | Part.SCALE)
 
 
 class Reader:
@@ -60,31 +64,88 @@ class Reader:
                 raise wrong_format(path, "a TIFF file")
         with refusing_damage(path):
             opened = stack.enter_context(_LIBRARY.TiffFile(path))
-        self.series = series_of(opened, path)
+        self._series = series_of(opened, path)
+        with refusing_damage(path):
+            self._describer = Describer(opened)
+            self._frame = self._frame_of_stack()
+        names = [series.name for series in self._series]
+        if not all(names) or len(set(names)) < len(names):
+            names = list(map(str, range(len(names))))
+        self._numbers = {str(at): at for at in range(len(names))}
+        self._numbers |= {name: at for at, name in enumerate(names)}
+        self._names = [UNNAMED] if len(names) == 1 or self._frame else names
 
     def names(self) -> list[str]:
-        return [UNNAMED]
+        return self._names
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
-        if name != UNNAMED:
+        if name in self._numbers:
+            return self._source(self._numbers[name], stack)._replace(name=name)
+        if self._names != [name]:
             return None
-        series, path = self.series[0], self._path
-        if len(self.series) > 1 and self.series[1].shape == series.shape:
-            # Frames that were appended one by one are a series each.
-            count = f"{len(self.series):,} series"
-            warnings.warn(f"{path!r} holds {count}, and only the first is read", stacklevel=1)
-        with refusing_damage(path):
-            require_planes(series, path)
-            # Each file of a series has a first page, which describes its others.
-            pages = series if series.is_multifile else [series.keyframe]
-            models = {page.parent.filehandle.path: page.keyframe for page in pages}
-            for other, model in models.items():
-                _require_like(model, series.keyframe, other if len(models) > 1 else path)
-            array = self._array(series, list(models.values()), stack)
-        codec = codec_name(getattr(series.keyframe.compression, "name", ""))
-        return Source(array, (path, *models), compression=Compression(codec))
+        return self._stack(self._frame, stack) if self._frame else self._source(0, stack)
 
-    def _array(self, series: Any, models: list[Any], stack: ExitStack) -> StoredArray:
+    def _frame_of_stack(self) -> Shape | None:
+        """The shape of a frame, if the series are frames or runs of them that were appended."""
+        if len(self._series) == 1:
+            return None
+        kinds, pages = set(), 0
+        for series in self._series:
+            page = series.keyframe
+            # tifffile sorts plain pages into series by their form, whatever their order.
+            is_in_turn = series.kind == "generic" and page.index == pages
+            if series.name or not (series.kind == "shaped" or is_in_turn):
+                return None
+            pages += len(series)
+            is_run = series.ndim > page.ndim and series.axes[0] in "QIT"
+            palette = page.colormap.tobytes() if page.photometric == PALETTE else None
+            look = page.photometric, palette, page.extrasamples, page.resolution, page.nodata
+            kinds.add((series.shape[is_run:], series.axes[is_run:], series.dtype, repr(look)))
+        return tuple(kinds.pop()[0]) if len(kinds) == 1 else None
+
+    def _stack(self, frame: Shape, stack: ExitStack) -> Source:
+        members = []
+        for series in self._series:
+            with ExitStack() as own:
+                reopen = partial(self._array, series)
+                members.append(Member.of(reopen(own), self._path, reopen))
+        first = self._source(0, stack)
+        stated = first.description
+        axes = (Axis(), *stated.axes)[-len(frame) - 1 :]
+        attributes = dict(first.attributes)
+        for number, series in enumerate(self._series if attributes else ()):
+            others = self._describer.describe(series, number)[1]
+            attributes = {key: own for key, own in attributes.items() if others.get(key) == own}
+        unread = [f"each frame's {key!r}" for key in first.attributes if key not in attributes]
+        return first._replace(
+            # The series share one open file, and so its position.
+            array=Joined(members, 0, frame, stack, threads=1),
+            attributes=attributes,
+            description=stated._replace(axes=axes, unread=(*stated.unread, *unread)),
+        )
+
+    def _source(self, number: int, stack: ExitStack) -> Source:
+        series = self._series[number]
+        array, paths = self._array(series, stack), list(_models(series))
+        with refusing_damage(self._path):
+            description, attributes = self._describer.describe(series, number)
+        return Source(
+            array,
+            (self._path, *paths),
+            compression=Compression(codec_name(getattr(series.keyframe.compression, "name", ""))),
+            attributes=attributes,
+            description=description,
+        )
+
+    def _array(self, series: Any, stack: ExitStack) -> StoredArray:
+        with refusing_damage(self._path):
+            require_planes(series, self._path)
+            models = _models(series)
+            for other, model in models.items():
+                _require_like(model, series.keyframe, other if len(models) > 1 else self._path)
+            return self._stored(series, list(models.values()), stack)
+
+    def _stored(self, series: Any, models: list[Any], stack: ExitStack) -> StoredArray:
         if not series.dataoffset or series.transform or len(models) > 1:
             pages, guard = Pages(series, models, self._path), partial(refusing_damage, self._path)
             return SlicedArray(
@@ -95,6 +156,12 @@ class Reader:
         shape, dtype = tuple(series.shape), series.dtype.newbyteorder(owner.byteorder)
         require_size(file, series.dataoffset, shape, dtype)
         return DenseFile(file, series.dataoffset, shape, dtype)
+
+
+def _models(series: Any) -> dict[str, Any]:
+    """Each file of a series has a first page, which describes its others."""
+    pages = series if series.is_multifile else [series.keyframe]
+    return {page.parent.filehandle.path: page.keyframe for page in pages}
 
 
 def _require_like(model: Any, first: Any, path: str) -> None:
@@ -119,54 +186,34 @@ def create(result: Result) -> Iterator[StoredArray]:
         raise mismatch("the result's shape", shape, "an image, for TIFF; write .npy instead")
     if dtype.kind == "b" and (len(shape) == 1 or shape[-1] == 1):  # tifffile packs these wrongly.
         raise ValidationError(f"TIFF cannot hold booleans of shape {shape}; convert them to uint8")
-    if max(_page_shape(result)) > _MAX_SIDE:
-        raise mismatch("the result's shape", shape, "rows and columns under 2**32, for TIFF")
     result = result._replace(dtype=dtype.newbyteorder("="))
+    layout = Layout(result, partial(_is_big, result))
+    if max(layout.page) > _MAX_SIDE:
+        raise mismatch("the result's shape", shape, "rows and columns under 2**32, for TIFF")
     with file_draft(result.target) as draft:
         if not result.compression and dtype.kind != "b":
             require_space(prod(shape) * dtype.itemsize, draft.folder)
-            offset, _ = _write(draft, result, None, returnoffset=True)
+            offset, _ = _write(draft, result, None, returnoffset=True, **layout.options)
             yield draft.dense_array(offset, shape, result.dtype)
             return
         # tifffile encodes only a whole series in order, so the result waits in a plain file.
         result.tally.passes += 1
         with temporary_file(result.target) as plain:
             yield plain.dense_array(0, shape, result.dtype, is_final=False)
-            _encode(plain, draft, result)
+            _encode(plain, draft, result, layout)
 
 
-def _is_ome(result: Result) -> bool:
-    return result.target.path.lower().rpartition(".")[0].endswith(".ome")
-
-
-def _page_shape(result: Result) -> Shape:
-    """Rows, columns and samples. Three or four bytes or words in the last axis are a colour."""
-    shape = result.shape
-    if len(shape) > 2 and shape[-1] in (3, 4) and result.dtype.char in "BH":
-        return shape[-3:]
-    while len(shape) > 2 and shape[-1] == 1 and not _is_ome(result):  # As tifffile does.
-        shape = shape[:-1]
-    return (*(1, *shape)[-2:], 1)
+def _is_big(result: Result, page: Page) -> bool:
+    size = prod(result.shape) * result.dtype.itemsize * (2 if result.compression else 1)
+    size += prod(result.shape) // prod(page) * _PAGE_HEADER_BYTES
+    return result.target.path.lower().endswith(".btf") or size > _MAX_CLASSIC_BYTES
 
 
 def _write(draft: Draft, result: Result, data: Any, **options: Any) -> Any:
-    name, page = result.target.path.lower(), _page_shape(result)
-    size = prod(result.shape) * result.dtype.itemsize * (2 if result.compression else 1)
-    size += prod(result.shape) // prod(page) * _PAGE_HEADER_BYTES
-    photometric = "minisblack" if page[-1] == 1 else "rgb"
     with open(draft.path, "r+b") as file:
         try:
-            return _LIBRARY.imwrite(
-                file,
-                data,
-                shape=result.shape,
-                dtype=result.dtype,
-                photometric=photometric if len(result.shape) > 1 else None,
-                bigtiff=name.endswith(".btf") or size > _MAX_CLASSIC_BYTES,
-                ome=_is_ome(result),
-                **options,
-            )
-        except (ValueError, _LIBRARY.OmeXmlError) as error:
+            return _LIBRARY.imwrite(file, data, shape=result.shape, dtype=result.dtype, **options)
+        except ValueError as error:
             if isinstance(error, ValidationError):
                 raise
             cure = "write another format"
@@ -175,9 +222,9 @@ def _write(draft: Draft, result: Result, data: Any, **options: Any) -> Any:
             ) from error
 
 
-def _encode(plain: Draft, draft: Draft, result: Result) -> None:
+def _encode(plain: Draft, draft: Draft, result: Result, layout: Layout) -> None:
     """A page goes in strips, which every reader takes, unless it is too large to hold whole."""
-    page, itemsize = _page_shape(result), result.dtype.itemsize
+    page, itemsize = layout.page[1:], result.dtype.itemsize
     shape, part, tile = (prod(result.shape) // prod(page), *page), (1, *page), None
     if prod(page) * itemsize > max(result.memory // 8, 1 << 20):
         tile = tuple(min(_TILE_SIDE, n + -n % _TILE_MULTIPLE) for n in page[:2])
@@ -198,12 +245,13 @@ def _encode(plain: Draft, draft: Draft, result: Result) -> None:
         compression=result.compression and _LOSSLESS[result.compression.codec],
         maxworkers=get_num_threads(),
         buffersize=default_chunk_bytes(result.memory),
+        **layout.options,
     )
 
 
 def require_replaceable(path: str, name: str) -> None:
     with ExitStack() as stack:
-        if (count := len(Reader(path, stack).series)) > 1:
+        if (count := len(Reader(path, stack).names())) > 1:
             cure = "write to a new path"
             raise ValidationError(
                 f"{path!r} holds {count} series, which replacing it would drop; {cure}"
