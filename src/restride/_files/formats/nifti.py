@@ -2,31 +2,35 @@
 
 import gzip
 import io
-from contextlib import ExitStack
-from copy import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from math import prod
-from typing import Any, Self
+from typing import Any
 
 import nibabel
-import numpy as np
-from nibabel.volumeutils import apply_read_scaling
 
-from restride._ir.view import NDArray
-
-from ..boxes import Box, c_order, extents_of
-from ..factors import Factors
+from ..boxes import c_order
+from ..description import Part
+from ..disk import reserve, write_all
+from ..draft import Draft, file_draft, temporary_file
 from ..faults import WrongFormatError, damaged, reading, wrong_format
-from ..metadata import Compression
+from ..metadata import Codecs, Compression
 from ..signatures import NIFTI_PAIR, content_of_start
-from ..stores.base import Allowance, Piece, Store, StoredArray
+from ..stores.base import StoredArray
 from ..stores.dense import DenseFile, require_size
 from ..stores.stream import DenseStream
-from .adapter import UNNAMED, Source
+from .adapter import UNNAMED, Result, Source
+from .nifti_header import describe, header_for, scaling_of
 
+# The suffix chooses the compression.
+CODECS = Codecs()
+KEEPS = Part.NAMES | Part.SPACING | Part.ORIGIN | Part.AFFINE | Part.SCALE | Part.ATTRIBUTES
 # CIFTI is NIfTI-2 with a shape of its own, so it is tried before that.
 _IMAGES: tuple[Any, ...] = (nibabel.Nifti1Image, nibabel.Cifti2Image, nibabel.Nifti2Image)
 _LONGEST_HEADER_BYTES = 540
-_SCALED_AT_ONCE = 1 << 15
+_COMPRESSED_AT_ONCE = 1 << 15
+# As nibabel has it.
+_GZIP_LEVEL = 1
 
 
 class Reader:
@@ -52,8 +56,10 @@ class Reader:
             if not kinds:
                 raise wrong_format(self._path, "a NIfTI file")
             file.seek(0)
-            proxy = kinds[0].from_stream(file).dataobj
-        return source_of(proxy, self._path, stack)
+            image = kinds[0].from_stream(file)
+            description, attributes = describe(image)
+        source = source_of(image.dataobj, self._path, stack)
+        return source._replace(description=description, attributes=attributes)
 
 
 def _opened(path: str) -> Any:
@@ -70,35 +76,49 @@ def source_of(proxy: Any, path: str, stack: ExitStack) -> Source:
     else:
         array = DenseStream(file, path, proxy.offset, shape, proxy.dtype, order)
         compression = Compression("gzip")
-    with reading(path):
-        scaled = array if (proxy.slope, proxy.inter) == (1, 0) else _Scaled(array, proxy)
-    return Source(scaled, (path,), compression=compression)
+    return Source(array, (path,), compression=compression, description=scaling_of(proxy))
 
 
-class _Scaled(StoredArray, Store):
-    """The stored elements are read into the end of the buffer, and scaled from its start on."""
+@contextmanager
+def create(result: Result) -> Iterator[StoredArray]:
+    header, start = header_for(result), io.BytesIO()
+    header.write_to(start)
+    padded = start.getvalue().ljust(header.get_data_offset(), b"\0")
+    result = result._replace(dtype=header.get_data_dtype())
+    with file_draft(result.target) as draft:
+        if not result.target.path.lower().endswith(".gz"):
+            yield _volume(draft, padded, result)
+            return
+        # A stream is written only in order, so the result waits in a plain file.
+        result.tally.passes += 1
+        with temporary_file(result.target) as plain:
+            yield _volume(plain, padded, result)
+            _compress(plain, draft, padded, result)
 
-    def __init__(self, stored: DenseFile, proxy: Any) -> None:
-        self._stored, self._factors = stored, (np.asarray(proxy.slope), np.asarray(proxy.inter))
-        self.shape, self.order, self.access = stored.shape, stored.order, stored.access
-        self.dtype = self._scale(np.zeros(1, stored.dtype)).dtype
 
-    def _scale(self, stored: NDArray) -> Any:
-        return apply_read_scaling(stored, *self._factors)  # type: ignore[arg-type]
+def _volume(draft: Draft, header: bytes, result: Result) -> StoredArray:
+    shape, dtype = result.shape, result.dtype
+    reserve(draft.file, len(header) + prod(shape) * dtype.itemsize, draft.folder)
+    write_all(draft.file, memoryview(header))
+    return DenseFile(draft.file, len(header), shape, dtype, range(len(shape)))
 
-    def by_factors(self, factors: Factors, allowance: Allowance) -> Self:
-        factored = copy(self)
-        factored._stored = stored = self._stored.by_factors(factors, allowance)
-        factored.shape, factored.order = stored.shape, stored.order
-        return factored
 
-    def read(self, box: Box, buffer: NDArray) -> list[Piece]:
-        count = prod(extents_of(box))
-        whole = buffer[: count * self.dtype.itemsize]
-        end = whole[-count * self._stored.dtype.itemsize :]
-        self._stored.read(box, end)
-        stored, scaled = end.view(self._stored.dtype), whole.view(self.dtype)
-        for start in range(0, count, _SCALED_AT_ONCE):
-            part = slice(start, start + _SCALED_AT_ONCE)
-            scaled[part] = self._scale(stored[part])
-        return self.arrange(box, buffer)
+def _compress(plain: Draft, draft: Draft, header: bytes, result: Result) -> None:
+    itemsize = result.dtype.itemsize
+    with (
+        open(plain.path, "rb") as elements,
+        open(draft.path, "r+b") as file,
+        gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) as stream,
+    ):
+        stream.write(elements.read(len(header)))
+        while portion := elements.read(_COMPRESSED_AT_ONCE * itemsize):
+            stream.write(portion)
+            result.tally.advance(len(portion) // itemsize)
+
+
+def require_replaceable(path: str, *names: str) -> None:
+    """A NIfTI file holds one array, but a file of another format may hold more."""
+    with open(path, "rb") as file:
+        start = file.read(_LONGEST_HEADER_BYTES)
+    if not any(kind.header_class.may_contain_header(start) for kind in _IMAGES):
+        raise wrong_format(path, "a NIfTI file")

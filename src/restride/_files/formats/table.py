@@ -34,7 +34,7 @@ HDF5 = Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".he5"), has_names=True, 
 ZARR = Format(
     "Zarr", "zarr", (".zarr",), has_names=True, has_chunks=True, is_folder=True, is_zarr=True
 )
-NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"), is_written=False)
+NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"))
 FORMATS = (
     NPY,
     Format(".npz", "npz", (".npz",), is_written=False),

@@ -64,11 +64,11 @@ class Reader:
                 raise wrong_format(path, "a TIFF file")
         with refusing_damage(path):
             opened = stack.enter_context(_LIBRARY.TiffFile(path))
-        self._series = series_of(opened, path)
+        self.series = series_of(opened, path)
         with refusing_damage(path):
             self._describer = Describer(opened)
             self._frame = self._frame_of_stack()
-        names = [series.name for series in self._series]
+        names = [series.name for series in self.series]
         if not all(names) or len(set(names)) < len(names):
             names = list(map(str, range(len(names))))
         self._numbers = {str(at): at for at in range(len(names))}
@@ -87,10 +87,10 @@ class Reader:
 
     def _frame_of_stack(self) -> Shape | None:
         """The shape of a frame, if the series are frames or runs of them that were appended."""
-        if len(self._series) == 1:
+        if len(self.series) == 1:
             return None
         kinds, pages = set(), 0
-        for series in self._series:
+        for series in self.series:
             page = series.keyframe
             # tifffile sorts plain pages into series by their form, whatever their order.
             is_in_turn = series.kind == "generic" and page.index == pages
@@ -105,7 +105,7 @@ class Reader:
 
     def _stack(self, frame: Shape, stack: ExitStack) -> Source:
         members = []
-        for series in self._series:
+        for series in self.series:
             with ExitStack() as own:
                 reopen = partial(self._array, series)
                 members.append(Member.of(reopen(own), self._path, reopen))
@@ -113,19 +113,19 @@ class Reader:
         stated = first.description
         axes = (Axis(), *stated.axes)[-len(frame) - 1 :]
         attributes = dict(first.attributes)
-        for number, series in enumerate(self._series if attributes else ()):
+        for number, series in enumerate(self.series if attributes else ()):
             others = self._describer.describe(series, number)[1]
             attributes = {key: own for key, own in attributes.items() if others.get(key) == own}
         unread = [f"each frame's {key!r}" for key in first.attributes if key not in attributes]
         return first._replace(
             # The series share one open file, and so its position.
-            array=Joined(members, 0, frame, stack, threads=1),
+            array=Joined(members, 0, frame, first.array.dtype, stack, threads=1),
             attributes=attributes,
             description=stated._replace(axes=axes, unread=(*stated.unread, *unread)),
         )
 
     def _source(self, number: int, stack: ExitStack) -> Source:
-        series = self._series[number]
+        series = self.series[number]
         array, paths = self._array(series, stack), list(_models(series))
         with refusing_damage(self._path):
             description, attributes = self._describer.describe(series, number)
@@ -249,9 +249,9 @@ def _encode(plain: Draft, draft: Draft, result: Result, layout: Layout) -> None:
     )
 
 
-def require_replaceable(path: str, name: str) -> None:
+def require_replaceable(path: str, *names: str) -> None:
     with ExitStack() as stack:
-        if (count := len(Reader(path, stack).names())) > 1:
+        if (count := len(Reader(path, stack).series)) > 1:
             cure = "write to a new path"
             raise ValidationError(
                 f"{path!r} holds {count} series, which replacing it would drop; {cure}"

@@ -22,7 +22,9 @@ _LETTERS = {axis.name: letter for letter, axis in terms.AXES.items()} | {
     "time": "T",
     "channel": "C",
 }
-_COLOURS = {model + suffix: (model, code) for model in terms.MODELS for code, suffix in terms.ALPHAS.items()}
+_COLOURS = {
+    model + suffix: (model, code) for model in terms.MODELS for code, suffix in terms.ALPHAS.items()
+}
 # The axes that OME holds besides its five, each within T, Z or C.
 _MODULO = "APRHE"
 # A rational has 32 bits above and below.
@@ -258,7 +260,9 @@ class Layout:
         for at, letter in enumerate(letters):
             if letter == "C":
                 names, tints = self._take_channels(at)
-                colours = tints and [int.from_bytes(bytes.fromhex(f"{t}FF"), signed=True) for t in tints]
+                colours = tints and [
+                    int.from_bytes(bytes.fromhex(f"{t}FF"), signed=True) for t in tints
+                ]
                 metadata["Channel"] = {k: v for k, v in (("Name", names), ("Color", colours)) if v}
             elif letter in terms.OME_AXES:
                 self._add_ome_axis(metadata, at, letter, planes)

@@ -40,7 +40,14 @@ class Member(NamedTuple):
     ) -> "Member":
         threading = getattr(array, "threading", Threading.FREE)
         return cls(
-            label, open, array.shape, array.dtype, array.chunks, array.order, array.access, threading
+            label,
+            open,
+            array.shape,
+            array.dtype,
+            array.chunks,
+            array.order,
+            array.access,
+            threading,
         )
 
 
@@ -48,7 +55,13 @@ class Joined(SlicedArray):
     """`frame` is the shape without the axis. A member of that shape is one step along it."""
 
     def __init__(
-        self, members: Sequence[Member], axis: int, frame: Shape, stack: ExitStack, threads: int = 0
+        self,
+        members: Sequence[Member],
+        axis: int,
+        frame: Shape,
+        dtype: DType,
+        stack: ExitStack,
+        threads: int = 0,
     ) -> None:
         self._members, self._axis, self._frame = members, axis, frame
         steps = (1 if self._is_flat(member) else member.shape[axis] for member in members)
@@ -62,9 +75,7 @@ class Joined(SlicedArray):
         threading = max((member.threading for member in members), key=lambda kind: kind.value)
         streams = [member for member in members if member.access is Access.SEQUENTIAL]
         threads = 1 if streams or threading is not Threading.FREE else threads or get_num_threads()
-        super().__init__(
-            None, shape, first.dtype, chunks, min(threads, _MOST_OPEN), threading=threading
-        )
+        super().__init__(None, shape, dtype, chunks, min(threads, _MOST_OPEN), threading=threading)
         model = streams[0] if streams else first
         self.order = [*(at + 1 for at in model.order), 0] if self._is_flat(model) else model.order
         if streams:  # Each is read to its end before the next.
