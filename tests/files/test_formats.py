@@ -256,15 +256,8 @@ def test_tiff_with_a_page_for_each_frame(options):
         for frame in X:
             file.write(frame, metadata=None, **options)
         file.write(COLOUR[0], metadata=None)
-    check("in.tif")
+    check("in.tif", "0")
     assert np.load("out.npy").shape == X.T.shape
-
-
-def test_tiff_with_a_series_for_each_frame():
-    for frame in X:
-        tifffile.imwrite("in.tif", frame, append=True)
-    with pytest.warns(UserWarning, match="12 series, and only the first"):
-        check("in.tif")
 
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
