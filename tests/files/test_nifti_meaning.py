@@ -37,7 +37,9 @@ def assert_in_place(path, x=X, affine=OBLIQUE):
     values = values.reshape(*values.shape, *[1] * (3 - values.ndim))
     now = np.indices(values.shape).reshape(values.ndim, -1)[:3].T
     before = np.transpose(np.unravel_index(values.ravel(), x.shape)[:3])
-    places = [nibabel.affines.apply_affine(*each) for each in ((image.affine, now), (affine, before))]
+    places = [
+        nibabel.affines.apply_affine(*each) for each in ((image.affine, now), (affine, before))
+    ]
     np.testing.assert_allclose(*places, atol=1e-4)
     return image
 

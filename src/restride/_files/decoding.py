@@ -48,6 +48,9 @@ def decoder_for(
     parts = description.parts() & (Part.SCALE | Part.MISSING | Part.PALETTE | Part.INVERTED)
     if not parts or decode is False:
         return None
+    # A mask is true or false however it is shown, and tifffile saves every mask inverted.
+    if decode is None and parts == Part.INVERTED and stored.kind == "b":
+        return None
     if decode is None:
         stays = dtype is None or dtype.newbyteorder("=") == stored.newbyteorder("=")
         if stays and parts in dst.keeps:

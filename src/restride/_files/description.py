@@ -34,7 +34,7 @@ class Axis(NamedTuple):
     colour: str | None = None
     # For each channel, the colour in which it is shown, as "RRGGBB".
     tints: tuple[str, ...] | None = None
-    # Every file of the format gives the axis this name, so a result without it has lost nothing.
+    # The format or the pattern gave the name, so a result without it has lost nothing.
     is_implied: bool = False
 
     def positions(self, extent: int) -> NDArray | None:

@@ -62,6 +62,16 @@ def moved(description: Description, origins: Origins, lose: Callable[[str], None
     return description._replace(axes=axes, affine=affine)
 
 
+def with_pattern_names(description: Description, op: Rearrange, rank: int) -> Description:
+    """A pattern is the caller's way to name the axes that the source has left without a name."""
+    axes = list(description.axes)
+    for at, group in enumerate(named_groups(op.pattern, rank)[1]):
+        name = group[0] if len(group) == 1 else ""
+        if axes[at].name is None and name.isidentifier() and name not in description.names:
+            axes[at] = axes[at]._replace(name=name, is_implied=True)
+    return description._replace(axes=tuple(axes))
+
+
 class _UntrueError(Exception):
     """An attribute's entries cannot be made true of the result."""
 

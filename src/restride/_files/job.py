@@ -11,7 +11,7 @@ from .axis_names import ByNames, resolved
 from .budget import divide, require_minimum
 from .decoding import Holder, decoded, decoded_attributes, decoder_for, undecoded
 from .factors import factors_of
-from .following import moved, moved_attributes, origins_of
+from .following import moved, moved_attributes, origins_of, with_pattern_names
 from .formats.adapter import Source
 from .losses import Losses
 from .options import Options
@@ -67,7 +67,9 @@ def job_for(op: Operation, source: Source, options: Options, dst: Holder, losses
     # An equal dtype may lack the source's labels, such as those of an HDF5 enumeration.
     dtype = stored if options.dtype is None and not decoder else view.dtype
     had_names = any(description.names)
-    description, shape = moved(description, origins, losses.add), view.shape
+    description, rank, shape = moved(description, origins, losses.add), len(shape), view.shape
+    if isinstance(op, Rearrange):
+        description = with_pattern_names(description, op, rank)
     if decoder:
         attributes = decoded_attributes(attributes, description, stored, decoder)
         description = decoded(description, decoder)

@@ -20,7 +20,7 @@ def permute(op: Operation, src: Any, dst: Any, *given: Any) -> None:
         if file and is_whole(op, file, dst, options):
             convert_whole(op, file, dst, options, losses)
         else:
-            source = open_source(file or src, options.name, stack, options.join)
+            source = open_source(file or src, options, stack)
             if file and options.name is None:
                 lose_groups(file, source, losses)
             job = job_for(op, source, options, holder_of(dst), losses)

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack
 from difflib import get_close_matches
+from functools import partial
 from typing import Any, NamedTuple
 
 from restride._support.errors import ValidationError, mismatch
@@ -16,6 +17,7 @@ from .formats.table import NPY, ZARR, Format, format_by_suffix, is_zarr_folder
 from .objects import source_of
 from .options import Options, path_of
 from .raw import Raw
+from .sequences import open_sequence, paths_of
 from .signatures import content_of
 
 
@@ -33,7 +35,16 @@ def open_file(src: Any, options: Options, stack: ExitStack) -> OpenFile | None:
     return OpenFile(path, _reader(path, stack)) if is_one else None
 
 
-def open_source(src: Any, name: str | None, stack: ExitStack, join: Any = None) -> Source:
+def open_source(src: Any, options: Options, stack: ExitStack) -> Source:
+    if paths := paths_of(src):
+        return open_sequence(paths, partial(_open_one, name=options.name), options, stack)
+    if options.join is not None:
+        expected = "none for one file or array; a sequence is a glob, a list of paths or a folder"
+        raise mismatch("join", repr(options.join), expected)
+    return _open_one(src, stack, options.name)
+
+
+def _open_one(src: Any, stack: ExitStack, name: str | None) -> Source:
     if isinstance(src, OpenFile):
         return with_parts(_named(src.reader, src.path, name, stack), stack)
     path = path_of(src)

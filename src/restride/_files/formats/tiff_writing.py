@@ -80,7 +80,8 @@ class Layout:
         if rank < 3 or self._result.dtype.kind == "b":
             return None
         for at, config in ((rank - 1, "contig"), (rank - 3, "separate")):
-            model, alpha = _COLOURS.get(self._axes[at].colour or "", ("", 0))
+            axis = self._axes[at]
+            model, alpha = _COLOURS.get(axis.colour or axis.name or "", ("", 0))
             is_kept = bool(model) and terms.MODELS[model][1] + bool(alpha) <= shape[at]
             # Three or four bytes or words are seldom a row, though nothing says what they are.
             is_pixel = letters[-3:] in ("YXC", "YXS") or (

@@ -44,6 +44,7 @@ class DerivedArray(SlicedArray):
             chunks = (*own, *components)
         dtype = decoder.dtype if decoder else source.dtype
         super().__init__(source, shape, dtype, chunks, max(1, source.max_threads))
+        self.threading = getattr(source, "threading", self.threading)
         order = [self._kept.index(axis) for axis in source.order if axis in self._kept]
         self.order, self.access = [*range(len(taken), len(shape)), *order], source.access
 

@@ -96,4 +96,8 @@ class _SlicedStore(Store):
             most = min(most, MAX_CHUNKS_IN_PORTION * prod(chunks))
         origins = [side.start - side.start % n for side, n in zip(box, chunks, strict=True)]
         span = tuple(side.stop - origin for side, origin in zip(box, origins, strict=True))
-        return product(*map(cut, box, block_for(span, chunks, most, self._array.order), origins))
+        sides = list(map(cut, box, block_for(span, chunks, most, self._array.order), origins))
+        # In the array's own order, so that a stream beneath it is read forwards.
+        outermost_first = list(reversed(self._array.order))
+        for corner in product(*(sides[axis] for axis in outermost_first)):
+            yield tuple(corner[outermost_first.index(axis)] for axis in range(len(box)))
