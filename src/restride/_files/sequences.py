@@ -118,7 +118,8 @@ class _Survey:
         self._paths: dict[str, None] = {}
         self._differing: dict[str, None] = {}
         self.encoded_otherwise: str | None = None
-        self._is_decoded, parts = is_decoded, set()
+        self._is_decoded = is_decoded
+        parts: set[str] = set()
         for path in paths:
             # Each file of an OME-TIFF in several gives all of it.
             if parts and os.path.realpath(path) in parts:

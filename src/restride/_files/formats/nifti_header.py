@@ -95,16 +95,15 @@ def header_for(result: Result) -> Any:
     except _LIBRARY.spatialimages.HeaderDataError as error:
         raise cannot_hold("NIfTI", dtype) from error
     axes, affine = list(stated.axes), stated.affine
-    if affine and any(axis is not None and axis > 2 for axis in affine.axes):
-        affine = None
-        result.lose("the affine, as NIfTI has the axes of space first")
-    in_space = [at for at, axis in enumerate(axes[:3]) if _is_in_space(axis, at, affine)]
+    in_space = [at for at, axis in enumerate(axes) if _is_in_space(axis, at, affine)]
     count = len(in_space)
-    if 0 < count < min(3, len(axes)) and in_space == list(range(count)) and len(axes) < count + 5:
+    is_first = in_space == list(range(count))
+    is_short = count < min(3, len(axes)) and (affine or (count and _is_time(axes[count])))
+    if is_first and is_short and len(axes) + 3 - count <= _MAX_RANK:
         # The first three axes are those of space, so a plane's time comes after a depth of 1.
         shape = (*shape[:count], *[1] * (3 - count), *shape[count:])
         axes[count:count] = [Axis()] * (3 - count)
-    elif affine and count < min(3, len(axes)):
+    elif affine and (is_short or not is_first):
         affine = None
         result.lose("the affine, as NIfTI has the axes of space first")
     header.set_data_shape(shape)
@@ -121,6 +120,10 @@ def _is_in_space(axis: Axis, at: int, affine: Affine | None) -> bool:
     if affine:
         return at in affine.axes
     return axis.kind == "space" or axis.name in ("x", "y", "z") or bool(ratio(axis.unit, "meter"))
+
+
+def _is_time(axis: Axis) -> bool:
+    return axis.kind == "time" or axis.name in ("t", "time")
 
 
 def _lose_axis(axis: Axis, result: Result, is_placed: bool, is_named: bool) -> None:
@@ -141,7 +144,7 @@ def _add_space(
     if not code and (metres := ratio(own, "meter")):
         code = 3 if metres < 1e-3 else 2
     factors = {at: ratio(axes[at].unit, _LENGTHS.get(code)) for at in in_space if axes[at].spacing}
-    placed = {at: factor for at, factor in factors.items() if factor}
+    placed = {at: factor for at, factor in factors.items() if factor and at < 3}
     names = [axis.name for axis in axes[:3]]
     rows = {at: "xyz".index(name) for at, name in enumerate(names) if name in ("x", "y", "z")}
     matrix = np.eye(4)
@@ -157,7 +160,9 @@ def _add_space(
             matrix[:3, at] *= (axes[at].spacing or 1) * factor
     header["xyzt_units"] = code
     header["pixdim"][1:4] = _LIBRARY.affines.voxel_sizes(matrix)
-    is_in_world = bool(affine or (placed and list(placed) == in_space))
+    is_in_world = bool(
+        affine or (placed and list(placed) == in_space and not result.description.affine)
+    )
     if is_in_world:
         world = (affine and affine.space) or "aligned"
         header.set_sform(matrix, world)
@@ -174,7 +179,7 @@ def _add_space(
 
 def _add_time(header: Any, axes: list[Axis], result: Result) -> None:
     for at, axis in enumerate(axes[3:], 3):
-        is_time = at == 3 and (axis.kind == "time" or axis.name in ("t", "time"))
+        is_time = at == 3 and _is_time(axis)
         units = {0: None} | _TIMES if is_time else _FREQUENCIES if at == 3 else {}
         code = next((code for code, name in units.items() if name == unit_name(axis.unit)), 8)
         factor = ratio(axis.unit, units[code]) if code in units else None
@@ -199,4 +204,4 @@ def _set_field(header: Any, key: str, value: Any) -> bool:
         fits = isinstance(value, (int, np.integer)) and bool(0 <= value <= _MAX_EXTENT_OF_VERSION_1)
     if fits:
         header[key] = value
-    return fits
+    return bool(fits)

@@ -224,18 +224,19 @@ def _write(draft: Draft, result: Result, data: Any, **options: Any) -> Any:
 
 def _encode(plain: Draft, draft: Draft, result: Result, layout: Layout) -> None:
     """A page goes in strips, which every reader takes, unless it is too large to hold whole."""
-    page, itemsize = layout.page[1:], result.dtype.itemsize
+    page, itemsize = layout.page, result.dtype.itemsize
     shape, part, tile = (prod(result.shape) // prod(page), *page), (1, *page), None
     if prod(page) * itemsize > max(result.memory // 8, 1 << 20):
-        tile = tuple(min(_TILE_SIDE, n + -n % _TILE_MULTIPLE) for n in page[:2])
-        part = (1, *tile, page[-1])
+        rows, columns = (min(_TILE_SIDE, n + -n % _TILE_MULTIPLE) for n in page[1:3])
+        part, tile = (1, 1, rows, columns, page.samples), (rows, columns)
     elements = DenseFile(plain.file, 0, shape, result.dtype)
 
     def parts() -> Iterator[NDArray]:
         for box in boxes(shape, part, c_order(len(shape))):
             (piece,) = elements.read(box, np.empty(prod(part) * itemsize, np.uint8))
             result.tally.advance(piece.values.size)
-            yield piece.values[0, ..., 0] if page[-1] == 1 else piece.values[0]
+            values = piece.values[0, 0] if part[1] == 1 else piece.values[0]
+            yield values[..., 0] if page.samples == 1 else values
 
     _write(
         draft,

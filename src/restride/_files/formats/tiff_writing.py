@@ -260,11 +260,11 @@ class Layout:
         planes = shape[: len(re.split("[SY]", letters)[0])]
         for at, letter in enumerate(letters):
             if letter == "C":
-                names, tints = self._take_channels(at)
+                labels, tints = self._take_channels(at)
                 colours = tints and [
                     int.from_bytes(bytes.fromhex(f"{t}FF"), signed=True) for t in tints
                 ]
-                metadata["Channel"] = {k: v for k, v in (("Name", names), ("Color", colours)) if v}
+                metadata["Channel"] = {k: v for k, v in (("Name", labels), ("Color", colours)) if v}
             elif letter in terms.OME_AXES:
                 self._add_ome_axis(metadata, at, letter, planes)
         if texts := {k: v for k, v in self._attribute_texts().items() if self._is_xml(k, v)}:
