@@ -131,7 +131,7 @@ def test_a_missing_or_wrong_name(suffix):
         ("out.safetensors --dtype complex128", "safetensors cannot hold; write .npy"),
         ("out.npz", "only read; write one of .npy, .h5, .zarr"),
         ("out.mat", "only read"),
-        ("out.NII.gz", "only read"),
+        ("out.NPZ", "only read"),
         ("no/out.zarr", "No such file or directory"),
     ],
 )
