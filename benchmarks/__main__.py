@@ -18,7 +18,7 @@ from . import harness, report
 
 _SUITES = (
     "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
-    "products, files, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
+    "products, files, conversions, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
     "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
@@ -144,6 +144,12 @@ def main() -> None:
 
             size = arguments.mebibytes << 20
             for line in files.measure(arguments.output, arguments.only or [""], size):
+                console.print(line)
+        elif arguments.suite == "conversions":
+            from . import conversions
+
+            only, size = arguments.only or [""], arguments.mebibytes << 20
+            for line in conversions.measure(arguments.output, only, size, arguments.rounds):
                 console.print(line)
         elif arguments.suite in ("gpu-indexing", "gpu-low-bits"):
             module = import_module(f"{__package__}.{arguments.suite.replace('-', '_')}")

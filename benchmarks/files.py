@@ -47,35 +47,35 @@ _CASES = {
 }
 
 
-def _movie(frames: range, rows: slice = slice(None)) -> np.ndarray:
+def movie(frames: range, rows: slice = slice(None)) -> np.ndarray:
     """Noise of 12 bits, of which any part can be made again to check a result."""
     factors = (2 * np.array(frames) + 1).astype("u2")
     return _PICTURE[rows] * factors[:, None, None] >> 4
 
 
-def _batches(frames: int) -> Iterator[range]:
+def batches(frames: int) -> Iterator[range]:
     return (range(frames)[at : at + FRAMES_AT_ONCE] for at in range(0, frames, FRAMES_AT_ONCE))
 
 
 def write_movie(path: str, frames: int, compression: str) -> None:
     """With one frame a chunk, as a camera saves it."""
     array = create_array(path, (frames, 512, 512), (1, 512, 512), compression)
-    for batch in _batches(frames):
-        array[batch.start : batch.stop] = _movie(batch)
+    for batch in batches(frames):
+        array[batch.start : batch.stop] = movie(batch)
 
 
 def _is_right(path: str, frames: int, is_same_order: bool) -> bool:
     result = open_array(path)
     if is_same_order:
-        return all(np.array_equal(result[b.start : b.stop], _movie(b)) for b in _batches(frames))
+        return all(np.array_equal(result[b.start : b.stop], movie(b)) for b in batches(frames))
     bands = (slice(row, row + TILE) for row in range(0, 512, TILE))
     return all(
-        np.array_equal(result[rows], rs.transpose(_movie(range(frames), rows), AXES))
+        np.array_equal(result[rows], rs.transpose(movie(range(frames), rows), AXES))
         for rows in bands
     )
 
 
-def _evict(path: Path) -> None:
+def evict(path: Path) -> None:
     os.sync()
     for name in filter(Path.is_file, [path, *path.rglob("*")]):
         with name.open("rb") as file:
@@ -88,7 +88,7 @@ def run_cold(contender: _Contender, src: Path, frames: int, memory: str, compres
     job = Job(str(src), str(folder / src.name), memory, compression)
     # With -P, the benchmarks' own modules hide no library.
     command = [sys.executable, "-P", contenders.__file__, contender.__name__, *job]
-    _evict(src)
+    evict(src)
     try:
         start = time.perf_counter()
         peak = int(subprocess.check_output(command, timeout=_PATIENCE_SECONDS))
