@@ -4,7 +4,14 @@ import sys
 
 from restride._cli.main import main
 from restride._files import budget, disk, draft, options, passes, tuning
-from restride._files.formats import hdf5, hdf5_output, safetensors, tiff, tiff_pages, zarr
+from restride._files.formats import (
+    hdf5_output,
+    hdf5_writer,
+    safetensors,
+    tiff,
+    tiff_pages,
+    zarr_writer,
+)
 from restride._files.stores import dense
 from restride._support.lazy_import import lazy_import
 
@@ -30,8 +37,8 @@ _LIMITS = {
     "portion": (tuning, "PORTION_BYTES"),
     "classic TIFF": (tiff, "_MAX_CLASSIC_BYTES"),
     "TIFF side": (tiff, "_MAX_SIDE"),
-    "HDF5 chunk": (hdf5, "_MAX_CHUNK_BYTES"),
-    "Zarr chunk": (zarr, "_MAX_CHUNK_BYTES"),
+    "HDF5 chunk": (hdf5_writer, "_MAX_CHUNK_BYTES"),
+    "Zarr chunk": (zarr_writer, "_MAX_CHUNK_BYTES"),
     "safetensors header": (safetensors, "_MAX_HEADER_BYTES"),
 }
 

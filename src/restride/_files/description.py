@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from restride._ir.view import NDArray
+from restride._ir.view import DType, NDArray
 
 NO_ATTRIBUTES: Mapping[str, Any] = MappingProxyType({})
 
@@ -95,6 +95,15 @@ class Description(NamedTuple):
     is_read_decoded: bool = False
     # What else the file states, which no result holds. These nouns go into the call's warning.
     unread: tuple[str, ...] = ()
+    # What a chunk that was never written holds, as a scalar of the array's dtype.
+    fill: Any = None
+
+    def fill_for(self, dtype: DType) -> Any:
+        """The fill value of a result: the marker of missing values, or else the source's own."""
+        if self.missing:
+            return np.asarray(self.missing[0]).astype(dtype)[()]
+        is_same = self.fill is not None and self.fill.dtype == dtype.newbyteorder("=")
+        return self.fill if is_same else None
 
     @property
     def names(self) -> tuple[str | None, ...]:

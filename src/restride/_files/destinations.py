@@ -20,7 +20,7 @@ from .description import Part
 from .draft import Target, exists_error
 from .faults import DamagedError, WrongFormatError
 from .formats import bare, npy
-from .formats.adapter import UNNAMED, Result, Source
+from .formats.adapter import UNNAMED, Result, Source, coordinate_names
 from .formats.table import FORMATS, RAW, Format, format_by_suffix, is_zarr_folder, unwritten_suffix
 from .job import Job
 from .losses import Losses
@@ -60,7 +60,8 @@ def open_destination(
     if isinstance(dst, Raw):
         bare.require_fit(dst, job.shape, job.dtype)
     name = _name_for(format, source, options.dst_name)
-    target = target_for(dst, source.paths, [name], options)
+    beside = coordinate_names(name, source.description) if format.holds_several and name else []
+    target = target_for(dst, source.paths, [name, *beside], options)
     result = result_for(job, format, target, name, options, tally, losses)
     with format.adapter().create(result) as array:
         yield array, target.folder
@@ -127,7 +128,8 @@ def format_of(dst: Any, path: str) -> Format:
 def _name_for(format: Format, source: Source, name: str | None) -> str:
     if name is not None and not format.has_names:
         raise mismatch("dst_name", repr(name), f"none, as {format.name} has no names")
-    if format.is_folder or not format.has_names:  # A Zarr folder can itself be the array.
+    # A Zarr folder can itself be the array, but xarray opens only groups.
+    if not format.has_names or (format.is_folder and not source.is_variable):
         return name or UNNAMED
     # The source's name may hold bytes that are not UTF-8.
     return (name or source.name or _DEFAULT_NAME).encode(errors="replace").decode()

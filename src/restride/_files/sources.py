@@ -3,14 +3,14 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, NamedTuple
 
 from restride._support.errors import ValidationError, mismatch
 
-from .formats.adapter import UNNAMED, Reader, Source, listed
+from .formats.adapter import UNNAMED, MainReader, Reader, Source, coordinate_names, listed
 from .formats.bare import open_raw
 from .formats.npy import has_magic
 from .formats.table import NPY, ZARR, Format, format_by_suffix, is_zarr_folder
@@ -19,6 +19,8 @@ from .options import Options, path_of
 from .raw import Raw
 from .sequences import open_sequence, paths_of
 from .signatures import content_of
+
+_MOST_COORDINATES = 8
 
 
 class OpenFile(NamedTuple):
@@ -116,11 +118,25 @@ def _by_content(path: str, named: Format) -> Format:
     return candidates[0]
 
 
+def _with_coordinates_alone(reader: Reader, names: list[str], stack: ExitStack) -> Source | None:
+    """The array of a file whose other arrays are all its coordinates."""
+    for name in names if len(names) <= 1 + _MOST_COORDINATES else ():
+        with suppress(ValidationError):
+            source = reader.open(name, stack)
+            if source and {name, *coordinate_names(name, source.description)} >= set(names):
+                return source
+    return None
+
+
 def _named(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Source:
+    if name is None and isinstance(reader, MainReader):
+        name = reader.main_name()
     if name is not None and (source := reader.open(name, stack)):
         return source
     names = reader.names()
     if name is None and len(names) == 1 and (source := reader.open(names[0], stack)):
+        return source
+    if name is None and (source := _with_coordinates_alone(reader, names, stack)):
         return source
     if not names:
         raise ValidationError(f"{path!r} holds no array")

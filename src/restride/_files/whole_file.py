@@ -13,7 +13,15 @@ from restride._support.errors import BadAxisError, ValidationError, mismatch
 
 from .axis_names import ByNames, Names, places_of, unknown_axis
 from .destinations import format_of, holder_of, result_for, target_for
-from .formats.adapter import UNNAMED, Archive, GroupReader, Source, listed
+from .formats.adapter import (
+    UNNAMED,
+    Archive,
+    GroupReader,
+    MainReader,
+    Source,
+    coordinate_names,
+    listed,
+)
 from .job import Job, Operation, job_for
 from .losses import Losses
 from .options import Options, path_of
@@ -46,6 +54,8 @@ def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
     format = format_of(dst, path)
     if not format.holds_several or UNNAMED in (names := file.reader.names()):
         return False
+    if isinstance(file.reader, MainReader) and file.reader.main_name():
+        return False
     # A lone array is by default the Zarr folder itself.
     has_groups = not format.is_folder and any(_groups_of(file).values())
     return len(names) > 1 or (bool(names) and has_groups)
@@ -77,12 +87,14 @@ def convert_whole(
 
     # Every array is checked before any is moved.
     layouts: dict[str, tuple[Shape, DType]] = {}
+    beside: set[str] = set()
     for entry in entries:
         with ExitStack() as stack:
             job, _ = job_of(entry, stack)
             layouts[_valid(entry.name)] = job.shape, job.dtype
             paths.update(job.source.paths)
-    target = target_for(dst, paths, list(layouts), options)
+            beside.update(coordinate_names(entry.name, job.source.description))
+    target = target_for(dst, paths, [*layouts, *beside], options)
     archive = Archive(
         target, frozenset(layouts), _groups_of(file), losses.add, options.zarr_format, layouts
     )

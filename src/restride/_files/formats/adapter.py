@@ -1,5 +1,6 @@
 """What an adapter gives and takes."""
 
+import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import accumulate
@@ -35,6 +36,8 @@ class Source(NamedTuple):
     # That may take long, so only a source that is to be read is asked.
     require_parts: Callable[[ExitStack], Sequence[str]] = lambda _: ()
     description: Description = Description()
+    # It belongs to a data set as xarray knows them, and is read by its name in a group.
+    is_variable: bool = False
 
 
 class Reader(Protocol):
@@ -51,6 +54,12 @@ class Reader(Protocol):
 class GroupReader(Protocol):
     def groups(self) -> Mapping[str, Mapping[str, Any]]:
         """The attributes of every group by its path, where the root is `UNNAMED`."""
+
+
+@runtime_checkable
+class MainReader(Protocol):
+    def main_name(self) -> str | None:
+        """The array that stands for the whole file, if there is one: an image's finest level."""
 
 
 class Result(NamedTuple):
@@ -86,6 +95,22 @@ class Archive(NamedTuple):
 
 
 Create = Callable[[Result], AbstractContextManager[StoredArray]]
+
+
+@contextmanager
+def create_alone(
+    create_several: Callable[[Archive], AbstractContextManager[Create]], result: Result
+) -> Iterator[StoredArray]:
+    """One array, in a format that holds several."""
+    archive = Archive(result.target, frozenset([result.name]), {}, result.lose, result.zarr_format)
+    with create_several(archive) as create, create(result) as array:
+        yield array
+
+
+def coordinate_names(name: str, description: Description) -> list[str]:
+    """Those of the arrays beside an array that hold the positions along its axes."""
+    axes = (axis for axis in description.axes if axis.positions(0) is not None or axis.origin)
+    return [posixpath.join(posixpath.dirname(name), axis.name) for axis in axes if axis.name]
 
 
 @contextmanager

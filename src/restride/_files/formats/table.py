@@ -30,16 +30,23 @@ class Format(NamedTuple):
 
 NPY = Format(".npy", "npy", (".npy",))
 RAW = Format("a raw file", "bare", ())
-HDF5 = Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".he5"), has_names=True, has_chunks=True)
-ZARR = Format(
-    "Zarr", "zarr", (".zarr",), has_names=True, has_chunks=True, is_folder=True, is_zarr=True
+HDF5 = Format(
+    "HDF5",
+    "hdf5",
+    (".h5", ".hdf5", ".hdf", ".he5"),
+    has_names=True,
+    has_chunks=True,
+    holds_several=True,
 )
+ZARR = HDF5._replace(name="Zarr", module="zarr", suffixes=(".zarr",), is_folder=True, is_zarr=True)
 NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"))
 FORMATS = (
     NPY,
     Format(".npz", "npz", (".npz",), is_written=False),
     HDF5,
     Format("MATLAB", "hdf5", (".mat",), is_written=False),
+    HDF5._replace(name="netCDF", module="netcdf", suffixes=(".nc", ".nc4", ".cdf")),
+    Format("OME-Zarr", "ome_zarr", (".ome.zarr",), has_chunks=True, is_folder=True, is_zarr=True),
     ZARR,
     Format("TIFF", "tiff", (".tif", ".tiff", ".btf")),
     NIFTI,

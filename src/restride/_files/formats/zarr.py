@@ -1,48 +1,40 @@
-"""Zarr folders, through zarr: versions 2 and 3 are read, and version 3 is written."""
+"""Zarr folders of version 2 or 3, through zarr, with the conventions of xarray and OME-NGFF."""
 
-import asyncio
+import base64
 import os
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
-from math import inf, prod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
-from numpy.lib import format as npy
-from zarr.codecs import BloscCodec
+from zarr.errors import ContainsGroupError, NodeTypeValidationError
 from zarr.storage import LocalStore
 
-from restride._support.errors import ValidationError, mismatch
-from restride._support.thread_count import get_num_threads
+from restride._support.errors import ValidationError
 
-from ..description import Part
-from ..disk import release_pages, require_space
-from ..draft import folder_draft
+from ..description import Axis
 from ..faults import missing_part, reading
-from ..metadata import Codecs, Compression, as_json, codec_name
+from ..metadata import Codecs, Compression, codec_name
 from ..stores.base import StoredArray
 from ..stores.sliced import Guard, SlicedArray
-from .adapter import (
-    UNNAMED,
-    Result,
-    Source,
-    as_group_path,
-    cannot_hold,
-    is_numpy_dtype,
-    require_no_others,
-)
+from . import cf, ngff
+from .adapter import UNNAMED, Result, Source, create_alone, require_no_others
 from .table import ZARR_MARKERS, is_zarr_folder
+from .zarr_writer import (
+    DIMENSIONS,
+    METADATA_FILES,
+    STANDARD_CODECS,
+    checked_name,
+    create_several,
+    threads,
+)
 
-_STANDARD_CODECS = ("blosc", "gzip", "zstd")
-CODECS = Codecs((*_STANDARD_CODECS, "bz2", "lz4", "lzma"))
-KEEPS = Part.ATTRIBUTES
-# These codecs count bytes in 32 bits, and keep some of the range for themselves.
-_MAX_CHUNK_BYTES = {"blosc": (1 << 31) - 33, "lz4": 0x7E000000}
-_METADATA_FILES = {*ZARR_MARKERS, ".zattrs", ".zmetadata", ".DS_Store"}
+CODECS = Codecs((*STANDARD_CODECS, "bz2", "lz4", "lzma"))
+KEEPS = cf.KEEPS
 _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 
 
@@ -73,25 +65,50 @@ class Reader:
             self._root: Any = zarr.open(LocalStore(path, read_only=True), mode="r")
             if isinstance(self._root, zarr.Group):  # A consolidated list may be out of date.
                 self._root = zarr.open_group(self._root.store, mode="r", use_consolidated=False)
+        self._surroundings = _Surroundings(self._root.store)
+        if isinstance(self._root, zarr.Array):  # It may be a member of a group, named by its path.
+            self._surroundings, self._place = _surroundings_of(path)
 
-    def names(self) -> list[str]:
-        """Found from the folders, so that one array that zarr cannot open hides no other."""
+    @cached_property
+    def _members(self) -> dict[str, Any]:
+        """Each group by its path, and None for each array.
+
+        They are found from the folders, so that one array that zarr cannot open hides no other.
+        """
         if isinstance(self._root, zarr.Array):
-            return [UNNAMED]
-        return sorted(self._arrays_in(""))
+            return {UNNAMED: None}
+        return {UNNAMED: self._root, **dict(self._members_of(""))}
 
-    def _arrays_in(self, group: str) -> Iterator[str]:
+    def _members_of(self, group: str) -> Iterator[tuple[str, Any]]:
         for entry in os.scandir(os.path.join(self._path, group)):
             if is_zarr_folder(entry.path):
-                name, is_group = group + entry.name, False
+                name, member = group + entry.name, None
                 with suppress(ValidationError, OSError), reading(self._path):
-                    is_group = isinstance(self._root[name], zarr.Group) and not entry.is_symlink()
-                yield from self._arrays_in(f"{name}/") if is_group else [name]
+                    member = self._root[name]
+                is_group = isinstance(member, zarr.Group) and not entry.is_symlink()
+                yield name, member if is_group else None
+                if is_group:
+                    yield from self._members_of(f"{name}/")
+
+    def names(self) -> list[str]:
+        return sorted(name for name, group in self._members.items() if group is None)
+
+    def groups(self) -> Mapping[str, Mapping[str, Any]]:
+        """What describes an image reaches a result through the description of each level."""
+        return {
+            path: ngff.without_image({k: v for k, v in group.attrs.items() if k != DIMENSIONS})
+            for path, group in self._members.items()
+            if group is not None
+        }
+
+    def main_name(self) -> str | None:
+        with reading(self._path):
+            return ngff.finest_level(dict(self._root.attrs))
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
-        name = name.strip("/")
+        name = place = name.strip("/")
         if isinstance(self._root, zarr.Array):
-            array = None if name else self._root
+            array, place = None if name else self._root, self._place
         elif {".", ".."} & set(name.split("/")):
             return None
         else:
@@ -101,12 +118,103 @@ class Reader:
                 array = self._root[name] if is_zarr_folder(folder) else None
         if not isinstance(array, zarr.Array):
             return None
-        return source_of(array, partial(reading, self._path))
+        guard = partial(reading, self._path)
+        with guard():
+            return _described(_bare_source(array, guard), array, place, self._surroundings)
 
 
-def _threads() -> int:
-    """One more than the processors, as each also waits for the disk."""
-    return get_num_threads() + 1
+class _Surroundings:
+    """The groups above an array and the coordinates beside it, each of which is read once."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self.member, self.coordinates = cache(self._member), cache(self._coordinates)
+
+    def _member(self, path: str) -> Any:
+        if {".", ".."} & set(path.split("/")):
+            return None
+        with suppress(FileNotFoundError, KeyError, ContainsGroupError, NodeTypeValidationError):
+            return zarr.open_array(self._store, path=path, mode="r")
+        with suppress(FileNotFoundError, KeyError):
+            return zarr.open_group(self._store, path=path, mode="r", use_consolidated=False)
+        return None
+
+    def _coordinates(self, path: str) -> tuple[int, Axis] | None:
+        array, name = self.member(path), path.rpartition("/")[2]
+        if not isinstance(array, zarr.Array) or _dimensions(array) != (name,):
+            return None
+        _bare_source(array).require_parts(ExitStack())
+        return array.shape[0], cf.axis_with(name, np.asarray(array[...]), _attributes(array))
+
+    def axis(self, array: str, name: str | None, extent: int) -> Axis:
+        for place in cf.places_for(array, name) if array and name else ():
+            if place != array and (found := self.coordinates(place)) and found[0] == extent:
+                return found[1]
+        return cf.named_axis(name)
+
+    def level(self, array: str, shape: Any) -> tuple[tuple[Axis, ...], dict[str, Any]] | None:
+        parts = array.split("/")
+        for depth in range(len(parts) if array else 0):
+            group = self.member("/".join(parts[:depth]))
+            attributes = {} if group is None else dict(group.attrs)
+            if found := ngff.read_level(attributes, "/".join(parts[depth:]), shape):
+                return found
+        return None
+
+
+def _surroundings_of(path: str) -> tuple[_Surroundings, str]:
+    """Those of an array's folder, and its name within them."""
+    root = own = Path(os.path.abspath(path))
+    while root != root.parent and is_zarr_folder(str(root.parent)):
+        root = root.parent
+    return _Surroundings(LocalStore(root, read_only=True)), "/".join(own.relative_to(root).parts)
+
+
+def _dimensions(array: Any) -> tuple[str | None, ...]:
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get(DIMENSIONS)
+    is_sound = isinstance(names, (list, tuple)) and len(names) == array.ndim
+    return tuple(map(cf.text_of, names)) if is_sound else (None,) * array.ndim
+
+
+def _attributes(array: Any, is_image: bool = False) -> dict[str, Any]:
+    """xarray's marker of missing data is the fill value in version 2, and base64 text in 3."""
+    attributes = dict(array.attrs)
+    is_xarray = attributes.pop(DIMENSIONS, None) is not None and not is_image
+    if array.metadata.zarr_format == 2:
+        if is_xarray and array.metadata.fill_value is not None and array.dtype.kind in "iufc":
+            attributes[cf.FILL] = array.metadata.fill_value
+    elif array.dtype.kind in "fc" and cf.FILL in attributes:
+        with suppress(ValueError, TypeError):  # Other writers give a plain number.
+            texts = np.ravel(attributes[cf.FILL]).tolist()
+            parts = np.frombuffer(
+                b"".join(base64.b64decode(t, validate=True) for t in texts), "<f8"
+            )
+            attributes[cf.FILL] = parts.view("<c16") if array.dtype.kind == "c" else parts
+    return attributes
+
+
+def _described(source: Source, array: Any, place: str, surroundings: _Surroundings) -> Source:
+    names, level = _dimensions(array), surroundings.level(place, array.shape)
+    axes, shown = level or (
+        tuple(surroundings.axis(place, *pair) for pair in zip(names, array.shape, strict=True)),
+        {},
+    )
+    given = _attributes(array, is_image=bool(level))
+    description, attributes = cf.describe(given, array.dtype, axes)
+    source.array.dtype = cf.stored_dtype(array.dtype, given)
+    is_variable = bool(place) and all(names) and bool(names) and not level
+    return source._replace(
+        name=place if is_variable else source.name,
+        attributes=attributes | shown,
+        description=description._replace(
+            fill=array.metadata.fill_value if array.dtype.kind in "iuf" else None
+        ),
+        is_variable=is_variable,
+    )
+
+
+def source_of(array: Any) -> Source:
+    return _described(_bare_source(array), array, array.path, _Surroundings(array.store))
 
 
 def _configurations(array: Any) -> list[tuple[str, dict[str, Any]]]:
@@ -121,7 +229,7 @@ def _configurations(array: Any) -> list[tuple[str, dict[str, Any]]]:
     return found
 
 
-def source_of(array: Any, guard: Guard = nullcontext) -> Source:
+def _bare_source(array: Any, guard: Guard = nullcontext) -> Source:
     is_local = isinstance(array.store, LocalStore)
     where = os.path.join(array.store.root, array.path) if is_local else str(array.store_path)
     compression = None
@@ -135,8 +243,8 @@ def source_of(array: Any, guard: Guard = nullcontext) -> Source:
                 settings.get("shuffle") not in (None, 0, "noshuffle"),
                 settings.get("cname"),
             )
-    sliced = SlicedArray(array, array.shape, array.dtype, array.chunks, _threads(), guard)
-    source = Source(sliced, (where,), array.path, compression, dict(array.attrs))
+    sliced = SlicedArray(array, array.shape, array.dtype, array.chunks, threads(), guard)
+    source = Source(sliced, (where,), array.path, compression)
     return source._replace(require_parts=lambda _: _require_chunks(where)) if is_local else source
 
 
@@ -155,110 +263,29 @@ def _require_chunks(path: str) -> tuple[str, ...]:
     return ()
 
 
-class _Output(LocalStore):
-    """Keeps a failed write until `checked` ends.
-
-    zarr would raise it while its other writes went on, which would make the draft's folder again.
-    """
-
-    _failure: OSError | None = None
-
-    async def set(self, key: str, value: Any) -> None:
-        try:
-            await super().set(key, value)
-            await asyncio.to_thread(self._release_pages, key)
-        except OSError as error:
-            self._failure = error
-
-    def _release_pages(self, key: str) -> None:
-        with open(self.root / key, "rb", buffering=0) as file:
-            release_pages(file)
-
-    @contextmanager
-    def checked(self) -> Iterator[None]:
-        yield
-        if self._failure:
-            raise self._failure
+def create(result: Result) -> AbstractContextManager[StoredArray]:
+    return create_alone(create_several, result._replace(name=checked_name(result.name)))
 
 
-@contextmanager
-def create(result: Result) -> Iterator[StoredArray]:
-    name = _checked_name(result.name)
-    if not is_numpy_dtype(result.dtype):
-        raise cannot_hold("Zarr", result.dtype)
-    # In version 3 the byte order is no part of the type. And zarr knows each integer by only one
-    # of its C types, which is the one that NumPy makes from a description.
-    description = npy.dtype_to_descr(npy.drop_metadata(result.dtype.newbyteorder("=")))
-    dtype = npy.descr_to_dtype(description)
-    codec = result.compression.codec if result.compression else ""
-    if prod(result.chunks) * dtype.itemsize > _MAX_CHUNK_BYTES.get(codec, inf):
-        expected = f"ones of at most {_MAX_CHUNK_BYTES[codec]:,} bytes, for {codec}"
-        raise mismatch("chunks", result.chunks, expected)
-    if not result.compression:
-        require_space(prod(result.shape) * dtype.itemsize, result.target.folder)
-    # zarr works in a thread of its own, which a Ctrl-C in ours would leave writing.
-    with folder_draft(result.target) as folder:
-        store = _Output(folder)
-        with store.checked(), ThreadPoolExecutor(1, "restride") as thread:
-            array = thread.submit(_create_array, store, name, result._replace(dtype=dtype)).result()
-        yield SlicedArray(array, result.shape, dtype, result.chunks, _threads(), store.checked)
-
-
-def _checked_name(name: str) -> str:
-    path = as_group_path(name.replace("\\", "/")) if name else UNNAMED
-    if _METADATA_FILES & set(path.split("/")):
-        raise mismatch("dst_name", repr(name), "a name that the format has not reserved")
-    return path
-
-
-def _create_array(store: _Output, name: str, result: Result) -> Any:
-    try:
-        return zarr.create_array(
-            store,
-            name=name or None,
-            shape=result.shape,
-            dtype=result.dtype,
-            chunks=result.chunks,
-            compressors=_compressors(result),
-            attributes=as_json(dict(result.attributes)),
-            zarr_format=3,
-            # Looking for empty chunks costs a pass, and takes some other bits for zero.
-            config={"write_empty_chunks": True},
-        )
-    except (ValueError, TypeError) as error:
-        raise cannot_hold("Zarr", result.dtype) from error
-
-
-def _compressors(result: Result) -> Any:
-    if result.compression is None:
-        return None
-    codec, level, shuffle, inner = result.compression
-    if codec == "blosc":
-        if inner is None:
-            return [BloscCodec(shuffle="shuffle")]
-        settings: dict[str, Any] = {"cname": inner, "clevel": level}
-        return [BloscCodec(shuffle="shuffle" if shuffle else "noshuffle", **settings)]
-    settings = {} if level is None or (codec == "gzip" and level < 0) else {"level": level}
-    name = codec if codec in _STANDARD_CODECS else f"numcodecs.{codec}"
-    return [{"name": name, "configuration": settings}]
-
-
-def require_replaceable(path: str, name: str) -> None:
-    """Only a folder that holds the one array and nothing else may be deleted."""
+def require_replaceable(path: str, *names: str) -> None:
+    """Only a folder that holds these arrays and nothing else may be deleted."""
     if not is_zarr_folder(path):
         raise ValidationError(f"{path!r} is a folder but no Zarr array; write to a new path")
     with ExitStack() as stack:
-        names, name = Reader(path, stack).names(), _checked_name(name)
-    if not names:
+        reader = Reader(path, stack)
+        arrays, groups = reader.names(), reader.groups()
+    if not arrays:
         raise ValidationError(f"{path!r} is a Zarr group but no array; write to a new path")
-    if names != [UNNAMED]:
-        require_no_others(path, names, name)
-    groups = [part for part in names[0].split("/") if part]
+    if arrays != [UNNAMED]:
+        require_no_others(path, arrays, *map(checked_name, names))
+    above = {
+        "/".join(name.split("/")[:end]) for name in arrays for end in range(1, name.count("/") + 2)
+    }
     for folder, folders, files in os.walk(path):
-        depth = len(Path(folder).relative_to(path).parts)
-        for entry in sorted({*folders, *files} - _METADATA_FILES):
-            if not (
-                entry == groups[depth] if depth < len(groups) else _CHUNK_NAME.fullmatch(entry)
-            ):
+        place = Path(folder).relative_to(path).parts
+        for entry in sorted({*folders, *files} - METADATA_FILES):
+            member = "/".join((*place, entry))
+            is_known = member in above or (len(names) > 1 and member in groups)
+            if not (is_known if "/".join(place) in groups else _CHUNK_NAME.fullmatch(entry)):
                 cure = "move that away, or write to a new path"
                 raise ValidationError(f"{folder!r} holds {entry!r}, which is not its array; {cure}")

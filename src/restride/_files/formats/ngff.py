@@ -1,0 +1,171 @@
+"""OME-NGFF 0.4 and 0.5: the attributes by which a Zarr group describes an image."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from restride._support.errors import ValidationError
+
+from ..description import Axis
+from .adapter import Result
+
+_KINDS = {
+    **dict.fromkeys(("t", "time"), "time"),
+    **dict.fromkeys(("c", "channel"), "channel"),
+    **dict.fromkeys(("z", "y", "x", "lat", "lon", "latitude", "longitude"), "space"),
+}
+_RANKS = {"time": 0, "channel": 1, None: 1, "space": 2}
+_WHITE = "FFFFFF"
+_PRIMARIES = {"rgb": ("FF0000", "00FF00", "0000FF")}
+
+
+def _images(attributes: Mapping[str, Any]) -> list[Any]:
+    ome = attributes.get("ome", attributes)
+    images = ome.get("multiscales") if isinstance(ome, dict) else None
+    if not isinstance(images, list):
+        return []
+    return [image for image in images if isinstance(image, dict) and image.get("datasets")]
+
+
+def without_image(attributes: dict[str, Any]) -> dict[str, Any]:
+    own = ("ome", "multiscales", "omero") if _images(attributes) else ()
+    return {key: value for key, value in attributes.items() if key not in own}
+
+
+def finest_level(attributes: Mapping[str, Any]) -> str | None:
+    images = _images(attributes)
+    return str(images[0]["datasets"][0]["path"]) if len(images) == 1 else None
+
+
+def read_level(
+    attributes: Mapping[str, Any], path: str, shape: tuple[int, ...]
+) -> tuple[tuple[Axis, ...], dict[str, Any]] | None:
+    """The axes of the array at `path` in a group, and the settings for showing it."""
+    for image in _images(attributes):
+        for level in image["datasets"]:
+            if level["path"] == path and len(image.get("axes", ())) == len(shape):
+                omero = attributes.get("ome", attributes).get("omero")
+                channels = (omero or {}).get("channels", [])
+                axes = (
+                    _with_channels(axis, channels) if len(channels) == extent else axis
+                    for axis, extent in zip(_axes(image, level), shape, strict=True)
+                )
+                return tuple(axes), {"omero": omero} if omero else {}
+    return None
+
+
+def _axes(image: Any, level: Any) -> list[Axis]:
+    entries = [entry if isinstance(entry, dict) else {"name": entry} for entry in image["axes"]]
+    scale, shift = np.ones(len(entries)), np.zeros(len(entries))
+    for owner in (level, image):
+        for step in owner.get("coordinateTransformations") or ():
+            factor = step.get("scale", 1)
+            scale, shift = scale * factor, shift * factor + step.get("translation", 0)
+    return [
+        Axis(
+            entry["name"],
+            entry.get("type") if entry.get("type") in _RANKS else None,
+            # The standard asks for a scale of 1 where none is known.
+            float(spacing) if spacing != 1 or origin or entry.get("unit") else None,
+            float(origin) or None,
+            entry.get("unit"),
+        )
+        for entry, spacing, origin in zip(entries, scale, shift, strict=True)
+    ]
+
+
+def _with_channels(axis: Axis, channels: list[Any]) -> Axis:
+    if _kind(axis) != "channel":
+        return axis
+    labels, tints = ([channel.get(key) for channel in channels] for key in ("label", "color"))
+    return axis._replace(
+        coordinates=np.array([label or "" for label in labels]) if any(labels) else None,
+        tints=tuple(tints) if all(tints) and set(tints) != {_WHITE} else None,
+    )
+
+
+def _kind(axis: Axis) -> str | None:
+    return axis.kind or ("channel" if axis.colour else _KINDS.get((axis.name or "").lower()))
+
+
+def require_allowed(axes: tuple[Axis, ...]) -> None:
+    if not all(axis.name for axis in axes):
+        raise ValidationError(
+            "OME-Zarr needs a name for each axis, and src has none for some; name them by "
+            "rearrange, with a pattern such as 'z y x -> z y x', or write plain Zarr"
+        )
+    names, ranks = ",".join(str(axis.name) for axis in axes), [_RANKS[_kind(a)] for a in axes]
+    if ranks.count(2) not in (2, 3) or max(map(ranks.count, (0, 1))) > 1:
+        raise ValidationError(
+            f"the axes are {names}, but OME-Zarr has two or three of space (z, y, x), and at most "
+            "one of time (t) and one other (c); rename them by rearrange, or write plain Zarr"
+        )
+    if ranks != sorted(ranks):
+        order = ",".join(str(a.name) for a in sorted(axes, key=lambda a: _RANKS[_kind(a)]))
+        raise ValidationError(
+            f"the axes are {names}, but OME-Zarr has time first, then channels, then space; "
+            f"transpose to the axes {order}"
+        )
+
+
+def _evenly_spaced(axis: Axis, result: Result) -> Axis:
+    """The standard has no coordinates, but for the names of channels."""
+    values = axis.coordinates
+    if values is None or (_kind(axis) == "channel" and values.dtype.kind in "OSTU"):
+        return axis
+    if values.dtype.kind in "iuf" and values.size:
+        first, last = float(values[0]), float(values[-1])
+        spacing = (last - first) / (len(values) - 1) if len(values) > 1 else 1.0
+        rounding = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps
+        error = np.abs(first + spacing * np.arange(len(values)) - values).max()
+        if spacing and error <= 4 * rounding * max(abs(first), abs(last)):
+            for key in axis.attributes:
+                result.lose(f"the attribute {key!r} of {axis.name!r}")
+            return axis._replace(spacing=spacing, origin=first, coordinates=None)
+    result.lose(f"the coordinates of {axis.name!r}")
+    return Axis(axis.name, axis.kind)
+
+
+def group_attributes(result: Result, level: str, omero: Any) -> dict[str, Any]:
+    axes = [_evenly_spaced(axis, result) for axis in result.description.axes]
+    steps: list[Any] = [{"type": "scale", "scale": [float(a.spacing or 1) for a in axes]}]
+    if any(axis.origin for axis in axes):
+        steps.append({"type": "translation", "translation": [float(a.origin or 0) for a in axes]})
+    entries = [{"name": axis.name, "type": _kind(axis), "unit": axis.unit} for axis in axes]
+    image = {
+        "axes": [{key: value for key, value in entry.items() if value} for entry in entries],
+        "datasets": [{"path": level, "coordinateTransformations": steps}],
+    }
+    omero = omero if isinstance(omero, dict) else {}
+    channels = _channels(result, omero.get("channels", []))
+    shown = {"omero": {**omero, "channels": channels}} if channels else {}
+    if result.zarr_format == 2:
+        return {"multiscales": [{"version": "0.4", **image}], **shown}
+    return {"ome": {"version": "0.5", "multiscales": [image], **shown}}
+
+
+def _channels(result: Result, known: list[Any]) -> list[Any]:
+    """The standard asks for a colour and a window, which by default change nothing."""
+    pairs = zip(result.description.axes, result.shape, strict=True)
+    axis, count = next(((a, n) for a, n in pairs if _kind(a) == "channel"), (Axis(), 1))
+    has_labels = axis.coordinates is not None and axis.coordinates.dtype.kind in "OSTU"
+    labels = list(map(str, np.asarray(axis.coordinates))) if has_labels else None
+    tints = axis.tints or _PRIMARIES.get(axis.colour or "")
+    if axis.colour and axis.colour not in _PRIMARIES:
+        result.lose(f"the colour model {axis.colour!r}")
+    if len(known) != count or (labels and labels != [c.get("label", "") for c in known]):
+        by_label = {channel.get("label"): channel for channel in known}
+        known = [by_label.get(label, {}) for label in labels or ()]
+    if not (labels or tints or known):
+        return []
+    limits = np.iinfo(result.dtype) if result.dtype.kind in "iu" else None
+    low, high = (limits.min, limits.max) if limits else (0, 1)
+    plain = {"color": _WHITE, "window": {"min": low, "max": high, "start": low, "end": high}}
+    return [
+        plain
+        | (known[at] if known else {})
+        | ({"label": labels[at]} if labels else {})
+        | ({"color": tints[at]} if tints else {})
+        for at in range(count)
+    ]
