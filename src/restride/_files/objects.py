@@ -13,6 +13,7 @@ from restride._ir.overlap import as_numpy
 from restride._ir.view import DType, Shape
 from restride._support.arguments import as_integers, as_numpy_dtype
 from restride._support.errors import NotAnArrayError, ValidationError, mismatch
+from restride._support.lazy_import import lazy_import
 from restride._support.narrow_types import numpy_dtype
 
 from .formats.adapter import Source
@@ -76,7 +77,11 @@ def source_of(src: Any, stack: ExitStack) -> Source:
         chunks = _chunks_of(src, shape)
     # An empty slice decodes no chunk, but only a library with chunks is sure to take one.
     corner = values_of(src, tuple(slice(0, 0 if chunks else min(1, n)) for n in shape))
-    return Source(_foreign(src, shape, corner.dtype, np.ma.isMaskedArray(corner)), ())
+    source = Source(_foreign(src, shape, corner.dtype, np.ma.isMaskedArray(corner)), ())
+    if _is_instance(src, "xarray", "DataArray"):
+        with one_at_a_time():
+            source = lazy_import("restride._files.formats.labelled").described(source, src)
+    return source
 
 
 def _chunks_of(value: Any, shape: Shape) -> Shape | None:
