@@ -4,6 +4,7 @@ import json
 import warnings
 
 import h5py
+import nibabel
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -175,3 +176,30 @@ def test_an_xarray_object_brings_its_description(climate, calendar):
     xr.testing.assert_identical(
         xr.load_dataset("out.nc").heat, heat.transpose("lat", "lon", "time")
     )
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+@pytest.mark.parametrize("dst", ["out.nc", "out.zarr"])
+def test_texts_go_with_a_whole_file(dst):
+    names = np.array([["a", "", "Zürich"], ["bb", "c", "d"]])
+    data = xr.Dataset({"name": (("n", "m"), names), "v": ("n", [1.0, 2.0]), "note": "hi"})
+    data = data.assign_coords(m=["p", "qq", "r"])
+    data.to_netcdf("in.nc")
+    rs.files.transpose("in.nc", dst, ("m", "n"), select={"m": slice(1, None)}, dtype="f4")
+    xr.testing.assert_identical(xr.load_dataset(dst), data.isel(m=[1, 2]).transpose("m", "n"))
+
+
+def test_a_lone_variable_keeps_the_attributes_of_its_file():
+    data = xr.Dataset({"v": ("n", [1, 2])}, attrs={"title": "two"})
+    data.to_netcdf("in.nc")
+    rs.files.copy("in.nc", "out.zarr")
+    xr.testing.assert_identical(xr.load_dataset("out.zarr"), data)
+
+
+@pytest.mark.parametrize("dst", ["out.h5", "out.zarr", "out.npy"])
+def test_scaled_nifti_is_decoded_for_any_other_format(dst):
+    image = nibabel.Nifti1Image(np.arange(24, dtype="i2").reshape(2, 3, 4), np.eye(4))
+    image.header.set_slope_inter(0.1, 7)
+    nibabel.save(image, "in.nii")
+    rs.files.copy("in.nii", dst)
+    assert_equal(load(dst), load("in.nii"))

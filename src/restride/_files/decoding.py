@@ -10,6 +10,7 @@ from restride._support.errors import ValidationError
 
 from .description import Axis, Description, Part
 from .formats.adapter import needs_decode
+from .stores.derived import Decoder
 from .stores.foreign import has_nan
 
 ENCODINGS = {
@@ -20,14 +21,6 @@ ENCODINGS = {
 }
 # The CF conventions give these in stored numbers.
 _LIMITS = {"valid_range": "valid_range", "valid_min": "valid_max", "valid_max": "valid_min"}
-
-
-class Decoder(NamedTuple):
-    """`apply` gives values of `dtype`. With a palette, they have a last axis of `components`."""
-
-    apply: Callable[[NDArray], NDArray]
-    dtype: DType
-    components: int | None = None
 
 
 class Holder(NamedTuple):
@@ -53,9 +46,9 @@ def decoder_for(
         return None
     if decode is None:
         stays = dtype is None or dtype.newbyteorder("=") == stored.newbyteorder("=")
-        if stays and parts in dst.keeps:
+        if stays and parts in dst.keeps and description.native_format in (None, dst.name):
             return None
-        if not (description.is_read_decoded or (dtype is not None and _is_float(dtype))):
+        if not (description.native_format or (dtype is not None and _is_float(dtype))):
             if stays:
                 raise needs_decode(
                     encodings_in(parts & ~dst.keeps), f"which {dst.name} cannot hold"
@@ -71,7 +64,7 @@ def decoder_for(
     if parts == Part.INVERTED:
         return Decoder(lambda values: _upright(values, description), stored.newbyteorder("="))
     physical = _physical_dtype(description, stored, dtype)
-    if decode is None and description.is_read_decoded:
+    if decode is None and description.native_format:
         physical = np.result_type(physical, np.float64)
     return Decoder(lambda values: _physical(values, description, physical), physical)
 
@@ -134,7 +127,7 @@ def _physical(values: NDArray, description: Description, dtype: DType) -> NDArra
 
 def _plain(description: Description) -> Description:
     return description._replace(
-        scale=None, offset=None, missing=(), palette=None, inverted=None, is_read_decoded=False
+        scale=None, offset=None, missing=(), palette=None, inverted=None, native_format=None
     )
 
 

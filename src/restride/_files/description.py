@@ -90,9 +90,9 @@ class Description(NamedTuple):
     # For grey in which 0 is white: the stored number that is black.
     inverted: int | float | None = None
     affine: Affine | None = None
-    # The format's own library gives only physical values, so the array is decoded, and not
-    # refused, unless the result is in the same format.
-    is_read_decoded: bool = False
+    # The name of the source's format, if its users only ever see physical values. The array is
+    # then decoded for any other format, and never refused.
+    native_format: str | None = None
     # What else the file states, which no result holds. These nouns go into the call's warning.
     unread: tuple[str, ...] = ()
     # What a chunk that was never written holds, as a scalar of the array's dtype.

@@ -1,7 +1,7 @@
 """Converts every array of a file, with its groups, into one result."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from math import prod
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ from .losses import Losses
 from .options import Options, path_of
 from .progress import Tally
 from .sources import OpenFile, with_parts
+from .texts import with_fixed_texts
 
 
 class _Entry(NamedTuple):
@@ -34,7 +35,8 @@ class _Entry(NamedTuple):
 
     name: str
     axes: Names
-    is_coordinate: bool
+    # It is a coordinate, or holds texts.
+    keeps_dtype: bool
 
 
 def _groups_of(file: OpenFile) -> Mapping[str, Mapping[str, Any]]:
@@ -56,9 +58,12 @@ def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
         return False
     if isinstance(file.reader, MainReader) and file.reader.main_name():
         return False
-    # A lone array is by default the Zarr folder itself.
-    has_groups = not format.is_folder and any(_groups_of(file).values())
-    return len(names) > 1 or (bool(names) and has_groups)
+    if len(names) != 1 or not any(_groups_of(file).values()):
+        return len(names) > 1
+    with ExitStack() as stack:
+        source = file.reader.open(names[0], stack)
+    # Any other lone array is by default the Zarr folder itself.
+    return not format.is_folder or bool(source and source.is_variable)
 
 
 def lose_groups(file: OpenFile, source: Source, losses: Losses) -> None:
@@ -71,12 +76,17 @@ def lose_groups(file: OpenFile, source: Source, losses: Losses) -> None:
 def convert_whole(
     op: Operation, file: OpenFile, dst: Any, options: Options, losses: Losses
 ) -> None:
-    entries, paths = _survey(file, losses)
-    _require_axes(op, entries, options, repr(file.path))
     holder, format = holder_of(dst), format_of(dst, str(path_of(dst)))
 
+    def open_array(name: str, stack: ExitStack) -> Source | None:
+        source = file.reader.open(name, stack)
+        return with_fixed_texts(source, options.memory) if source and format.holds_texts else source
+
+    entries, paths = _survey(file, open_array, losses), {file.path}
+    _require_axes(op, entries, options, repr(file.path))
+
     def job_of(entry: _Entry, stack: ExitStack) -> tuple[Job, Options]:
-        source = file.reader.open(entry.name, stack)
+        source = open_array(entry.name, stack)
         assert source is not None
         own_op, own = _for_array(op, entry, options)
         try:
@@ -120,13 +130,15 @@ def _valid(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _survey(file: OpenFile, losses: Losses) -> tuple[list[_Entry], set[str]]:
-    """The arrays that can be moved, with the coordinates first, and the paths that hold them."""
+def _survey(
+    file: OpenFile, open_array: Callable[[str, ExitStack], Source | None], losses: Losses
+) -> list[_Entry]:
+    """The arrays that can be moved, with the coordinates first."""
     found, unloaded, coordinates = {}, [], set()
     labels: set[str] = set()
     for name in file.reader.names():
         with ExitStack() as stack:
-            if (source := file.reader.open(name, stack)) is None:
+            if (source := open_array(name, stack)) is None:
                 continue
             group, array = posixpath.dirname(name), source.array
             if array.dtype.hasobject or not array.dtype.itemsize:
@@ -134,7 +146,7 @@ def _survey(file: OpenFile, losses: Losses) -> tuple[list[_Entry], set[str]]:
                 continue
             description = source.description.for_rank(len(array.shape))
             found[name] = description.names
-            if description.names == (posixpath.basename(name),):
+            if description.names == (posixpath.basename(name),) or array.dtype.kind in "SU":
                 coordinates.add(name)
             for key in ("bounds", "coordinates", "grid_mapping"):  # As in the CF conventions.
                 if isinstance(text := source.attributes.get(key), str):
@@ -150,8 +162,8 @@ def _survey(file: OpenFile, losses: Losses) -> tuple[list[_Entry], set[str]]:
     if lost := [name for name in unloaded if name not in labels]:
         losses.add(f"the arrays {listed(lost)}, whose elements have no fixed size")
     entries = [_Entry(name, axes, name in coordinates) for name, axes in found.items()]
-    entries.sort(key=lambda entry: (len(entry.axes) != 1, not entry.is_coordinate))
-    return entries, {file.path}
+    entries.sort(key=lambda entry: (len(entry.axes) != 1, not entry.keeps_dtype))
+    return entries
 
 
 def _require_axes(op: Operation, entries: list[_Entry], options: Options, where: str) -> None:
@@ -212,7 +224,7 @@ def _for_array(op: Operation, entry: _Entry, options: Options) -> tuple[Operatio
         chunks=_own(options.chunks, names),
         shards=_own(options.shards, names),
         # A narrower type would move the places that coordinates mark.
-        dtype=None if entry.is_coordinate else options.dtype,
+        dtype=None if entry.keeps_dtype else options.dtype,
     )
     if not isinstance(op, ByNames):
         return op, own

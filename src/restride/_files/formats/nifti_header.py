@@ -12,6 +12,7 @@ from ..description import Affine, Axis, Description
 from ..metadata import as_json_text
 from ..units import ratio, unit_name
 from .adapter import Result, cannot_hold, is_numpy_dtype
+from .table import NIFTI
 
 _LIBRARY: Any = nibabel
 _WORLDS = {1: "scanner", 2: "aligned", 3: "talairach", 4: "mni", 5: "template"}
@@ -30,7 +31,7 @@ def scaling_of(proxy: Any) -> Description:
     if (proxy.slope, proxy.inter) == (1, 0):
         return Description()
     scale, offset = np.float64(proxy.slope), np.float64(proxy.inter)
-    return Description(scale=scale, offset=offset, is_read_decoded=True)
+    return Description(scale=scale, offset=offset, native_format=NIFTI.name)
 
 
 def describe(image: Any) -> tuple[Description, dict[str, Any]]:

@@ -17,6 +17,7 @@ class Format(NamedTuple):
     has_chunks: bool = False
     is_folder: bool = False
     holds_several: bool = False
+    holds_texts: bool = False
     # Whether it takes `shards` and `zarr_format`.
     is_zarr: bool = False
 
@@ -38,14 +39,18 @@ HDF5 = Format(
     has_chunks=True,
     holds_several=True,
 )
-ZARR = HDF5._replace(name="Zarr", module="zarr", suffixes=(".zarr",), is_folder=True, is_zarr=True)
+ZARR = HDF5._replace(
+    name="Zarr", module="zarr", suffixes=(".zarr",), holds_texts=True, is_folder=True, is_zarr=True
+)
 NIFTI = Format("NIfTI", "nifti", (".nii", ".nii.gz"))
 FORMATS = (
     NPY,
     Format(".npz", "npz", (".npz",), is_written=False),
     HDF5,
     Format("MATLAB", "hdf5", (".mat",), is_written=False),
-    HDF5._replace(name="netCDF", module="netcdf", suffixes=(".nc", ".nc4", ".cdf")),
+    HDF5._replace(
+        name="netCDF", module="netcdf", suffixes=(".nc", ".nc4", ".cdf"), holds_texts=True
+    ),
     Format("OME-Zarr", "ome_zarr", (".ome.zarr",), has_chunks=True, is_folder=True, is_zarr=True),
     ZARR,
     Format("TIFF", "tiff", (".tif", ".tiff", ".btf")),

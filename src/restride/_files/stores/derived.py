@@ -1,18 +1,18 @@
 """A part of a source, or its decoded values, read in small tiles of the source's own chunks."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from restride._ir.view import NDArray, Shape
+from restride._ir.view import DType, NDArray, Shape
 from restride._support.integers import ceil_div
 
 from ..boxes import Box, block_for, boxes, cut, extents_of, slices_of
-from ..decoding import Decoder
 from ..factors import Factors
 from ..selection import Selection, kept_axes
 from .base import Allowance, Store, StoredArray, view_of
@@ -22,6 +22,14 @@ from .sliced import MAX_CHUNKS_IN_PORTION, SlicedArray
 _SKIPPED_BYTES = 16 << 10
 # Decoding makes several copies of its elements, which should stay in the cache.
 _DECODED_AT_ONCE = 1 << 15
+
+
+class Decoder(NamedTuple):
+    """`apply` gives values of `dtype`. With a palette, they have a last axis of `components`."""
+
+    apply: Callable[[NDArray], NDArray]
+    dtype: DType
+    components: int | None = None
 
 
 class DerivedArray(SlicedArray):
