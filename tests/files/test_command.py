@@ -98,7 +98,7 @@ def test_the_options_of_formats():
     with h5py.File("out.h5") as file:
         assert (file["a/b"].chunks, file["a/b"].compression) == ((2, 8, 5), "gzip")
         assert_same(file["a/b"][...], X)
-    assert "one of these as --name: 'movie', 'mask'" in restride("copy", "in.npz", "x.h5").stderr
+    assert "one of these as --name: 'movie', 'mask'" in restride("copy", "in.npz", "x.npy").stderr
     assert "that name as --dst-name" in restride("copy", SRC, "out.h5", "--force").stderr
 
 

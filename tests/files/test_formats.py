@@ -321,20 +321,21 @@ def test_safetensors_with_bfloat16():
             assert_equal(file.get_tensor(name), x.T)
 
 
-def test_compression_and_attributes_are_carried_unless_they_name_axes():
+def test_compression_and_attributes_are_carried():
     with h5py.File("in.h5", "w") as file:
         movie = file.create_dataset("movie", data=X, compression=7, shuffle=True)
         movie.attrs.update(units="counts", gain=np.float32(1.5), range=[1, 9])
-        movie.attrs.update(axes="tyx", element_size_um=[1, 2, 3], _ARRAY_DIMENSIONS=["t", "y", "x"])
+        movie.attrs.update(axes="tyx", element_size_um=[1, 2, 3])
         movie.dims[0].label = "time"
     rs.files.transpose("in.h5", "out.h5")
     rs.files.transpose("in.h5", "out.zarr")
     rs.files.copy("in.h5", "same.h5", compression="none")
     array = zarr.open_array("out.zarr")
-    assert dict(array.attrs) == {"units": "counts", "gain": 1.5, "range": [1, 9]}
+    turned = {"axes": "xyt", "element_size_um": [3, 2, 1]}
+    assert dict(array.attrs) == {"units": "counts", "gain": 1.5, "range": [1, 9], **turned}
     assert array.compressors == (zarr.codecs.GzipCodec(level=7),)
     with h5py.File("out.h5") as moved, h5py.File("same.h5") as same:
-        assert set(moved["movie"].attrs) == {"units", "gain", "range"}
+        assert set(moved["movie"].attrs) == {"units", "gain", "range", "DIMENSION_LABELS", *turned}
         assert (moved["movie"].compression_opts, moved["movie"].shuffle) == (7, True)
         assert (same["movie"].attrs["axes"], same["movie"].compression) == ("tyx", None)
 

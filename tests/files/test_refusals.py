@@ -129,7 +129,7 @@ def test_a_missing_or_wrong_name(suffix):
         ("out.zarr --dtype bfloat16", "Zarr cannot hold"),
         ("out.tif --dtype bfloat16", "TIFF cannot hold"),
         ("out.safetensors --dtype complex128", "safetensors cannot hold; write .npy"),
-        ("out.npz", "only read; write one of .npy, .h5, .zarr"),
+        ("out.npz", "only read; write one of .npy, .h5, .nc"),
         ("out.mat", "only read"),
         ("out.NPZ", "only read"),
         ("no/out.zarr", "No such file or directory"),

@@ -136,10 +136,11 @@ def test_info_shows_the_description():
 
 def test_groups_and_their_attributes_go_with_the_arrays():
     with h5py.File("in.h5", "w") as file:
-        file.update({"a/b/x": np.arange(6).reshape(2, 3), "y": np.float32(2), "note": "text"})
+        file.update({"a/b/x": np.arange(6).reshape(2, 3), "y": np.float32(2)})
+        file.create_dataset("ragged", (2,), h5py.vlen_dtype("i4"))
         file.create_group("empty").attrs["why"] = "later"
         file["a"].attrs["gain"] = 3
-    with pytest.warns(UserWarning, match="the arrays 'note'"):
+    with pytest.warns(UserWarning, match="the arrays 'ragged'"):
         rs.files.copy("in.h5", "out.zarr")
     root = zarr.open_group("out.zarr")
     assert (root["a"].attrs["gain"], root["empty"].attrs["why"], root["y"][()]) == (3, "later", 2)
