@@ -14,7 +14,7 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from zarr.storage import LocalStore
+from zarrs import ZarrsCodecPipeline
 
 import restride as rs
 from tests.support.arrays import random_array
@@ -81,11 +81,16 @@ def test_a_pattern_that_splits_chunks(rows, most):
 
 def test_crossed_zarr_chunks_are_read_once_and_written_once(monkeypatch):
     save("in.zarr", X, (2, 40, 50), compressed=True)
-    read, written = (record(monkeypatch, LocalStore, m, lambda *a: a[1]) for m in ("get", "set"))
+    read, written = (
+        record(
+            monkeypatch, ZarrsCodecPipeline, m, lambda _, chunks, *a: [c[0].path for c in chunks]
+        )
+        for m in ("read", "write")
+    )
     rs.files.transpose("in.zarr", "out.zarr", (1, 2, 0), chunks=(10, 10, -1), memory="128KiB")
-    for keys, grid in [(read, (24, 1, 1)), (written, (4, 5, 1))]:
+    for calls, grid in [(read, (24, 1, 1)), (written, (4, 5, 1))]:
         expected = ["c/{}/{}/{}".format(*place) for place in product(*map(range, grid))]
-        assert sorted(key for key in keys if key.startswith("c/")) == sorted(expected)
+        assert sorted(key for keys in calls for key in keys) == sorted(expected)
 
 
 def test_tiff_strips_are_decoded_once(monkeypatch):

@@ -1,5 +1,6 @@
 """netCDF, HDF5 and Zarr, written by xarray or h5py, and opened as a colleague would."""
 
+import multiprocessing
 import os
 
 import h5py
@@ -206,3 +207,35 @@ def test_what_a_format_lacks_is_refused(dst, options, cause):
     with pytest.raises(ValueError, match=cause):
         rs.files.copy(src, dst, name="counts", **options)
     assert everything_here() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_move_zarr_too():
+    zarr.create_array("in.zarr", data=X, chunks=(1, 2, 2))
+    rs.files.copy("in.zarr", "parent.zarr", chunks=(2, 1, 1))
+    child = multiprocessing.get_context("fork").Process(
+        target=rs.files.copy, args=("parent.zarr", "child.zarr"), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert_equal(zarr.open_array("child.zarr")[...], X)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fill", [None, np.nan, -0.0, 3])
+@pytest.mark.parametrize("codec", [None, "blosc", "gzip", "zlib", "zstd"])
+def test_absent_chunks_and_odd_floats_keep_their_bits(fill, codec):
+    array = zarr.create_array(
+        "in.zarr",
+        shape=(5, 7),
+        dtype="f4",
+        chunks=(2, 3),
+        fill_value=fill,
+        zarr_format=2,
+        compressors=codec and {"id": codec},
+    )
+    array[0, :4] = np.uint32([0x7F800001, 0x80000000, 0xFFC00002, 1]).view("f4")
+    rs.files.copy("in.zarr", "out.zarr", chunks=(2, 2), shards=(4, -1))
+    assert_equal(zarr.open_array("out.zarr")[...], array[...])

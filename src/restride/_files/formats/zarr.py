@@ -20,17 +20,16 @@ from ..description import Axis
 from ..faults import missing_part, reading
 from ..metadata import Codecs, Compression, codec_name
 from ..stores.base import StoredArray
-from ..stores.sliced import Guard, SlicedArray
+from ..stores.sliced import Guard
 from . import cf, ngff
 from .adapter import UNNAMED, Result, Source, create_alone, require_no_others
 from .table import ZARR_MARKERS, is_zarr_folder
+from .zarr_chunks import STANDARD_CODECS, configurations, sliced
 from .zarr_writer import (
     DIMENSIONS,
     METADATA_FILES,
-    STANDARD_CODECS,
     checked_name,
     create_several,
-    threads,
 )
 
 CODECS = Codecs((*STANDARD_CODECS, "bz2", "lz4", "lzma"))
@@ -217,23 +216,12 @@ def source_of(array: Any) -> Source:
     return _described(_bare_source(array), array, array.path, _Surroundings(array.store))
 
 
-def _configurations(array: Any) -> list[tuple[str, dict[str, Any]]]:
-    """The name and the settings of each codec."""
-    found = []
-    for codec in (*array.filters, *array.compressors):
-        if array.metadata.zarr_format == 2:
-            found.append((codec.codec_id, codec.get_config()))
-        else:
-            entry = codec.to_dict()
-            found.append((entry["name"].removeprefix("numcodecs."), entry.get("configuration", {})))
-    return found
-
-
 def _bare_source(array: Any, guard: Guard = nullcontext) -> Source:
     is_local = isinstance(array.store, LocalStore)
     where = os.path.join(array.store.root, array.path) if is_local else str(array.store_path)
     compression = None
-    for name, settings in _configurations(array):
+    for name, settings in configurations(array):
+        name = name.removeprefix("numcodecs.")
         if name == "pickle":
             raise _pickled(where)
         if codec_name(name) in CODECS.usable:
@@ -243,8 +231,7 @@ def _bare_source(array: Any, guard: Guard = nullcontext) -> Source:
                 settings.get("shuffle") not in (None, 0, "noshuffle"),
                 settings.get("cname"),
             )
-    sliced = SlicedArray(array, array.shape, array.dtype, array.chunks, threads(), guard)
-    source = Source(sliced, (where,), array.path, compression)
+    source = Source(sliced(array, guard), (where,), array.path, compression)
     return source._replace(require_parts=lambda _: _require_chunks(where)) if is_local else source
 
 

@@ -16,29 +16,22 @@ from zarr.storage import LocalStore
 
 from restride._ir.view import DType
 from restride._support.errors import mismatch
-from restride._support.thread_count import get_num_threads
 
 from ..description import Axis, Description
 from ..disk import release_pages, require_space
 from ..draft import folder_draft
 from ..metadata import Compression, as_json
 from ..stores.base import StoredArray
-from ..stores.sliced import SlicedArray
 from . import cf
 from .adapter import UNNAMED, Archive, Create, Result, as_group_path, cannot_hold, is_numpy_dtype
 from .table import ZARR_MARKERS
+from .zarr_chunks import STANDARD_CODECS, sliced
 
-STANDARD_CODECS = ("blosc", "gzip", "zstd")
 METADATA_FILES = {*ZARR_MARKERS, ".zattrs", ".zmetadata", ".DS_Store"}
 # Where xarray keeps the names of the axes in version 2.
 DIMENSIONS = "_ARRAY_DIMENSIONS"
 # These codecs count bytes in 32 bits, and keep some of the range for themselves.
 _MAX_CHUNK_BYTES = {"blosc": (1 << 31) - 33, "lz4": 0x7E000000}
-
-
-def threads() -> int:
-    """One more than the processors, as each also waits for the disk."""
-    return get_num_threads() + 1
 
 
 def checked_name(name: str) -> str:
@@ -86,11 +79,7 @@ def create_several(archive: Archive, is_image: bool = False) -> Iterator[Create]
         def create(result: Result) -> Iterator[StoredArray]:
             with store.checked():
                 array = thread.submit(writer.array, result).result()
-            # A shard is written whole.
-            unit = result.shards or result.chunks
-            yield SlicedArray(
-                array, result.shape, _native(result.dtype), unit, threads(), store.checked
-            )
+            yield sliced(array, store.checked, is_result=True)
 
         with store.checked():
             thread.submit(writer.groups, archive.groups).result()
