@@ -239,3 +239,11 @@ def test_absent_chunks_and_odd_floats_keep_their_bits(fill, codec):
     array[0, :4] = np.uint32([0x7F800001, 0x80000000, 0xFFC00002, 1]).view("f4")
     rs.files.copy("in.zarr", "out.zarr", chunks=(2, 2), shards=(4, -1))
     assert_equal(zarr.open_array("out.zarr")[...], array[...])
+
+
+def test_links_and_references_of_groups_are_named_in_the_warning():
+    with h5py.File("in.h5", "w") as file:
+        file["a"], file["b"], file["alias"] = X, X, h5py.SoftLink("/a")
+        file.attrs["best"] = file["a"].ref
+    with pytest.warns(UserWarning, match="'best'.*'alias'"):
+        rs.files.copy("in.h5", "out.h5")

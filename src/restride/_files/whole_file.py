@@ -43,6 +43,11 @@ def _groups_of(file: OpenFile) -> Mapping[str, Mapping[str, Any]]:
     return file.reader.groups() if isinstance(file.reader, GroupReader) else {}
 
 
+def _lose_unread(file: OpenFile, losses: Losses) -> None:
+    for noun in file.reader.unread() if isinstance(file.reader, GroupReader) else ():
+        losses.add(noun)
+
+
 def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
     path = path_of(dst)
     is_by_names = isinstance(op, ByNames) and all(isinstance(axis, str) for axis in op.axes)
@@ -68,6 +73,7 @@ def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
 
 def lose_groups(file: OpenFile, source: Source, losses: Losses) -> None:
     """For a file whose only array is written without its groups."""
+    _lose_unread(file, losses)
     for group, attributes in _groups_of(file).items():
         if lost := [key for key in attributes if key not in source.attributes]:
             losses.add(f"the attributes {listed(lost)} of the group {'/' + group!r}")
@@ -83,6 +89,7 @@ def convert_whole(
         return with_fixed_texts(source, options.memory) if source and format.holds_texts else source
 
     entries, paths = _survey(file, open_array, losses), {file.path}
+    _lose_unread(file, losses)
     _require_axes(op, entries, options, repr(file.path))
 
     def job_of(entry: _Entry, stack: ExitStack) -> tuple[Job, Options]:

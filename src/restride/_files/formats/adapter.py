@@ -55,6 +55,9 @@ class GroupReader(Protocol):
     def groups(self) -> Mapping[str, Mapping[str, Any]]:
         """The attributes of every group by its path, where the root is `UNNAMED`."""
 
+    def unread(self) -> list[str]:
+        """What else the file holds, which no result gets. These nouns go into the warning."""
+
 
 @runtime_checkable
 class MainReader(Protocol):

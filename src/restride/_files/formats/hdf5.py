@@ -20,7 +20,7 @@ from ..stores.dense import DenseFile, require_size
 from ..stores.host import HostArray
 from ..stores.sliced import Guard, SlicedArray
 from . import cf, hdf5_meaning
-from .adapter import UNNAMED, Result, Source, as_group_path, create_alone, require_no_others
+from .adapter import UNNAMED, Result, Source, as_group_path, create_alone, listed, require_no_others
 from .hdf5_parts import external_files, follow, require_filters, require_parts
 from .hdf5_writer import CACHE_BYTES, create_several
 
@@ -32,6 +32,7 @@ _MATLAB_INTERNALS = ("#refs#/", "#subsystem#/")
 class Reader:
     def __init__(self, path: str, stack: ExitStack) -> None:
         self._path = path
+        self._soft_links: list[str] = []
         self._axes: dict[Any, Axis] = {}
         if not h5py.is_hdf5(path):
             if path.lower().endswith(".mat"):
@@ -53,15 +54,23 @@ class Reader:
     def names(self) -> list[str]:
         return [name for name in self._members if not name.endswith("/")]
 
-    def groups(self) -> Mapping[str, Mapping[str, Any]]:
+    @cached_property
+    def _groups(self) -> dict[str, tuple[dict[str, Any], tuple[str, ...]]]:
         paths = [UNNAMED, *(name[:-1] for name in self._members if name.endswith("/"))]
         with reading(self._path):
             return {
                 path: hdf5_meaning.attributes_of(
                     self._file[f"/{path}".encode(errors="surrogateescape")]
-                )[0]
+                )
                 for path in paths
             }
+
+    def groups(self) -> Mapping[str, Mapping[str, Any]]:
+        return {path: attributes for path, (attributes, _) in self._groups.items()}
+
+    def unread(self) -> list[str]:
+        nouns = [noun for _, unread in self._groups.values() for noun in unread]
+        return nouns + [f"the soft links {listed(self._soft_links)}"] * bool(self._soft_links)
 
     def _members_of(self, group: Any, prefix: bytes, seen: set[int]) -> Iterator[bytes]:
         """HDF5's own visit ends at a damaged object, which would hide the others."""
@@ -72,6 +81,8 @@ class Reader:
                 found = h5o.get_info(group, name) if kind == h5l.TYPE_HARD else None
                 if kind == h5l.TYPE_EXTERNAL:
                     yield prefix + name
+                elif kind == h5l.TYPE_SOFT:
+                    self._soft_links.append((prefix + name).decode(errors="replace"))
                 elif found and found.type == h5o.TYPE_DATASET:
                     has_name = h5a.exists(group, b"NAME", obj_name=name)
                     if not (has_name and hdf5_meaning.is_bare_dimension(h5py.Group(group)[name])):

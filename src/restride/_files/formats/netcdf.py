@@ -62,6 +62,9 @@ class Reader:
         with self._guard():
             return {path: _attributes(group) for path, group in self._groups.items()}
 
+    def unread(self) -> list[str]:
+        return []
+
     def open(self, name: str, stack: ExitStack) -> Source | None:
         name = name.strip("/")
         if (variable := self._variables.get(name)) is None:

@@ -33,9 +33,10 @@ def without_image(attributes: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in attributes.items() if key not in own}
 
 
-def finest_level(attributes: Mapping[str, Any]) -> str | None:
+def levels(attributes: Mapping[str, Any]) -> list[str]:
+    """The paths of a group's one image, from the finest level on."""
     images = _images(attributes)
-    return str(images[0]["datasets"][0]["path"]) if len(images) == 1 else None
+    return [str(level["path"]) for level in images[0]["datasets"]] if len(images) == 1 else []
 
 
 def read_level(

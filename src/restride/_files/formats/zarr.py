@@ -22,7 +22,7 @@ from ..metadata import Codecs, Compression, codec_name
 from ..stores.base import StoredArray
 from ..stores.sliced import Guard
 from . import cf, ngff
-from .adapter import UNNAMED, Result, Source, create_alone, require_no_others
+from .adapter import UNNAMED, Result, Source, create_alone, listed, require_no_others
 from .table import ZARR_MARKERS, is_zarr_folder
 from .zarr_chunks import STANDARD_CODECS, configurations, sliced
 from .zarr_writer import (
@@ -100,9 +100,17 @@ class Reader:
             if group is not None
         }
 
+    def unread(self) -> list[str]:
+        """An image's coarser levels can be made again, but its labels cannot."""
+        if not self.main_name():
+            return []
+        levels = ngff.levels(dict(self._root.attrs))
+        others = [name for name in self.names() if name not in levels]
+        return [f"the arrays {listed(others)} beside the image"] if others else []
+
     def main_name(self) -> str | None:
         with reading(self._path):
-            return ngff.finest_level(dict(self._root.attrs))
+            return next(iter(ngff.levels(dict(self._root.attrs))), None)
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
         name = place = name.strip("/")

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import zarr
 from zarr.core.buffer.cpu import NDBuffer
@@ -86,7 +86,7 @@ class _PipelinedArray(SlicedArray):
     def read(self, box: Box, place: NDArray) -> None:
         with self.guard(), _system_errors():
             if place.flags.c_contiguous and place.dtype == self.array.dtype:
-                self.array.get_basic_selection(slices_of(box), out=NDBuffer(place))
+                self.array.get_basic_selection(slices_of(box), out=NDBuffer(cast(Any, place)))
             else:
                 place[...] = self.array[slices_of(box)]
 
@@ -96,5 +96,7 @@ class _PipelinedArray(SlicedArray):
         folder = Path(self.array.store.root, self.array.path)
         sides = zip(box, self.chunks or (), strict=True)
         for at in product(*(range(side.start // n, ceil_div(side.stop, n)) for side, n in sides)):
-            with open(folder / self.array.metadata.encode_chunk_key(at), "rb", 0) as file:
+            path = folder / self.array.metadata.encode_chunk_key(at)
+            # A shard that holds only the fill value has no file.
+            with suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
                 release_pages(file)
