@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import tifffile
 import xarray
+import zarr
 
 import restride as rs
 
@@ -116,9 +117,17 @@ def see_xarray(path, **options):
         return Seen(data.values, names, places)
 
 
+def see_zarr(path):
+    """An array without names is the folder itself, and no data set."""
+    if isinstance(zarr.open(path, mode="r"), zarr.Array):
+        return see_plain(path)
+    return see_xarray(path, engine="zarr", consolidated=False)
+
+
 def see_hdf5(path):
     with h5py.File(path) as file:
-        (data,) = (each for each in file.values() if each.ndim == 3)
+        file.visit((names := []).append)
+        (data,) = [file[name] for name in names if getattr(file[name], "ndim", 0) == 3]
         values = data[...] * data.attrs.get("scale_factor", 1) + data.attrs.get("add_offset", 0)
         if "_FillValue" in data.attrs:
             values = np.where(data[...] == data.attrs["_FillValue"], np.nan, values)
@@ -188,7 +197,6 @@ class Kind(NamedTuple):
 
 
 ALL, AS_IS, VERSION_2 = "axes scale missing", (0, 1, 2), (("zarr_format", 2),)
-see_zarr = partial(see_xarray, engine="zarr", consolidated=False)
 KINDS = {
     "npy": Kind("npy", "", save_plain, see_plain),
     "npz": Kind("npz", "", save_plain),
