@@ -208,8 +208,12 @@ KINDS = {
     "netCDF classic": Kind("nc", ALL, partial(save_xarray, format="NETCDF3_CLASSIC")),
     "Zarr 3": Kind("zarr", ALL, partial(save_xarray, zarr_format=3), see_zarr),
     "Zarr 2": Kind("zarr", ALL, partial(save_xarray, zarr_format=2), see_zarr, options=VERSION_2),
-    "OME-Zarr 0.5": Kind("ome.zarr", "axes", partial(save_ome_zarr, version="0.5"), see_ome_zarr, AS_IS),
-    "OME-Zarr 0.4": Kind("ome.zarr", "axes", partial(save_ome_zarr, version="0.4"), see_ome_zarr, AS_IS, VERSION_2),
+    "OME-Zarr 0.5": Kind(
+        "ome.zarr", "axes", partial(save_ome_zarr, version="0.5"), see_ome_zarr, AS_IS
+    ),
+    "OME-Zarr 0.4": Kind(
+        "ome.zarr", "axes", partial(save_ome_zarr, version="0.4"), see_ome_zarr, AS_IS, VERSION_2
+    ),
     "OME-TIFF": Kind("ome.tif", "axes", save_ome_tiff, see_tiff, AS_IS),
     "ImageJ": Kind("tif", "axes", save_imagej, see_tiff, AS_IS),
     "NIfTI": Kind("nii", "axes scale", save_nifti, see_nifti),
@@ -238,6 +242,8 @@ def convert(path, src, dst, **options):
     options |= dict(dst.options, select=dict(enumerate(PART)), overwrite=True)
     if src.holds == ALL:
         options["name"] = "data"
+    elif dst.suffix == "zarr" and "axes" in src.holds:  # Only a group has room for coordinates.
+        options["dst_name"] = "data"
     with warnings.catch_warnings(record=True, action="always") as caught:
         if dst.suffix == "ome.zarr" and "axes" not in src.holds:  # It must have names.
             rs.files.rearrange(path, out, "z y x -> z y x", **options)

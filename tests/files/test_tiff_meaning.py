@@ -216,3 +216,29 @@ def test_the_images_of_an_ome_tiff_are_no_stack():
     rs.files.copy("in.ome.tif", "out.ome.tif", name="Image1")
     assert pixels_of("out.ome.tif")["PhysicalSizeZ"] == 2
     assert_equal(opened("out.ome.tif")[1], X[1, :, 0])
+
+
+@pytest.mark.parametrize(("dtype", "text"), [("f4", "-3.4028234663852886e+38"), ("i2", "-9999.0")])
+def test_markers_that_tifffile_takes_for_zero(dtype, text):
+    x = np.array([[0, float(text), 7]] * 2).astype(dtype)
+    tifffile.imwrite("in.tif", x, extratags=[(42113, "s", 0, text)])
+    rs.files.copy("in.tif", "out.npy", decode=True)
+    assert_equal(np.load("out.npy"), np.array([[0, np.nan, 7]] * 2, "f4"))
+
+
+def test_a_photograph_keeps_its_dots_per_inch():
+    Image.fromarray(np.resize(X, (20, 24, 3))).save("in.tif", dpi=(300, 150))
+    rs.files.copy("in.tif", "out.tif")
+    with Image.open("out.tif") as image:
+        assert image.info["dpi"] == (300, 150)
+    assert_equal(picture("out.tif"), picture("in.tif"))
+
+
+def test_a_colour_table_that_is_no_single_colour_is_named():
+    tables = [np.resize(X, (3, 256))] * 2
+    metadata = {"axes": "CYX", "LUTs": tables, "Info": "notes"}
+    tifffile.imwrite("in.tif", X[0, 0], imagej=True, metadata=metadata)
+    with pytest.warns(UserWarning, match="LUTs"):
+        rs.files.copy("in.tif", "out.tif")
+    with tifffile.TiffFile("out.tif") as file:
+        assert (file.imagej_metadata["Info"], "LUTs" in file.imagej_metadata) == ("notes", False)

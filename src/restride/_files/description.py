@@ -43,6 +43,19 @@ class Axis(NamedTuple):
             return self.coordinates
         return (self.origin or 0.0) + np.arange(extent) * float(self.spacing)
 
+    def by_spacing(self) -> "Axis":
+        """With a spacing and an origin in place of coordinates, if those are evenly spaced."""
+        values = self.coordinates
+        if values is None or values.dtype.kind not in "iuf" or not values.size:
+            return self
+        first, last = float(values[0]), float(values[-1])
+        spacing = (last - first) / (len(values) - 1) if len(values) > 1 else 1.0
+        rounding = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps
+        error = np.abs(first + spacing * np.arange(len(values)) - values).max()
+        if spacing and error <= 4 * rounding * max(abs(first), abs(last)):
+            return self._replace(spacing=spacing, origin=first, coordinates=None)
+        return self
+
 
 class Affine(NamedTuple):
     """The 4 by 4 `matrix` takes a voxel's indices along `axes` to its place in the world."""

@@ -129,8 +129,10 @@ def _with_coordinates_alone(reader: Reader, names: list[str], stack: ExitStack) 
 
 
 def _named(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Source:
-    if name is None and isinstance(reader, MainReader):
-        name = reader.main_name()
+    main = reader.main_name() if name is None and isinstance(reader, MainReader) else None
+    if main and (source := reader.open(main, stack)):
+        return source._replace(name=UNNAMED)  # The path of an image's level is no name for it.
+    name = main or name
     if name is not None and (source := reader.open(name, stack)):
         return source
     names = reader.names()

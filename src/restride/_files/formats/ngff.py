@@ -115,15 +115,10 @@ def _evenly_spaced(axis: Axis, result: Result) -> Axis:
     values = axis.coordinates
     if values is None or (_kind(axis) == "channel" and values.dtype.kind in "OSTU"):
         return axis
-    if values.dtype.kind in "iuf" and values.size:
-        first, last = float(values[0]), float(values[-1])
-        spacing = (last - first) / (len(values) - 1) if len(values) > 1 else 1.0
-        rounding = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps
-        error = np.abs(first + spacing * np.arange(len(values)) - values).max()
-        if spacing and error <= 4 * rounding * max(abs(first), abs(last)):
-            for key in axis.attributes:
-                result.lose(f"the attribute {key!r} of {axis.name!r}")
-            return axis._replace(spacing=spacing, origin=first, coordinates=None)
+    if (even := axis.by_spacing()).coordinates is None:
+        for key in axis.attributes:
+            result.lose(f"the attribute {key!r} of {axis.name!r}")
+        return even
     result.lose(f"the coordinates of {axis.name!r}")
     return Axis(axis.name, axis.kind)
 

@@ -24,7 +24,9 @@ from .nifti_header import describe, header_for, scaling_of
 
 # The suffix chooses the compression.
 CODECS = Codecs()
-KEEPS = Part.NAMES | Part.SPACING | Part.ORIGIN | Part.AFFINE | Part.SCALE | Part.ATTRIBUTES
+_OF_AXES = Part.NAMES | Part.SPACING | Part.ORIGIN | Part.COORDINATES | Part.LABELS
+# What the header holds of an axis depends on its place, so `header_for` reports the rest.
+KEEPS = _OF_AXES | Part.AFFINE | Part.SCALE | Part.ATTRIBUTES
 # CIFTI is NIfTI-2 with a shape of its own, so it is tried before that.
 _IMAGES: tuple[Any, ...] = (nibabel.Nifti1Image, nibabel.Cifti2Image, nibabel.Nifti2Image)
 _LONGEST_HEADER_BYTES = 540

@@ -95,7 +95,7 @@ def header_for(result: Result) -> Any:
         header.set_data_dtype(dtype if is_numpy_dtype(dtype) else bool)
     except _LIBRARY.spatialimages.HeaderDataError as error:
         raise cannot_hold("NIfTI", dtype) from error
-    axes, affine = list(stated.axes), stated.affine
+    axes, affine = [axis.by_spacing() for axis in stated.axes], stated.affine
     in_space = [at for at, axis in enumerate(axes) if _is_in_space(axis, at, affine)]
     count = len(in_space)
     is_first = in_space == list(range(count))
@@ -132,6 +132,8 @@ def _lose_axis(axis: Axis, result: Result, is_placed: bool, is_named: bool) -> N
         "name": axis.name and not (is_named or axis.is_implied),
         "spacing": axis.spacing and not is_placed,
         "origin": axis.origin and not is_placed,
+        "coordinates": axis.coordinates is not None,
+        "attributes": axis.attributes,
     }
     if lost := " and ".join(noun for noun, is_lost in left.items() if is_lost):
         result.lose(f"the {lost} of axis {axis.name or 'without a name'!r}")

@@ -28,7 +28,7 @@ from .adapter import UNNAMED, Result, Source, cannot_hold, is_numpy_dtype
 from .tiff_damage import refusing_damage, require_planes, series_of
 from .tiff_pages import Pages
 from .tiff_reading import Describer
-from .tiff_terms import PALETTE
+from .tiff_terms import GDAL_NODATA, PALETTE
 from .tiff_writing import Layout, Page
 
 _LIBRARY: Any = tifffile
@@ -99,8 +99,9 @@ class Reader:
             pages += len(series)
             is_run = series.ndim > page.ndim and series.axes[0] in "QIT"
             palette = page.colormap.tobytes() if page.photometric == PALETTE else None
-            look = page.photometric, palette, page.extrasamples, page.resolution, page.nodata
-            kinds.add((series.shape[is_run:], series.axes[is_run:], series.dtype, repr(look)))
+            marker = page.tags.valueof(GDAL_NODATA)
+            look = page.photometric, palette, page.extrasamples, page.resolution, marker
+            kinds.add((series.shape[is_run:], series.axes[is_run:], series.dtype, look))
         return tuple(kinds.pop()[0]) if len(kinds) == 1 else None
 
     def _stack(self, frame: Shape, stack: ExitStack) -> Source:

@@ -25,8 +25,9 @@ _UNREAD_TAGS = {
 _JPEG = (6, 7, 33007, 34892)
 _IMAGEJ_LAYOUT = re.compile(
     r"ImageJ|images|channels|slices|frames|hyperstack|order|mode|loop|spacing|finterval"
-    r"|[yzt]?unit|[xyz]origin|Labels|LUTs|Properties"
+    r"|[yzt]?unit|[xyz]origin|Labels|LUTs|Properties|ROI|Overlays|Plot"
 )
+_IMAGEJ_TINTS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
 _OME_READ = {"Pixels", "Channel", "LightPath", "TiffData", "UUID", "Plane", "AnnotationRef"}
 _OME_TEXTS = ("AcquisitionDate", "Description")
 
@@ -51,6 +52,8 @@ class Describer:
             unread.append("the Orientation tag")
         if len(series.levels) > 1:
             unread.append("the coarser levels")
+        if page.photometric != terms.PALETTE and "ColorMap" in page.tags:
+            unread.append("the colour table")
         _add_resolution(axes, page)
         implied = "YXS"
         if series.kind == "ome" and len(self._images) == len(self._file.series):
@@ -73,7 +76,7 @@ class Describer:
         listed = [axes[letter] if letters.count(letter) == 1 else Axis() for letter in letters]
         if (at := _samples_axis(series)) is not None:
             listed[at] = listed[at]._replace(colour=_colour(page))
-        return found._replace(axes=tuple(listed), unread=tuple(unread)), attributes
+        return found._replace(axes=tuple(listed), unread=(*unread, *found.unread)), attributes
 
     def _add_ome(
         self, image: Any, axes: dict[str, Axis], attributes: dict[str, Any], series: Any
@@ -130,9 +133,15 @@ def _values(page: Any, dtype: Any) -> Description:
     elif page.photometric == terms.WHITE_IS_ZERO and "PhotometricInterpretation" in page.tags:
         found = found._replace(inverted=terms.black_of(dtype, page.bitspersample))
     if terms.GDAL_NODATA in page.tags:
-        marker = float(page.tags.valueof(terms.GDAL_NODATA))
-        if dtype.kind == "f" or marker == page.nodata:
-            found = found._replace(missing=(dtype.type(page.nodata),))
+        # tifffile's `nodata` is 0 for a text that it does not take, such as the lowest float32.
+        marker = float(page.tags[terms.GDAL_NODATA].value)
+        if dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                found = found._replace(missing=(dtype.type(marker),))
+        elif dtype.kind in "iu" and marker.is_integer():
+            whole = int(page.nodata if float(page.nodata) == marker else marker)
+            if np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:
+                found = found._replace(missing=(dtype.type(whole),))
     return found
 
 
@@ -212,9 +221,11 @@ def _add_imagej(
         count = series.shape[series.axes.index("C")]
         if labels.size >= count and (labels == np.resize(labels[:count], labels.size)).all():
             axes["C"], labels = axes["C"]._replace(coordinates=labels[:count]), labels[:0]
-        if len(tables := stated.get("LUTs", ())) == count and np.ndim(tables) == 3:
-            tints = tuple(bytes(table[:, -1]).hex().upper() for table in tables)
-            axes["C"] = axes["C"]._replace(tints=tints)
+        axes["C"] = axes["C"]._replace(tints=_imagej_tints(stated, count))
+    unread = [key for key in ("ROI", "Overlays", "Plot") if key in stated]
+    if "LUTs" in stated and not axes.get("C", Axis()).tints:
+        unread.append("LUTs")
+    found = found._replace(unread=tuple(f"ImageJ's {key}" for key in unread))
     if labels.size:
         others["Labels"] = labels.tolist()
     if others.get("cf") == 0:  # The calibration is a straight line.
@@ -223,3 +234,16 @@ def _add_imagej(
         found = found._replace(scale=float(scale), offset=float(offset), unit=unit or None)
     attributes |= others | stated.get("Properties", {})
     return found
+
+
+def _imagej_tints(stated: Mapping[str, Any], count: int) -> tuple[str, ...] | None:
+    """Only a table that rises evenly from black is one colour."""
+    if "LUTs" not in stated:
+        is_coloured = stated.get("mode") in ("composite", "color") and count <= len(_IMAGEJ_TINTS)
+        return _IMAGEJ_TINTS[:count] if is_coloured else None
+    tables = np.asarray(stated["LUTs"])
+    if tables.shape != (count, 3, 256):
+        return None
+    if not np.allclose(tables, tables[..., -1:] * np.linspace(0, 1, 256), atol=1):
+        return None
+    return tuple(table[:, -1].tobytes().hex().upper() for table in tables)

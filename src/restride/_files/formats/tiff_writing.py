@@ -27,6 +27,8 @@ _COLOURS = {
 }
 # The axes that OME holds besides its five, each within T, Z or C.
 _MODULO = "APRHE"
+# The attributes that ImageJ has keys for, with their types.
+_IMAGEJ_KEYS: dict[str, Any] = {"Info": str} | dict.fromkeys(("fps", "min", "max"), (int, float))
 # A rational has 32 bits above and below.
 _SPACINGS = 1e-6, 1e6
 
@@ -44,7 +46,7 @@ class Layout:
     """`options` are for `tifffile.imwrite`. What they leave out is told to `result.lose`."""
 
     def __init__(self, result: Result, is_big: Callable[[Page], bool]) -> None:
-        self._result, self._axes = result, result.description.axes
+        self._result, self._axes = result, [axis.by_spacing() for axis in result.description.axes]
         self.options: dict[str, Any] = {"photometric": "minisblack", "ome": False}
         self._letters = "".join(map(_letter_of, self._axes))
         self._has_colour = False
@@ -141,7 +143,9 @@ class Layout:
 
     def _says_more_than_tags(self) -> bool:
         return any(
-            letter in "TZC" or axis.origin or (axis.unit and axis.spacing)
+            letter in "TZC"
+            or axis.origin
+            or (axis.spacing and unit_name(axis.unit) not in (None, "inch", "centimeter"))
             for letter, axis in zip(self._letters, self._axes, strict=True)
         )
 
@@ -198,11 +202,15 @@ class Layout:
         self.options["metadata"] = metadata
         if len(letters) < 2:
             del self.options["photometric"]
+        self._add_resolution(letters)
+
+    def _add_resolution(self, letters: str) -> None:
         if not re.search("YX[CS]?$" if self.page.samples > 1 else "YX$", letters):
             return
         places = letters.index("X"), letters.index("Y")
         sides = [self._axes[at] for at in places]
-        unit = "centimeter" if sides[0].unit else None
+        unit = unit_name(sides[0].unit)
+        unit = unit if unit in (None, "inch") else "centimeter"
         spacings = [(side.spacing or 0) * (ratio(side.unit, unit) or 0) for side in sides]
         if all(1e-9 < spacing < _SPACINGS[1] for spacing in spacings):
             self.options["resolution"] = tuple(1 / spacing for spacing in spacings)
@@ -234,7 +242,12 @@ class Layout:
                     metadata[f"{letter.lower()}origin"] = -float(origin) / spacing
         if "unit" in metadata:
             metadata.setdefault("yunit", "pixel")
-        if texts := self._attribute_texts():
+        texts = self._attribute_texts()
+        for key, value in self._result.attributes.items():
+            if isinstance(value, _IMAGEJ_KEYS.get(key, ())):
+                metadata[key] = value
+                del texts[key]
+        if texts:
             metadata["Properties"] = texts
         self.options |= {
             "imagej": True,
@@ -274,6 +287,7 @@ class Layout:
         spare = [letter for letter in _MODULO if letter not in letters][: letters.count("Q")]
         for letter in spare:
             letters = letters.replace("Q", letter, 1)
+        self._add_resolution(letters)
         page, xml = self.page, _LIBRARY.OmeXml()
         stored = (prod(shape) // prod(page), page.planes, 1, *page[1:])
         try:
