@@ -19,6 +19,7 @@ def described(source: Source, array: Any) -> Source:
         name=array.name if isinstance(array.name, str) else UNNAMED,
         attributes=attributes,
         description=description._replace(unread=tuple(others)),
+        is_variable=True,
     )
 
 

@@ -174,17 +174,16 @@ class _Writer:
 
     def _version_2(self, result: Result, attributes: dict[str, Any]) -> dict[str, Any]:
         """For xarray, the fill value of an array with named axes marks missing data."""
-        fill, separator = result.description.fill_for(result.dtype), "."
-        if any(result.description.names) or (result.name and not result.shape):
+        fill = result.description.fill_for(result.dtype)
+        is_named = any(result.description.names) or (result.name and not result.shape)
+        if is_named:
             attributes[DIMENSIONS] = cf.dimension_names(result)
             fill = attributes.pop(cf.FILL, None)
-        if self._is_image:
-            fill, separator = 0, "/"
         return {
             "attributes": as_json(attributes),
-            "fill_value": fill,
             "compressors": result.compression and _numcodec(result.compression),
-            "chunk_key_encoding": {"name": "v2", "separator": separator},
+            "chunk_key_encoding": {"name": "v2", "separator": "/" if self._is_image else "."},
+            **({} if fill is None and (self._is_image or not is_named) else {"fill_value": fill}),
         }
 
     def _version_3(self, result: Result, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -194,6 +193,8 @@ class _Writer:
             attributes[cf.FILL] = parts if result.dtype.kind == "c" else parts[0]
         names = cf.dimension_names(result) if result.name else result.description.names
         fill = result.description.fill_for(result.dtype)
+        if result.dtype.kind in "SU" and cf.FILL in attributes:  # xarray takes none for texts.
+            fill = np.asarray(attributes.pop(cf.FILL), result.dtype).ravel()[0]
         return {
             "attributes": as_json(attributes),
             "compressors": result.compression and [_codec(result.compression)],
