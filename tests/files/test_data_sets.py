@@ -247,3 +247,15 @@ def test_links_and_references_of_groups_are_named_in_the_warning():
         file.attrs["best"] = file["a"].ref
     with pytest.warns(UserWarning, match="'best'.*'alias'"):
         rs.files.copy("in.h5", "out.h5")
+
+
+def test_a_data_array_and_joined_files_become_groups_that_xarray_opens():
+    marked = weather()["marked"]
+    rs.files.copy(marked, "object.zarr")
+    for at in range(2):
+        marked[2 * at : 2 * at + 2].to_netcdf(
+            f"part{at}.nc", engine="netcdf4", encoding={"time": {"units": "days since 2020-01-01"}}
+        )
+    rs.files.copy("part*.nc", "joined.zarr", name="marked", join="time")
+    for path in ("object.zarr", "joined.zarr"):
+        xr.testing.assert_identical(load(path)["marked"], marked)

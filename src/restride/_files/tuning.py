@@ -11,6 +11,8 @@ CHUNK_BYTES = 4 << 20
 # Small chunks go to a library in calls of this size. HDF5 is slow to scatter a chunk that its
 # cache of 1 MiB cannot hold, and two such chunks never fit in one call.
 PORTION_BYTES = 2 << 20
+# Each call of zarrs passes between three threads. Calls of this size save a tenth of the time.
+ZARRS_PORTION_BYTES = 4 << 20
 # A library holds a portion encoded, decoded, shuffled and as its result.
 COPIES_IN_LIBRARY = 4
 # Below this, those copies are lost in the library's own memory.

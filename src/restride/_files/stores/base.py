@@ -78,6 +78,8 @@ class StoredArray(ABC):
     chunks: Shape | None = None
     # How many threads may call its library at once; 0 if no library handles the elements.
     max_threads = 0
+    # The best size for a call of its library, if that is not the usual one.
+    portion_bytes: int | None = None
 
     @property
     def chunk_bytes(self) -> int:
