@@ -82,7 +82,7 @@ def _share(array: StoredArray, factors: Factors, memory: int, itemsize: int) -> 
         grain = min(grain, factors.grain(chunks, exact=False), key=prod)
     if not array.max_threads:
         return Share(grain, Allowance(0, 0))
-    portion = max(array.chunk_bytes, min(tuning.PORTION_BYTES, memory // 64))
+    portion = max(array.chunk_bytes, min(array.portion_bytes or tuning.PORTION_BYTES, memory // 64))
     affordable = int(memory * tuning.LIBRARY_SHARE / 2) // (tuning.COPIES_IN_LIBRARY * portion)
     return Share(grain, Allowance(portion, max(1, min(array.max_threads, affordable))))
 

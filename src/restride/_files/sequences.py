@@ -245,4 +245,5 @@ class _Survey:
             description=stated._replace(
                 axes=tuple(axes), affine=affine, unread=(*stated.unread, *differing)
             ),
+            is_variable=self._first.is_variable,
         )

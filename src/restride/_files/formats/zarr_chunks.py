@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any, cast
@@ -18,6 +17,7 @@ from restride._ir.view import NDArray
 from restride._support.integers import ceil_div
 from restride._support.thread_count import get_num_threads
 
+from .. import tuning
 from ..boxes import Box, slices_of
 from ..disk import release_pages
 from ..stores.sliced import Guard, SlicedArray
@@ -81,8 +81,9 @@ def _system_errors() -> Iterator[None]:
         raise
 
 
-@dataclass
 class _PipelinedArray(SlicedArray):
+    portion_bytes = tuning.ZARRS_PORTION_BYTES
+
     def read(self, box: Box, place: NDArray) -> None:
         with self.guard(), _system_errors():
             if place.flags.c_contiguous and place.dtype == self.array.dtype:
