@@ -97,6 +97,9 @@ class Reader:
     def groups(self) -> dict[str, dict[str, Any]]:
         return {UNNAMED: self._metadata}
 
+    def unread(self) -> list[str]:
+        return []
+
 
 @contextmanager
 def create(result: Result) -> Iterator[StoredArray]:
