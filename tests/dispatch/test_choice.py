@@ -75,7 +75,9 @@ def test_compiling_waits_for_the_rent_of_the_kind(lacking):
     facts = {"layout": {"line_time": 5 * MS}, "kind": {}, "state": STARTED}
     facts[lacking]["lacks_code"] = True
     assert_route(choice(8 * MIB, **facts), "not at hand", False)
-    facts["kind"]["rent"] = 5000 * MS
+    facts["state"] = {**STARTED, "rent": 5000 * MS}
+    assert_route(choice(8 * MIB, **facts), "not at hand", False)
+    facts["kind"]["rent"] = 200 * MS
     assert_route(route := choice(8 * MIB, **facts), "paid", True)
     assert route.budget.may_compile
 
@@ -97,8 +99,9 @@ def test_more_rent_never_takes_code_away_and_buys_a_bounded_number_of_moves():
     assert moves[0] == 0 < moves[-1] < 10_000
 
 
-def after_runs(runs, looks=101, plan=None, **times):
+def after_runs(runs, looks=101, plan=None, line_trials=9, **times):
     layout = {"plan": plan or Plan(), "runs": runs, "looks": looks, **times}
+    layout["line_trials"] = line_trials
     return choice(MIB, is_repeat=True, layout=layout, state=STARTED)
 
 
@@ -115,7 +118,20 @@ def test_a_slower_plan_gets_a_trial_and_ever_rarer_chances():
     assert 2 <= len(chances) <= 10
 
 
-@pytest.mark.parametrize("copies_rows", [False, True])
-def test_an_untimed_line_is_tried_once_where_it_may_be_as_good(copies_rows):
-    routes = [after_runs(runs, plan=Plan(copies_rows), plan_time=MS) for runs in range(100)]
-    assert [route.reason for route in routes if not route.budget] == ["trial"] * copies_rows
+@pytest.mark.parametrize(
+    ("facts", "trials"),
+    [
+        ({"plan_time": MS}, 0),
+        ({"plan_time": MS, "plan": Plan(copies_rows=True)}, 3),
+        ({"plan_time": MS, "line_time": 2 * MS}, 3),
+        ({"plan_time": MS, "line_time": 5 * MS}, 0),
+        ({"plan_time": 10_000, "line_time": 5 * MS}, 2),
+    ],
+    ids=["untimed", "untimed rows", "near", "hopeless", "short plan"],
+)
+def test_the_line_gets_a_few_trials_where_it_may_be_as_good(facts, trials):
+    reasons = []
+    for runs in range(100):
+        reasons.append(after_runs(runs, line_trials=reasons.count("trial"), **facts).reason)
+    assert reasons[:10] == ["planned"] * 10
+    assert [reason for reason in reasons if reason != "planned"] == ["trial"] * trials

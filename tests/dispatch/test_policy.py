@@ -177,6 +177,6 @@ def test_the_table_is_bounded(mode, monkeypatch):
 def test_a_plan_soon_serves_the_same_list_with_out(rates):
     rates.line = 10
     arrays, out = [np.zeros(22, "f4") for _ in range(5000)], np.zeros((5000, 22), "f4")
-    for options, most in (({}, 200), ({"out": out}, 40)):
+    for options, most in (({}, 200), ({"out": out}, 80)):
         call = partial(rs.stack, arrays, **options)
         assert "native" in (internals.route_of(call) for _ in range(most))
