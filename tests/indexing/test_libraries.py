@@ -128,6 +128,21 @@ def test_bad_tensor_indices(jit):
     assert not out.any()
 
 
+@pytest.mark.parametrize("mode", ["auto", "always", "never"])
+@pytest.mark.parametrize("dtype", [None, torch.float16, torch.int8])
+def test_repeat_with_a_count_for_each_element_is_followed(mode, dtype):
+    rs.set_jit(mode)
+    counts, x = [1, 2, 0, 3], torch.arange(8.0).reshape(2, 4)
+    expected = x.repeat_interleave(torch.tensor(counts), 1).to(dtype)
+
+    def line(row):
+        return rs.repeat(row, counts, dtype=dtype)
+
+    shaped = line(x[0].to("meta"))
+    assert (shaped.device.type, shaped.shape, shaped.dtype) == ("meta", (6,), expected.dtype)
+    torch.testing.assert_close(torch.vmap(line)(x), expected, rtol=0, atol=0)
+
+
 def test_jax():
     import jax
     import jax.numpy as jnp

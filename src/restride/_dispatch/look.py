@@ -102,6 +102,7 @@ def _better_by_line(request: Request, given: Arguments, size: int) -> Operation 
         request.op.prefers_library(size)
         and request.namespace
         and (get_jit() != "always" or not size)
+        and not request.library.is_followed((*as_items(given.x), *given.parameters))
     ):
         return request.op.bind(given.parameters)
     return None
