@@ -71,6 +71,19 @@ def test_a_system_that_forbids_executable_memory(way, tmp_path):
     assert printed == "set() False"
 
 
+def test_arm_without_the_library_that_flushes_its_cache_keeps_the_line():
+    script = """
+        import ctypes, platform
+
+        def without_libgcc(name, load=ctypes.CDLL):
+            return load(name and name.replace("libgcc_s", "absent"))
+
+        platform.machine, ctypes.CDLL = lambda: "aarch64", without_libgcc
+        print(large_call_is_right(), dict(internals.route_counts()))
+    """
+    assert run_script(script) == "True {'line': 1}"
+
+
 AT_EACH_LINE = """
 import threading
 

@@ -89,7 +89,10 @@ else:
             return lambda at, size: _c_library.sys_icache_invalidate(_ADDRESS(at), _SIZE(size))
         if architecture() == "x86_64":
             return lambda at, size: None
-        clear = ctypes.CDLL("libgcc_s.so.1")["__clear_cache"]
+        try:
+            clear = ctypes.CDLL("libgcc_s.so.1")["__clear_cache"]
+        except OSError:
+            raise DeviceError("generated code needs libgcc_s.so.1 on Arm; install libgcc") from None
         return lambda at, size: clear(_ADDRESS(at), _ADDRESS(at + size))
 
 
