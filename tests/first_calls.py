@@ -96,7 +96,8 @@ def check(name, call, expected):
 
 def main(library="numpy"):
     assert rs.get_jit() == "auto"
-    internals.simulate_time(internals.FOR_GOOD)
+    # At this rate, even the shortest line pays for starting the back end.
+    internals.simulate_time(internals.FOR_GOOD, line=2)
     lines = list({"numpy": numpy_lines, "torch": torch_lines}[library]())
     for name, call, expected in lines:
         check(name, call, expected)
