@@ -37,8 +37,6 @@ class Losses:
             self.add(_NOUNS[part])
         for noun in description.unread:
             self.add(noun)
-        for noun in description.unread:
-            self.add(noun)
         if attributes and Part.ATTRIBUTES not in keeps:
             self.add(f"the attributes {listed(list(attributes))}")
 

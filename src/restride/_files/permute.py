@@ -10,12 +10,13 @@ from .losses import Losses
 from .options import Options, checked
 from .progress import Tally
 from .sources import open_file, open_source
+from .stores.foreign import without_h5py_lock
 from .whole_file import convert_whole, is_whole, lose_groups
 
 
 def permute(op: Operation, src: Any, dst: Any, *given: Any) -> None:
     options, losses = checked(Options(*given)), Losses()
-    with ExitStack() as stack:
+    with without_h5py_lock(), ExitStack() as stack:
         file = open_file(src, options, stack)
         if file and is_whole(op, file, dst, options):
             convert_whole(op, file, dst, options, losses)

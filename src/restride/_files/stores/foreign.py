@@ -1,9 +1,10 @@
 """Objects of libraries that restride does not know, which may not be safe for threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,18 @@ if hasattr(os, "register_at_fork"):
 def one_at_a_time() -> Iterator[None]:
     """The lock is the whole process's, as a library such as netCDF shares state between files."""
     with _lock:
+        yield
+
+
+@contextmanager
+def without_h5py_lock() -> Iterator[None]:
+    """h5py holds its one lock throughout a loop over `values()`, and our threads need it too."""
+    lock = getattr(sys.modules.get("h5py._objects"), "phil", None)
+    with ExitStack() as stack:
+        with suppress(RuntimeError):  # This thread does not hold it, or no longer.
+            while lock is not None:
+                lock.release()
+                stack.callback(lock.acquire)
         yield
 
 
