@@ -63,9 +63,9 @@ def moved(description: Description, origins: Origins, lose: Callable[[str], None
 
 
 def with_pattern_names(description: Description, op: Rearrange, rank: int) -> Description:
-    """A pattern is the caller's way to name the axes that the source has left without a name."""
-    axes = list(description.axes)
-    for at, group in enumerate(named_groups(op.pattern, rank)[1]):
+    """A pattern that moves nothing is there to name axes. In others, `c` may be any letter."""
+    axes, (left, right) = list(description.axes), named_groups(op.pattern, rank)
+    for at, group in enumerate(right if left == right else ()):
         name = group[0] if len(group) == 1 else ""
         if axes[at].name is None and name.isidentifier() and name not in description.names:
             axes[at] = axes[at]._replace(name=name, is_implied=True)

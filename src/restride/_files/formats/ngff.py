@@ -94,13 +94,14 @@ def require_allowed(axes: tuple[Axis, ...]) -> None:
     if not all(axis.name for axis in axes):
         raise ValidationError(
             "OME-Zarr needs a name for each axis, and src has none for some; name them by "
-            "rearrange, with a pattern such as 'z y x -> z y x', or write plain Zarr"
+            "rearrange, with a pattern that moves nothing, such as 'z y x -> z y x', "
+            "or write plain Zarr"
         )
     names, ranks = ",".join(str(axis.name) for axis in axes), [_RANKS[_kind(a)] for a in axes]
     if ranks.count(2) not in (2, 3) or max(map(ranks.count, (0, 1))) > 1:
         raise ValidationError(
             f"the axes are {names}, but OME-Zarr has two or three of space (z, y, x), and at most "
-            "one of time (t) and one other (c); rename them by rearrange, or write plain Zarr"
+            "one of time (t) and one other (c); write plain Zarr"
         )
     if ranks != sorted(ranks):
         order = ",".join(str(a.name) for a in sorted(axes, key=lambda a: _RANKS[_kind(a)]))
