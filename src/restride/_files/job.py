@@ -47,6 +47,7 @@ class Job(NamedTuple):
             folder,
             tally,
         )
+        array.finish()
 
 
 def job_for(op: Operation, source: Source, options: Options, dst: Holder, losses: Losses) -> Job:

@@ -89,6 +89,9 @@ class StoredArray(ABC):
         """The source to read for a result of this dtype."""
         return self
 
+    def finish(self) -> None:  # noqa: B027
+        """Tests a source's checksum, if that needs more of it than has been read."""
+
     @abstractmethod
     def by_factors(self, factors: Factors, allowance: Allowance) -> Store:
         """The same elements, indexed by the factors of its axes."""

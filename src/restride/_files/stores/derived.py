@@ -61,6 +61,9 @@ class DerivedArray(SlicedArray):
         """A chunk is decoded whole, however little of it is taken."""
         return self._source.chunk_bytes
 
+    def finish(self) -> None:
+        self._source.finish()
+
     def by_factors(self, factors: Factors, allowance: Allowance) -> Store:
         bound, shape = copy(self), self._source.shape
         axes = Factors(shape, tuple((axis,) for axis in range(len(shape))))

@@ -51,6 +51,13 @@ class Member(NamedTuple):
         )
 
 
+class _Open(NamedTuple):
+    number: int
+    array: StoredArray
+    store: Store
+    stack: ExitStack
+
+
 class Joined(SlicedArray):
     """`frame` is the shape without the axis. A member of that shape is one step along it."""
 
@@ -66,9 +73,9 @@ class Joined(SlicedArray):
         self._members, self._axis, self._frame = members, axis, frame
         steps = (1 if self._is_flat(member) else member.shape[axis] for member in members)
         self._starts = [0, *accumulate(steps)]
-        self._idle: list[tuple[int, Store, ExitStack]] = []
+        self._idle: list[_Open] = []
         self._lock = Lock()
-        stack.callback(self._close_beyond, 0)
+        stack.callback(self._close)
         first, shape = members[0], (*frame[:axis], self._starts[-1], *frame[axis:])
         grids = {(1, *m.chunks) if self._is_flat(m) else m.chunks for m in members if m.chunks}
         chunks = tuple(map(max, zip(*grids, strict=True))) or None
@@ -105,31 +112,40 @@ class Joined(SlicedArray):
     def _opened(self, number: int) -> Iterator[Store]:
         """A thread has a store to itself, as a file has one position."""
         with self._lock:
-            found = next((entry for entry in self._idle if entry[0] == number), None)
+            found = next((entry for entry in self._idle if entry.number == number), None)
             self._idle = [entry for entry in self._idle if entry is not found]
         with ExitStack() as stack:
             if found:
-                store = found[1]
-                stack.push(found[2])
+                array, store = found.array, found.store
+                stack.push(found.stack)
             else:
-                store = _store_of(self._members[number], stack)
+                array, store = _opened_member(self._members[number], stack)
             yield store
             with self._lock:
-                self._idle.append((number, store, stack.pop_all()))
-        self._close_beyond(_MOST_OPEN)
+                self._idle.append(_Open(number, array, store, stack.pop_all()))
+        self._finish_beyond(_MOST_OPEN)
 
-    def _close_beyond(self, count: int) -> None:
+    def finish(self) -> None:
+        self._finish_beyond(0)
+
+    def _finish_beyond(self, count: int) -> None:
         with self._lock:
             while len(self._idle) > count:
-                self._idle.pop(0)[2].close()
+                oldest = self._idle.pop(0)
+                with oldest.stack:
+                    oldest.array.finish()
+
+    def _close(self) -> None:
+        while self._idle:
+            self._idle.pop().stack.close()
 
 
-def _store_of(member: Member, stack: ExitStack) -> Store:
+def _opened_member(member: Member, stack: ExitStack) -> tuple[StoredArray, Store]:
     array = member.open(stack)
     if (array.shape, array.dtype) != (member.shape, member.dtype):
         raise ValidationError(f"{member.label!r} changed while it was read; try again")
     axes = Factors(array.shape, tuple((axis,) for axis in range(len(array.shape))))
-    return array.by_factors(axes, Allowance(tuning.PORTION_BYTES, 1))
+    return array, array.by_factors(axes, Allowance(tuning.PORTION_BYTES, 1))
 
 
 def _read(store: Store, box: Box, into: NDArray) -> None:

@@ -1,6 +1,5 @@
 """Arrays in a stream that is compressed or has a checksum, and is read once, in order."""
 
-from math import prod
 from typing import Any
 
 from restride._ir.view import DType, Shape
@@ -15,20 +14,26 @@ _PORTION_BYTES = 256 << 10
 
 
 class _Decoder:
-    def __init__(self, stream: Any, name: str, end: int) -> None:
-        self._stream, self.name, self._end = stream, name, end
+    def __init__(self, stream: Any, name: str) -> None:
+        self._stream, self.name = stream, name
 
     def seek(self, offset: int) -> None:
+        """zipfile stops testing the checksum of a stored member once it has skipped any of it."""
         with reading(self.name):
-            self._stream.seek(offset)
+            if offset < self._stream.tell():
+                self._stream.seek(0)
+            while self._stream.read(min(offset - self._stream.tell(), _PORTION_BYTES)):
+                pass
 
     def readinto(self, memory: memoryview) -> int:
         with reading(self.name):
             count: int = self._stream.readinto(memory[:_PORTION_BYTES])
-            if self._stream.tell() == self._end:
-                while self._stream.read(_PORTION_BYTES):  # A checksum is tested only at the end.
-                    pass
         return count
+
+    def read_to_end(self) -> None:
+        with reading(self.name):
+            while self._stream.read(_PORTION_BYTES):
+                pass
 
 
 class DenseStream(DenseFile):
@@ -37,5 +42,7 @@ class DenseStream(DenseFile):
     def __init__(
         self, stream: Any, name: str, offset: int, shape: Shape, dtype: DType, order: Order
     ) -> None:
-        decoder = _Decoder(stream, name, offset + prod(shape) * dtype.itemsize)
-        super().__init__(decoder, offset, shape, dtype, order)
+        super().__init__(_Decoder(stream, name), offset, shape, dtype, order)
+
+    def finish(self) -> None:
+        self.file.read_to_end()
