@@ -1,5 +1,6 @@
 """The move of one array: what is read, what is written, and what the result means."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from restride._dispatch.plan import infer
@@ -17,7 +18,7 @@ from .losses import Losses
 from .options import Options
 from .passes import transfer
 from .progress import Tally
-from .selection import as_selection, everything, selected
+from .selection import as_selection, everything, lost_by, selected
 from .stores.base import StoredArray
 from .stores.derived import DerivedArray
 
@@ -50,11 +51,21 @@ class Job(NamedTuple):
         array.finish()
 
 
-def job_for(op: Operation, source: Source, options: Options, dst: Holder, losses: Losses) -> Job:
+def job_for(
+    op: Operation,
+    source: Source,
+    options: Options,
+    dst: Holder,
+    losses: Losses,
+    beside: Container[str | None] = (),
+) -> Job:
+    """`beside` names the axes whose coordinates are moved as arrays of their own."""
     array, attributes = source.array, source.attributes
     where = repr(source.paths[0]) if source.paths else "src"
     stored, description = array.dtype, source.description.for_rank(len(array.shape))
     selection = as_selection(options.select, array.shape, description.names, where)
+    for noun in lost_by(selection, description, array.shape, beside):
+        losses.add(noun)
     description = selected(description, selection, array.shape)
     if isinstance(op, ByNames):
         op = resolved(op, description.names, where)
@@ -73,6 +84,8 @@ def job_for(op: Operation, source: Source, options: Options, dst: Holder, losses
         description = with_pattern_names(description, op, rank)
     if decoder:
         attributes = decoded_attributes(attributes, description, stored, decoder)
+        if decoder.components and description.missing:
+            losses.add("a marker of missing values, for which a palette has no colour")
         description = decoded(description, decoder)
         if decoder.components:
             op, shape = _with_last_axis(op, len(origins)), (*shape, decoder.components)

@@ -1,5 +1,6 @@
 """Reads `select`, and describes the part of an array that it takes."""
 
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,25 @@ def selected(description: Description, selection: Selection, shape: Shape) -> De
     )
     affine = description.affine and _affine_of_part(description.affine, selection)
     return description._replace(axes=axes, affine=affine)
+
+
+def lost_by(
+    selection: Selection, description: Description, shape: Shape, beside: Container[str | None]
+) -> Iterator[str]:
+    """What `selected` leaves out. The coordinates of the axes in `beside` are arrays of dst."""
+    in_world = description.affine.axes if description.affine else ()
+    for at, (axis, taken) in enumerate(zip(description.axes, selection, strict=True)):
+        which = f"axis {axis.name or at!r}"
+        if taken == range(shape[at]):
+            continue
+        if axis.colour:
+            yield f"the colour model of {which}, of which select takes a part"
+        if isinstance(taken, range):
+            if taken.start and axis.origin and axis.spacing is None:
+                yield f"the origin of {which}, of which select takes a part"
+        elif at not in in_world and axis.name not in beside:
+            if axis.positions(0) is not None or axis.origin or axis.tints:
+                yield f"the coordinate of {which}, which select removes"
 
 
 def _part_of(axis: Axis, taken: range) -> Axis:

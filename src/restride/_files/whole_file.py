@@ -38,6 +38,10 @@ class _Entry(NamedTuple):
     # It is a coordinate, or holds texts.
     keeps_dtype: bool
 
+    @property
+    def is_scale(self) -> bool:
+        return tuple(self.axes) == (posixpath.basename(self.name),)
+
 
 def _groups_of(file: OpenFile) -> Mapping[str, Mapping[str, Any]]:
     return file.reader.groups() if isinstance(file.reader, GroupReader) else {}
@@ -92,12 +96,14 @@ def convert_whole(
     _lose_unread(file, losses)
     _require_axes(op, entries, options, repr(file.path))
 
+    scales = {entry.axes[0] for entry in entries if entry.is_scale}
+
     def job_of(entry: _Entry, stack: ExitStack) -> tuple[Job, Options]:
         source = open_array(entry.name, stack)
         assert source is not None
         own_op, own = _for_array(op, entry, options)
         try:
-            return job_for(own_op, with_parts(source, stack), own, holder, losses), own
+            return job_for(own_op, with_parts(source, stack), own, holder, losses, scales), own
         except ValidationError as error:
             error.args = (f"in {entry.name!r}, {error}",)
             raise
