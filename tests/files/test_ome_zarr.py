@@ -82,7 +82,7 @@ def test_a_coarser_level_is_read_by_its_name():
 
 @pytest.mark.parametrize(
     ("pattern", "cure"),
-    [("a b y x -> y x a b", "rename"), ("t c y x -> y x c t", "transpose to the axes t,c,y,x")],
+    [("a b y x -> a b y x", "plain Zarr"), ("y x c t -> y x c t", "transpose to the axes t,c,y,x")],
 )
 def test_axes_that_the_standard_forbids_are_refused(pattern, cure):
     with pytest.raises(ValueError, match=cure):

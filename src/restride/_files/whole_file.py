@@ -26,6 +26,7 @@ from .job import Job, Operation, job_for
 from .losses import Losses
 from .options import Options, path_of
 from .progress import Tally
+from .shared_axes import SharedAxes
 from .sources import OpenFile, with_parts
 from .texts import with_fixed_texts
 
@@ -83,6 +84,21 @@ def lose_groups(file: OpenFile, source: Source, losses: Losses) -> None:
             losses.add(f"the attributes {listed(lost)} of the group {'/' + group!r}")
 
 
+def lose_companions(file: OpenFile, source: Source, losses: Losses) -> None:
+    """For a variable that is written without the arrays that its attributes name."""
+    owners = [source.attributes, *(axis.attributes for axis in source.description.axes)]
+    if named := [name for attributes in owners for name in _companions(attributes)]:
+        held = set(map(posixpath.basename, file.reader.names())) - set(source.description.names)
+        if lost := [name for name in dict.fromkeys(named) if posixpath.basename(name) in held]:
+            losses.add(f"the arrays {listed(lost)}, which go only with the whole file")
+
+
+def _companions(attributes: Mapping[str, Any]) -> list[str]:
+    """The arrays that, by the CF conventions, say where an array's elements lie."""
+    texts = (attributes.get(key) for key in ("bounds", "coordinates", "grid_mapping"))
+    return [name for text in texts if isinstance(text, str) for name in text.split()]
+
+
 def convert_whole(
     op: Operation, file: OpenFile, dst: Any, options: Options, losses: Losses
 ) -> None:
@@ -111,12 +127,14 @@ def convert_whole(
     # Every array is checked before any is moved.
     layouts: dict[str, tuple[Shape, DType]] = {}
     beside: set[str] = set()
+    axes = SharedAxes()
     for entry in entries:
         with ExitStack() as stack:
             job, _ = job_of(entry, stack)
             layouts[_valid(entry.name)] = job.shape, job.dtype
             paths.update(job.source.paths)
-            beside.update(coordinate_names(entry.name, job.source.description))
+            description = axes.apart(entry.name, job.source.description, job.shape)
+            beside.update(coordinate_names(entry.name, description))
     target = target_for(dst, paths, [*layouts, *beside], options)
     archive = Archive(
         target, frozenset(layouts), _groups_of(file), losses.add, options.zarr_format, layouts
@@ -133,7 +151,8 @@ def convert_whole(
                 job, own = job_of(entry, stack)
                 tally = Tally(report, prod(job.shape), job.dtype.itemsize)
                 result = result_for(job, format, target, _valid(entry.name), own, tally, losses)
-                with create(result) as array:
+                description = axes.apart(entry.name, result.description, job.shape)
+                with create(result._replace(description=description)) as array:
                     job.run(array, target.folder, options.memory, tally)
             done += prod(job.shape) * job.dtype.itemsize
 
@@ -161,9 +180,7 @@ def _survey(
             found[name] = description.names
             if description.names == (posixpath.basename(name),) or array.dtype.kind in "SU":
                 coordinates.add(name)
-            for key in ("bounds", "coordinates", "grid_mapping"):  # As in the CF conventions.
-                if isinstance(text := source.attributes.get(key), str):
-                    coordinates.update(posixpath.join(group, other) for other in text.split())
+            coordinates.update(posixpath.join(group, n) for n in _companions(source.attributes))
             labels.update(
                 posixpath.join(group, axis.name)
                 for axis in description.axes
