@@ -97,3 +97,17 @@ def test_the_further_coordinates_of_one_variable_are_named():
     xr.Dataset({"v": (("z", "y", "x"), X)}, places).to_netcdf("in.nc")
     with pytest.warns(UserWarning, match="the arrays 'lat'"):
         rs.files.copy("in.nc", "out.zarr", name="v")
+
+
+@pytest.mark.filterwarnings("ignore:dst leaves out")
+def test_left_and_right_stay_apart_through_other_formats():
+    affine = nibabel.affines.from_matvec(np.diag([-2.0, 2, 3]), [90, -126, -72])
+    nibabel.save(nibabel.Nifti1Image(X, affine), "in.nii")
+    rs.files.copy("in.nii", "out.nc")
+    assert xr.load_dataset("out.nc").x.values.tolist() == [90, 88, 86, 84]
+    rs.files.copy("out.nc", "back.nii")
+    assert_equal(nibabel.load("back.nii").affine, affine)
+    with pytest.warns(UserWarning, match="the direction and the origin of axis 'x'"):
+        rs.files.transpose("in.nii", "out.ome.tif")
+    with tifffile.TiffFile("out.ome.tif") as file:
+        assert 'PhysicalSizeX="2.0"' in file.ome_metadata

@@ -63,18 +63,19 @@ def describe(image: Any) -> tuple[Description, dict[str, Any]]:
 
 
 def _axes_of_space(header: Any, matrix: NDArray | None, unit: str | None) -> list[Axis]:
-    """Each is named for the world's axis that it is nearest to."""
+    """Each is named for the world's axis that it is nearest to, and may run against it."""
     steps, rows = header["pixdim"][1:4].tolist(), [0, 1, 2]
     if matrix is not None and np.isfinite(matrix).all():
         steps = _LIBRARY.affines.voxel_sizes(matrix).tolist()
         if np.isfinite(nearest := _LIBRARY.io_orientation(matrix)[:, 0]).all():
             rows = nearest.astype(int).tolist()
+            steps = np.copysign(steps, matrix[rows, range(3)]).tolist()
     axes = []
     for column, (row, step) in enumerate(zip(rows, steps, strict=True)):
         axis = Axis("xyz"[row], "space", is_implied=True)
-        if step > 0 and (matrix is not None or unit or steps != [1, 1, 1]):
+        if abs(step) > 0 and (matrix is not None or unit or steps != [1, 1, 1]):
             axis = axis._replace(spacing=step, unit=unit)
-        if matrix is not None and np.count_nonzero(matrix[:3, :3]) == 3 and matrix[row, column] > 0:
+        if matrix is not None and np.count_nonzero(matrix[:3, :3]) == 3 and matrix[row, column]:
             axis = axis._replace(origin=float(matrix[row, 3]))
         axes.append(axis)
     return axes

@@ -46,7 +46,8 @@ class Layout:
     """`options` are for `tifffile.imwrite`. What they leave out is told to `result.lose`."""
 
     def __init__(self, result: Result, is_big: Callable[[Page], bool]) -> None:
-        self._result, self._axes = result, [axis.by_spacing() for axis in result.description.axes]
+        self._result = result
+        self._axes = [_rising(axis.by_spacing(), result) for axis in result.description.axes]
         self.options: dict[str, Any] = {"photometric": "minisblack", "ome": False}
         self._letters = "".join(map(_letter_of, self._axes))
         self._has_colour = False
@@ -350,6 +351,14 @@ class Layout:
 def _letter_of(axis: Axis) -> str:
     by_kind = {"time": "T", "channel": "C"}.get(axis.kind or "", "Q")
     return _LETTERS.get((axis.name or "").lower(), by_kind)
+
+
+def _rising(axis: Axis, result: Result) -> Axis:
+    """The size of a pixel has no sign."""
+    if _letter_of(axis) not in "XYZ" or not axis.spacing or axis.spacing > 0:
+        return axis
+    result.lose(f"the direction and the origin of axis {axis.name!r}")
+    return axis._replace(spacing=-axis.spacing, origin=None)
 
 
 def _is_rational(spacing: float) -> bool:
