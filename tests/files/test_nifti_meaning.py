@@ -66,6 +66,7 @@ def test_the_affine_follows_the_axes(axes, dst, affine):
         ({0: 2}, (6, 7, 1, 4)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*hold. the coordinate of axis 't', which select removes$")
 def test_the_affine_follows_a_selection(select, shape):
     rs.files.copy(save(), "out.nii", select=select)
     assert assert_in_place("out.nii").shape == shape

@@ -106,8 +106,18 @@ def test_left_and_right_stay_apart_through_other_formats():
     rs.files.copy("in.nii", "out.nc")
     assert xr.load_dataset("out.nc").x.values.tolist() == [90, 88, 86, 84]
     rs.files.copy("out.nc", "back.nii")
-    assert_equal(nibabel.load("back.nii").affine, affine)
+    assert np.array_equal(nibabel.load("back.nii").affine, affine)
     with pytest.warns(UserWarning, match="the direction and the origin of axis 'x'"):
         rs.files.transpose("in.nii", "out.ome.tif")
     with tifffile.TiffFile("out.ome.tif") as file:
         assert 'PhysicalSizeX="2.0"' in file.ome_metadata
+
+
+def test_joined_dates_may_be_counted_from_several_days():
+    dates = np.array(["2001-01-01", "2001-01-02", "2002-03-01T06", "2002-03-01T13"], "M8[ns]")
+    whole = xr.Dataset({"v": (("time", "y", "x"), X)}, {"time": dates}, {"title": "two parts"})
+    whole.isel(time=[0, 1]).to_netcdf("in1.nc")
+    whole.isel(time=[2, 3]).to_netcdf("in2.nc")
+    with pytest.warns(UserWarning, match="hold: the attributes 'title' of the group '/'$"):
+        rs.files.copy("in?.nc", "out.nc", join="time")
+    xr.testing.assert_equal(xr.load_dataset("out.nc"), whole)

@@ -66,7 +66,8 @@ def test_the_description_of_an_ome_tiff_follows_its_axes(dst):
 
 def test_a_part_keeps_its_place():
     select = {"t": 0, "c": 1, "z": slice(1, None, 2), "x": slice(4, None)}
-    rs.files.copy(save_ome(**SIZES), "part.ome.tif", select=select)
+    with pytest.warns(UserWarning, match="the coordinate of axis 't'"):
+        rs.files.copy(save_ome(**SIZES), "part.ome.tif", select=select)
     rs.files.copy("part.ome.tif", "out.ome.tif")
     pixels = pixels_of("out.ome.tif")
     assert pixels["PhysicalSizeZ"] == 4

@@ -46,10 +46,11 @@ def moved(description: Description, origins: Origins, lose: Callable[[str], None
         if at not in origins and Description((axis._replace(name=None),)).parts():
             lose(f"the description of axis {axis.name or at!r}, which the pattern changes")
     taken = {description.axes[origin].name for origin in origins if isinstance(origin, int)}
+    is_unnamed = not any(description.names)
     axes = tuple(
         description.axes[origin]
         if isinstance(origin, int)
-        else Axis(origin if origin and origin not in taken else None)
+        else Axis(origin if origin and origin not in taken else None, is_implied=is_unnamed)
         for origin in origins
     )
     if affine := description.affine:

@@ -78,7 +78,6 @@ def job_for(
     attributes = moved_attributes(attributes, array.shape, selection, origins, losses.add)
     # An equal dtype may lack the source's labels, such as those of an HDF5 enumeration.
     dtype = stored if options.dtype is None and not decoder else view.dtype
-    had_names = any(description.names)
     description, rank, shape = moved(description, origins, losses.add), len(shape), view.shape
     if isinstance(op, Rearrange):
         description = with_pattern_names(description, op, rank)
@@ -94,9 +93,7 @@ def job_for(
         array = array.bound_for(dtype)
     if decoder or selection != everything(array.shape):
         array = DerivedArray(array, selection, decoder)
-    # A name that only the pattern gave is no loss.
-    stated = description.axes if had_names else [a._replace(name=None) for a in description.axes]
-    losses.add_unkept(description._replace(axes=tuple(stated)), attributes, dst.keeps)
+    losses.add_unkept(description, attributes, dst.keeps)
     require_minimum(options.memory, max(array.dtype.itemsize, dtype.itemsize))
     return Job(
         op,

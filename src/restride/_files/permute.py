@@ -11,7 +11,7 @@ from .options import Options, checked
 from .progress import Tally
 from .sources import open_file, open_source
 from .stores.foreign import without_h5py_lock
-from .whole_file import convert_whole, is_whole, lose_companions, lose_groups
+from .whole_file import convert_whole, is_whole
 
 
 def permute(op: Operation, src: Any, dst: Any, *given: Any) -> None:
@@ -22,10 +22,6 @@ def permute(op: Operation, src: Any, dst: Any, *given: Any) -> None:
             convert_whole(op, file, dst, options, losses)
         else:
             source = open_source(file or src, options, stack)
-            if file and options.name is None:
-                lose_groups(file, source, losses)
-            if file:
-                lose_companions(file, source, losses)
             job = job_for(op, source, options, holder_of(dst), losses)
             tally = Tally(options.progress, prod(job.shape), job.dtype.itemsize)
             with open_destination(dst, job, options, tally, losses) as (result, folder):

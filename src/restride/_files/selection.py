@@ -63,14 +63,14 @@ def lost_by(
         which = f"axis {axis.name or at!r}"
         if taken == range(shape[at]):
             continue
+        is_placed = axis.positions(0) is not None or axis.origin or axis.tints
         if axis.colour:
             yield f"the colour model of {which}, of which select takes a part"
         if isinstance(taken, range):
             if taken.start and axis.origin and axis.spacing is None:
                 yield f"the origin of {which}, of which select takes a part"
-        elif at not in in_world and axis.name not in beside:
-            if axis.positions(0) is not None or axis.origin or axis.tints:
-                yield f"the coordinate of {which}, which select removes"
+        elif is_placed and at not in in_world and axis.name not in beside:
+            yield f"the coordinate of {which}, which select removes"
 
 
 def _part_of(axis: Axis, taken: range) -> Axis:

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from restride._support.errors import ValidationError
+from restride._support.lazy_import import lazy_import
 
 from .axis_names import axis_of
 from .decoding import Holder, decoded, decoded_attributes, decoder_for
 from .description import Axis, Description, Part
 from .formats.adapter import Source
+from .formats.cf import text_of
 from .formats.table import format_by_suffix, is_zarr_folder
 from .options import Options
 from .selection import everything
@@ -109,6 +111,27 @@ def _same(one: Any, other: Any) -> bool:
     return bool(one == other or (one != one and other != other))
 
 
+def _counted_as(axis: Axis, model: Axis) -> Axis:
+    """xarray counts each file's times from its own first one."""
+    calendar = axis.attributes.get("calendar", "standard")
+    if (
+        axis.unit == model.unit
+        or axis.coordinates is None
+        or not all(" since " in (each.unit or "") for each in (axis, model))
+        or not _same(calendar, model.attributes.get("calendar", "standard"))
+    ):
+        return axis
+    netcdf, calendar = lazy_import("netCDF4"), text_of(calendar)
+    try:
+        dates = netcdf.num2date(axis.coordinates, axis.unit, calendar)
+        counts = netcdf.date2num(dates, model.unit, calendar)
+    except (ValueError, OverflowError):  # The coordinates are then named in the warning.
+        return axis
+    if np.ma.is_masked(counts):
+        return axis
+    return axis._replace(coordinates=np.asarray(counts), unit=model.unit)
+
+
 class _Survey:
     """Opens each file in turn, and keeps only what all of them state."""
 
@@ -192,7 +215,8 @@ class _Survey:
 
     def _joined_axis(self, axis: int) -> Axis:
         """Steps go on from file to file. Files that each begin at 0 are taken to be end to end."""
-        along, extents = self._along, [member.shape[axis] for member in self._members]
+        along = [_counted_as(each, self._along[0]) for each in self._along]
+        extents = [member.shape[axis] for member in self._members]
         first, starts = along[0], np.cumsum([0, *extents[:-1]])
         tints = tuple(t for each in along for t in each.tints or ())
         bare = Axis(first.name, first.kind, is_implied=first.is_implied)

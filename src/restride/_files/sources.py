@@ -14,6 +14,7 @@ from .formats.adapter import UNNAMED, MainReader, Reader, Source, coordinate_nam
 from .formats.bare import open_raw
 from .formats.npy import has_magic
 from .formats.table import NPY, ZARR, Format, format_by_suffix, is_zarr_folder
+from .left_behind import left_behind
 from .objects import source_of
 from .options import Options, path_of
 from .raw import Raw
@@ -48,7 +49,7 @@ def open_source(src: Any, options: Options, stack: ExitStack) -> Source:
 
 def _open_one(src: Any, stack: ExitStack, name: str | None) -> Source:
     if isinstance(src, OpenFile):
-        return with_parts(_named(src.reader, src.path, name, stack), stack)
+        return with_parts(_alone(src.reader, src.path, name, stack), stack)
     path = path_of(src)
     if name is not None and (path is None or isinstance(src, Raw)):
         raise mismatch("name", repr(name), "none, as src is one array")
@@ -58,7 +59,7 @@ def _open_one(src: Any, stack: ExitStack, name: str | None) -> Source:
         _require_regular(path)
         source = open_raw(src, path, stack)
     else:
-        source = _named(_reader(path, stack), path, name, stack)
+        source = _alone(_reader(path, stack), path, name, stack)
     return with_parts(source, stack)
 
 
@@ -126,6 +127,12 @@ def _with_coordinates_alone(reader: Reader, names: list[str], stack: ExitStack) 
             if source and {name, *coordinate_names(name, source.description)} >= set(names):
                 return source
     return None
+
+
+def _alone(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Source:
+    source = _named(reader, path, name, stack)
+    unread = (*left_behind(reader, source, name is not None), *source.description.unread)
+    return source._replace(description=source.description._replace(unread=unread))
 
 
 def _named(reader: Reader, path: str, name: str | None, stack: ExitStack) -> Source:

@@ -16,13 +16,13 @@ from .destinations import format_of, holder_of, result_for, target_for
 from .formats.adapter import (
     UNNAMED,
     Archive,
-    GroupReader,
     MainReader,
     Source,
     coordinate_names,
     listed,
 )
 from .job import Job, Operation, job_for
+from .left_behind import companions, groups_of, unread_in
 from .losses import Losses
 from .options import Options, path_of
 from .progress import Tally
@@ -44,15 +44,6 @@ class _Entry(NamedTuple):
         return tuple(self.axes) == (posixpath.basename(self.name),)
 
 
-def _groups_of(file: OpenFile) -> Mapping[str, Mapping[str, Any]]:
-    return file.reader.groups() if isinstance(file.reader, GroupReader) else {}
-
-
-def _lose_unread(file: OpenFile, losses: Losses) -> None:
-    for noun in file.reader.unread() if isinstance(file.reader, GroupReader) else ():
-        losses.add(noun)
-
-
 def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
     path = path_of(dst)
     is_by_names = isinstance(op, ByNames) and all(isinstance(axis, str) for axis in op.axes)
@@ -68,35 +59,12 @@ def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
         return False
     if isinstance(file.reader, MainReader) and file.reader.main_name():
         return False
-    if len(names) != 1 or not any(_groups_of(file).values()):
+    if len(names) != 1 or not any(groups_of(file.reader).values()):
         return len(names) > 1
     with ExitStack() as stack:
         source = file.reader.open(names[0], stack)
     # Any other lone array is by default the Zarr folder itself.
     return not format.is_folder or bool(source and source.is_variable)
-
-
-def lose_groups(file: OpenFile, source: Source, losses: Losses) -> None:
-    """For a file whose only array is written without its groups."""
-    _lose_unread(file, losses)
-    for group, attributes in _groups_of(file).items():
-        if lost := [key for key in attributes if key not in source.attributes]:
-            losses.add(f"the attributes {listed(lost)} of the group {'/' + group!r}")
-
-
-def lose_companions(file: OpenFile, source: Source, losses: Losses) -> None:
-    """For a variable that is written without the arrays that its attributes name."""
-    owners = [source.attributes, *(axis.attributes for axis in source.description.axes)]
-    if named := [name for attributes in owners for name in _companions(attributes)]:
-        held = set(map(posixpath.basename, file.reader.names())) - set(source.description.names)
-        if lost := [name for name in dict.fromkeys(named) if posixpath.basename(name) in held]:
-            losses.add(f"the arrays {listed(lost)}, which go only with the whole file")
-
-
-def _companions(attributes: Mapping[str, Any]) -> list[str]:
-    """The arrays that, by the CF conventions, say where an array's elements lie."""
-    texts = (attributes.get(key) for key in ("bounds", "coordinates", "grid_mapping"))
-    return [name for text in texts if isinstance(text, str) for name in text.split()]
 
 
 def convert_whole(
@@ -109,7 +77,8 @@ def convert_whole(
         return with_fixed_texts(source, options.memory) if source and format.holds_texts else source
 
     entries, paths = _survey(file, open_array, losses), {file.path}
-    _lose_unread(file, losses)
+    for noun in unread_in(file.reader):
+        losses.add(noun)
     _require_axes(op, entries, options, repr(file.path))
 
     scales = {entry.axes[0] for entry in entries if entry.is_scale}
@@ -137,7 +106,7 @@ def convert_whole(
             beside.update(coordinate_names(entry.name, description))
     target = target_for(dst, paths, [*layouts, *beside], options)
     archive = Archive(
-        target, frozenset(layouts), _groups_of(file), losses.add, options.zarr_format, layouts
+        target, frozenset(layouts), groups_of(file.reader), losses.add, options.zarr_format, layouts
     )
     total, done = sum(prod(shape) * dtype.itemsize for shape, dtype in layouts.values()), 0
 
@@ -180,7 +149,7 @@ def _survey(
             found[name] = description.names
             if description.names == (posixpath.basename(name),) or array.dtype.kind in "SU":
                 coordinates.add(name)
-            coordinates.update(posixpath.join(group, n) for n in _companions(source.attributes))
+            coordinates.update(posixpath.join(group, n) for n in companions(source.attributes))
             labels.update(
                 posixpath.join(group, axis.name)
                 for axis in description.axes
