@@ -106,11 +106,11 @@ def test_tiff_strips_are_decoded_once(monkeypatch):
 @pytest.mark.parametrize("axes", [(1, 2, 0), (0, 1, 2), (2, 1, 0)])
 def test_a_stream_is_decoded_once(monkeypatch, suffix, stream, axes):
     src = save(f"in.{suffix}", X, compressed=True)
-    places = record(monkeypatch, stream, "seek", lambda _, to, *whence: 0 if whence else to)
+    places = record(monkeypatch, stream, "read", lambda opened, *_: opened.tell())
     rs.files.transpose(src, "out.h5", axes, chunks=(8, 8, 8), memory="64KiB")
     in_elements = [place for place in places if place > 1000]
-    assert len(in_elements) > 5
-    assert in_elements == sorted(set(in_elements))
+    assert len(set(in_elements)) > 5
+    assert in_elements == sorted(in_elements)
     assert_equal(load("out.h5"), X.transpose(axes))
 
 

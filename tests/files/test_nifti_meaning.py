@@ -1,5 +1,6 @@
 """Each voxel keeps its value and its place in the world, as nibabel sees them."""
 
+from contextlib import nullcontext
 from itertools import permutations
 
 import nibabel
@@ -66,9 +67,9 @@ def test_the_affine_follows_the_axes(axes, dst, affine):
         ({0: 2}, (6, 7, 1, 4)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*hold. the coordinate of axis 't', which select removes$")
 def test_the_affine_follows_a_selection(select, shape):
-    rs.files.copy(save(), "out.nii", select=select)
+    with pytest.warns(match="the coordinate of axis 't'") if "t" in select else nullcontext():
+        rs.files.copy(save(), "out.nii", select=select)
     assert assert_in_place("out.nii").shape == shape
 
 
