@@ -1,5 +1,6 @@
 """Each voxel keeps its value and its place in the world, as nibabel sees them."""
 
+from contextlib import nullcontext
 from itertools import permutations
 
 import nibabel
@@ -67,7 +68,8 @@ def test_the_affine_follows_the_axes(axes, dst, affine):
     ],
 )
 def test_the_affine_follows_a_selection(select, shape):
-    rs.files.copy(save(), "out.nii", select=select)
+    with pytest.warns(match="the coordinate of axis 't'") if "t" in select else nullcontext():
+        rs.files.copy(save(), "out.nii", select=select)
     assert assert_in_place("out.nii").shape == shape
 
 

@@ -46,10 +46,11 @@ def moved(description: Description, origins: Origins, lose: Callable[[str], None
         if at not in origins and Description((axis._replace(name=None),)).parts():
             lose(f"the description of axis {axis.name or at!r}, which the pattern changes")
     taken = {description.axes[origin].name for origin in origins if isinstance(origin, int)}
+    is_unnamed = not any(description.names)
     axes = tuple(
         description.axes[origin]
         if isinstance(origin, int)
-        else Axis(origin if origin and origin not in taken else None)
+        else Axis(origin if origin and origin not in taken else None, is_implied=is_unnamed)
         for origin in origins
     )
     if affine := description.affine:
@@ -63,9 +64,9 @@ def moved(description: Description, origins: Origins, lose: Callable[[str], None
 
 
 def with_pattern_names(description: Description, op: Rearrange, rank: int) -> Description:
-    """A pattern is the caller's way to name the axes that the source has left without a name."""
-    axes = list(description.axes)
-    for at, group in enumerate(named_groups(op.pattern, rank)[1]):
+    """A pattern that moves nothing is there to name axes. In others, `c` may be any letter."""
+    axes, (left, right) = list(description.axes), named_groups(op.pattern, rank)
+    for at, group in enumerate(right if left == right else ()):
         name = group[0] if len(group) == 1 else ""
         if axes[at].name is None and name.isidentifier() and name not in description.names:
             axes[at] = axes[at]._replace(name=name, is_implied=True)

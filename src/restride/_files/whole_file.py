@@ -16,16 +16,17 @@ from .destinations import format_of, holder_of, result_for, target_for
 from .formats.adapter import (
     UNNAMED,
     Archive,
-    GroupReader,
     MainReader,
     Source,
     coordinate_names,
     listed,
 )
 from .job import Job, Operation, job_for
+from .left_behind import companions, groups_of, unread_in
 from .losses import Losses
 from .options import Options, path_of
 from .progress import Tally
+from .shared_axes import SharedAxes
 from .sources import OpenFile, with_parts
 from .texts import with_fixed_texts
 
@@ -38,14 +39,9 @@ class _Entry(NamedTuple):
     # It is a coordinate, or holds texts.
     keeps_dtype: bool
 
-
-def _groups_of(file: OpenFile) -> Mapping[str, Mapping[str, Any]]:
-    return file.reader.groups() if isinstance(file.reader, GroupReader) else {}
-
-
-def _lose_unread(file: OpenFile, losses: Losses) -> None:
-    for noun in file.reader.unread() if isinstance(file.reader, GroupReader) else ():
-        losses.add(noun)
+    @property
+    def is_scale(self) -> bool:
+        return tuple(self.axes) == (posixpath.basename(self.name),)
 
 
 def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
@@ -63,20 +59,12 @@ def is_whole(op: Operation, file: OpenFile, dst: Any, options: Options) -> bool:
         return False
     if isinstance(file.reader, MainReader) and file.reader.main_name():
         return False
-    if len(names) != 1 or not any(_groups_of(file).values()):
+    if len(names) != 1 or not any(groups_of(file.reader).values()):
         return len(names) > 1
     with ExitStack() as stack:
         source = file.reader.open(names[0], stack)
     # Any other lone array is by default the Zarr folder itself.
     return not format.is_folder or bool(source and source.is_variable)
-
-
-def lose_groups(file: OpenFile, source: Source, losses: Losses) -> None:
-    """For a file whose only array is written without its groups."""
-    _lose_unread(file, losses)
-    for group, attributes in _groups_of(file).items():
-        if lost := [key for key in attributes if key not in source.attributes]:
-            losses.add(f"the attributes {listed(lost)} of the group {'/' + group!r}")
 
 
 def convert_whole(
@@ -89,15 +77,18 @@ def convert_whole(
         return with_fixed_texts(source, options.memory) if source and format.holds_texts else source
 
     entries, paths = _survey(file, open_array, losses), {file.path}
-    _lose_unread(file, losses)
+    for noun in unread_in(file.reader):
+        losses.add(noun)
     _require_axes(op, entries, options, repr(file.path))
+
+    scales = {entry.axes[0] for entry in entries if entry.is_scale}
 
     def job_of(entry: _Entry, stack: ExitStack) -> tuple[Job, Options]:
         source = open_array(entry.name, stack)
         assert source is not None
         own_op, own = _for_array(op, entry, options)
         try:
-            return job_for(own_op, with_parts(source, stack), own, holder, losses), own
+            return job_for(own_op, with_parts(source, stack), own, holder, losses, scales), own
         except ValidationError as error:
             error.args = (f"in {entry.name!r}, {error}",)
             raise
@@ -105,15 +96,17 @@ def convert_whole(
     # Every array is checked before any is moved.
     layouts: dict[str, tuple[Shape, DType]] = {}
     beside: set[str] = set()
+    axes = SharedAxes()
     for entry in entries:
         with ExitStack() as stack:
             job, _ = job_of(entry, stack)
             layouts[_valid(entry.name)] = job.shape, job.dtype
             paths.update(job.source.paths)
-            beside.update(coordinate_names(entry.name, job.source.description))
+            description = axes.apart(entry.name, job.source.description, job.shape)
+            beside.update(coordinate_names(entry.name, description))
     target = target_for(dst, paths, [*layouts, *beside], options)
     archive = Archive(
-        target, frozenset(layouts), _groups_of(file), losses.add, options.zarr_format, layouts
+        target, frozenset(layouts), groups_of(file.reader), losses.add, options.zarr_format, layouts
     )
     total, done = sum(prod(shape) * dtype.itemsize for shape, dtype in layouts.values()), 0
 
@@ -127,7 +120,8 @@ def convert_whole(
                 job, own = job_of(entry, stack)
                 tally = Tally(report, prod(job.shape), job.dtype.itemsize)
                 result = result_for(job, format, target, _valid(entry.name), own, tally, losses)
-                with create(result) as array:
+                description = axes.apart(entry.name, result.description, job.shape)
+                with create(result._replace(description=description)) as array:
                     job.run(array, target.folder, options.memory, tally)
             done += prod(job.shape) * job.dtype.itemsize
 
@@ -155,9 +149,7 @@ def _survey(
             found[name] = description.names
             if description.names == (posixpath.basename(name),) or array.dtype.kind in "SU":
                 coordinates.add(name)
-            for key in ("bounds", "coordinates", "grid_mapping"):  # As in the CF conventions.
-                if isinstance(text := source.attributes.get(key), str):
-                    coordinates.update(posixpath.join(group, other) for other in text.split())
+            coordinates.update(posixpath.join(group, n) for n in companions(source.attributes))
             labels.update(
                 posixpath.join(group, axis.name)
                 for axis in description.axes
