@@ -21,9 +21,9 @@ UNITS = dict.fromkeys("zyx", "micrometer")
 CHANNELS = {"DAPI": "0000FF", "GFP": "00FF00", "RFP": "FF0000"}
 
 
-def save(version):
+def save(version, coarser=()):
     image = ngff_zarr.to_ngff_image(X, tuple("tczyx"), SCALE, SHIFT, axes_units=UNITS)
-    levels = ngff_zarr.to_multiscales(image, [2], ngff_zarr.Methods.ITKWASM_BIN_SHRINK)
+    levels = ngff_zarr.to_multiscales(image, list(coarser), ngff_zarr.Methods.ITKWASM_BIN_SHRINK)
     levels.metadata.omero = ngff_zarr.Omero(
         [
             ngff_zarr.OmeroChannel(colour, ngff_zarr.OmeroWindow(0, 2000, at, 900), label)
@@ -72,8 +72,15 @@ def test_spacing_and_labels_outlast_a_format_with_coordinates(path):
     assert [channel.label for channel in omero.channels] == list(CHANNELS)
 
 
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_the_finest_level_is_read_and_the_others_are_named(version):
+    with pytest.warns(UserWarning, match="the coarser levels 'scale1/image'"):
+        rs.files.copy(save(version, [2]), "out.ome.zarr")
+    assert_equal(np.asarray(load("out.ome.zarr")[0].data), X)
+
+
 def test_a_coarser_level_is_read_by_its_name():
-    coarse = ngff_zarr.from_ngff_zarr(save("0.5"))
+    coarse = ngff_zarr.from_ngff_zarr(save("0.5", [2]))
     rs.files.copy("in.ome.zarr", "out.ome.zarr", name=coarse.metadata.datasets[1].path)
     image, expected = load("out.ome.zarr")[0], coarse.images[1]
     assert_equal(np.asarray(image.data), np.asarray(expected.data))
@@ -94,4 +101,4 @@ def test_axes_that_the_standard_forbids_are_refused(pattern, cure):
 
 def test_a_pyramid_is_not_replaced_by_one_level():
     with pytest.raises(ValueError, match="holds other arrays"):
-        rs.files.rearrange(X[0, 0], save("0.5"), "z y x -> z y x", overwrite=True)
+        rs.files.rearrange(X[0, 0], save("0.5", [2]), "z y x -> z y x", overwrite=True)

@@ -104,6 +104,15 @@ def test_a_palette_becomes_a_last_axis():
     assert_equal(load("flat.npy"), palette.T[x[::-2].T.ravel()])
 
 
+def test_a_palette_has_no_colour_for_missing_cells():
+    x, palette = np.eye(4, dtype="u1"), np.arange(768, dtype="u2").reshape(3, 256)
+    no_data = (42113, "s", 0, "0", True)
+    tifffile.imwrite("in.tif", x, photometric="palette", colormap=palette, extratags=[no_data])
+    with pytest.warns(UserWarning, match="a marker of missing values"):
+        rs.files.copy("in.tif", "out.npy", decode=True)
+    assert_equal(load("out.npy"), palette.T[x])
+
+
 def test_a_pattern_names_the_axes_that_it_changes(climate):
     with pytest.warns(UserWarning, match="axis 'lat'.*axis 'lon'"):
         rs.files.rearrange("in.nc", "out.nc", "t h w -> (h w) t", name="heat")

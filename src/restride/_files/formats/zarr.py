@@ -101,12 +101,13 @@ class Reader:
         }
 
     def unread(self) -> list[str]:
-        """An image's coarser levels can be made again, but its labels cannot."""
         if not self.main_name():
             return []
         levels = ngff.levels(dict(self._root.attrs))
-        others = [name for name in self.names() if name not in levels]
-        return [f"the arrays {listed(others)} beside the image"] if others else []
+        lost = [f"the coarser levels {listed(levels[1:])}"] if levels[1:] else []
+        if others := [name for name in self.names() if name not in levels]:
+            lost.append(f"the arrays {listed(others)} beside the image")
+        return lost
 
     def main_name(self) -> str | None:
         with reading(self._path):
