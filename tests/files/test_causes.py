@@ -189,5 +189,5 @@ def test_many_names_make_a_short_line():
     assert f"--name: {names[77]!r}" in misspelt
     for line in (misspelt, refusal(src, "out.npy"), refusal(save("in.npy", X), src, "--force")):
         assert "98 more (see restride info)" in line
-        assert len(line) < 300
+        assert len(line.replace(os.getcwd(), "")) < 300
     assert len(restride("info", src).stdout.splitlines()) == 101

@@ -10,7 +10,8 @@ WINDOW = "stride=1, padding=0, dilation=1"
 VIEW = "dtype=None, out=None, flip=None, axes=None"
 FILE = (
     "dtype=None, memory='1GiB', overwrite=False, progress=None, "
-    "name=None, dst_name=None, chunks=None, compression=None"
+    "name=None, dst_name=None, chunks=None, compression=None, "
+    "select=None, decode=None, join=None, shards=None, zarr_format=None"
 )
 SIGNATURES = {
     "transpose": "x, axes=None, *, out=None, dtype=None",
