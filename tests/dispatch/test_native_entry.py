@@ -42,6 +42,7 @@ def numbers(seed, side, dtype):
 def test_threads_keep_their_own_values_while_numpy_zeroes_a_result(mode):
     """NumPy releases the GIL to allocate text, which it zeroes."""
     script = """
+internals.simulate_time(internals.FOR_GOOD, line=5)  # By a real clock, NumPy may keep a layout.
 dtypes = ["U4", "U4", "f4", [("a", "U2"), ("b", "i8")]]
 arrays = [numbers(seed, 64, dtype) for seed, dtype in enumerate(dtypes)]
 cases = [(lambda x=x: rs.transpose(x), x.T) for x in arrays]
