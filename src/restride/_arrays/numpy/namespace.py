@@ -61,8 +61,8 @@ class NumPyNamespace(IndexingNamespace):
         return ndarray(shape, x.dtype, x, 0, strides)
 
     def slide(self, x: NDArray, axis: int, size: int, step: int) -> Any:
-        # The view below would not keep every dtype.
-        if x.dtype.kind not in "biufc" and x.dtype.type is not np.void:
+        # The view below would not keep every dtype. float8_e5m2 has the kind of NumPy's own floats.
+        if not issubclass(x.dtype.type, (np.number, np.bool_, np.void)) or x.dtype.kind == "m":
             raise DeclinedError
         view = np.lib.stride_tricks.sliding_window_view(x, size, axis)
         return view[(_FORWARD,) * axis + (slice(None, None, step),)]
