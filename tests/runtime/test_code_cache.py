@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.internals import code_cache
-from tests.support.processes import command, run_script
+from tests.support.processes import READ_ONLY, command, run_script
 
 KEY, OTHER_KEY, CODE = "a" * 40, "b" * 40, bytes(range(256))
 COUNT_COMPILES = """
@@ -80,19 +80,11 @@ def test_a_user_with_no_home(tmp_path, monkeypatch):
 
 
 def test_a_read_only_home(tmp_path):
-    # Modes do not bind root, so the refusal is made at the audit events of the calls that write.
-    read_only = """
-    import errno
-    def refuse(event, given):
-        if event == "os.mkdir" or (event == "open" and given[2] & os.O_CREAT):
-            raise OSError(errno.EROFS, "Read-only file system")
-    sys.addaudithook(refuse)
-    """
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": "", "RESTRIDE_CACHE_DIR": ""}
-    assert int(run_script(read_only + COUNT_COMPILES, **home)) > 0
+    assert int(run_script(READ_ONLY + COUNT_COMPILES, **home)) > 0
     assert not list(tmp_path.iterdir())
     assert compiles(**home) > 0
-    assert run_script(read_only + COUNT_COMPILES, **home) == "0"
+    assert run_script(READ_ONLY + COUNT_COMPILES, **home) == "0"
 
 
 def test_a_failed_write_keeps_the_old_entry_and_leaves_no_draft(folder, monkeypatch):

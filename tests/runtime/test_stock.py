@@ -8,7 +8,7 @@ import restride as rs
 from tests.support import internals
 from tests.support.arrays import assert_same, random_array
 from tests.support.internals import stock
-from tests.support.processes import run_script
+from tests.support.processes import READ_ONLY, run_script
 
 TARGETS = ["avx512", "avx2", "neon"]
 has_stock = pytest.mark.skipif(internals.host().target not in TARGETS, reason="no stock for this")
@@ -42,14 +42,8 @@ def test_a_second_process_finds_the_rest_on_disk(tmp_path):
 
 @has_stock
 def test_the_stock_serves_a_read_only_home(tmp_path):
-    # Modes do not bind root, so the refusal is made at the audit events of the calls that write.
-    script = """
-        import errno
-        def refuse(event, given):
-            if event == "os.mkdir" or (event == "open" and given[2] & os.O_CREAT):
-                raise OSError(errno.EROFS, "Read-only file system")
-        sys.addaudithook(refuse)
-        print(large_call_is_right(), list(internals.route_counts()), internals.heavy_modules())
+    script = f"""{READ_ONLY}
+    print(large_call_is_right(), list(internals.route_counts()), internals.heavy_modules())
     """
     printed = run_script(script, HOME=str(tmp_path), XDG_CACHE_HOME="", RESTRIDE_CACHE_DIR="")
     assert printed == "True ['examined'] []"

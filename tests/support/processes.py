@@ -18,6 +18,15 @@ def large_call_is_right(side=1500):
     return np.array_equal(rs.transpose(x), x.T)
 """
 
+# Modes do not bind root, so the refusal is made at the audit events of the calls that write.
+READ_ONLY = """
+    import errno
+    def refuse(event, given):
+        if event == "os.mkdir" or (event == "open" and given[2] & os.O_CREAT):
+            raise OSError(errno.EROFS, "Read-only file system")
+    sys.addaudithook(refuse)
+"""
+
 
 def command(script):
     return [sys.executable, "-c", PRELUDE + dedent(script)]
