@@ -22,9 +22,9 @@ def points(move):
 def byte_pairs(move):
     pairs = []
     for dst, src in points(move):
-        if move.unravel:
-            extents, strides = zip(*move.unravel.digits or [(1, 0)], strict=True)
-            src = move.unravel.origin + int(np.dot(np.unravel_index(src, extents), strides))
+        if move.read:
+            extents, strides = zip(*move.read.digits or [(1, 0)], strict=True)
+            src = move.read.origin + int(np.dot(np.unravel_index(src, extents), strides))
         pairs += [(dst + byte, src + byte) for byte in range(move.itemsize)]
     return sorted(pairs)
 

@@ -661,7 +661,7 @@ def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype, halves_be
     ragged, dst = _module("_ir.ragged"), _dense(batch_shape, batch_dtype)
     listed = ragged.RaggedList(shapes, byte_strides, 1, np.dtype(dtype))
     halves = (halves_before,) * len(shapes[0])
-    return ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize), halves)
+    return ragged.RaggedMove.of(ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize), halves))
 
 
 # Code for any instruction set
@@ -717,7 +717,7 @@ def converting_kernels(patch, calls, isa):
         """Ends a call before it compiles for the host."""
 
     def record(moves, *_):
-        has_steps = any(move.conversion and move.conversion.scalar_ops for move in moves)
+        has_steps = any(move.conversion and move.conversion.parameters for move in moves)
         for stream_bytes in (1 << 40, 0) if has_steps else (1 << 40,):
             tune(patch, stream_bytes=stream_bytes)
             kernels.update(_microkernels(moves, isa))
@@ -735,7 +735,9 @@ def converting_kernels(patch, calls, isa):
     return [
         SimpleNamespace(
             ir=kernel.emit(processor(isa)),
-            formula=kernel.conversion.formula.name.lower(),
+            formula=next(
+                word for word in ("quantize", "sum", "cast") if word in kernel.conversion.describe()
+            ),
             streams=kernel.stream,
             accesses=set(kernel.accesses),
         )

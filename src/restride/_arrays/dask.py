@@ -10,10 +10,11 @@ from typing import Any
 import dask.array
 import numpy as np
 
+from restride._ir.conversion import FLOAT32, Cast
 from restride._ir.indexed import positions, require_in_range
 from restride._ir.operands import Arrays
 from restride._ir.view import DType, Room, Shape, View
-from restride._ops.namespace import Arithmetic, DeclinedError, Namespace
+from restride._ops.namespace import DeclinedError, Namespace, Steps
 from restride._ops.operation import Arguments, Call
 from restride._ops.repeat import Repeat
 from restride._ops.scaling import Calculate
@@ -99,26 +100,24 @@ class _DaskNamespace(Namespace):
         chunks = (*x.chunks[:axis], extents, *x.chunks[axis + 1 :])
         return self._map(Repeat, (count, axis), x.dtype if dtype is None else dtype, x, new=chunks)
 
-    def calculate(
-        self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
-    ) -> Any:
-        if quantizes:
+    def calculate(self, x: Any, steps: Steps, values: Sequence[Any], dtype: Any, out: Any) -> Any:
+        if type(steps[-1]) is Cast:
             raise DeclinedError
 
         def in_blocks(value: Any) -> Any:
             chunks = [own if n > 1 else (1,) for own, n in zip(x.chunks, value.shape, strict=True)]
             return da.from_array(value, tuple(chunks))
 
-        values = [in_blocks(value) if value.ndim else value[()] for _, _, value in chain]
-        return self._map(Calculate, ([step.operation for step in chain],), dtype, x, *values)
+        values = [in_blocks(value) if value.ndim else value[()] for value in values]
+        return self._map(Calculate, (steps,), dtype, x, *values)
 
     def dtype(self, given: Any) -> DType:
         return as_numpy_dtype(given)
 
-    def parameter(self, value: Any, like: Any) -> Any:
+    def parameter(self, value: Any, like: Any, dtype: DType = FLOAT32) -> Any:
         """A copy, since the caller may change theirs before the graph runs."""
         array = as_plain_array(value, "a parameter", must_share=False)
-        return self._call(Copy, ("C",), array, None, "float32")
+        return self._call(Copy, ("C",), array, None, dtype)
 
 
 class _Dask(Library):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from restride._ir.conversion import require_real
-from restride._ir.evaluate import FLOAT32, as_numbers, converted
+from restride._ir.evaluate import as_numbers, converted
 from restride._ir.operands import Arrays
 from restride._ir.overlap import as_numpy
-from restride._ir.view import BUFFER, NDArray, View
+from restride._ir.view import BUFFER, DType, NDArray, View
 from restride._ops.indices import require_index_dtype
 from restride._ops.operation import INDICES, Arguments, Operation, Takes
 from restride._ops.stack import Stack
@@ -25,7 +25,7 @@ from .library import Library
 from .numpy.library import NUMPY
 from .numpy.memory import address_of
 
-# Up to this size, a parameter on the host is made float32 first, so that one kernel serves all.
+# Up to this size, a parameter on the host is cast first, so that one kernel serves all.
 _SMALL_PARAMETER_BYTES = 64 << 10
 _layout_of = attrgetter("shape", "strides", "dtype")
 
@@ -151,25 +151,26 @@ def runs_of(layouts: Sequence[tuple[Any, ...]]) -> tuple[View, ...]:
     return tuple(runs)
 
 
-def describe_parameter(value: Any, name: str, device: str) -> Arrays:
+def describe_parameter(value: Any, name: str, device: str, dtype: DType) -> Arrays:
     """A parameter on the input's device, or on the host, from where a GPU uploads it."""
     given = describe(value, name)
     view = given.views[0]
-    if name == INDICES:
+    if name.startswith(INDICES):
         require_index_dtype(view.dtype, value)
     else:
         require_real(view.dtype, f"the dtype of {name}")
     if given.device not in ("cpu", device):
         raise mismatch(f"the device of {name}", given.device, f"{device} or cpu")
-    if name == INDICES:
+    if name.startswith(INDICES):
         if given.device == device:
             return given
         # A GPU gets a dense copy, which no other thread can change after it has been checked.
         wide = np.uint64 if view.dtype.kind == "u" else np.int64
         return NUMPY.describe(opened(given).astype(wide, "C"), name, False)
-    is_final = view.nbytes > _SMALL_PARAMETER_BYTES or view == View.dense(view.shape, FLOAT32)
+    is_final = view.nbytes > _SMALL_PARAMETER_BYTES or view == View.dense(view.shape, dtype)
     if given.device == "cpu" and not (device == "cpu" and is_final):
-        return NUMPY.describe(quietly(converted, opened(given), FLOAT32), name, False)
+        cast = NUMPY.describe(quietly(converted, opened(given), dtype), name, False)
+        return cast._replace(views=(cast.views[0]._replace(dtype=dtype),))
     return given
 
 

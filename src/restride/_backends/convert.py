@@ -4,24 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restride._ir.conversion import FLOAT_FORMATS, NARROW_FLOATS, Conversion, Formula
+from restride._ir.conversion import (
+    FLOAT32,
+    FLOAT_FORMATS,
+    NARROW_FLOATS,
+    Arithmetic,
+    Cast,
+    Conversion,
+)
 from restride._ir.view import DType
 
 from . import narrow_floats
 from .number import Number
 
-_OPCODES = {"divide": "fdiv", "subtract": "fsub", "multiply": "fmul", "add": "fadd"}
+_OPCODES = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
+_OPCODES |= {"subtract from": "sub", "divide into": "div", "sum": "add"}
+_LOGIC = {"add": "or", "sum": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 _FLOATS = {"float32": "float", "float64": "double"}
 
 
 def convert(conversion: Conversion, bits: Number, parameters: Sequence[Number] = ()) -> Number:
-    src, dst, formula, scalar_ops = conversion[:4]
-    if formula is Formula.SUM:
-        return add_term(dst, bits.like(0), bits)
     if conversion.only_swaps_bytes:
         return _swapped(bits)
-    value = calculated(conversion, bits, parameters) if scalar_ops else _value(bits, src)
-    return _in_memory_order(_bits(value, src, dst, formula is Formula.QUANTIZE), dst)
+    if not conversion.steps:
+        return _cast(bits, conversion.src, conversion.dst)
+    bits, dtype = _stepped(conversion, bits, parameters)
+    return bits if dtype == conversion.dst else _cast(bits, dtype, conversion.dst)
 
 
 def as_float32(bits: Number, dtype: DType) -> Number:
@@ -29,22 +37,70 @@ def as_float32(bits: Number, dtype: DType) -> Number:
 
 
 def calculated(conversion: Conversion, bits: Number, parameters: Sequence[Number]) -> Number:
-    """Emits the float that a conversion's steps give."""
-    value, remaining = as_float32(bits, conversion.src), iter(parameters)
-    for operation, dtype in conversion.scalar_ops:
-        if dtype is None:
-            value = rint(value)
-        else:
-            value = value.apply(_OPCODES[operation], as_float32(next(remaining), dtype))
-    return value
+    """Emits the float that a conversion's arithmetic gives."""
+    return as_float32(*_stepped(conversion, bits, parameters))
 
 
 def add_term(dtype: DType, total: Number, term: Number) -> Number:
     """Emits the bits of `total + term`, rounded to the dtype."""
-    result = _value(total, dtype).apply(
-        "or" if dtype.kind == "b" else "add" if dtype.kind in "iu" else "fadd", _value(term, dtype)
+    return _arithmetic(Arithmetic("sum", dtype), total, term)
+
+
+def _stepped(
+    conversion: Conversion, bits: Number, parameters: Sequence[Number]
+) -> tuple[Number, DType]:
+    """Emits the bits that the last step gives, and returns them with their dtype."""
+    dtype, remaining = conversion.src, iter(parameters)
+    for step in conversion.arithmetic:
+        if isinstance(step, Cast):
+            bits = _cast(bits, dtype, step.dtype, step.saturates)
+        else:
+            bits = bits if dtype == step.dtype else _cast(bits, dtype, step.dtype)
+            other = bits.like(0) if step.parameter is None else next(remaining)
+            if step.parameter is not None and step.parameter != step.dtype:
+                other = _cast(other, step.parameter, step.dtype)
+            bits = _arithmetic(step, bits, other)
+        dtype = step.dtype
+    return bits, dtype
+
+
+def _cast(bits: Number, src: DType, dst: DType, saturates: bool = False) -> Number:
+    return _in_memory_order(_bits(_value(bits, src), src, dst, saturates), dst)
+
+
+def _arithmetic(step: Arithmetic, bits: Number, other: Number) -> Number:
+    """Both numbers and the result are bits of the step's dtype. Narrow floats go by float32."""
+    operation, dtype = step.operation, step.dtype
+    value = _value(bits, dtype)
+    if operation == "negative":
+        return bits ^ 1 << 8 * dtype.itemsize - 1 if value.is_float else other - bits
+    if operation == "rint":
+        result = rint(value)
+    elif dtype.kind == "b":
+        result = value.apply(_LOGIC[operation], _value(other, dtype))
+    elif operation in ("minimum", "maximum"):
+        return _extreme(step, bits, other)
+    else:
+        left, right = (value, _value(other, dtype))[:: -1 if " " in operation else 1]
+        result = left.apply("f" * value.is_float + _OPCODES[operation], right)
+    return _in_memory_order(
+        _bits(result, FLOAT32 if value.is_float else dtype, dtype, False), dtype
     )
-    return _in_memory_order(_bits(result, dtype, dtype, False), dtype)
+
+
+def _extreme(step: Arithmetic, bits: Number, other: Number) -> Number:
+    """Emits the lesser or the greater of two numbers, or NaN if either is."""
+    value, rival = _value(bits, step.dtype), _value(other, step.dtype)
+    wins = "l" if step.operation == "minimum" else "g"
+    if not value.is_float:
+        return other.unless(
+            value.test(f"{'s' if step.dtype.kind == 'i' else 'u'}{wins}t", rival), bits
+        )
+    keeps = value.test(f"o{wins}{'e' if step.tie == 'value' else 't'}", rival)
+    result = other.unless(keeps | value.test("uno", value), bits)
+    if step.tie != "sign":
+        return result
+    return result.unless(value.test("oeq", rival), bits | other if wins == "l" else bits & other)
 
 
 def _swapped(bits: Number) -> Number:
@@ -117,10 +173,11 @@ def saturated(value: Number, dtype: DType) -> Number:
 
 
 def rint(value: Number) -> Number:
-    if done := value.by_instruction("rint", "float"):
+    if done := value.by_instruction("rint", value.kind):
         return done
-    # Every float from 2^23 up is a whole number, so adding 2^23 rounds a smaller one.
-    bits = value.viewed("i32")
-    size = (bits & 0x7FFF_FFFF).viewed("float")
-    whole = (size + 2.0**23 - 2.0**23).viewed("i32") | bits & 1 << 31
-    return value.unless(size.test("olt", 2.0**23), whole.viewed("float"))
+    # Every float from `large` up is a whole number, so adding that rounds a smaller one.
+    width, large = (32, 2.0**23) if value.kind == "float" else (64, 2.0**52)
+    bits, sign = value.viewed(f"i{width}"), 1 << width - 1
+    size = (bits & sign - 1).viewed(value.kind)
+    whole = (size + large - large).viewed(bits.kind) | bits & sign
+    return value.unless(size.test("olt", large), whole.viewed(value.kind))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from restride._ir.codes import FLOAT4_NAN
-from restride._ir.conversion import Conversion, Formula
+from restride._ir.conversion import Conversion
 
 from .convert import calculated, convert
 from .number import Number
@@ -18,7 +18,7 @@ def encode(conversion: Conversion, bits: Number, parameters: Sequence[Number]) -
     """Emits an element's code, in the low bits of an integer whose other bits are zero."""
     code = conversion.code
     assert code is not None
-    if not conversion.scalar_ops:
+    if not conversion.arithmetic:
         is_flag = code.name == "bool" or conversion.src.kind == "b"
         src = _BYTE if conversion.src.kind == "b" else conversion.src
         byte = convert(Conversion(src, _BOOL if is_flag else _BYTE), bits)
@@ -33,7 +33,7 @@ def encode(conversion: Conversion, bits: Number, parameters: Sequence[Number]) -
 def field_width(conversion: Conversion) -> int:
     """The width of the integer from which `decode` takes a code: a byte, if it makes a byte."""
     dst = conversion.dst
-    return 8 if dst.itemsize == 1 and dst.kind in "biu" and not conversion.scalar_ops else 32
+    return 8 if dst.itemsize == 1 and dst.kind in "biu" and not conversion.arithmetic else 32
 
 
 def decode(conversion: Conversion, field: Number, parameters: Sequence[Number]) -> Number:
@@ -46,7 +46,7 @@ def decode(conversion: Conversion, field: Number, parameters: Sequence[Number]) 
         value, dtype = field & code.mask, np.dtype(f"int{field.kind[1:]}")
         if code.lowest:
             value = (value ^ -code.lowest) + code.lowest
-    rest = Conversion(dtype, conversion.dst, Formula.CAST, conversion.scalar_ops)
+    rest = Conversion(dtype, conversion.dst, tuple(conversion.arithmetic))
     return convert(rest, value, parameters)
 
 

@@ -10,10 +10,20 @@ from itertools import product
 import numpy as np
 
 from restride._ir.bounds import resolve_limits
-from restride._ir.conversion import Formula
-from restride._ir.evaluate import FLOAT32, as_numbers, calculate_into, convert_into, converted
+from restride._ir.evaluate import as_numbers, calculate_into, convert_into
 from restride._ir.indexed import INDEX, host_indices, positions, require_in_range
-from restride._ir.move import DST, PARAMETERS, SRC, Lookup, Loop, Move, Unravel, advance, describe
+from restride._ir.move import (
+    DST,
+    PARAMETERS,
+    SRC,
+    Constant,
+    Lookup,
+    Loop,
+    Move,
+    Unravel,
+    advance,
+    describe,
+)
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import as_numpy
 from restride._ir.simplify import simplify
@@ -37,8 +47,8 @@ class ReferenceExecutable(Executable):
     def run(self, *operands: Arrays) -> None:
         addresses = [address for arrays in operands for address in arrays.addresses]
         for move in self._moves:
-            if move.lookup and move.lookup.mode == "raise":
-                require_in_range(host_indices(operands[INDEX]), move.lookup.extent)
+            if type(move.read) is Lookup and move.read.mode == "raise":
+                require_in_range(host_indices(operands[INDEX]), move.read.extent)
             for chunk in _chunks(move):
                 quietly(_run, chunk, addresses)
 
@@ -95,16 +105,14 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         own = tuple([loop.strides[SRC] for loop in move.loops])
         bits = np.dtype((np.void, dtype.itemsize))
         whole = opened(View(shape + extents, own + strides, bits, move.origin[SRC]))
-        places = positions(operand(INDEX, lookup.dtype), lookup.extent, lookup.mode)
+        places = positions(operand(-1, lookup.dtype), lookup.extent, lookup.mode)
         index = (*np.indices(shape, sparse=True), *np.unravel_index(places, extents))
         values: NDArray = whole[index]
         return values.view(raw_dtype(dtype))
 
     if move.is_grouped:
         run_grouped(move, opened)
-    elif move.fill is not None:
-        operand(DST, raw)[...] = np.frombuffer(move.fill, raw)[0]
-    elif conversion and conversion.formula is Formula.SUM:
+    elif conversion and conversion.sums:
         total = np.zeros(shape, raw_dtype(conversion.dst))
         for turns in product(*(range(term.extent) for term in move.reduce_loops)):
             origin = move.origin
@@ -115,19 +123,14 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         operand(DST, conversion.dst)[...] = total
     else:
         dtype = conversion.src if conversion else raw
-        if move.lookup:
-            values = picked(move.lookup, dtype)
+        if type(read := move.read) is Constant:
+            values = np.broadcast_to(np.frombuffer(read.value, raw_dtype(dtype)), shape)
+        elif type(read) is Lookup:
+            values = picked(read, dtype)
         else:
-            values = unravelled(move.unravel, dtype) if move.unravel else operand(SRC, dtype)
+            values = unravelled(read, dtype) if type(read) is Unravel else operand(SRC, dtype)
         if conversion is None:
             operand(DST, raw)[...] = values
-        elif conversion.scalar_ops:
-            given = (operand(*pair) for pair in enumerate(conversion.parameters, PARAMETERS))
-            chain = [
-                (operation, None if dtype is None else converted(next(given), FLOAT32))
-                for operation, dtype in conversion.scalar_ops
-            ]
-            quantizes = conversion.formula is Formula.QUANTIZE
-            calculate_into(operand(DST, conversion.dst), values, chain, quantizes)
         else:
-            convert_into(operand(DST, conversion.dst), values)
+            given = [operand(*pair) for pair in enumerate(conversion.parameters, PARAMETERS)]
+            calculate_into(operand(DST, conversion.dst), values, conversion.arithmetic, given)

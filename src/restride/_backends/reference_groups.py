@@ -5,18 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from restride._ir.calibration import calibrated, extremes
-from restride._ir.codes import FLOAT4_NAN, FLOAT4_VALUES, Code
-from restride._ir.conversion import Conversion, Formula
-from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, converted
+from restride._ir.codes import FLOAT4_NAN, FLOAT4_VALUES, Code, Group
+from restride._ir.conversion import FLOAT32, Cast, Conversion
+from restride._ir.evaluate import calculate_into, converted
 from restride._ir.move import DST, PARAMETERS, SRC, Move
 from restride._ir.rounding import nearest_places
 from restride._ir.view import DType, NDArray, View
 
-Chain = list[tuple[str, NDArray | None]]
-
 
 def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
-    conversion, group = move.conversion, move.group
+    conversion, group = move.conversion, move.read if type(move.read) is Group else None
     assert conversion is not None
 
     def operand(at: int, dtype: DType, index: int = 0) -> NDArray:
@@ -28,14 +26,8 @@ def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
             )
         )
 
-    def chain(entry: int) -> Chain:
-        steps: Chain = []
-        given = (
-            operand(at, dtype, entry) for at, dtype in enumerate(conversion.parameters, PARAMETERS)
-        )
-        for operation, dtype in conversion.scalar_ops:
-            steps.append((operation, None if dtype is None else converted(next(given), FLOAT32)))
-        return steps
+    def parameters(entry: int) -> list[NDArray]:
+        return [operand(*pair, entry) for pair in enumerate(conversion.parameters, PARAMETERS)]
 
     if conversion.calibration:
         values = operand(SRC, conversion.src)
@@ -47,28 +39,31 @@ def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
         return
     assert group is not None
     assert conversion.code is not None
-    code, packs = conversion.code, conversion.formula is Formula.PACK
+    code, packs = conversion.code, conversion.packs
     word = np.dtype(f"u{(conversion.dst if packs else conversion.src).itemsize}")
     for index in range(group.words * packs):
         operand(DST, word, index)[...] = 0
     for element, (field, entry) in enumerate(zip(group.fields, group.entries, strict=True)):
         index, shift = divmod(field * code.width, 8 * word.itemsize)
         if packs:
-            codes = _encoded(conversion, code, operand(SRC, conversion.src, element), chain(entry))
+            codes = _encoded(
+                conversion, code, operand(SRC, conversion.src, element), parameters(entry)
+            )
             operand(DST, word, index)[...] |= (codes.astype(word) & code.mask) << shift
             continue
         values = _decoded(code, operand(SRC, word, index) >> shift & code.mask)
-        if conversion.scalar_ops:
-            calculate_into(operand(DST, conversion.dst, element), values, chain(entry), False)
-        else:
-            convert_into(operand(DST, conversion.dst, element), values)
+        into = operand(DST, conversion.dst, element)
+        calculate_into(into, values, conversion.arithmetic, parameters(entry))
 
 
-def _encoded(conversion: Conversion, code: Code, values: NDArray, chain: Chain) -> NDArray:
-    if not conversion.scalar_ops:
+def _encoded(
+    conversion: Conversion, code: Code, values: NDArray, parameters: list[NDArray]
+) -> NDArray:
+    if not conversion.arithmetic:
         return converted(values, np.dtype(bool)) if code.name == "bool" else values
     result = np.empty(values.shape, FLOAT32 if code.is_float else np.int8)
-    calculate_into(result, values, chain, not code.is_float)
+    steps = *conversion.arithmetic, Cast(result.dtype, not code.is_float)
+    calculate_into(result, values, steps, parameters)
     result.clip(code.lowest, code.highest, result)
     if not code.is_float:
         return result

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, partial
 
 from restride._arrays.libraries import current_gpu
-from restride._ir.move import Move
+from restride._ir.move import Lookup, Move, Table
 from restride._ir.operands import Executable
 from restride._ir.ragged import RaggedMove
 from restride._support.arguments import shown
@@ -72,7 +72,9 @@ def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Executable:
     kind, _, index = device.partition(":")
-    if moves and moves[0].lookup:
+    if moves and type(moves[0].read) is Table:
+        return _ragged_back_end(device)(list(map(RaggedMove.of, moves)))
+    if moves and type(moves[0].read) is Lookup:
         with BUILD_LOCK:
             return _compile_indexed(moves[0], kind, int(index or 0))
     if moves and moves[0].is_grouped:
@@ -88,10 +90,6 @@ def compile_moves(
         from restride._backends.gpu.opencl import OpenClExecutable
 
         return OpenClExecutable(moves, all_devices()[int(index)])
-
-
-def compile_ragged(moves: Sequence[RaggedMove], device: str) -> Executable:
-    return _ragged_back_end(device)(moves)
 
 
 @cache

@@ -15,7 +15,7 @@ from restride._ops.operation import Operation
 from restride._support.replay import larger
 
 from .devices import compile_part
-from .plan import Plan, obstacle_to, require_addressable
+from .plan import Plan, lower, obstacle_to, require_addressable
 
 
 class Member(NamedTuple):
@@ -33,7 +33,7 @@ def member_of(op: Operation, whole: View, dst: View, index: int) -> Member | Non
     require_addressable((source, dst))
     if op.gives_list or not dst.nbytes:
         return None
-    stages, moves = op.stages([whole.in_buffer(1)], dst), []
+    stages, moves = lower(op, [whole], dst, None), []
     for move in stages[0]:
         across = [at for at, (n, steps) in enumerate(move.loops) if steps[SRC] == BUFFER and n > 1]
         if len(stages) > 1 or len(across) != 1 or move.loops[across[0]].extent != count:

@@ -10,7 +10,7 @@ from restride._ir.merge import merge_alike
 from restride._ir.move import Move
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import overlaps_itself
-from restride._ir.ragged import RaggedList, RaggedMove, as_ragged
+from restride._ir.ragged import RaggedList, as_ragged
 from restride._ir.simplify import simplify
 from restride._ir.view import DType, Shape, View, array_count, dense_strides, members
 from restride._ops.operation import Operation
@@ -20,7 +20,7 @@ from restride._support.budget import require_moves
 from restride._support.errors import ValidationError, mismatch
 from restride._support.replay import larger, opaque
 
-from .devices import compile_moves, compile_ragged, runs_generated_code
+from .devices import compile_moves, runs_generated_code
 
 _FEW_RUNS = 16
 _ARRAYS_PER_MOVE = 16  # Lowering or allocating this many takes as long as planning a move.
@@ -98,6 +98,9 @@ def lower(
     inputs = [source.in_buffer(dst.array_count) for source in sources]
     if dst.nbytes == 0 or (window is not None and not all(window)):
         return [[]]
+    if parameters := op.parameters():  # Their buffers follow the inputs'.
+        numbered = enumerate(parameters.values(), array_count(inputs))
+        op = op.with_parameters([view.in_buffer(at) for at, view in numbered])
     if window is None:
         stages = op.stages(inputs, dst)
         if len(sources) > _FEW_RUNS:
@@ -176,10 +179,24 @@ def _ragged_plan(op: PadStack, lists: Sequence[RaggedList], dst: View, device: s
     lows, highs = zip(*[src.span() for src in lists], strict=True)
     (low, high), sources = dst.span(), cast("tuple[View, ...]", tuple(lists))
     reach = low - max(highs), high - min(lows)
-    return Plan(op, sources, dst, device, compile_ragged(moves, device), True, (), *reach)
+    return Plan(
+        op,
+        sources,
+        dst,
+        device,
+        compile_moves(
+            moves,
+            device,
+            1 + sum([len(src.shapes) for src in lists]),
+            larger(max(highs), -min(lows)),
+        ),
+        True,
+        (),
+        *reach,
+    )
 
 
-def obstacle_to(moves: Sequence[Move] | Sequence[RaggedMove], device: str) -> str:
+def obstacle_to(moves: Sequence[Move], device: str) -> str:
     """Why generated code cannot run these moves, as a reason of `explain.py`, or else nothing."""
     rare = [m.conversion for m in moves if m.conversion and not m.conversion.is_generated]
     if rare and device != "cpu":

@@ -1,14 +1,14 @@
-"""Splits a move with `limits` into boxes that need no bounds test, and so can be vectorized."""
+"""Splits a `Bounded` move into boxes that need no bounds test, and so can be vectorized."""
 
 from collections.abc import Iterator
 
 from .clip import partition, without_last_operands
-from .move import Loop, Move, advance
+from .move import Bounded, Constant, Loop, Move, advance
 
 
 def resolve_limits(move: Move) -> Iterator[Move]:
     """Yields moves without limits that together write the same values as this one."""
-    if not move.limits:
+    if type(read := move.read) is not Bounded:
         yield move
         return
     operand, limit = len(move.origin) - len(move.limits), move.limits[0]
@@ -19,14 +19,16 @@ def resolve_limits(move: Move) -> Iterator[Move]:
     )
     for inside, box in parts:
         if inside:
-            yield from resolve_limits(_without_operand(box, operand))
+            yield from resolve_limits(_without_operand(box, operand, read))
         else:
             bare = without_last_operands(box, len(box.origin) - 1)
             loops = tuple(Loop(extent, (dst, 0)) for extent, (dst,) in bare.loops)
-            yield Move(loops, (box.origin[0], 0), box.itemsize, box.fill or bytes(box.itemsize))
+            yield Move(
+                loops, (box.origin[0], 0), box.itemsize, Constant(read.fill or bytes(box.itemsize))
+            )
 
 
-def _without_operand(move: Move, operand: int) -> Move:
+def _without_operand(move: Move, operand: int, read: Bounded) -> Move:
     def drop(values: tuple[int, ...]) -> tuple[int, ...]:
         return values[:operand] + values[operand + 1 :]
 
@@ -34,8 +36,7 @@ def _without_operand(move: Move, operand: int) -> Move:
         loops=tuple(Loop(extent, drop(strides)) for extent, strides in move.loops),
         reduce_loops=tuple(Loop(extent, drop(strides)) for extent, strides in move.reduce_loops),
         origin=drop(move.origin),
-        limits=move.limits[1:],
-        fill=move.fill if move.limits[1:] else None,
+        read=Bounded(read.limits[1:], read.fill) if read.limits[1:] else None,
     )
 
 

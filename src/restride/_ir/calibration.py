@@ -9,8 +9,8 @@ from restride._support.arguments import as_dtype
 from restride._support.narrow_types import raw_dtype
 from restride._support.quiet import quietly
 
-from .conversion import NARROW_FLOATS, POWER_OF_TWO, Calibration
-from .evaluate import FLOAT32, calculate_into, converted
+from .conversion import FLOAT32, NARROW_FLOATS, POWER_OF_TWO, Arithmetic, Calibration, Cast
+from .evaluate import calculate_into, converted
 from .move import SRC, Move, advance
 from .simplify import fuse, simplify
 from .view import DType, NDArray, Shape
@@ -93,5 +93,5 @@ def _calibrated(calibration: Calibration, low: NDArray, high: NDArray, dtype: DT
         return converted(scale, dtype)
     scale = converted(converted(scale, as_dtype(scale_dtype)), FLOAT32)
     zero_point, start = np.empty(low.shape, dtype), np.float32(lowest)
-    calculate_into(zero_point, start - low / scale, [("rint", None)], True)
+    calculate_into(zero_point, start - low / scale, [Arithmetic("rint"), Cast(dtype, True)], ())
     return np.clip(zero_point, dtype.type(lowest), dtype.type(lowest + int(top)))

@@ -47,7 +47,7 @@ FLOAT4_NAN = 8
 
 
 class Group(NamedTuple):
-    """The elements that share some words, which a packing move handles at each point of its loops.
+    """The elements that share some words, which a packing move reads at each point of its loops.
 
     `strides` has one entry for each operand: from word to word for the packed array, from element
     to element for the other, and from entry to entry for a parameter. The two tables have one item

@@ -1,6 +1,5 @@
 """What happens to an element between its load and its store."""
 
-from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,23 +10,44 @@ from restride._support.narrow_types import raw_dtype
 from .codes import Code
 from .view import DType
 
-
-class Formula(Enum):
-    """How a value becomes one of the destination's dtype, after the steps."""
-
-    CAST = "cast"
-    QUANTIZE = "quantize"  # Saturates, and takes NaN to the lowest integer.
-    SUM = "sum"  # Adds to +0, rounding to the dtype.
-    PACK = "pack"  # Gives a code for a word of `dst`. It quantizes if there are steps.
-    UNPACK = "unpack"  # Takes a code from a word of `src`, and casts its value.
-    CALIBRATE = "calibrate"  # Finds the extremes of many values, and gives what follows from them.
+FLOAT32 = np.dtype(np.float32)
 
 
-class ScalarOp(NamedTuple):
-    """Float32 arithmetic: `divide`, `subtract`, `multiply` or `add` by a parameter, or `rint`."""
+class Arithmetic(NamedTuple):
+    """Casts the value and any parameter to `dtype`, applies `operation`, and rounds to `dtype`.
+
+    With a parameter, the operation is `add`, `subtract`, `multiply`, `divide`, `subtract from`,
+    `divide into`, `minimum` or `maximum`. Without one, it is `rint`, `negative`, or `sum`, which
+    adds the terms of a move's reduce loops to +0. Integers wrap.
+    """
 
     operation: str
-    parameter: DType | None = None
+    dtype: DType = FLOAT32
+    parameter: DType | None = None  # The dtype in which the parameter is stored.
+    # The zero that `minimum` and `maximum` give for +0 and -0: that of the "value", that of the
+    # "parameter", or the one that is right by its "sign".
+    tie: str = "value"
+
+    def describe(self) -> str:
+        return self.operation + f" in {self.dtype}" * (self.dtype != FLOAT32)
+
+
+class Cast(NamedTuple):
+    dtype: DType
+    saturates: bool = False  # NaN gives the lowest integer, and a float8 does not overflow.
+
+    def describe(self) -> str:
+        return f"{'quantize' if self.saturates else 'cast'} to {self.dtype}"
+
+
+class Field(NamedTuple):
+    """Takes a code from a word of the source, or gives one for a word of the destination."""
+
+    operation: str  # "unpack" is a first step. "pack" is a last one, and quantizes after others.
+    code: Code
+
+    def describe(self) -> str:
+        return f"{self.operation} {self.code.name}"
 
 
 class Calibration(NamedTuple):
@@ -40,22 +60,59 @@ class Calibration(NamedTuple):
     scale_dtype: str = "float32"
     keeps_nan: bool = False  # A block that holds NaN gets a NaN scale, and the lowest zero point.
 
+    def describe(self) -> str:
+        return f"calibrate the {self.gives}"
+
+
+Step = Arithmetic | Cast | Field | Calibration
+
 
 class Conversion(NamedTuple):
+    """The steps are a straight line. What the last one gives is cast to `dst`."""
+
     src: DType
     dst: DType
-    formula: Formula = Formula.CAST
-    scalar_ops: tuple[ScalarOp, ...] = ()
-    code: Code | None = None  # For `PACK` and `UNPACK`.
-    calibration: Calibration | None = None
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def arithmetic(self) -> list[Arithmetic | Cast]:
+        """The steps that take one number to another."""
+        return [step for step in self.steps if isinstance(step, (Arithmetic, Cast))]
 
     @property
     def parameters(self) -> list[DType]:
-        return [step.parameter for step in self.scalar_ops if step.parameter is not None]
+        return [
+            s.parameter for s in self.steps if type(s) is Arithmetic and s.parameter is not None
+        ]
+
+    @property
+    def code(self) -> Code | None:
+        return next((step.code for step in self.steps if type(step) is Field), None)
+
+    @property
+    def packs(self) -> bool:
+        return any(type(step) is Field and step.operation == "pack" for step in self.steps)
+
+    @property
+    def sums(self) -> bool:
+        return any(type(step) is Arithmetic and step.operation == "sum" for step in self.steps)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        return next((step for step in self.steps if type(step) is Calibration), None)
+
+    def then(self, later: "Conversion") -> "Conversion":
+        """One conversion that does both. A cast that the next step does anyway is left out."""
+        between = self.dst if self.dst.isnative else self.dst.newbyteorder()
+        held = self.arithmetic[-1].dtype if self.arithmetic else self.src
+        wanted = later.arithmetic[0] if later.arithmetic else None
+        is_implied = held == between or (type(wanted) is Arithmetic and wanted.dtype == between)
+        casts = () if is_implied or self.only_swaps_bytes else (Cast(between),)
+        return Conversion(self.src, later.dst, (*self.steps, *casts, *later.steps))
 
     @property
     def only_swaps_bytes(self) -> bool:
-        plain = self.formula is Formula.CAST and not self.scalar_ops and self.src != self.dst
+        plain = not self.steps and self.src != self.dst
         return plain and self.src.kind in "iufmM" and self.src.newbyteorder() == self.dst
 
     @property
@@ -63,9 +120,13 @@ class Conversion(NamedTuple):
         """Whether the code generators have it. NumPy does the others, on the CPU only."""
         if self.only_swaps_bytes:
             return self.src.itemsize <= 8
-        if not all(_is_generated(t) or t.name in PARAMETER_FLOATS for t in self.parameters):
+        if not all(is_generated_dtype(t) or t.name in PARAMETER_FLOATS for t in self.parameters):
             return False
-        return _is_generated(self.src) and (_is_generated(self.dst) or bool(self.calibration))
+        if not all(is_generated_dtype(step.dtype) for step in self.arithmetic):
+            return False
+        return is_generated_dtype(self.src) and (
+            is_generated_dtype(self.dst) or bool(self.calibration)
+        )
 
     def __repr__(self) -> str:
         """It tells all conversions apart, though ml_dtypes prints both byte orders alike."""
@@ -73,11 +134,10 @@ class Conversion(NamedTuple):
         return f"Conversion{(*self, orders)}"
 
     def describe(self) -> str:
-        steps = "".join(f"{step.operation}, " for step in self.scalar_ops)
-        verb = self.formula.value + (f" {self.code.name}" if self.code else "")
-        if self.calibration:
-            verb += f" the {self.calibration.gives}"
-        return f"{self.src}, {steps}{verb} to {self.dst}"
+        steps = [step.describe() for step in self.steps]
+        if not self.steps or type(self.steps[-1]) is not Cast or self.steps[-1].dtype != self.dst:
+            steps.append(f"cast to {self.dst}")
+        return ", ".join([str(self.src), *steps])
 
 
 class FloatFormat(NamedTuple):
@@ -111,7 +171,7 @@ PARAMETER_FLOATS = {
 FLOAT_FORMATS = NARROW_FLOATS | PARAMETER_FLOATS
 
 
-def _is_generated(dtype: DType) -> bool:
+def is_generated_dtype(dtype: DType) -> bool:
     return dtype.kind in "biu" or dtype.name in (*NARROW_FLOATS, "float32", "float64")
 
 

@@ -3,7 +3,7 @@
 Callers run these `quietly`, as overflow and NaN are ordinary here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,35 +11,84 @@ import numpy as np
 
 from restride._support.narrow_types import RAW_TYPES, raw_dtype
 
-from .conversion import FLOAT_FORMATS, POWER_OF_TWO
+from .conversion import FLOAT32, FLOAT_FORMATS, POWER_OF_TWO, Arithmetic, Cast
 from .rounding import narrowed, rounded_to_odd, widened
 from .view import DType, NDArray
 
-FLOAT32 = np.dtype(np.float32)
 _CHUNK_ELEMENTS = 1 << 15  # The temporaries of rounding this many stay in the cache.
 
 
+_SWAPPED = {"subtract from": "subtract", "divide into": "divide"}
+
+
 def calculate_into(
-    out: NDArray, values: NDArray, chain: Sequence[tuple[str, Any]], quantizes: bool
+    out: NDArray, values: NDArray, steps: Sequence[Arithmetic | Cast], parameters: Sequence[NDArray]
 ) -> None:
-    """Takes values through float32 and a chain of (operation, float32 parameter or None)."""
-    work = out if out.dtype == FLOAT32 else np.empty(out.shape, FLOAT32)
-    if values.dtype != FLOAT32 or not chain or not values.flags.c_contiguous:
-        convert_into(work, values)
-        values = work
-    for operation, parameter in chain:
-        if parameter is None:
-            getattr(np, operation)(values, work)
+    """Takes values through the steps, and casts them to `out`. The parameters broadcast to it."""
+    work, remaining = values, iter(parameters)
+    for step in steps:
+        dtype = raw_dtype(step.dtype)
+        if type(step) is Cast and not step.saturates and work.dtype == dtype:
+            continue
+        is_reusable = work is not values and work.dtype == dtype
+        result = work if is_reusable else out if out.dtype == dtype else np.empty(out.shape, dtype)
+        if isinstance(step, Arithmetic):
+            if work.dtype != dtype or (work is values and not work.flags.c_contiguous):
+                convert_into(result, work)
+                work = result
+            _apply(step, result, work, None if step.parameter is None else next(remaining))
+        elif not step.saturates:
+            convert_into(result, work)
+        elif dtype.kind in "iu":
+            _saturate_into(result, work.copy() if work is values else work, nan_is_lowest=True)
         else:
-            getattr(np, operation)(values, parameter, work)
-        values = work
-    if quantizes and out.dtype.kind in "iu":
-        _saturate_into(out, work, nan_is_lowest=True)
-    elif quantizes:
-        largest = FLOAT_FORMATS[_narrow_float(out.dtype)].largest
-        convert_into(out, np.clip(work, -largest, largest, work))
-    elif work is not out:
+            largest = FLOAT_FORMATS[_narrow_float(dtype)].largest
+            convert_into(result, work.clip(-largest, largest))
+        work = result
+    if work is not out:
         convert_into(out, work)
+
+
+def _apply(step: Arithmetic, out: NDArray, values: NDArray, parameter: NDArray | None) -> None:
+    """`out` and `values` have the step's dtype."""
+    operation = step.operation
+    if parameter is not None and parameter.dtype != out.dtype:
+        parameter = converted(parameter, step.dtype)
+    if out.dtype in RAW_TYPES or _narrow_float(out.dtype):
+        wide = converted(values, FLOAT32)
+        _apply(step._replace(dtype=FLOAT32), wide, wide, parameter)
+        convert_into(out, wide)
+    elif parameter is None:
+        getattr(np, operation)(values, out)
+    elif operation in _SWAPPED:
+        getattr(np, _SWAPPED[operation])(parameter, values, out)
+    elif operation[:3] not in ("min", "max") or out.dtype.kind != "f" or parameter.all():
+        getattr(np, operation)(values, parameter, out=out)
+    else:
+        _apply_extreme(step, out, values, parameter)
+
+
+def _apply_extreme(step: Arithmetic, out: NDArray, values: NDArray, parameter: NDArray) -> None:
+    function = getattr(np, step.operation)
+    if step.tie == (tie := _tie_of_ufunc(function, out.dtype)):
+        function(values, parameter, out=out)
+    elif "sign" not in (step.tie, tie):
+        function(parameter, values, out=out)
+    else:
+        takes = step.tie == "parameter"
+        if step.tie == "sign":
+            takes = np.signbit(parameter) == (step.operation == "minimum")
+        is_tie, zeros = values == parameter, np.where(takes, parameter, values)
+        np.copyto(function(values, parameter, out=out), zeros, where=is_tie)
+
+
+def tie_of(function: Callable[[Any, Any], Any], dtype: DType) -> str:
+    """The `Arithmetic.tie` of a function of a value and a parameter. NumPy's vary by processor."""
+    signs = [np.signbit(function(np.full(2, zero, dtype), -zero))[0] for zero in (0.0, -0.0)]
+    return "sign" if signs[0] == signs[1] else "parameter" if signs[0] else "value"
+
+
+_tie_of_ufunc = lru_cache(maxsize=16)(tie_of)
 
 
 def convert_into(out: NDArray, values: NDArray) -> None:

@@ -39,14 +39,14 @@ class IndexedMove(NamedTuple):
 
     @staticmethod
     def of(move: Move) -> "IndexedMove":
-        assert move.lookup is not None
+        assert type(move.read) is Lookup
         loops, origin, size = (simple := simplify(move)).loops, simple.origin, move.itemsize
         if loops and not move.conversion and loops[-1].strides == (size, size, 0):
             loops, size = loops[:-1], size * loops[-1].extent
         run = ONCE
         if loops and not loops[-1].strides[INDEX]:
             loops, run = loops[:-1], loops[-1]
-        return IndexedMove(loops, run, origin, size, move.conversion, move.lookup)
+        return IndexedMove(loops, run, origin, size, move.conversion, move.read)
 
     @property
     def src_itemsize(self) -> int:

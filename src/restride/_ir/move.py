@@ -3,12 +3,13 @@
 Every operation is lowered to moves, and every back end runs only moves. An *operand* is a number
 that changes linearly with the loop indices: it starts at its entry in `origin`, and each loop has
 one stride for it. Operands `DST` and `SRC` are addresses, in the sense of `view.py`. From
-`PARAMETERS` on come the addresses of a conversion's parameters, and last any coordinates that
-`limits` bounds.
+`PARAMETERS` on come the addresses of the conversion's parameters, and last the read's operands.
 
-The moves of one call write disjoint parts of the output, so they can run in any order.
+The moves of one call write disjoint parts of the output, so they can run in any order. No move
+reads the output, so a back end may write an element twice, with the same value, to finish an edge.
 """
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -37,15 +38,35 @@ class Digit(NamedTuple):
     stride: int
 
 
+class Constant(NamedTuple):
+    """Reads these bytes at every point. Operand `SRC` is zero."""
+
+    value: bytes
+
+
+class Bounded(NamedTuple):
+    """Has one last operand for each limit, and reads `SRC` where all are from 0 up to their limits.
+
+    Elsewhere the move writes `fill`, which is not converted. A sum leaves such a term out.
+    """
+
+    limits: tuple[int, ...]
+    fill: bytes | None = None
+
+
 class Unravel(NamedTuple):
-    """Turns a count of elements into an address, by splitting it into digits, outermost first."""
+    """Operand `SRC` counts elements. Its digits, outermost first, give the address to read."""
 
     origin: int
     digits: tuple[Digit, ...]
 
 
 class Lookup(NamedTuple):
-    """Turns an index into an offset, by bringing it into range and splitting it into digits."""
+    """The last operand is the address of an index, whose offset is added to `SRC`.
+
+    The index is brought into range and split into digits, so no value leads outside the source. In
+    raise mode it is checked as well, and the move is then the only one of its call.
+    """
 
     dtype: DType
     mode: str  # "raise", "wrap" or "clip", as in `np.take`.
@@ -61,36 +82,37 @@ class Lookup(NamedTuple):
         return sum([min(n, 0) for n in travels]), sum([max(n, 0) for n in travels])
 
 
+class Table(NamedTuple):
+    """Reads arrays of different shapes, one for each turn of the first loop, and pads each.
+
+    Each field but `fill` has a *column* for each further loop, with one entry for each array. An
+    array covers `extents` turns from `starts`, and `fill`, which is not converted, is written
+    elsewhere. Generated code reads the columns at run time, so new shapes need no new code.
+    """
+
+    extents: Sequence[Sequence[int]]
+    strides: Sequence[Sequence[int]]  # They take the place of the loops' own strides for `SRC`.
+    starts: Sequence[Sequence[int]]  # Empty if all are 0.
+    fill: bytes
+
+
+Read = Constant | Bounded | Unravel | Lookup | Table | Group
+
+
 class Move(NamedTuple):
-    """Copies `itemsize` bytes at each point of `loops`, which are listed outermost first.
+    """At each point of `loops`, outermost first, it reads a value, converts it and stores it.
 
-    The optional fields change where the value comes from:
-
-    - `fill`: the value is these bytes, and operand `SRC` is zero.
-    - `unravel`: operand `SRC` counts elements in C order, and `unravel` gives their addresses.
-    - `conversion`: the source is converted, and `itemsize` is the size of the result.
-    - `limits`: the last operands are coordinates, one for each limit. The source is read only where
-      `0 <= coordinate < limit` holds for all of them. Elsewhere the value is `fill`.
-    - `reduce_loops`: the value is the sum of the source over these further loops, in their order,
-      leaving out any terms beyond the limits.
-    - `lookup`: the third operand is the address of an index, whose offset is added to `SRC`. Such a
-      move is the only one of its call, and back ends run it as `indexed.py` describes.
-    - `group`: each point packs or unpacks a whole group of elements, and `itemsize` is the size of
-      one word or element of the result.
-
-    A conversion that calibrates takes the extremes over `reduce_loops`, in place of the sum.
+    Without a `read`, the value is at the address `SRC`. `itemsize` is the size of what is stored.
+    With `reduce_loops`, there is a value for each of their points, in order, and the conversion's
+    first step sums those or finds their extremes.
     """
 
     loops: tuple[Loop, ...]
     origin: tuple[int, ...]
     itemsize: int
-    fill: bytes | None = None
-    unravel: Unravel | None = None
+    read: Read | None = None
     conversion: Conversion | None = None
-    limits: tuple[int, ...] = ()
     reduce_loops: tuple[Loop, ...] = ()
-    lookup: Lookup | None = None
-    group: Group | None = None
 
     @staticmethod
     def between(dst: View, src: View, *others: View) -> "Move":
@@ -98,23 +120,25 @@ class Move(NamedTuple):
         _, strides, _, origin = zip(dst, src, *others, strict=True)
         loops = tuple(map(Loop, dst.shape, zip(*strides, strict=True)))
         conversion = None if src.dtype == dst.dtype else Conversion(src.dtype, dst.dtype)
-        return Move(loops, origin, dst.dtype.itemsize, None, None, conversion)
+        return Move(loops, origin, dst.dtype.itemsize, None, conversion)
 
     @property
     def is_plain(self) -> bool:
         """Whether the move only copies bytes between strided addresses."""
-        return self.fill is None and not (
-            self.unravel or self.conversion or self.limits or self.reduce_loops or self.lookup
-        )
+        return not (self.read or self.conversion or self.reduce_loops)
 
     @property
     def is_grouped(self) -> bool:
-        """Whether it packs, unpacks or calibrates. Then so do all the moves of its call."""
-        return bool(self.group or (self.conversion and self.conversion.calibration))
+        """Whether it packs, unpacks or calibrates. Then so do all the moves of its stage."""
+        return type(self.read) is Group or bool(self.conversion and self.conversion.calibration)
 
     @property
     def is_fill(self) -> bool:
-        return self.fill is not None and not self.limits
+        return type(self.read) is Constant
+
+    @property
+    def limits(self) -> tuple[int, ...]:
+        return self.read.limits if type(self.read) is Bounded else ()
 
     @property
     def src_itemsize(self) -> int:
@@ -124,7 +148,7 @@ class Move(NamedTuple):
     def filling(dst: View, value: bytes) -> "Move":
         """Returns `dst[...] = value`."""
         constant = View(dst.shape, (0,) * len(dst.shape), dst.dtype)
-        return Move.between(dst, constant)._replace(fill=value)
+        return Move.between(dst, constant)._replace(read=Constant(value))
 
     @property
     def nbytes(self) -> int:
@@ -155,7 +179,7 @@ class Move(NamedTuple):
         """Returns the numbers of the arrays that this move may read."""
         if self.is_fill:
             return range(0)
-        low, high = (self.unravel.origin,) * 2 if self.unravel else self.reach(SRC)
+        low, high = (self.read.origin,) * 2 if type(self.read) is Unravel else self.reach(SRC)
         return range(split_address(low)[0], split_address(high)[0] + 1)
 
 
@@ -173,15 +197,14 @@ def describe(move: Move) -> str:
     loops = " x ".join(
         f"{loop.extent}({', '.join(map(stride_text, loop.strides))})" for loop in move.loops
     )
-    verb = "fill" if move.is_fill else "unravel" if move.unravel else "copy"
+    verb = {Constant: "fill", Unravel: "unravel", Table: "pad"}.get(type(move.read), "copy")
     notes = [f"{verb} {move.itemsize}-byte elements", f"loops {loops or 'none'}"]
     if move.conversion:
         notes.append(f"converting {move.conversion.describe()}")
-    if move.group:
-        notes.append(f"in groups of {len(move.group.fields)}")
-    if move.lookup:
-        dtype, mode, _ = move.lookup
-        notes.append(f"picking from {move.lookup.extent} by {dtype} indices in {mode} mode")
+    if type(read := move.read) is Group:
+        notes.append(f"in groups of {len(read.fields)}")
+    if type(read) is Lookup:
+        notes.append(f"picking from {read.extent} by {read.dtype} indices in {read.mode} mode")
     if move.reduce_loops:
         notes.append(f"{prod(loop.extent for loop in move.reduce_loops)} terms")
     if move.limits:

@@ -15,8 +15,11 @@ from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from .conversion import Conversion
-from .view import BUFFER, DType, Shape, View, members
+from .move import DST, SRC, Loop, Move, Table
+from .view import BUFFER, DType, Shape, View, members, split_address
 
 Column = Sequence[int]
 
@@ -79,6 +82,14 @@ class RaggedMove(NamedTuple):
     conversion: Conversion | None
     src_origin: int = 0
 
+    @staticmethod
+    def of(move: Move) -> "RaggedMove":
+        assert type(move.read) is Table
+        shape, strides = zip(*[(n, strides[DST]) for n, strides in move.loops], strict=True)
+        dst = View(shape, strides, np.dtype((np.void, move.itemsize)), move.origin[DST])
+        first = split_address(move.origin[SRC])[0] - 1
+        return RaggedMove(range(first, first + shape[0]), dst, *move.read, move.conversion)
+
     @property
     def src_itemsize(self) -> int:
         return self.conversion.src.itemsize if self.conversion else len(self.fill)
@@ -112,7 +123,7 @@ def box(start: Shape, shape: Shape) -> list[slice]:
     return [slice(at, at + extent) for at, extent in zip(start, shape, strict=True)]
 
 
-def ragged_move(src: RaggedList, dst: View, fill: bytes, halves: Shape) -> RaggedMove:
+def ragged_move(src: RaggedList, dst: View, fill: bytes, halves: Shape) -> Move:
     """Returns the simplest move from `src` into its part of a batch that is not empty.
 
     Axes are put in the destination's order, and those of extent 1 are dropped. An axis is fused
@@ -146,10 +157,13 @@ def ragged_move(src: RaggedList, dst: View, fill: bytes, halves: Shape) -> Ragge
             extents[0][at] = 0
     if stride_bytes != 1:
         src_steps = [[step * stride_bytes for step in column] for column in src_steps]
-    part = View((count, *lengths), (pitch, *dst_steps), dst.dtype, first * pitch)
+    loops = (
+        Loop(count, (pitch, BUFFER)),
+        *[Loop(n, (s, 0)) for n, s in zip(lengths, dst_steps, strict=True)],
+    )
     conversion = None if dtype == dst.dtype else Conversion(dtype, dst.dtype)
-    inputs = range(first, first + count)
-    return RaggedMove(inputs, part, extents, src_steps, starts * any(halves), fill, conversion)
+    table = Table(extents, src_steps, starts * any(halves), fill)
+    return Move(loops, (first * pitch, (1 + first) * BUFFER), len(fill), table, conversion)
 
 
 # The destination's extent and stride, and the inputs' extents, strides and starts.

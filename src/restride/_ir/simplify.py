@@ -27,8 +27,8 @@ def simplify(move: Move) -> Move:
         loops.append(loop)
     loops.sort(key=lambda loop: -loop.strides[DST])
     move = move._replace(loops=fuse(loops), origin=origin)
-    if move.unravel:
-        return _factorize(move, move.unravel)
+    if type(move.read) is Unravel:
+        return _factorize(move, move.read)
     return _widen(move)
 
 
@@ -54,7 +54,9 @@ def _without_idle_limits(move: Move) -> Move:
         low, high = whole.reach(operand)
         if low < 0 or high >= limit:
             return move
-    return without_last_operands(move, len(move.limits))._replace(limits=(), fill=None)
+    if not move.limits:
+        return move
+    return without_last_operands(move, len(move.limits))._replace(read=None)
 
 
 def _widen(move: Move) -> Move:
@@ -72,7 +74,7 @@ def _factorize(move: Move, unravel: Unravel) -> Move:
     """
     wheels = fuse(Loop(extent, (stride,)) for extent, stride in unravel.digits if extent != 1)
     digits = tuple(Digit(extent, stride) for extent, (stride,) in wheels)
-    kept = move._replace(unravel=Unravel(unravel.origin, digits))
+    kept = move._replace(read=Unravel(unravel.origin, digits))
     pending, loops = list(move.loops), []
     count, address, weight = move.origin[SRC], unravel.origin, 1
     for extent, stride in reversed(digits):
@@ -94,5 +96,5 @@ def _factorize(move: Move, unravel: Unravel) -> Move:
             return kept
         weight = next_weight
     return simplify(
-        move._replace(loops=tuple(loops), origin=(move.origin[DST], address), unravel=None)
+        move._replace(loops=tuple(loops), origin=(move.origin[DST], address), read=None)
     )

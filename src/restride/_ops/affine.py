@@ -1,13 +1,13 @@
 """A flip and a transpose with arithmetic on the way, which `scaling.py` specialises."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self, SupportsIndex
+from collections.abc import Hashable, Sequence
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from restride._ir.conversion import Conversion, Formula, ScalarOp, require_real
+from restride._ir.conversion import FLOAT32, Arithmetic, Conversion, require_real
 from restride._ir.move import Move
-from restride._ir.view import BUFFER, DType, Shape, View, array_count
+from restride._ir.view import DType, Shape, View
 from restride._support.arguments import (
     Integers,
     as_axes,
@@ -22,17 +22,22 @@ from restride._support.integers import ceil_div
 
 from .blocks import Split, block_moves, in_blocks, per_element
 from .flip import Flip
-from .namespace import Arithmetic, DeclinedError, Namespace
-from .operation import Call
-from .transpose import Transpose, inverse
+from .namespace import DeclinedError, Namespace, Steps
+from .operation import Call, UnaryOperation
+from .transpose import Transpose, inverse, permutation_of
+
+ADD, SUBTRACT, MULTIPLY, DIVIDE = [
+    Arithmetic(name, FLOAT32, FLOAT32) for name in ("add", "subtract", "multiply", "divide")
+]
 
 
-class Affine(Transpose):
-    """Reverses and permutes its input, and takes each value through a chain of arithmetic."""
+class Affine(UnaryOperation):
+    """Reverses and permutes its input, and takes each value through steps of arithmetic."""
 
-    formula: ClassVar[Formula] = Formula.CAST
     default_dtype = "float32"
-    chain: Sequence[Arithmetic] = ()  # `bind` sets it.
+    # `bind` sets these. There is a value, with its name, for each step that has a parameter.
+    steps: Steps = ()
+    values: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -41,27 +46,27 @@ class Affine(Transpose):
         axis: SupportsIndex | None,
         block_size: Integers | None = None,
     ) -> None:
-        super().__init__(axes)
+        self.axes = None if axes is None else as_integers(axes, "axes")
         self.flip = _as_flip(flip)
         self.axis = None if axis is None else as_integer(axis, "axis")
         self.blocks = None if block_size is None else as_integers(block_size, "block_size", 1)
 
-    def _with_chain(self, chain: Sequence[Arithmetic]) -> Self:
+    def _bound(self, steps: Steps, values: dict[str, Any]) -> Self:
         bound = object.__new__(type(self))
-        vars(bound).update(vars(self), chain=tuple(chain))
+        vars(bound).update(vars(self), steps=tuple(steps), values=values)
         return bound
 
+    def key(self) -> Hashable:
+        return type(self), *(vars(self) | {"values": tuple(self.values.items())}).values()
+
     def parameters(self) -> dict[str, Any]:
-        return {name: value for _, name, value in self.chain if name}
+        return self.values
 
     def with_parameters(self, values: Sequence[Any]) -> Self:
-        left = iter(values)
-        return self._with_chain(
-            [Arithmetic(op, name, next(left) if name else None) for op, name, _ in self.chain]
-        )
+        return self._bound(self.steps, dict(zip(self.values, values, strict=True)))
 
     def permutation(self, shape: Shape) -> Shape:
-        return tuple(range(len(shape))) if self.axes is None else super().permutation(shape)
+        return tuple(range(len(shape))) if self.axes is None else permutation_of(self.axes, shape)
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         require_real(src, "the dtype of x")
@@ -71,7 +76,7 @@ class Affine(Transpose):
 
     def infer(self, shape: Shape) -> Shape:
         resolve_axes(self.flip, len(shape), "flip")
-        result = super().infer(shape)
+        result = tuple([shape[axis] for axis in self.permutation(shape)])
         blocks = self._block_extents(result)
         for name, view in self.parameters().items():
             self._spread_shape(name, view.shape, result, blocks)
@@ -120,37 +125,30 @@ class Affine(Transpose):
                 expected += f"; `axis` counts in the result, so give axis={likely}"
         raise mismatch(f"the shape of {name}", given, expected)
 
-    def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
-        return self.chain
-
-    def moves(self, sources: Sequence[View], dst: View) -> list[Move]:
-        # The parameters' buffers follow the inputs', and are the last operands.
-        first = array_count(sources) * BUFFER
-        return [
-            move._replace(origin=(*move.origin[:2], *(at + first for at in move.origin[2:])))
-            for move in super().moves(sources, dst)
-        ]
+    def _steps_to(self, dtype: DType) -> Steps:
+        """The steps for a result's dtype. They may leave the last parameters unused."""
+        return self.steps
 
     def _rearranged(self, src: View) -> View:
         return src.flip(resolve_axes(self.flip, len(src.shape))).permute(
             self.permutation(src.shape)
         )
 
-    def _steps(self, dtype: DType, shape: Shape) -> tuple[tuple[ScalarOp, ...], list[View], Shape]:
-        """The arithmetic for a result, its parameters with the result's rank, and their blocks."""
-        chain, blocks = self._chain_to(dtype), self._block_extents(shape)
-        spread = [
-            view.refine(self._spread_shape(name, view.shape, shape, blocks))
-            for _, name, view in chain
-            if name
-        ]
-        parameters = [view.in_buffer(at) for at, view in enumerate(spread)]
-        scalar_ops = tuple(ScalarOp(op, view.dtype if name else None) for op, name, view in chain)
-        return scalar_ops, parameters, blocks or (1,) * len(shape)
+    def _lowered(self, dtype: DType, shape: Shape) -> tuple[Steps, list[View], Shape]:
+        """The steps for a result, their parameters with the result's rank, and their blocks."""
+        steps, parameters, blocks = [], [], self._block_extents(shape)
+        given = iter(self.values.items())
+        for step in self._steps_to(dtype):
+            if type(step) is Arithmetic and step.parameter is not None:
+                name, view = next(given)
+                parameters.append(view.refine(self._spread_shape(name, view.shape, shape, blocks)))
+                step = step._replace(parameter=view.dtype)
+            steps.append(step)
+        return steps, parameters, blocks or (1,) * len(shape)
 
     def lower(self, src: View, dst: View) -> list[Move]:
-        scalar_ops, parameters, blocks = self._steps(dst.dtype, dst.shape)
-        conversion = Conversion(src.dtype, dst.dtype, self.formula, scalar_ops)
+        steps, parameters, blocks = self._lowered(dst.dtype, dst.shape)
+        conversion = Conversion(src.dtype, dst.dtype, tuple(steps))
         return [
             move._replace(conversion=conversion)
             for move in block_moves(dst, self._rearranged(src), parameters, blocks)
@@ -161,18 +159,18 @@ class Affine(Transpose):
             dtype = xp.dtype(self.default_dtype) if out is None else out.dtype
         if isinstance(x, (list, tuple)):
             return self._eager_on_list(xp, x, dtype, out)
-        return self._calculate(xp, self._rearranged_array(xp, x), self.chain, dtype, out)
+        return self._calculate(xp, self._rearranged_array(xp, x), dtype, out)
 
     def _eager_on_list(self, xp: Namespace, arrays: Sequence[Any], dtype: Any, out: Any) -> Any:
         if xp.prefers_apart(arrays) and self._keeps_first_axis((len(arrays), *arrays[0].shape)):
             parts = [self._rearranged_array(xp, item[None]) for item in arrays]
             shape = (len(parts), *parts[0].shape[1:])
             blocks = self._block_extents(shape)  # A list has none, but this checks `axis`.
-            chain = self._spread_chain(xp, self.chain, parts[0], shape, blocks, None)
-            return xp.calculate_apart(parts, chain, dtype, out)
+            values = self._spread_values(xp, parts[0], shape, blocks, None)
+            return xp.calculate_apart(parts, self.steps, values, dtype, out)
         is_mixed = any(item.dtype != arrays[0].dtype for item in arrays)
         x = xp.stack(arrays, 0, xp.dtype("float32") if is_mixed else None, None)
-        return self._calculate(xp, self._rearranged_array(xp, x), self.chain, dtype, out)
+        return self._calculate(xp, self._rearranged_array(xp, x), dtype, out)
 
     def _keeps_first_axis(self, shape: Shape) -> bool:
         return self.permutation(shape)[0] == 0 and 0 not in resolve_axes(self.flip, len(shape))
@@ -182,57 +180,49 @@ class Affine(Transpose):
             x = xp.reverse(x, resolve_axes(self.flip, x.ndim, "flip"))
         return x if self.axes is None else xp.permute(x, self.permutation(x.shape))
 
-    def _spread_chain(
-        self,
-        xp: Namespace,
-        chain: Sequence[Arithmetic],
-        like: Any,
-        shape: Shape,
-        blocks: Shape | None,
-        split: Split | None,
-    ) -> list[Arithmetic]:
-        """With parameters that broadcast to the result, or to its `split` into blocks."""
+    def _spread_values(
+        self, xp: Namespace, like: Any, shape: Shape, blocks: Shape | None, split: Split | None
+    ) -> list[Any]:
+        """The parameters, shaped to broadcast to the result, or to its `split` into blocks."""
         spread = []
-        for step in chain:
-            operation, name, value = step
-            if name:
-                value = xp.parameter(value, like)
-                if getattr(value, "ndim", 0):
-                    value = value.reshape(
-                        self._spread_shape(name, tuple(value.shape), shape, blocks)
-                    )
-                    if split:
-                        value = value.reshape(split.parameter_shape(value.shape))
-                    elif blocks:
-                        value = per_element(xp, value, blocks, shape)
-                step = Arithmetic(operation, name, value)
-            spread.append(step)
+        for name, given in self.values.items():
+            value = xp.parameter(given, like, self.parameter_dtype(name))
+            if getattr(value, "ndim", 0):
+                value = value.reshape(self._spread_shape(name, tuple(value.shape), shape, blocks))
+                if split:
+                    value = value.reshape(split.parameter_shape(value.shape))
+                elif blocks:
+                    value = per_element(xp, value, blocks, shape)
+            spread.append(value)
         return spread
 
-    def _calculate(
-        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
-    ) -> Any:
+    def _calculate(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         shape = tuple(x.shape)
         blocks = self._block_extents(shape)
         split = in_blocks(shape, blocks) if blocks else None
-        spread = self._spread_chain(xp, chain, x, shape, blocks, split)
-        quantizes = self._saturates()
+        steps, values = (
+            self._eager_steps(xp, dtype),
+            self._spread_values(xp, x, shape, blocks, split),
+        )
         if not split:
-            return xp.calculate(x, spread, quantizes, dtype, out)
+            return xp.calculate(x, steps, values, dtype, out)
         if out is None:
-            y = xp.calculate(x.reshape(split.shape), spread, quantizes, dtype, None)
-            return xp.as_shape(y, shape)
+            return xp.as_shape(
+                xp.calculate(x.reshape(split.shape), steps, values, dtype, None), shape
+            )
         if tuple(out.shape) != shape:
             raise DeclinedError
-        xp.calculate(x.reshape(split.shape), spread, quantizes, dtype, out.reshape(split.shape))
+        xp.calculate(x.reshape(split.shape), steps, values, dtype, out.reshape(split.shape))
         return out
 
-    def _saturates(self) -> bool:
-        return self.formula is Formula.QUANTIZE
+    def _eager_steps(self, xp: Namespace, dtype: Any) -> Steps:
+        return self.steps
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:
-        factors = [step for step in self.chain if step.operation in ("divide", "multiply")]
-        gradient = self._calculate(xp, gradient, factors[::-1], xp.dtype("float32"), None)
+        pairs = zip(self.steps, self.values.items(), strict=True)
+        factors = [pair for pair in pairs if pair[0] in (DIVIDE, MULTIPLY)][::-1]
+        scaling = self._bound([step for step, _ in factors], dict([named for _, named in factors]))
+        gradient = scaling._calculate(xp, gradient, xp.dtype("float32"), None)
         if self.axes is not None:
             gradient = call(Transpose, (inverse(self.permutation(shape)),), gradient)
         return call(Flip, (self.flip,), gradient) if self.flip else gradient

@@ -9,8 +9,8 @@ from itertools import product
 from math import gcd, prod
 from typing import Any, NamedTuple
 
-from restride._ir.conversion import Conversion, Formula, is_number
-from restride._ir.move import Loop, Move
+from restride._ir.conversion import Arithmetic, Conversion, is_number
+from restride._ir.move import Bounded, Constant, Loop, Move
 from restride._ir.view import DType, Shape, View
 from restride._support.arguments import Integers, as_integers
 from restride._support.errors import mismatch
@@ -29,8 +29,6 @@ from .geometry import (
 )
 from .namespace import Index, Namespace
 from .operation import Call, UnaryOperation
-
-_POSITION_COST = 2  # A position's terms lie far apart, so they are slower to add than an offset's.
 
 _POSITION_COST = 2  # A position's terms lie far apart, so they are slower to add than an offset's.
 
@@ -234,12 +232,12 @@ def _gather(src: View, dst: View, slides: list[Slide], groups: tuple[_Phases, ..
     size = dst.dtype.itemsize
     if any(group.terms == 0 for group in groups):
         zeros = tuple(Loop(extent, (strides[0], 0)) for extent, strides in loops)
-        return Move(zeros, (dst_origin, 0), size, fill=bytes(size))
+        return Move(zeros, (dst_origin, 0), size, Constant(bytes(size)))
     return Move(
         tuple(loops),
         (dst_origin, src_origin, *(group.position for group in groups)),
         size,
-        conversion=Conversion(src.dtype, dst.dtype, Formula.SUM),
-        limits=tuple(slide.positions for slide in slides),
+        conversion=Conversion(src.dtype, dst.dtype, (Arithmetic("sum", dst.dtype),)),
+        read=Bounded(tuple(slide.positions for slide in slides)),
         reduce_loops=tuple(reduce_loops),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from restride._ir.move import Move
+from restride._ir.move import Bounded, Move
 from restride._ir.view import Shape, View
 from restride._support.arguments import MAX_BYTES, Integers, as_integers, shown
 from restride._support.errors import mismatch
@@ -114,7 +114,7 @@ def patch_move(dst: View, image: View, slides: Sequence[Slide], fill: bytes) -> 
     rank = len(image.shape)
     coordinates = [along_patches(unit_vector(axis, rank), 0) for axis in range(2, rank)]
     move = Move.between(dst, along_patches(image.strides, image.origin), *coordinates)
-    return move._replace(limits=image.shape[2:], fill=fill)
+    return move._replace(read=Bounded(image.shape[2:], fill))
 
 
 def padding_of(slides: Sequence[Slide]) -> Widths:

@@ -11,14 +11,15 @@ slices with positive steps, which all libraries share.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
-from restride._ir.conversion import Calibration
-from restride._ir.view import Shape
+from restride._ir.conversion import FLOAT32, Arithmetic, Calibration, Cast
+from restride._ir.view import DType, Shape
 
 from .fill_value import FillValue
 
 Index = tuple[Any, ...]
+Steps = Sequence[Arithmetic | Cast]
 Widths = Sequence[tuple[int, int]]
 
 _MAX_STRIDED_COPIES = 4
@@ -31,14 +32,6 @@ def has_few_copies(shape: Shape, count: int, axis: int) -> bool:
 
 class DeclinedError(Exception):
     """The library's own operations might not give the bits, or the error, that restride does."""
-
-
-class Arithmetic(NamedTuple):
-    """`divide`, `subtract`, `multiply` or `add` by a parameter's value, or `rint`, in float32."""
-
-    operation: str
-    name: str = ""
-    value: Any = None
 
 
 class Namespace(ABC):
@@ -156,10 +149,8 @@ class Namespace(ABC):
         """The same for `take_along`. Only the indices may need broadcasting."""
         raise DeclinedError
 
-    def calculate(
-        self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
-    ) -> Any:
-        """Takes `x` through float32 and the chain, whose values come from `parameter`."""
+    def calculate(self, x: Any, steps: Steps, values: Sequence[Any], dtype: Any, out: Any) -> Any:
+        """Takes `x` through the steps. `values` are their parameters, as `parameter` gives them."""
         raise DeclinedError
 
     def prefers_apart(self, arrays: Sequence[Any]) -> bool:
@@ -167,9 +158,9 @@ class Namespace(ABC):
         return False
 
     def calculate_apart(
-        self, parts: Sequence[Any], chain: Sequence[Arithmetic], dtype: Any, out: Any
+        self, parts: Sequence[Any], steps: Steps, values: Sequence[Any], dtype: Any, out: Any
     ) -> Any:
-        """`calculate` for their stack, without quantizing. Each has a first axis of extent 1."""
+        """`calculate` for their stack. Each has a first axis of extent 1."""
         raise DeclinedError
 
     def finished(self, y: Any, out: Any) -> Any:
@@ -223,8 +214,8 @@ class Namespace(ABC):
         """A fill as a value for `assign`."""
         raise DeclinedError
 
-    def parameter(self, value: Any, like: Any) -> Any:
-        """A Python number, or else an array of float32 beside `like`."""
+    def parameter(self, value: Any, like: Any, dtype: DType = FLOAT32) -> Any:
+        """A Python number, or else an array of `dtype` beside `like`."""
         raise DeclinedError
 
     def readable(self, value: Any) -> Any:

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from restride._ir.clip import clip_to_buffers
-from restride._ir.conversion import require_castable
+from restride._ir.conversion import FLOAT32, require_castable
 from restride._ir.move import SRC, Move
 from restride._ir.view import BUFFER, DType, Shape, View
 from restride._support.errors import ValidationError, mismatch
@@ -45,7 +45,7 @@ class Arguments(NamedTuple):
     parameters: tuple[Any, ...]
 
 
-INDICES = "indices"  # The parameter of this name keeps its integers. Others become float32.
+INDICES = "indices"  # A parameter whose name starts with this keeps its integers.
 KINDS: dict[str, "type[Operation]"] = {}  # By class name, which is how a traced graph stores one.
 
 
@@ -130,6 +130,10 @@ class Operation(ABC):
     def with_parameters(self, values: Sequence[Any]) -> "Operation":
         """Replaces those values in order. Before `result_shape` and `moves`, they become views."""
         return self
+
+    def parameter_dtype(self, name: str) -> DType:
+        """The dtype to which a parameter other than indices is cast before it is used."""
+        return FLOAT32
 
     def for_checking(self) -> "Operation":
         """The bound operation with parameters that cost nothing to make. It must not be run."""

@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any, Literal
 
 from restride._ir.move import Move
-from restride._ir.ragged import RaggedList, RaggedMove, as_ragged, box, ragged_move, start_of
+from restride._ir.ragged import RaggedList, as_ragged, box, ragged_move, start_of
 from restride._ir.view import DType, Shape, View
 from restride._support.arguments import Integers, as_integers, shown
 from restride._support.errors import mismatch
@@ -87,7 +87,7 @@ class PadStack(Operation):
         twin.fill = FillValue(position_of(self.fill.value), "")
         return twin
 
-    def ragged_moves(self, sources: Sequence[RaggedList], dst: View) -> list[RaggedMove]:
+    def ragged_moves(self, sources: Sequence[RaggedList], dst: View) -> list[Move]:
         """What generated code runs for a `dst` that is not empty."""
         fill, halves = self.fill.as_bytes(dst.dtype), self._halves(len(dst.shape) - 1)
         return [ragged_move(src, dst, fill, halves) for src in sources]

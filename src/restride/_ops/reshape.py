@@ -47,7 +47,7 @@ class Reshape(UnaryOperation):
         # factors.
         count = View(dst.shape, dense_strides(dst.shape, 1), src.dtype)
         unravel = Unravel(src.origin, tuple(map(Digit, src.shape, src.strides)))
-        return [Move.between(dst, count)._replace(unravel=unravel)]
+        return [Move.between(dst, count)._replace(read=unravel)]
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         return xp.reshaped(x, self.shape, dtype, out)

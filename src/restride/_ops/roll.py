@@ -101,7 +101,7 @@ def _flat_moves(src: View, dst: View, moved: int) -> list[Move]:
         else:
             whole = View(src.shape, dense_strides(src.shape, 1), src.dtype, shift)
         for to, source in _boxes_between(dst, whole, start, stop):
-            moves.append(Move.between(to, source)._replace(unravel=None if is_dense else unravel))
+            moves.append(Move.between(to, source)._replace(read=None if is_dense else unravel))
     return moves
 
 

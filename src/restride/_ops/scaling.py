@@ -1,4 +1,4 @@
-"""Normalize, quantize and dequantize, each as a chain of arithmetic on its parameters."""
+"""Normalize, quantize and dequantize, each as steps of arithmetic on its parameters."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -7,20 +7,23 @@ from typing import Any, Self
 import numpy as np
 
 from restride._ir.codes import CODES
-from restride._ir.conversion import Formula
+from restride._ir.conversion import Arithmetic, Cast
 from restride._ir.view import DType, Shape
-from restride._support.arguments import (
-    shown,
-)
+from restride._support.arguments import as_dtype, shown
 from restride._support.errors import ValidationError, mismatch
 from restride._support.quiet import quietly
 
-from .affine import Affine
-from .namespace import Arithmetic, Namespace
+from .affine import ADD, DIVIDE, MULTIPLY, SUBTRACT, Affine
+from .namespace import Namespace, Steps
 from .operation import Call, Takes
 
 _INTEGERS = [f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64)]
 _RANGES = {"bool": (0, 1)} | {name: (np.iinfo(name).min, np.iinfo(name).max) for name in _INTEGERS}
+
+
+_RINT = Arithmetic("rint")
+_STEPS = {"divisor": DIVIDE, "mean": SUBTRACT, "std": DIVIDE}
+_STEPS |= {"zero_point": SUBTRACT, "scale": MULTIPLY, "offset": ADD}
 
 
 def _is(value: Any, number: int) -> bool:
@@ -34,12 +37,12 @@ class Normalize(Affine):
 
     def bind(self, values: Sequence[Any]) -> Self:
         divisor, mean, std = values
-        chain = [] if _is(divisor, 1) else [Arithmetic("divide", "divisor", divisor)]
+        used = {} if _is(divisor, 1) else {"divisor": divisor}
         if not _is(mean, 0):
-            chain.append(Arithmetic("subtract", "mean", mean))
-        if not (chain and _is(std, 1)):  # One step stays, so that values pass through float32.
-            chain.append(Arithmetic("divide", "std", std))
-        return self._with_chain(chain)
+            used["mean"] = mean
+        if not (used and _is(std, 1)):  # One step stays, so that values pass through float32.
+            used["std"] = std
+        return self._bound([_STEPS[name] for name in used], used)
 
 
 class Dequantize(Affine):
@@ -47,24 +50,23 @@ class Dequantize(Affine):
 
     def bind(self, values: Sequence[Any]) -> Self:
         scale, zero_point, offset = values
-        chain = [] if _is(zero_point, 0) else [Arithmetic("subtract", "zero_point", zero_point)]
-        chain.append(Arithmetic("multiply", "scale", scale))
+        used = (
+            {"scale": scale} if _is(zero_point, 0) else {"zero_point": zero_point, "scale": scale}
+        )
         if offset is not None:
-            chain.append(Arithmetic("add", "offset", offset))
-        return self._with_chain(chain)
+            used["offset"] = offset
+        return self._bound([_STEPS[name] for name in used], used)
 
 
 class Quantize(Affine):
     name = "quantize"
-    formula = Formula.QUANTIZE
     default_dtype = "int8"
 
     def bind(self, values: Sequence[Any]) -> Self:
         scale, zero_point = values
-        chain = [Arithmetic("divide", "scale", scale), Arithmetic("rint")]
-        if not _is(zero_point, 0):
-            chain.append(Arithmetic("add", "zero_point", zero_point))
-        return self._with_chain(chain)
+        if _is(zero_point, 0):
+            return self._bound((DIVIDE, _RINT), {"scale": scale})
+        return self._bound((DIVIDE, _RINT, ADD), {"scale": scale, "zero_point": zero_point})
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         if dst.kind != "b" and dst.name in CODES:
@@ -73,14 +75,14 @@ class Quantize(Affine):
         if dst.kind not in "iu" and not dst.name.startswith("float8"):
             raise mismatch("dtype", dst, "an integer or a float8")
 
-    def _chain_to(self, dtype: DType) -> Sequence[Arithmetic]:
+    def _steps_to(self, dtype: DType) -> Steps:
         """A float8 result is neither rounded to a whole number nor shifted."""
-        return self.chain if dtype.kind in "iu" else self.chain[:1]
+        return *(self.steps if dtype.kind in "iu" else self.steps[:1]), Cast(dtype, True)
 
     def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
-        if len(self.chain) < 3 or (limits := _zero_point_limits(dtype_name)) is None:
+        if "zero_point" not in self.values or (limits := _zero_point_limits(dtype_name)) is None:
             return
-        given = self.chain[-1].value
+        given = self.values["zero_point"]
         low, high, other_sign = limits
         if type(given) is int and low <= given <= high:
             return
@@ -107,18 +109,9 @@ class Quantize(Affine):
                 "zero_point", shown(given if values is None else numbers.tolist()), expected
             )
 
-    def _calculate(
-        self, xp: Namespace, x: Any, chain: Sequence[Arithmetic], dtype: Any, out: Any
-    ) -> Any:
-        name = xp.name_of(dtype)
-        self.check_values(name, xp.readable)
-        if name.startswith("float"):
-            if len(chain) > 2:  # The zero point is not used, but its shape must still be checked.
-                shape, given = tuple(x.shape), xp.parameter(chain[2].value, x)
-                own = tuple(getattr(given, "shape", ()))
-                self._spread_shape("zero_point", own, shape, self._block_extents(shape))
-            chain = chain[:1]
-        return super()._calculate(xp, x, chain, dtype, out)
+    def _eager_steps(self, xp: Namespace, dtype: Any) -> Steps:
+        self.check_values(xp.name_of(dtype), xp.readable)
+        return self._steps_to(as_dtype(dtype))
 
     def check_gradient(self) -> None:
         raise ValidationError("x needs a gradient, which rounding does not have")
@@ -128,17 +121,20 @@ class Quantize(Affine):
 
 
 class Calculate(Affine):
-    """Any chain, by the names of its operations. Dask runs one on each block."""
+    """Any steps, with parameters that broadcast to the input."""
 
     name = "normalize"
 
-    def __init__(self, operations: Sequence[str]) -> None:
+    def __init__(self, steps: Steps) -> None:
         super().__init__(None, None, -1)
-        self.operations = tuple(operations)
+        self.steps = tuple(steps)
 
     def bind(self, values: Sequence[Any]) -> Self:
-        names = [f"parameter {number}" for number in range(len(values))]
-        return self._with_chain(list(map(Arithmetic, self.operations, names, values)))
+        return self._bound(self.steps, {f"operand {at}": own for at, own in enumerate(values)})
+
+    def parameter_dtype(self, name: str) -> DType:
+        dtypes = [s.dtype for s in self.steps if type(s) is Arithmetic and s.parameter is not None]
+        return dtypes[int(name.rpartition(" ")[2])]
 
 
 def _plain_name(dtype_name: str) -> str:

@@ -6,7 +6,6 @@ from typing import Any, Self, SupportsIndex
 
 from numpy import ndarray
 
-from restride._ir.indexed import INDEX
 from restride._ir.move import Digit, Lookup, Loop, Move
 from restride._ir.simplify import fuse
 from restride._ir.view import DType, Shape, View
@@ -90,12 +89,12 @@ class Take(UnaryOperation):
 
     def lower(self, src: View, dst: View) -> list[Move]:
         src_strides, index_strides = self._spread(src, len(dst.shape))
-        indices = View(dst.shape, index_strides, self.indices.dtype).in_buffer(INDEX)
+        indices = View(dst.shape, index_strides, self.indices.dtype, self.indices.origin)
         move = Move.between(dst, src._replace(shape=dst.shape, strides=src_strides), indices)
         axes = list(zip(src.shape, src.strides, strict=True))[slice(*self._axes(len(src.shape)))]
         wheels = fuse(Loop(extent, (stride,)) for extent, stride in axes if extent != 1)
         digits = tuple([Digit(extent, stride) for extent, (stride,) in wheels]) or (Digit(1, 0),)
-        return [move._replace(lookup=Lookup(indices.dtype, self.mode, digits))]
+        return [move._replace(read=Lookup(indices.dtype, self.mode, digits))]
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         axis = self.axis

@@ -24,6 +24,12 @@ def inverse(permutation: Shape) -> Shape:
     return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
 
 
+def permutation_of(axes: Shape, shape: Shape) -> Shape:
+    if len(axes) != len(shape):
+        raise BadAxisError(f"axes is {axes}, expected one for each axis of {shape}")
+    return resolve_axes(axes, len(shape))
+
+
 class Transpose(UnaryOperation):
     name = "transpose"
 
@@ -33,12 +39,7 @@ class Transpose(UnaryOperation):
         self._has_huge_axis = any(abs(axis) > MAX_RANK for axis in self.axes or ())
 
     def permutation(self, shape: Shape) -> Shape:
-        rank = len(shape)
-        if self.axes is None:
-            return tuple(reversed(range(rank)))
-        if len(self.axes) != rank:
-            raise BadAxisError(f"axes is {self.axes}, expected one for each axis of {shape}")
-        return resolve_axes(self.axes, rank)
+        return _REVERSED[len(shape)] if self.axes is None else permutation_of(self.axes, shape)
 
     def infer(self, shape: Shape) -> Shape:
         return tuple([shape[axis] for axis in self.permutation(shape)])

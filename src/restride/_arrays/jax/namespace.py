@@ -15,7 +15,7 @@ from restride._ir.conversion import is_number
 from restride._ir.indexed import positions, require_in_range
 from restride._ir.view import DType, Shape
 from restride._ops.fill_value import FillValue
-from restride._ops.namespace import Arithmetic, DeclinedError, Index, Namespace
+from restride._ops.namespace import DeclinedError, Index, Namespace, Steps
 from restride._support.arguments import as_numpy_dtype
 from restride._support.errors import Naming, mismatch
 
@@ -135,12 +135,10 @@ class GradientNamespace(JaxNamespace):
         index[axis] = _positions("take_along_axis", indices, shape[axis], "raise")
         return jnp.zeros(shape, values.dtype).at[tuple(index)].add(values)
 
-    def parameter(self, value: Any, like: Any) -> Any:
-        return jnp.asarray(value, "float32")
+    def parameter(self, value: Any, like: Any, dtype: Any = "float32") -> Any:
+        return jnp.asarray(value, dtype)
 
-    def calculate(
-        self, x: Any, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
-    ) -> Any:
-        for operation, _, value in chain:
-            x = getattr(jnp, operation)(x.astype(dtype), value)
+    def calculate(self, x: Any, steps: Steps, values: Sequence[Any], dtype: Any, out: Any) -> Any:
+        for (operation, *_), value in zip(steps, values, strict=True):
+            x = getattr(jnp, str(operation))(x.astype(dtype), value)
         return x

@@ -14,12 +14,20 @@ import numpy as np
 from numpy import ndarray
 
 from restride._ir.calibration import calibrated, extremes
-from restride._ir.conversion import Calibration, is_complex, is_number, require_castable
-from restride._ir.evaluate import FLOAT32, calculate_into, convert_into, is_plain_cast
+from restride._ir.conversion import (
+    FLOAT32,
+    Calibration,
+    Cast,
+    is_complex,
+    is_number,
+    require_castable,
+)
+from restride._ir.evaluate import calculate_into, convert_into, is_plain_cast
 from restride._ir.view import DType, NDArray, Shape
 from restride._ops.fill_value import FillValue
-from restride._ops.namespace import Arithmetic, DeclinedError, Index
+from restride._ops.namespace import DeclinedError, Index, Steps
 from restride._support.arguments import as_numpy_dtype
+from restride._support.narrow_types import numpy_dtype
 from restride._support.quiet import quietly
 
 from . import ragged
@@ -153,11 +161,11 @@ class NumPyNamespace(IndexingNamespace):
         return y
 
     def calculate(
-        self, x: NDArray, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+        self, x: NDArray, steps: Steps, values: Sequence[Any], dtype: Any, out: Any
     ) -> NDArray:
-        _check_arithmetic(x.dtype, dtype, quantizes)
+        _check_arithmetic(x.dtype, dtype, type(steps[-1]) is Cast and steps[-1].saturates)
         y = _result(x.shape, dtype, out)
-        quietly(_calculate_in_chunks, y, x, [(step[0], step[2]) for step in chain], quantizes)
+        quietly(_calculate_in_chunks, y, x, steps, values)
         return y
 
     def prefers_apart(self, arrays: Sequence[Any]) -> bool:
@@ -168,16 +176,13 @@ class NumPyNamespace(IndexingNamespace):
         return all(type(item) is ndarray and (item.shape, item.dtype) == layout for item in arrays)
 
     def calculate_apart(
-        self, parts: Sequence[NDArray], chain: Sequence[Arithmetic], dtype: Any, out: Any
+        self, parts: Sequence[NDArray], steps: Steps, values: Sequence[Any], dtype: Any, out: Any
     ) -> NDArray:
         _check_arithmetic(parts[0].dtype, dtype, False)
         y = _result((len(parts), *parts[0].shape[1:]), dtype, out)
         for at, part in enumerate(parts):
-            own = [
-                (operation, value[at] if value.ndim and len(value) > 1 else value)
-                for operation, _, value in chain
-            ]
-            quietly(_calculate_in_chunks, y[at : at + 1], part, own, False)
+            own = [value[at] if value.ndim and len(value) > 1 else value for value in values]
+            quietly(_calculate_in_chunks, y[at : at + 1], part, steps, own)
         return y
 
     def finished(self, y: NDArray, out: Any) -> NDArray:
@@ -223,16 +228,16 @@ class NumPyNamespace(IndexingNamespace):
             raise DeclinedError
         return ndarray((), dtype, fill.as_bytes(dtype))
 
-    def parameter(self, value: Any, like: NDArray) -> NDArray:
+    def parameter(self, value: Any, like: NDArray, dtype: DType = FLOAT32) -> NDArray:
         """Always a copy, as `out` may overlap the caller's."""
         if type(value) is not ndarray:
             is_flat = type(value) in (list, tuple) and {float, int}.issuperset(map(type, value))
             if not is_flat and not isinstance(value, (float, int, np.number)):
                 raise DeclinedError
             value = np.array(value)
-        if not _is_real(value.dtype) or not is_plain_cast(value.dtype, FLOAT32):
+        if not _is_real(value.dtype) or not is_plain_cast(value.dtype, dtype := numpy_dtype(dtype)):
             raise DeclinedError
-        return quietly(value.astype, FLOAT32)  # type: ignore[no-any-return]
+        return quietly(value.astype, dtype)  # type: ignore[no-any-return]
 
 
 def _result(shape: Shape, dtype: DType, out: Any) -> NDArray:
@@ -245,16 +250,15 @@ def _result(shape: Shape, dtype: DType, out: Any) -> NDArray:
     return out  # type: ignore[no-any-return]
 
 
-def _calculate_in_chunks(
-    y: NDArray, x: NDArray, chain: Sequence[tuple[str, Any]], quantizes: bool
-) -> None:
+def _calculate_in_chunks(y: NDArray, x: NDArray, steps: Steps, values: Sequence[NDArray]) -> None:
     if x.size <= _CHUNK:
-        calculate_into(y, x, chain, quantizes)
+        calculate_into(y, x, steps, values)
         return
-    spread = [(name, None if own is None else np.broadcast_to(own, x.shape)) for name, own in chain]
+    spread = [np.broadcast_to(value, x.shape) if value.ndim else value for value in values]
     for chunk in chunks(x.shape, _CHUNK):
-        steps = [(name, None if own is None else own[chunk]) for name, own in spread]
-        calculate_into(y[chunk], x[chunk], steps, quantizes)
+        calculate_into(
+            y[chunk], x[chunk], steps, [own[chunk] if own.ndim else own for own in spread]
+        )
 
 
 @lru_cache(maxsize=256)

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from restride._ir.conversion import Calibration
-from restride._ir.evaluate import as_numbers
-from restride._ir.view import Shape, dense_strides
+from restride._ir.conversion import FLOAT32, Arithmetic, Calibration, Cast
+from restride._ir.evaluate import as_numbers, converted
+from restride._ir.view import DType, Shape, dense_strides
 from restride._ops.fill_value import FillValue
-from restride._ops.namespace import Arithmetic, DeclinedError, Index, Widths
+from restride._ops.namespace import DeclinedError, Index, Steps, Widths
 from restride._support.arguments import as_dtype
 from restride._support.errors import mismatch
 from restride._support.narrow_types import raw_dtype
@@ -229,29 +229,48 @@ class TorchNamespace(IndexingNamespace):
         return self.concat([item.unsqueeze(axis) for item in arrays], axis, dtype, out)
 
     def calculate(
-        self, x: Tensor, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+        self, x: Tensor, steps: Steps, values: Sequence[Any], dtype: Any, out: Any
     ) -> Tensor:
+        quantizes = type(steps[-1]) is Cast and steps[-1].saturates
         if x.dtype not in _REAL or (quantizes and x.requires_grad and torch.is_grad_enabled()):
             raise DeclinedError
         if not (dtype in _INTEGERS or dtype in (FLOAT8 if quantizes else _FLOATS)):
             raise DeclinedError
         self._require_subnormals(x)
-        # The first step can make the copy that the later ones overwrite.
-        is_ready = chain and x.dtype is torch.float32 and not self.is_traced and x.is_contiguous()
-        y = x if is_ready else self.dense(x, torch.float32, None)
-        for operation, _, value in chain:
-            apply = apply_anew if y is x else self._apply
-            if operation == "rint":
-                y = apply("round", y)
-                continue
-            if operation == "divide" and not y.is_cpu and not isinstance(value, Tensor):
-                value = y.new_full((), value)  # A GPU would multiply by a number's reciprocal.
-            y = apply(operation, y, value)
-        if dtype in _INTEGERS:
-            y = _saturated(y, dtype, self._apply, quantizes)
+        y, remaining = x, iter(values)
+        for step in steps[: len(steps) - quantizes]:
+            own = torch.float32 if step.dtype is FLOAT32 else self.dtype(step.dtype)
+            # The first step can make the copy that the later ones overwrite.
+            if y.dtype is not own or (y is x and (self.is_traced or not x.is_contiguous())):
+                y = self.dense(y, own, None)
+            if type(step) is Arithmetic:
+                value = None if step.parameter is None else next(remaining)
+                y = self._step(step.operation, y, value, apply_anew if y is x else self._apply)
+        if dtype in _INTEGERS and y.dtype in _FLOATS:
+            y = _saturated(y, dtype, apply_anew if y is x else self._apply, quantizes)
         elif quantizes:
             y = self._apply("clamp", y, -torch.finfo(dtype).max, torch.finfo(dtype).max)
+        elif y is x or (y.dtype is not torch.float32 and y.dtype is not dtype):
+            return self.dense(y, dtype, out)
         return self._finished(y.to(dtype), out)
+
+    def _step(self, operation: str, y: Tensor, value: Any, apply: Any) -> Tensor:
+        if y.dtype is torch.bool:  # PyTorch's result depends on which true bytes there are.
+            raise DeclinedError
+        if value is None:
+            return apply({"rint": "round"}.get(operation, operation), y)  # type: ignore[no-any-return]
+        is_plain = operation in ("add", "subtract", "multiply") or (
+            operation == "divide" and y.is_cpu
+        )
+        if not isinstance(value, Tensor) and not is_plain:
+            value = y.new_full((), value)  # A GPU would multiply by a number's reciprocal.
+        if operation in ("minimum", "maximum"):  # PyTorch's own differ in the zero of a tie.
+            return y.where(
+                y.isnan() | (y <= value if operation == "minimum" else y >= value), value
+            )
+        if " " in operation:
+            return apply_anew(operation.split()[0], value, y)
+        return apply(operation, y, value)  # type: ignore[no-any-return]
 
     def _apply(self, operation: str, y: Tensor, *values: Any) -> Tensor:
         return getattr(y, operation + "_")(*values)  # type: ignore[no-any-return]
@@ -316,14 +335,18 @@ class TorchNamespace(IndexingNamespace):
             raise DeclinedError  # A Python number would lose this NaN's payload.
         return value
 
-    def parameter(self, value: Any, like: Tensor) -> Any:
-        if type(value) is float or (type(value) is int and abs(value) < 1 << 53):
+    def parameter(self, value: Any, like: Tensor, dtype: DType = FLOAT32) -> Any:
+        own = torch.float32 if dtype is FLOAT32 else self.dtype(dtype)
+        is_number = type(value) is float or (type(value) is int and abs(value) < 1 << 53)
+        if is_number and own is torch.float32:
             return float(value)
         if not isinstance(value, Tensor):
             host = quietly(np.array, value)
             if host.dtype.kind not in "biuf" or type(value).__name__ == "MaskedArray":
                 raise DeclinedError
-            value = torch.from_numpy(quietly(host.astype, np.float32))
+            value = torch.from_numpy(quietly(converted, host, dtype).view(f"i{own.itemsize}")).view(
+                own
+            )
         value = without_subclass(value)
         needs_gradient = value.requires_grad and torch.is_grad_enabled()
         if value.dtype not in _PARAMETER_DTYPES or needs_gradient or not self.is_plain(value):
@@ -332,10 +355,12 @@ class TorchNamespace(IndexingNamespace):
             raise DeclinedError
         self._require_subnormals(value)
         if value.device == like.device:
-            return value.float()
+            return value.float() if own is torch.float32 else self.dense(value, own, None)
         if not value.is_cpu or is_capturing(like):  # A graph would read the host at each replay.
             raise DeclinedError
-        return value.to(torch.float32, copy=True).to(like.device, non_blocking=True)
+        if value.dtype is not own and own is not torch.float32:
+            value = self.dense(value, own, None)
+        return value.to(own, copy=True).to(like.device, non_blocking=True)
 
     def readable(self, value: Any) -> Any:
         if not isinstance(value, Tensor):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from restride._ir.view import Shape
-from restride._ops.namespace import Arithmetic, DeclinedError, Index
+from restride._ops.namespace import DeclinedError, Index, Steps
 
 from .indexing import IndexingNamespace, reshaped_as_new
 from .namespace import FLOAT8, WIDE_UNSIGNED, TorchNamespace, apply_anew
@@ -75,7 +75,7 @@ class CompiledNamespace(TracedNamespace):
     """For torch.compile, which fuses multiplies with adds, and divides by multiplying."""
 
     def calculate(
-        self, x: Tensor, chain: Sequence[Arithmetic], quantizes: bool, dtype: Any, out: Any
+        self, x: Tensor, steps: Steps, values: Sequence[Any], dtype: Any, out: Any
     ) -> Tensor:
         raise DeclinedError
 

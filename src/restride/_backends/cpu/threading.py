@@ -9,7 +9,9 @@ from . import tuning
 
 
 def is_long_rows(move: Move) -> bool:
-    return move.is_fill or simplify(move).itemsize >= tuning.MIN_ALIGNED_ROW
+    return (move.is_fill and not move.conversion) or simplify(
+        move
+    ).itemsize >= tuning.MIN_ALIGNED_ROW
 
 
 def useful_threads(moves: Sequence[Move], parts: int) -> int:

@@ -10,7 +10,18 @@ from math import gcd
 from typing import NamedTuple
 
 from restride._ir.clip import clip_to_buffers
-from restride._ir.move import DST, PARAMETERS, SRC, Digit, Loop, Move, advance
+from restride._ir.move import (
+    DST,
+    PARAMETERS,
+    SRC,
+    Bounded,
+    Constant,
+    Digit,
+    Loop,
+    Move,
+    Unravel,
+    advance,
+)
 from restride._ir.simplify import simplify
 from restride._ir.view import split_address
 
@@ -64,11 +75,12 @@ def split_by_arrays(move: Move, most: int) -> Iterator[Move]:
 
 
 def prepare(move: Move, alignments: Alignments) -> Iterator[DeviceMove]:
-    digits = move.unravel.digits if move.unravel else ()
-    if move.unravel:
+    digits: tuple[Digit, ...] = ()
+    if type(read := move.read) is Unravel:
+        digits = read.digits
         loops = tuple(Loop(extent, (dst, 0, count)) for extent, (dst, count) in move.loops)
-        origin = (move.origin[DST], move.unravel.origin, move.origin[SRC])
-        move = move._replace(loops=loops, origin=origin, unravel=None)
+        origin = (move.origin[DST], read.origin, move.origin[SRC])
+        move = move._replace(loops=loops, origin=origin, read=None)
     device_move = DeviceMove(*_with_array_operands(move), alignments, digits)
     if move.conversion:
         yield device_move
@@ -109,14 +121,24 @@ def _in_units(move: Move, unit: int) -> Iterator[Move]:
 
     A fill whose parts differ becomes one move for each part instead.
     """
-    count, fill = move.itemsize // unit, move.fill
+    count, fill = move.itemsize // unit, fill_of(move)
     strides = (unit, 0 if move.is_fill else unit, *[0] * (len(move.origin) - ARRAY))
     if fill is not None and fill != fill[:unit] * (len(fill) // unit):
         for at in range(count):
             piece = move._replace(
                 origin=advance(move.origin, Loop(count, strides), at), itemsize=unit
             )
-            yield piece._replace(fill=fill[at * unit :][:unit])
+            yield _with_fill(piece, fill[at * unit :][:unit])
     else:
         inner = [Loop(count, strides)] if count > 1 else []
-        yield move._replace(loops=(*move.loops, *inner), itemsize=unit, fill=fill and fill[:unit])
+        move = move._replace(loops=(*move.loops, *inner), itemsize=unit)
+        yield move if fill is None else _with_fill(move, fill[:unit])
+
+
+def fill_of(move: Move) -> bytes | None:
+    read = move.read
+    return read.value if type(read) is Constant else read.fill if type(read) is Bounded else None
+
+
+def _with_fill(move: Move, fill: bytes) -> Move:
+    return move._replace(read=Bounded(move.limits, fill) if move.limits else Constant(fill))

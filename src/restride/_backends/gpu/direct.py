@@ -13,7 +13,7 @@ import numpy as np
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div
 
-from .device_move import VECTOR, DeviceMove, alignment_of
+from .device_move import VECTOR, DeviceMove, alignment_of, fill_of
 from .dialect import Limits
 from .elements import converted, summed
 from .source import Launch, Odometer, Source, Words, joined, moved, separated
@@ -101,8 +101,8 @@ class _Reader:
             self._odometer = Odometer(source, extents, self._count_type)
             self._digit_strides = [[source.number(digit.stride)] for digit in device_move.digits]
         self._fill = ["0"] * 4
-        if move.fill is not None:
-            pattern = np.frombuffer(move.fill * (VECTOR // self._size), "<u4")
+        if (fill := fill_of(move)) is not None:
+            pattern = np.frombuffer(fill * (VECTOR // self._size), "<u4")
             self._fill = [source.value(int(word), "u32") for word in pattern]
 
     def _at(self, operands: Sequence[str], element: int) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from math import gcd
 from typing import Generic, NamedTuple, TypeVar
 
-from restride._ir.move import Move, describe
+from restride._ir.move import Lookup, Move, describe
 from restride._ir.operands import Arrays
 from restride._ir.simplify import simplify
 
@@ -59,7 +59,9 @@ ALIGNED = (SECTOR, VECTOR)  # Libraries allocate arrays with at least this align
 def usual_alignments(moves: Sequence[Move]) -> Alignments:
     """Those of new arrays, one for the output, the inputs and each parameter of these moves."""
     parameters = [len(m.conversion.parameters) for m in moves if m.conversion]
-    return ALIGNED + (VECTOR,) * (max(parameters, default=0) + any(m.lookup for m in moves))
+    return ALIGNED + (VECTOR,) * (
+        max(parameters, default=0) + any(type(m.read) is Lookup for m in moves)
+    )
 
 
 def explain(

@@ -19,7 +19,7 @@ _OPERATORS = {
     "shl": "<<",
     "lshr": ">>",
 }
-_RELATIONS = {"ne": "!=", "lt": "<", "gt": ">", "ge": ">="}
+_RELATIONS = {"ne": "!=", "lt": "<", "gt": ">", "ge": ">=", "le": "<=", "eq": "=="}
 _BITCASTS = {"float": "AS_FLOAT", "i32": "FLOAT_BITS", "double": "AS_DOUBLE", "i64": "DOUBLE_BITS"}
 
 
@@ -59,7 +59,7 @@ class ScalarMachine:
         )
 
     def binary(self, opcode: str, kind: str, left: str, right: str) -> str:
-        if opcode == "fdiv":
+        if opcode == "fdiv" and kind == "float":
             self._need("exact division", "cannot divide with correct rounding")
         return self._let(kind, f"{left} {_OPERATORS[opcode.removeprefix('f')]} {right}")
 
@@ -85,7 +85,7 @@ class ScalarMachine:
         return self._let(new_kind, f"({_type(new_kind)})({value})")
 
     def instruction(self, name: str, kind: str, value: str) -> str | None:
-        if name == "rint":
+        if name == "rint" and kind == "float":
             return self._let("float", f"RINT({value})")
         if name == "swap bytes":
             size = int(kind[1:]) // 8

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from restride._ir.calibration import SCALE_DTYPES, calibrated
-from restride._ir.conversion import FLOAT_FORMATS, POWER_OF_TWO, Calibration, Conversion, Formula
-from restride._ir.evaluate import FLOAT32
+from restride._ir.conversion import FLOAT32, FLOAT_FORMATS, POWER_OF_TWO, Calibration, Conversion
 from restride._ir.move import SRC, Loop, Move
 from restride._ir.view import DType, Shape, View
 from restride._ops.affine import Affine
@@ -107,9 +106,7 @@ class _OverBlocks(Affine):
             zero = np.zeros((), FLOAT32)
             yield Move.filling(dst, calibrated(self.calibration, zero, zero, dst.dtype).tobytes())
             return
-        conversion = Conversion(
-            src.dtype, dst.dtype, Formula.CALIBRATE, calibration=self.calibration
-        )
+        conversion = Conversion(src.dtype, dst.dtype, (self.calibration,))
         dst = dst.refine(counts)
         for parts in product(*map(parts_of, src.shape, blocks)):
             origin, loops, reduce_loops = [dst.origin, src.origin], [], []

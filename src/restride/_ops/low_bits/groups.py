@@ -10,7 +10,7 @@ from math import lcm
 from typing import NamedTuple
 
 from restride._ir.codes import Group
-from restride._ir.conversion import Conversion, Formula
+from restride._ir.conversion import Conversion
 from restride._ir.move import Loop, Move, advance
 from restride._ir.view import Shape, View
 from restride._ops.blocks import block_moves
@@ -56,7 +56,7 @@ def group_moves(
 ) -> list[Move]:
     """The views differ only along the packed axis, which `is_flipped` reverses in the result."""
     axis, size = packing.axis_in(dst.shape), len(packing.order)
-    packs = conversion.formula is Formula.PACK
+    packs = conversion.packs
     count = (src if packs else dst).shape[axis]
     block, lead = blocks[axis], 0
     if is_flipped:
@@ -86,7 +86,7 @@ def group_moves(
             advance(move.origin, Loop(1, step(span.first_group, span.first_entry)), 1),
             move.itemsize,
             conversion=conversion,
-            group=Group(packing.words, strides, fields[: len(span.entries)], span.entries),
+            read=Group(packing.words, strides, fields[: len(span.entries)], span.entries),
         )
         for span in _spans(count, size, block, lead)
         for move in others

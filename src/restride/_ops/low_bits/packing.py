@@ -1,15 +1,15 @@
 """Packs and unpacks types of under a byte, alone or together with quantizing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
 
 from restride._ir.codes import CODES, Code
-from restride._ir.conversion import Conversion, Formula, require_real
+from restride._ir.conversion import Cast, Conversion, Field, require_real
 from restride._ir.move import Move
 from restride._ir.view import DType, Shape, View
-from restride._ops.namespace import Arithmetic, DeclinedError, Namespace
+from restride._ops.namespace import DeclinedError, Namespace, Steps
 from restride._ops.operation import Call, UnaryOperation
 from restride._ops.scaling import Dequantize, Quantize
 from restride._support.arguments import as_integer, resolve_axes
@@ -66,7 +66,7 @@ class PackBits(_OfCodes):
         code, dtype = self.packing.code, src.dtype
         if _is_one_a_byte(dtype):
             code, dtype = CODES[dtype.name], _BYTE
-        conversion = Conversion(dtype, dst.dtype, Formula.PACK, code=code)
+        conversion = Conversion(dtype, dst.dtype, (Field("pack", code),))
         return group_moves(self.packing, conversion, dst, src, [], (1,) * len(dst.shape))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
@@ -104,7 +104,7 @@ class UnpackBits(_OfCodes):
     def lower(self, src: View, dst: View) -> list[Move]:
         dtype = _BYTE if _is_one_a_byte(dst.dtype) else dst.dtype
         code = self._code_for(dst.dtype.name)
-        conversion = Conversion(src.dtype, dtype, Formula.UNPACK, code=code)
+        conversion = Conversion(src.dtype, dtype, (Field("unpack", code),))
         return group_moves(self.packing, conversion, dst, src, [], (1,) * len(dst.shape))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
@@ -132,30 +132,31 @@ class QuantizePacked(Quantize):
     def infer(self, shape: Shape) -> Shape:
         return self.packing.packed_shape(super().infer(shape))
 
-    def _chain_to(self, dtype: Any) -> Sequence[Arithmetic]:
-        return self.chain[:1] if self.packing.code.is_float else self.chain
+    def _steps_to(self, dtype: DType) -> Steps:
+        return self.steps[:1] if self.packing.code.is_float else self.steps
 
     def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
         super().check_values(self.packing.code.name, read)
 
     def lower(self, src: View, dst: View) -> list[Move]:
         src, code = self._rearranged(src), self.packing.code
-        scalar_ops, parameters, blocks = self._steps(dst.dtype, src.shape)
-        conversion = Conversion(src.dtype, dst.dtype, Formula.PACK, scalar_ops, code)
+        steps, parameters, blocks = self._lowered(dst.dtype, src.shape)
+        conversion = Conversion(src.dtype, dst.dtype, (*steps, Field("pack", code)))
         return group_moves(self.packing, conversion, dst, src, parameters, blocks)
 
-    def _saturates(self) -> bool:
-        return not self.packing.code.is_float
+    def _eager_steps(self, xp: Namespace, dtype: Any) -> Steps:
+        steps = super()._eager_steps(xp, dtype)
+        return steps if self.packing.code.is_float else (*steps, Cast(np.dtype(np.int8), True))
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         code, x = self.packing.code, self._rearranged_array(xp, x)
         if code.is_float:
             if getattr(x, "requires_grad", False):
                 raise DeclinedError
-            values = self._calculate(xp, x, self.chain, xp.dtype("float32"), None)
+            values = self._calculate(xp, x, xp.dtype("float32"), None)
             codes = shifts.float4_codes(xp, values)
         else:
-            codes = self._calculate(xp, x, self.chain, xp.dtype("int8"), None)
+            codes = self._calculate(xp, x, xp.dtype("int8"), None)
             codes = codes.clip(code.lowest, code.highest)
             codes = codes & code.mask if code.lowest else codes
         return shifts.packed(xp, codes, self.packing, out)
@@ -183,8 +184,8 @@ class DequantizePacked(Dequantize):
         axis, flip = self.packing.axis_in(src.shape), resolve_axes(self.flip, len(src.shape))
         packing = self._packing_in_result(src.shape)
         src = src.flip([at for at in flip if at != axis]).permute(self.permutation(src.shape))
-        scalar_ops, parameters, blocks = self._steps(dst.dtype, dst.shape)
-        conversion = Conversion(src.dtype, dst.dtype, Formula.UNPACK, scalar_ops, packing.code)
+        steps, parameters, blocks = self._lowered(dst.dtype, dst.shape)
+        conversion = Conversion(src.dtype, dst.dtype, (Field("unpack", packing.code), *steps))
         return group_moves(packing, conversion, dst, src, parameters, blocks, axis in flip)
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:

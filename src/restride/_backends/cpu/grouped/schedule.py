@@ -16,7 +16,7 @@ from restride._backends.cpu.specs.grouped import (
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.calibration import simplify_search
 from restride._ir.codes import Group
-from restride._ir.conversion import Conversion, Formula
+from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._support.integers import even_share, floor_power_of_two, round_up
@@ -44,9 +44,9 @@ class Pass(NamedTuple):
 
 def schedule(move: Move, cpu: Processor) -> Pass:
     assert move.conversion is not None
-    if move.group is None:
+    if type(move.read) is not Group:
         return _search_pass(simplify_search(move), move.conversion, cpu)
-    return _Grouping(simplify(move), move.conversion, move.group, cpu).best_pass()
+    return _Grouping(simplify(move), move.conversion, move.read, cpu).best_pass()
 
 
 def _closest(loops: Sequence[Loop], operand: int) -> Loop | None:
@@ -80,12 +80,12 @@ class _Grouping:
     def __init__(self, move: Move, conversion: Conversion, group: Group, cpu: Processor) -> None:
         assert conversion.code is not None
         self._move, self._conversion, self._group = move, conversion, group
-        self._packed, self._wide = (DST, SRC) if conversion.formula is Formula.PACK else (SRC, DST)
+        self._packed, self._wide = (DST, SRC) if conversion.packs else (SRC, DST)
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
         self._size = group.words * 8 * self._sizes[self._packed] // conversion.code.width
         self._step_bytes = tuning.STEP_VECTORS * cpu.isa.vector_bytes
         self._stream_bytes = stream_bytes(cpu, get_num_threads())
-        self._widest = max(self._sizes[self._wide], 4 if conversion.scalar_ops else 1)
+        self._widest = max(self._sizes[self._wide], 4 if conversion.arithmetic else 1)
         self._unit = Loop(1, (0,) * len(self._sizes))
 
     def best_pass(self) -> Pass:

@@ -6,7 +6,7 @@ from math import prod
 
 from restride._backends.cpu.specs.grouped import Job
 from restride._ir.codes import Group
-from restride._ir.conversion import Conversion, Formula
+from restride._ir.conversion import Conversion
 from restride._ir.move import SRC, Loop
 from restride._support.integers import ceil_div
 from restride._support.named_tuple import NamedTuple
@@ -40,7 +40,7 @@ def across_constants(conversion: Conversion, group: Group, ahead: int) -> list[i
     row for each field, highest first, which ends with the mask of the fields that have an element.
     """
     assert conversion.code is not None
-    width, packs = conversion.code.width, conversion.formula is Formula.PACK
+    width, packs = conversion.code.width, conversion.packs
     per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
 
     def offsets(dst: int, src: int, element: int) -> list[int]:

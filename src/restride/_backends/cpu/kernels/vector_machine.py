@@ -37,7 +37,9 @@ class VectorMachine:
         if name == "swap bytes":
             return self._b.intrinsic(value.type, f"llvm.bswap.v{lanes}{kind}", value)
         if name == "rint" and isa.rounds:
-            return self._b.intrinsic(value.type, f"llvm.roundeven.v{lanes}f32", value)
+            return self._b.intrinsic(
+                value.type, f"llvm.roundeven.v{lanes}f{32 if kind == 'float' else 64}", value
+            )
         if name == "from float16" and isa.converts_halves:
             return value.viewed(self._type("half")).cast("fpext", self._type("float"))
         if name == "to float16" and isa.converts_halves:

@@ -12,7 +12,7 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LINE
 from restride._backends.cpu.specs.converting import Access, ConvertKernel
 from restride._ir.conversion import Conversion
-from restride._ir.move import DST, SRC, Loop, Move
+from restride._ir.move import DST, SRC, Loop, Move, Unravel
 from restride._ir.simplify import fuse
 from restride._support.integers import floor_power_of_two
 
@@ -32,7 +32,7 @@ def converting_passes(
     if not block.move.reduce_loops:
         run_loops = _run_loops(block.move)
         for operand, dtype in enumerate([conversion.src, *conversion.parameters], SRC):
-            unravel = block.move.unravel if operand == SRC else None
+            unravel = read if operand == SRC and type(read := block.move.read) is Unravel else None
             if not unravel and _is_linear(block.move.loops[-run_loops:], operand, dtype.itemsize):
                 continue
             staging = _staging(block, operand, dtype.itemsize, run_loops)

@@ -112,7 +112,7 @@ def spread_pass(block: Block, prefetch: bool) -> Pass | None:
     It returns None for any other block.
     """
     move = block.move
-    if move.conversion or move.unravel or not move.loops:
+    if move.conversion or move.read or not move.loops:
         return None
     extent, (pitch, stride) = move.loops[-1]
     if extent < SPREAD_ELEMENTS or not stride == move.itemsize < pitch <= LANE:

@@ -6,7 +6,7 @@ from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
-from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
+from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move, Unravel
 from restride._support.lazy_import import lazy_import
 from restride._support.replay import larger
 
@@ -27,11 +27,11 @@ def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
         goal = tuning.DIRECT_BLOCK
     else:
         goal = tuning.OUTPUT_ORDER_BLOCK if memory_use.follows_output else tuning.SOURCE_ORDER_BLOCK
-    if move.unravel:
+    if type(move.read) is Unravel:
         goal = goal._replace(dst_run=tuning.DIRECT_BLOCK.least, src_run=1)
     if move.conversion:
         tiled_loops, block = cut(move, *_for_conversion(move, move.conversion, goal))
-    elif move.unravel:
+    elif type(move.read) is Unravel:
         tiled_loops, block = cut(move, move.itemsize, goal)
     elif memory_use.stream and memory_use.steady and _suits_joining(move):
         return _joined_row_nest(move)
@@ -63,8 +63,8 @@ def block_passes(block: Block, scratch: Scratch, memory_use: MemoryUse) -> Itera
     if block.move.conversion:
         converting = lazy_import(f"{__package__}.converting")
         yield from converting.converting_passes(block, block.move.conversion, scratch, memory_use)
-    elif block.move.unravel:
-        yield unravel_pass(block, block.move.unravel)
+    elif type(block.move.read) is Unravel:
+        yield unravel_pass(block, block.move.read)
     else:
         yield copy_pass(block, memory_use)
 

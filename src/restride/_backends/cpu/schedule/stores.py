@@ -16,7 +16,7 @@ from itertools import chain
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.specs.words import CONSTANTS
 from restride._ir.bounds import resolve_limits
-from restride._ir.move import DST, Move
+from restride._ir.move import DST, PARAMETERS, Constant, Move
 from restride._ir.simplify import simplify
 from restride._support.budget import require_moves
 from restride._support.lazy_import import lazy_import
@@ -89,9 +89,9 @@ def _in_whole_lines(
 
 def _with_constant(move: Move, constants: bytearray) -> Move:
     """Turns a fill into a copy from `constants`, and adds its value to them if it is new."""
-    if move.fill is None:
+    if type(read := move.read) is not Constant:
         return move
-    if move.fill not in constants:
-        constants += move.fill
-    origin = (move.origin[DST], CONSTANTS + constants.index(move.fill))
-    return move._replace(origin=origin, fill=None)
+    if read.value not in constants:
+        constants += read.value
+    origin = (move.origin[DST], CONSTANTS + constants.index(read.value), *move.origin[PARAMETERS:])
+    return move._replace(origin=origin, read=None)

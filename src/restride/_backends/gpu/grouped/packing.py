@@ -16,7 +16,7 @@ from restride._backends.gpu.points import Points, in_memory_order
 from restride._backends.gpu.source import Launch, Source, Words, joined, separated
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
-from restride._ir.conversion import Formula
+from restride._ir.codes import Group
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
 from restride._support.integers import ceil_div, floor_power_of_two
@@ -50,11 +50,11 @@ class _Step(NamedTuple):
 
 def packing_launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
     move = simplify(move)
-    conversion, group = move.conversion, move.group
+    conversion, group = move.conversion, move.read
     assert conversion is not None
     assert conversion.code is not None
-    assert group is not None
-    packs, width = conversion.formula is Formula.PACK, conversion.code.width
+    assert type(group) is Group
+    packs, width = conversion.packs, conversion.code.width
     wide, size = (SRC, conversion.src.itemsize) if packs else (DST, conversion.dst.itemsize)
     per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
     elements = [
@@ -182,9 +182,9 @@ def _looked_up(source: Source, table: Sequence[int], index: str) -> str:
 
 class _Emitter:
     def __init__(self, source: Source, plain: DeviceMove, step: _Step) -> None:
-        conversion, group = plain.move.conversion, plain.move.group
+        conversion, group = plain.move.conversion, plain.move.read
         assert conversion is not None
-        assert group is not None
+        assert type(group) is Group
         self._source, self._conversion, self._step = source, conversion, step
         self._word_stride, self._turns = group.strides[SRC], range(step.run.extent)
         dtypes = conversion.dst, conversion.src, *conversion.parameters
@@ -253,13 +253,13 @@ class _Emitter:
 
 
 def _launch(move: Move, step: _Step, alignments: Alignments, limits: Limits) -> Launch:
-    conversion, group = move.conversion, move.group
+    conversion, group = move.conversion, move.read
     assert conversion is not None
-    assert group is not None
+    assert type(group) is Group
     # These loops only show the emitter how far a step's offsets may reach.
     reach = step.run, Loop(max(len(group.fields), group.words), group.strides)
     (whole,) = prepare(move._replace(reduce_loops=reach), alignments)
-    source, packs = Source(whole, limits), conversion.formula is Formula.PACK
+    source, packs = Source(whole, limits), conversion.packs
     emitter = _Emitter(source, whole._replace(move=whole.move._replace(reduce_loops=())), step)
     count = len(step.elements) * step.run.extent
     step_bytes = max(count * (conversion.src if packs else conversion.dst).itemsize, VECTOR)
@@ -276,5 +276,5 @@ def _launch(move: Move, step: _Step, alignments: Alignments, limits: Limits) -> 
     for exists, starts, values in results:
         with source.block(f"if ({exists})"):
             emitter.store(starts, values)
-    summary = f"{conversion.formula.value}, {steps} steps of {count} elements a thread"
+    summary = f"{'pack' if packs else 'unpack'}, {steps} steps of {count} elements a thread"
     return source.finish(ceil_div(points.count, per_group), summary)

@@ -14,7 +14,7 @@ from .search import search_launch
 def grouped_launches(moves: Sequence[Move], alignments: Alignments, limits: Limits) -> list[Launch]:
     launches: list[Launch] = []
     for move in moves:
-        if move.group:
+        if move.read:
             launches += packing_launches(move, alignments, limits)
         else:
             launches.append(search_launch(move, alignments, limits))

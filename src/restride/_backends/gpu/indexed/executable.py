@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from restride._backends.gpu.launch import Scheduler
 from restride._ir.indexed import INDEX, first_out_of_range, host_indices, require_in_range
-from restride._ir.move import Move
+from restride._ir.move import Lookup, Move
 from restride._ir.operands import Arrays, Executable, InlineCall
 
 from .launches import check_launches, move_launches
@@ -13,8 +13,8 @@ from .launches import check_launches, move_launches
 
 class GpuIndexedExecutable(Executable):
     def __init__(self, move: Move, make: Callable[[Sequence[Move], Scheduler], Executable]) -> None:
-        assert move.lookup is not None
-        self._lookup = move.lookup
+        assert type(move.read) is Lookup
+        self._lookup = move.read
         self._check, self._mover = make([move], check_launches), make([move], move_launches)
 
     def prepare(self) -> object:

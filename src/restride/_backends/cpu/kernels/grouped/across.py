@@ -7,7 +7,6 @@ from restride._backends.cpu.llvm.builder import Value, vector
 from restride._backends.cpu.specs.grouped import AcrossKernel
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
-from restride._ir.conversion import Formula
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import Frame
@@ -20,9 +19,7 @@ def emit(cpu: Processor, kernel: AcrossKernel) -> str:
     emitter = _Emitter(kernel, cpu)
     frame, b = emitter.frame, emitter.frame.b
     with frame.rows() as starts, b.loop(frame.constant(_COUNT)) as number:
-        (emitter.pack if kernel.conversion.formula is Formula.PACK else emitter.unpack)(
-            starts, number
-        )
+        (emitter.pack if kernel.conversion.packs else emitter.unpack)(starts, number)
     return b.finish()
 
 

@@ -4,7 +4,6 @@ from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
 from restride._backends.cpu.specs.grouped import AlongKernel
 from restride._backends.low_bits import decode, encode, field_width
-from restride._ir.conversion import Formula
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import Frame
@@ -18,7 +17,7 @@ def emit(cpu: Processor, kernel: AlongKernel) -> str:
         Frame(len(kernel.accesses), cpu),
     )
     assert conversion.code is not None
-    b, width, packs = frame.b, conversion.code.width, conversion.formula is Formula.PACK
+    b, width, packs = frame.b, conversion.code.width, conversion.packs
     vectors, ahead = Vectors(b, cpu), frame.constant(0)
     sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
     strides = [frame.constant(1 + at) for at in range(len(sizes))]

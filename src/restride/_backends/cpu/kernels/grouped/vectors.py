@@ -9,8 +9,7 @@ from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
 from restride._backends.cpu.sizes import LINE
 from restride._backends.cpu.specs.grouped import Access
 from restride._backends.number import Number
-from restride._ir.conversion import Conversion
-from restride._ir.evaluate import FLOAT32
+from restride._ir.conversion import FLOAT32, Arithmetic, Conversion
 from restride._ir.move import PARAMETERS
 
 
@@ -55,15 +54,16 @@ class Vectors:
         It also gives the conversion that takes them as they now are, in float32.
         """
         b, steps, fixed, at = self._b, [], {}, PARAMETERS - 1
-        for step in conversion.scalar_ops:
-            at += step.parameter is not None
-            if step.parameter is not None and accesses[at] is Access.UNIFORM:
+        for step in conversion.steps:
+            if type(step) is not Arithmetic or step.parameter is None:
+                pass
+            elif accesses[at := at + 1] is Access.UNIFORM:
                 bits = self.load(Access.UNIFORM, step.parameter.itemsize, 4, starts[at], b.word(0))
                 value = as_float32(bits, step.parameter).viewed("i32").value
                 fixed[at] = self.number(b.shuffle(value, None, [0] * lanes))
                 step = step._replace(parameter=FLOAT32)
             steps.append(step)
-        return conversion._replace(scalar_ops=tuple(steps)), fixed
+        return conversion._replace(steps=tuple(steps)), fixed
 
     def store(
         self, access: Access, value: Value, first: Value, stride: Value, streamed: int = 0
