@@ -269,8 +269,8 @@ def test_values_names_and_places(source, read, written):
         assert seen.names == tuple("zyx"[axis] for axis in dst.order)
         for axis, places in zip(dst.order, seen.places, strict=True):
             np.testing.assert_allclose(places, PLACES["zyx"[axis]][PART[axis]])
-        # Only NIfTI has a place for the affine itself.
-        assert not warning or warning.endswith(": the affine")
+        # Only NIfTI has a place for the affine itself, and it has none for an image's name.
+        assert not warning or warning.endswith((": the affine", ": the attribute 'name'"))
 
 
 @pytest.mark.parametrize("written", WRITTEN)

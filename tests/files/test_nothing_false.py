@@ -118,6 +118,5 @@ def test_joined_dates_may_be_counted_from_several_days():
     whole = xr.Dataset({"v": (("time", "y", "x"), X)}, {"time": dates}, {"title": "two parts"})
     whole.isel(time=[0, 1]).to_netcdf("in1.nc")
     whole.isel(time=[2, 3]).to_netcdf("in2.nc")
-    with pytest.warns(UserWarning, match="hold: the attributes 'title' of the group '/'$"):
-        rs.files.copy("in?.nc", "out.nc", join="time")
-    xr.testing.assert_equal(xr.load_dataset("out.nc"), whole)
+    rs.files.copy("in?.nc", "out.nc", join="time")
+    xr.testing.assert_identical(xr.load_dataset("out.nc"), whole)

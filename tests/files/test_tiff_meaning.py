@@ -202,7 +202,8 @@ def test_unlike_series_have_names():
         file.write(X[0, 0, 0, ::4, ::4], metadata={"name": "thumbnail"})
         file.write(X[0, :, 0], metadata={"name": "stack"})
     assert "'thumbnail', 'stack'" in refusal("in.tif", "out.npy")
-    rs.files.copy("in.tif", "out.npy", name="stack")
+    with pytest.warns(UserWarning, match="hold: the attributes 'name'$"):
+        rs.files.copy("in.tif", "out.npy", name="stack")
     assert_equal(np.load("out.npy"), X[0, :, 0])
     rs.files.copy("in.tif", "out.h5")
     with h5py.File("out.h5") as file:

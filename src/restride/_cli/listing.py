@@ -56,7 +56,7 @@ def _phrases(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def _of_axis(axis: Axis) -> dict[str, Any]:
-    facts = axis._asdict() | {"attributes": None, "is_implied": None}
+    facts = axis._asdict() | dict.fromkeys(("attributes", "is_implied", "is_unlimited"))
     return {key: value for key, value in facts.items() if value is not None}
 
 

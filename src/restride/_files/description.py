@@ -36,6 +36,8 @@ class Axis(NamedTuple):
     tints: tuple[str, ...] | None = None
     # The format or the pattern gave the name, so a result without it has lost nothing.
     is_implied: bool = False
+    # The file may grow along it. Like the chunks, that is storage, so no warning names it.
+    is_unlimited: bool = False
 
     def positions(self, extent: int) -> NDArray | None:
         """The coordinates, for a format that has no spacing."""
@@ -85,6 +87,8 @@ class Part(Flag):
     PALETTE = 2048
     INVERTED = 4096
     ATTRIBUTES = 8192
+    ENUMERATION = 16384  # The names of the values, which h5py keeps in the dtype.
+    GROUPS = 32768  # The attributes of the groups above an array, or of its file.
 
 
 class Description(NamedTuple):

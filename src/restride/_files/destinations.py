@@ -20,7 +20,15 @@ from .description import Part
 from .draft import Target, exists_error
 from .faults import DamagedError, WrongFormatError
 from .formats import bare, npy
-from .formats.adapter import UNNAMED, Result, Source, coordinate_names
+from .formats.adapter import (
+    UNNAMED,
+    Groups,
+    Result,
+    Source,
+    coordinate_names,
+    groups_above,
+    of_group,
+)
 from .formats.table import FORMATS, RAW, Format, format_by_suffix, is_zarr_folder, unwritten_suffix
 from .job import Job
 from .losses import Losses
@@ -33,6 +41,8 @@ from .signatures import content_of
 from .stores.base import StoredArray
 
 _DEFAULT_NAME = "data"
+# By these attributes OME-Zarr tells what a group holds, which is untrue of one of its arrays alone.
+_OF_MEMBERS = {"ome", "plate", "well", "labels", "bioformats2raw.layout"}
 
 
 def holder_of(dst: Any) -> Holder:
@@ -52,6 +62,7 @@ def open_destination(
         for option in ("dst_name", "chunks", "compression", "shards", "zarr_format"):
             if getattr(options, option) is not None:
                 raise mismatch(option, "given", "none, as dst is an array that exists already")
+        _kept_groups(source, [], losses)
         found = destination_of(dst, job.shape, job.dtype, source)
         beside = [os.path.dirname(os.path.realpath(p)) for p in found.paths if os.path.exists(p)]
         yield found.array, beside[0] if beside else tempfile.gettempdir()
@@ -63,8 +74,22 @@ def open_destination(
     beside = coordinate_names(name, source.description) if format.holds_several and name else []
     target = target_for(dst, source.paths, [name, *beside], options)
     result = result_for(job, format, target, name, options, tally, losses)
-    with format.adapter().create(result) as array:
+    # A file whose array has no name is its own root, unless it is a Zarr array.
+    has_groups = Part.GROUPS in format.adapter().KEEPS and (name or not format.has_names)
+    groups = _kept_groups(source, [UNNAMED, *groups_above(name)] if has_groups else [], losses)
+    with format.adapter().create(result._replace(groups=groups)) as array:
         yield array, target.folder
+
+
+def _kept_groups(source: Source, paths: list[str], losses: Losses) -> Groups:
+    """`paths` are those of the result's groups."""
+    kept = {}
+    for path, given in source.groups.items():
+        if lost := [key for key in given if path not in paths or key in _OF_MEMBERS]:
+            losses.add(of_group(lost, path))
+        if len(lost) < len(given):
+            kept[path] = {key: value for key, value in given.items() if key not in lost}
+    return kept
 
 
 def target_for(dst: Any, sources: Iterable[str], names: list[str], options: Options) -> Target:

@@ -11,6 +11,7 @@ from restride._ops.transpose import Copy, Transpose
 from .axis_names import ByNames, resolved
 from .budget import divide, require_minimum
 from .decoding import Holder, decoded, decoded_attributes, decoder_for, undecoded
+from .description import Part
 from .factors import factors_of
 from .following import moved, moved_attributes, origins_of, with_pattern_names
 from .formats.adapter import Source
@@ -75,7 +76,11 @@ def job_for(
         op, [View.dense(shape, decoder.dtype if decoder else stored)], None, "dst", options.dtype
     )
     origins = origins_of(op, shape)
-    attributes = moved_attributes(attributes, array.shape, selection, origins, losses.add)
+    attributes, *above = (
+        moved_attributes(own, array.shape, selection, origins, losses.add)
+        for own in (attributes, *source.groups.values())
+    )
+    groups = {path: own for path, own in zip(source.groups, above, strict=True) if own}
     # An equal dtype may lack the source's labels, such as those of an HDF5 enumeration.
     dtype = stored if options.dtype is None and not decoder else view.dtype
     description, rank, shape = moved(description, origins, losses.add), len(shape), view.shape
@@ -93,11 +98,13 @@ def job_for(
         array = array.bound_for(dtype)
     if decoder or selection != everything(array.shape):
         array = DerivedArray(array, selection, decoder)
+    if "enum" in (stored.metadata or {}) and not (dtype.metadata and Part.ENUMERATION in dst.keeps):
+        losses.add("the names of the enumeration's values")
     losses.add_unkept(description, attributes, dst.keeps)
     require_minimum(options.memory, max(array.dtype.itemsize, dtype.itemsize))
     return Job(
         op,
-        source._replace(array=array, attributes=attributes, description=description),
+        source._replace(array=array, attributes=attributes, description=description, groups=groups),
         shape,
         dtype,
     )

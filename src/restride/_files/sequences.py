@@ -153,12 +153,13 @@ class _Survey:
                 member = Member.of(source.array, path, partial(_array_of, open, path))
             if not self._members:
                 self._first, self._stated, self._attributes = source, stated, source.attributes
+                self._groups = source.groups
                 self._axis = (
                     None if join is None else axis_of(join, stated.names, "join", repr(path))
                 )
             self._members.append(member)
             self._require_fit(member, stated)
-            self._merge(path, stated, source.attributes)
+            self._merge(path, stated, source)
             self._paths |= dict.fromkeys(source.paths)
             if len(own := set(map(os.path.realpath, set(source.paths)))) > 1:
                 parts |= own - {os.path.realpath(path)}
@@ -182,7 +183,7 @@ class _Survey:
             return
         raise ValidationError(f"{member.label!r} {fault}; {cure}")
 
-    def _merge(self, path: str, stated: Description, attributes: Mapping[str, Any]) -> None:
+    def _merge(self, path: str, stated: Description, source: Source) -> None:
         common = self._stated
         if not all(_same(getattr(stated, name), getattr(common, name)) for name in _ENCODING):
             self.encoded_otherwise = self.encoded_otherwise or path
@@ -198,10 +199,17 @@ class _Survey:
             self._differing |= {} if affine else {"the affine": None}
         unread = tuple(dict.fromkeys((*common.unread, *stated.unread)))
         self._stated = common._replace(axes=tuple(axes), affine=affine, unread=unread)
-        kept = {k: v for k, v in self._attributes.items() if _same(v, attributes.get(k))}
-        for key in (*self._attributes, *attributes):
+        self._attributes = self._common(self._attributes, source.attributes)
+        self._groups = {
+            group: self._common(self._groups.get(group, {}), source.groups.get(group, {}))
+            for group in {**self._groups, **source.groups}
+        }
+
+    def _common(self, one: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in one.items() if _same(value, other.get(key))}
+        for key in (*one, *other):
             self._differing |= {} if key in kept else {f"the attribute {key!r}": None}
-        self._attributes = kept
+        return kept
 
     def _shared(self, one: Axis, other: Axis, noun: str) -> Axis:
         fields = [
@@ -209,7 +217,7 @@ class _Survey:
         ]
         if "unit" in fields:
             fields += ["spacing", "origin", "coordinates"]
-        if Description((one, other)).parts():
+        if fields != ["is_unlimited"] and Description((one, other)).parts():
             self._differing[f"the description of {noun}"] = None
         return one._replace(**{name: getattr(Axis(), name) for name in fields})
 
@@ -219,7 +227,9 @@ class _Survey:
         extents = [member.shape[axis] for member in self._members]
         first, starts = along[0], np.cumsum([0, *extents[:-1]])
         tints = tuple(t for each in along for t in each.tints or ())
-        bare = Axis(first.name, first.kind, is_implied=first.is_implied)
+        bare = Axis(
+            first.name, first.kind, is_implied=first.is_implied, is_unlimited=first.is_unlimited
+        )
         bare = bare._replace(tints=tints if len(tints) == sum(extents) else None)
         places = [each.positions(n) for each, n in zip(along, extents, strict=True)]
         if len(along) == 1:
@@ -270,4 +280,5 @@ class _Survey:
                 axes=tuple(axes), affine=affine, unread=(*stated.unread, *differing)
             ),
             is_variable=self._first.is_variable,
+            groups=self._groups,
         )

@@ -73,8 +73,10 @@ def convert_whole(
     holder, format = holder_of(dst), format_of(dst, str(path_of(dst)))
 
     def open_array(name: str, stack: ExitStack) -> Source | None:
-        source = file.reader.open(name, stack)
-        return with_fixed_texts(source, options.memory) if source and format.holds_texts else source
+        if (source := file.reader.open(name, stack)) is None:
+            return None
+        source = source._replace(groups={})  # They go with the archive.
+        return with_fixed_texts(source, options.memory) if format.holds_texts else source
 
     entries, paths = _survey(file, open_array, losses), {file.path}
     for noun in unread_in(file.reader):

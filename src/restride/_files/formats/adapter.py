@@ -1,7 +1,7 @@
 """What an adapter gives and takes."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import accumulate
 from types import MappingProxyType
@@ -19,6 +19,8 @@ from ..stores.base import StoredArray
 
 # The name of the array in a file that has no names.
 UNNAMED = ""
+# The attributes of groups by their paths, where the root is `UNNAMED`.
+Groups = Mapping[str, Mapping[str, Any]]
 _LISTED_CHARACTERS = 120
 
 
@@ -38,6 +40,8 @@ class Source(NamedTuple):
     description: Description = Description()
     # It belongs to a data set as xarray knows them, and is read by its name in a group.
     is_variable: bool = False
+    # Those above it in its file.
+    groups: Groups = MappingProxyType({})
 
 
 class Reader(Protocol):
@@ -52,8 +56,8 @@ class Reader(Protocol):
 
 @runtime_checkable
 class GroupReader(Protocol):
-    def groups(self) -> Mapping[str, Mapping[str, Any]]:
-        """The attributes of every group by its path, where the root is `UNNAMED`."""
+    def groups(self) -> Groups:
+        """Every group of the file."""
 
     def unread(self) -> list[str]:
         """What else the file holds, which no result gets. These nouns go into the warning."""
@@ -84,6 +88,8 @@ class Result(NamedTuple):
     # Whole multiples of the chunks.
     shards: Shape | None = None
     zarr_format: int | None = None
+    # Those above it, if it is its file's only array.
+    groups: Groups = MappingProxyType({})
 
 
 class Archive(NamedTuple):
@@ -91,7 +97,7 @@ class Archive(NamedTuple):
 
     target: Target
     names: frozenset[str]
-    groups: Mapping[str, Mapping[str, Any]]
+    groups: Groups
     lose: Callable[[str], None]
     zarr_format: int | None = None
     layouts: Mapping[str, tuple[Shape, DType]] = MappingProxyType({})
@@ -105,9 +111,21 @@ def create_alone(
     create_several: Callable[[Archive], AbstractContextManager[Create]], result: Result
 ) -> Iterator[StoredArray]:
     """One array, in a format that holds several."""
-    archive = Archive(result.target, frozenset([result.name]), {}, result.lose, result.zarr_format)
+    names = frozenset([result.name])
+    archive = Archive(result.target, names, result.groups, result.lose, result.zarr_format)
     with create_several(archive) as create, create(result) as array:
         yield array
+
+
+def groups_above(name: str) -> list[str]:
+    """The paths of an array's groups, from the root on."""
+    parts = [part for part in name.split("/") if part]
+    return ["/".join(parts[:depth]) for depth in range(len(parts))]
+
+
+def of_group(keys: Iterable[str], group: str) -> str:
+    """Some attributes of a group, as a noun for the warning."""
+    return f"the attributes {listed(list(keys))} of the group {'/' + group!r}"
 
 
 def coordinate_names(name: str, description: Description) -> list[str]:

@@ -1,5 +1,6 @@
 """The CF conventions, by which netCDF, HDF5 and Zarr state a description in attributes."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from restride._ir.view import DType, NDArray
 
 from ..description import Axis, Description, Part
-from .adapter import Result
+from .adapter import UNNAMED, Result, groups_above
 
 KEEPS = (
     Part.NAMES
@@ -21,6 +22,7 @@ KEEPS = (
     | Part.SCALE
     | Part.MISSING
     | Part.ATTRIBUTES
+    | Part.GROUPS
 )
 FILL = "_FillValue"
 # What netCDF calls an axis that has no name.
@@ -122,6 +124,9 @@ def axis_with(name: str | None, values: NDArray, attributes: Mapping[str, Any]) 
 def attributes_of(result: Result) -> dict[str, Any]:
     """The result's attributes, with those that say what its numbers mean."""
     meaning = result.description
+    for axis in meaning.axes:
+        if axis.attributes and axis.positions(0) is None and not axis.origin:
+            result.lose(f"the attributes of axis {axis.name!r}, which has no coordinates")
     stated = {"units": meaning.unit, "scale_factor": meaning.scale, "add_offset": meaning.offset}
     if meaning.missing:
         markers = np.array(meaning.missing).astype(result.dtype.newbyteorder("="))
@@ -155,8 +160,7 @@ def coordinates_of(axis: Axis, extent: int) -> tuple[NDArray, dict[str, Any]] | 
 
 def places_for(array: str, dimension: str) -> list[str]:
     """Where an array's coordinates may lie: in its own group, or else in the nearest above."""
-    groups = array.split("/")[:-1]
-    return ["/".join([*groups[:depth], dimension]) for depth in range(len(groups), -1, -1)]
+    return [posixpath.join(group, dimension) for group in groups_above(array)[::-1] or [UNNAMED]]
 
 
 def as_counts(times: NDArray, attributes: dict[str, Any]) -> tuple[NDArray, dict[str, Any]]:

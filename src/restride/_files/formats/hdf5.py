@@ -1,7 +1,7 @@
 """HDF5 and MATLAB 7.3 files, through h5py."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +11,7 @@ from h5py import h5a, h5l, h5o
 
 from restride._support.errors import ValidationError
 
-from ..description import Axis
+from ..description import Axis, Part
 from ..disk import open_for_reading
 from ..faults import WrongFormatError, reading, wrong_format
 from ..metadata import Codecs, Compression
@@ -20,12 +20,22 @@ from ..stores.dense import DenseFile, require_size
 from ..stores.host import HostArray
 from ..stores.sliced import Guard, SlicedArray
 from . import cf, hdf5_meaning
-from .adapter import UNNAMED, Result, Source, as_group_path, create_alone, listed, require_no_others
+from .adapter import (
+    UNNAMED,
+    Groups,
+    Result,
+    Source,
+    as_group_path,
+    create_alone,
+    groups_above,
+    listed,
+    require_no_others,
+)
 from .hdf5_parts import external_files, follow, require_filters, require_parts
 from .hdf5_writer import CACHE_BYTES, create_several
 
 CODECS = Codecs({"gzip", "lzf", "szip"} & set(h5py.filters.encode))
-KEEPS = cf.KEEPS
+KEEPS = cf.KEEPS | Part.ENUMERATION
 _MATLAB_INTERNALS = ("#refs#/", "#subsystem#/")
 
 
@@ -34,6 +44,7 @@ class Reader:
         self._path = path
         self._soft_links: list[str] = []
         self._axes: dict[Any, Axis] = {}
+        self._groups: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {}
         if not h5py.is_hdf5(path):
             if path.lower().endswith(".mat"):
                 cure = "save it in MATLAB with -v7.3"
@@ -54,22 +65,20 @@ class Reader:
     def names(self) -> list[str]:
         return [name for name in self._members if not name.endswith("/")]
 
-    @cached_property
-    def _groups(self) -> dict[str, tuple[dict[str, Any], tuple[str, ...]]]:
-        paths = [UNNAMED, *(name[:-1] for name in self._members if name.endswith("/"))]
-        with reading(self._path):
-            return {
-                path: hdf5_meaning.attributes_of(
-                    self._file[f"/{path}".encode(errors="surrogateescape")]
-                )
-                for path in paths
-            }
+    def _group(self, path: str) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """Its attributes, and the nouns for those that no result holds."""
+        if path not in self._groups:
+            with reading(self._path):
+                group = self._file[f"/{path}".encode(errors="surrogateescape")]
+                self._groups[path] = hdf5_meaning.attributes_of(group)
+        return self._groups[path]
 
-    def groups(self) -> Mapping[str, Mapping[str, Any]]:
-        return {path: attributes for path, (attributes, _) in self._groups.items()}
+    def groups(self) -> Groups:
+        paths = [UNNAMED, *(name[:-1] for name in self._members if name.endswith("/"))]
+        return {path: self._group(path)[0] for path in paths}
 
     def unread(self) -> list[str]:
-        nouns = [noun for _, unread in self._groups.values() for noun in unread]
+        nouns = [noun for path in self.groups() for noun in self._group(path)[1]]
         return nouns + [f"the soft links {listed(self._soft_links)}"] * bool(self._soft_links)
 
     def _members_of(self, group: Any, prefix: bytes, seen: set[int]) -> Iterator[bytes]:
@@ -101,7 +110,15 @@ class Reader:
                 return None
             source = source_of(dataset, partial(reading, self._path), self._axes)
             array = self._dense(dataset, source.array, stack) or source.array
-        return source._replace(array=array, paths=(self._path, *source.paths), name=name.strip("/"))
+        above, stated = groups_above(name), source.description
+        unread = (*stated.unread, *(noun for path in above for noun in self._group(path)[1]))
+        return source._replace(
+            array=array,
+            paths=(self._path, *source.paths),
+            name=name.strip("/"),
+            description=stated._replace(unread=unread),
+            groups={path: self._group(path)[0] for path in above},
+        )
 
     def _dense(self, dataset: Any, array: StoredArray, stack: ExitStack) -> DenseFile | None:
         """The raw path, if the file has all the elements in a row and just as NumPy has them."""

@@ -92,7 +92,10 @@ def _axis(dataset: Any, at: int, known: dict[Any, Axis]) -> Axis:
 def describe(dataset: Any, known: dict[Any, Axis]) -> tuple[Description, dict[str, Any], DType]:
     """The description, the other attributes, and the dtype that the elements stand for."""
     attributes, unread = attributes_of(dataset)
-    axes = [_axis(dataset, at, known) for at in range(dataset.ndim)]
+    axes = [
+        _axis(dataset, at, known)._replace(is_unlimited=most is None)
+        for at, most in enumerate(dataset.maxshape)
+    ]
     for at, axis in enumerate(axes):
         is_read = axis.positions(0) is not None
         scales = [s for s in dataset.dims[at].values()[is_read:] if not is_bare_dimension(s)]

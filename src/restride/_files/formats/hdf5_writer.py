@@ -34,6 +34,7 @@ _USE = np.dtype([("dataset", h5py.ref_dtype), ("dimension", "u4")], align=True)
 class _Scale(NamedTuple):
     reference: Any
     extent: int
+    is_unlimited: bool
     # The datasets that use it, each with the number of its axis.
     uses: list[tuple[Any, int]]
 
@@ -104,8 +105,9 @@ class _Writer:
                 dtype, attributes = np.dtype(np.int8), {**attributes, "dtype": "bool"}
             dtype = np.dtype(dtype.newbyteorder("=").str)
         fill = result.description.fill_for(result.dtype)
+        layout = _layout(result, self._unlimited(path, dimensions, result))
         try:
-            dataset = self._create(path, result.shape, dtype, fillvalue=fill, **_layout(result))
+            dataset = self._create(path, result.shape, dtype, fillvalue=fill, **layout)
         except (ValueError, TypeError) as error:
             cause, cure = one_line(error), "give other chunks or another compression"
             raise ValidationError(f"HDF5 cannot hold this array ({cause}); {cure}") from error
@@ -115,6 +117,19 @@ class _Writer:
         else:
             self._attach_scales(dataset, path, dimensions, result)
         return dataset
+
+    def _unlimited(self, path: str, names: list[str], result: Result) -> list[bool]:
+        """In netCDF, all the variables of a dimension grow with it, or none does."""
+        flags = [axis.is_unlimited for axis in result.description.axes]
+        for at, name in enumerate(names if self._is_netcdf else ()):
+            if scale := self._nearest_scale(path, name, result.shape[at]):
+                flags[at] = scale.is_unlimited
+        return flags
+
+    def _nearest_scale(self, array: str, name: str, extent: int) -> _Scale | None:
+        places = cf.places_for(array, name)
+        nearest = next((self._scales[place] for place in places if place in self._scales), None)
+        return nearest if nearest and nearest.extent == extent else None
 
     def _require_fit(self, result: Result, is_scale: bool) -> None:
         dtype = result.dtype
@@ -130,7 +145,7 @@ class _Writer:
 
     def _make_scale(self, path: str, dataset: Any, name: str) -> _Scale:
         dataset.make_scale(name)
-        self._scales[path] = _Scale(dataset.ref, len(dataset), [])
+        self._scales[path] = _Scale(dataset.ref, len(dataset), None in dataset.maxshape, [])
         return self._scales[path]
 
     def _attach_scales(self, dataset: Any, path: str, names: list[str], result: Result) -> None:
@@ -149,11 +164,9 @@ class _Writer:
     def _scale_for(
         self, array: str, name: str, axis: Axis, extent: int, lose: Callable[[str], None]
     ) -> _Scale | None:
-        places = cf.places_for(array, name)
-        nearest = next((self._scales[place] for place in places if place in self._scales), None)
-        if nearest and nearest.extent == extent:
+        if nearest := self._nearest_scale(array, name, extent):
             return nearest
-        path, coordinates = places[0], cf.coordinates_of(axis, extent)
+        path, coordinates = cf.places_for(array, name)[0], cf.coordinates_of(axis, extent)
         if not coordinates and not self._is_netcdf:
             return None
         if path in self._archive.names or path in self._root:
@@ -164,11 +177,12 @@ class _Writer:
                 )
             lose(f"the coordinates of {name!r}")
             return None
+        most = (None,) if axis.is_unlimited else None
         if not coordinates:
-            bare = self._create(path, (extent,), np.dtype(">f4"))
+            bare = self._create(path, (extent,), np.dtype(">f4"), maxshape=most)
             return self._make_scale(path, bare, f"{BARE_DIMENSION}{extent:10}")
         values, attributes = coordinates
-        dataset = self._create(path, values.shape, values.dtype)
+        dataset = self._create(path, values.shape, values.dtype, maxshape=most)
         dataset[...] = values.astype(object) if values.dtype.kind == "U" else values
         self._set_attributes(dataset, attributes, lose)
         return self._make_scale(path, dataset, name)
@@ -220,16 +234,15 @@ def _has_type(dtype: DType) -> bool:
     return True
 
 
-def _layout(result: Result) -> dict[str, Any]:
-    if not result.shape or 0 in result.shape:  # These cannot have chunks.
+def _layout(result: Result, unlimited: list[bool]) -> dict[str, Any]:
+    layout: dict[str, Any] = {"chunks": result.chunks}
+    if any(unlimited):  # A chunk must fit the fixed axes, so an empty one is unlimited too.
+        pairs = zip(result.shape, unlimited, strict=True)
+        layout["maxshape"] = tuple(None if grows or not n else n for n, grows in pairs)
+    elif not result.shape or 0 in result.shape:  # These cannot have chunks.
         return {}
     if not result.compression:
-        return {"chunks": result.chunks}
+        return layout
     codec, level, shuffle, _ = result.compression
     level = level if codec == "gzip" and level in range(10) else None
-    return {
-        "chunks": result.chunks,
-        "compression": codec,
-        "compression_opts": level,
-        "shuffle": shuffle,
-    }
+    return layout | {"compression": codec, "compression_opts": level, "shuffle": shuffle}

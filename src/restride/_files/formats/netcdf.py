@@ -5,7 +5,7 @@ import mmap
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import netCDF4
@@ -18,7 +18,18 @@ from ..stores.base import StoredArray, Threading
 from ..stores.foreign import one_at_a_time
 from ..stores.sliced import SlicedArray
 from . import cf, hdf5_writer
-from .adapter import Archive, Create, Result, Source, as_group_path, create_alone, require_no_others
+from .adapter import (
+    Archive,
+    Create,
+    Groups,
+    Result,
+    Source,
+    as_group_path,
+    create_alone,
+    groups_above,
+    listed,
+    require_no_others,
+)
 
 CODECS = Codecs({"gzip"})
 KEEPS = cf.KEEPS
@@ -43,6 +54,7 @@ class Reader:
             self._file.set_auto_maskandscale(False)
             self._file.set_auto_chartostring(False)
             self._groups = {group.path.strip("/"): group for group in _groups_in(self._file)}
+            self._attributes_of = cache(lambda path: _attributes(self._groups[path]))
             self._variables = {
                 f"{path}/{name}".lstrip("/"): variable
                 for path, group in self._groups.items()
@@ -58,12 +70,15 @@ class Reader:
     def names(self) -> list[str]:
         return list(self._variables)
 
-    def groups(self) -> Mapping[str, Mapping[str, Any]]:
+    def groups(self) -> Groups:
         with self._guard():
-            return {path: _attributes(group) for path, group in self._groups.items()}
+            return {path: self._attributes_of(path) for path in self._groups}
 
     def unread(self) -> list[str]:
-        return []
+        with self._guard():
+            used = {name for variable in self._variables.values() for name in variable.dimensions}
+        idle = [n for group in self._groups.values() for n in group.dimensions if n not in used]
+        return [f"the dimensions {listed(idle)}, which no variable has"] if idle else []
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
         name = name.strip("/")
@@ -72,11 +87,13 @@ class Reader:
         with self._guard():
             is_coordinate = variable.dimensions == (variable.name,)
             axes = tuple(
-                cf.named_axis(dimension.name) if is_coordinate else self._axis(dimension)
+                _named_axis(dimension) if is_coordinate else self._axis(dimension)
                 for dimension in variable.get_dims()
             )
             is_ragged = isinstance(variable.datatype, netCDF4.VLType)
             dtype, given = np.dtype(object if is_ragged else variable.dtype), _attributes(variable)
+            if isinstance(variable.datatype, netCDF4.EnumType):
+                dtype = np.dtype(dtype, metadata={"enum": variable.datatype.enum_dict})
             description, attributes = cf.describe(given, dtype, axes)
             return Source(
                 self._sliced(variable, cf.stored_dtype(dtype, given)),
@@ -87,6 +104,7 @@ class Reader:
                 require_parts=partial(self._require_end, variable),
                 description=description,
                 is_variable=True,
+                groups={path: self._attributes_of(path) for path in groups_above(name)},
             )
 
     def _sliced(self, variable: Any, dtype: np.dtype[Any]) -> SlicedArray:
@@ -102,11 +120,11 @@ class Reader:
         name, group = dimension.name, dimension.group()
         if (key := (group.path, name)) not in self._axes:
             found = group.variables.get(name)
-            self._axes[key] = (
-                cf.axis_with(name, np.asarray(found[:]), _attributes(found))
-                if found is not None and found.dimensions == (name,)
-                else cf.named_axis(name)
-            )
+            axis = _named_axis(dimension)
+            if found is not None and found.dimensions == (name,):
+                placed = cf.axis_with(name, np.asarray(found[:]), _attributes(found))
+                axis = placed._replace(is_unlimited=axis.is_unlimited)
+            self._axes[key] = axis
         return self._axes[key]
 
     def _require_end(self, variable: Any, stack: ExitStack) -> tuple[str, ...]:
@@ -138,6 +156,10 @@ def _has_all_values(path: str) -> bool:
         except RuntimeError:
             return False
     return True
+
+
+def _named_axis(dimension: Any) -> Axis:
+    return cf.named_axis(dimension.name)._replace(is_unlimited=dimension.isunlimited())
 
 
 def _groups_in(group: Any) -> Iterator[Any]:

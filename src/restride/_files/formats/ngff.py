@@ -1,6 +1,8 @@
 """OME-NGFF 0.4 and 0.5: the attributes by which a Zarr group describes an image."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from restride._support.errors import ValidationError
 
 from ..description import Axis
-from .adapter import Result
+from .adapter import UNNAMED, Result, of_group
 
 _KINDS = {
     **dict.fromkeys(("t", "time"), "time"),
@@ -16,6 +18,13 @@ _KINDS = {
     **dict.fromkeys(("z", "y", "x", "lat", "lon", "latitude", "longitude"), "space"),
 }
 _RANKS = {"time": 0, "channel": 1, None: 1, "space": 2}
+# An image's type and metadata tell how its coarser levels were made, and go with those.
+_IMAGE_KEYS = {
+    *("axes", "datasets", "coordinateTransformations", "name"),
+    *("version", "@type", "type", "metadata"),
+}
+_OWN_KEYS = ("ome", "multiscales", "omero")
+_LABEL = "image-label"
 _WHITE = "FFFFFF"
 _PRIMARIES = {"rgb": ("FF0000", "00FF00", "0000FF")}
 
@@ -29,8 +38,12 @@ def _images(attributes: Mapping[str, Any]) -> list[Any]:
 
 
 def without_image(attributes: dict[str, Any]) -> dict[str, Any]:
-    own = ("ome", "multiscales", "omero") if _images(attributes) else ()
-    return {key: value for key, value in attributes.items() if key not in own}
+    if not (images := _images(attributes)):
+        return attributes
+    stated = {key: value for image in images for key, value in image.items()}
+    rest = {key: value for key, value in stated.items() if key not in _IMAGE_KEYS}
+    rest |= {k: v for k, v in attributes.get("ome", {}).items() if k != "version"} | attributes
+    return {key: value for key, value in rest.items() if key not in _OWN_KEYS}
 
 
 def levels(attributes: Mapping[str, Any]) -> list[str]:
@@ -42,7 +55,7 @@ def levels(attributes: Mapping[str, Any]) -> list[str]:
 def read_level(
     attributes: Mapping[str, Any], path: str, shape: tuple[int, ...]
 ) -> tuple[tuple[Axis, ...], dict[str, Any]] | None:
-    """The axes of the array at `path` in a group, and the settings for showing it."""
+    """The axes of the array at `path` in a group, and its image's name and settings for showing."""
     for image in _images(attributes):
         for level in image["datasets"]:
             if level["path"] == path and len(image.get("axes", ())) == len(shape):
@@ -52,7 +65,8 @@ def read_level(
                     _with_channels(axis, channels) if len(channels) == extent else axis
                     for axis, extent in zip(_axes(image, level), shape, strict=True)
                 )
-                return tuple(axes), {"omero": omero} if omero else {}
+                stated = {"name": image.get("name"), "omero": omero}
+                return tuple(axes), {key: value for key, value in stated.items() if value}
     return None
 
 
@@ -71,6 +85,7 @@ def _axes(image: Any, level: Any) -> list[Axis]:
             float(spacing) if spacing != 1 or origin or entry.get("unit") else None,
             float(origin) or None,
             entry.get("unit"),
+            attributes={} if entry.get("type") in _RANKS else {"type": entry["type"]},
         )
         for entry, spacing, origin in zip(entries, scale, shift, strict=True)
     ]
@@ -90,7 +105,14 @@ def _kind(axis: Axis) -> str | None:
     return axis.kind or ("channel" if axis.colour else _KINDS.get((axis.name or "").lower()))
 
 
+def _type(axis: Axis) -> str | None:
+    """The standard allows one axis a type of its own."""
+    own = axis.attributes.get("type")
+    return _kind(axis) or (own if isinstance(own, str) and own not in _RANKS else None)
+
+
 def require_allowed(axes: tuple[Axis, ...]) -> None:
+    """The axes of space may be in any order, as the standard only recommends z, y, x."""
     if not all(axis.name for axis in axes):
         raise ValidationError(
             "OME-Zarr needs a name for each axis, and src has none for some; name them by "
@@ -113,33 +135,44 @@ def require_allowed(axes: tuple[Axis, ...]) -> None:
 
 def _evenly_spaced(axis: Axis, result: Result) -> Axis:
     """The standard has no coordinates, but for the names of channels."""
-    values = axis.coordinates
+    values, own = axis.coordinates, _type(axis)
+    for key, value in axis.attributes.items():
+        if key != "type" or value is not own:
+            result.lose(f"the attribute {key!r} of {axis.name!r}")
     if values is None or (_kind(axis) == "channel" and values.dtype.kind in "OSTU"):
         return axis
     if (even := axis.by_spacing()).coordinates is None:
-        for key in axis.attributes:
-            result.lose(f"the attribute {key!r} of {axis.name!r}")
         return even
     result.lose(f"the coordinates of {axis.name!r}")
-    return Axis(axis.name, axis.kind)
+    return Axis(axis.name, axis.kind, attributes=axis.attributes)
 
 
-def group_attributes(result: Result, level: str, omero: Any) -> dict[str, Any]:
+def group_attributes(result: Result, level: str, name: str | None, omero: Any) -> dict[str, Any]:
+    root = dict(result.groups.get(UNNAMED, {}))
     axes = [_evenly_spaced(axis, result) for axis in result.description.axes]
     steps: list[Any] = [{"type": "scale", "scale": [float(a.spacing or 1) for a in axes]}]
     if any(axis.origin for axis in axes):
         steps.append({"type": "translation", "translation": [float(a.origin or 0) for a in axes]})
-    entries = [{"name": axis.name, "type": _kind(axis), "unit": axis.unit} for axis in axes]
+    entries = [{"name": axis.name, "type": _type(axis), "unit": axis.unit} for axis in axes]
     image = {
+        **({"name": name} if name else {}),
         "axes": [{key: value for key, value in entry.items() if value} for entry in entries],
         "datasets": [{"path": level, "coordinateTransformations": steps}],
     }
-    omero = omero if isinstance(omero, dict) else {}
-    channels = _channels(result, omero.get("channels", []))
-    shown = {"omero": {**omero, "channels": channels}} if channels else {}
+    with suppress(TypeError, ValueError):  # Other formats hold it as text.
+        omero = json.loads(omero)
+    settings = omero if isinstance(omero, dict) else {}
+    channels = _channels(result, settings.get("channels", []))
+    shown = {"omero": {**settings, "channels": channels}} if channels else {}
+    if omero is not None and not (settings and channels):
+        result.lose("the attribute 'omero'")
+    if _LABEL in root:
+        shown[_LABEL] = root.pop(_LABEL)
+    if taken := [key for key in _OWN_KEYS if root.pop(key, None) is not None]:
+        result.lose(of_group(taken, UNNAMED))
     if result.zarr_format == 2:
-        return {"multiscales": [{"version": "0.4", **image}], **shown}
-    return {"ome": {"version": "0.5", "multiscales": [image], **shown}}
+        return {**root, "multiscales": [{"version": "0.4", **image}], **shown}
+    return {**root, "ome": {"version": "0.5", "multiscales": [image], **shown}}
 
 
 def _channels(result: Result, known: list[Any]) -> list[Any]:

@@ -24,6 +24,7 @@ _FIELDS = (
     *("descrip", "aux_file", "cal_min", "cal_max"),
     *("intent_code", "intent_name", "intent_p1", "intent_p2", "intent_p3"),
 )
+_OF_SLICES = ("slice_code", "slice_duration", "dim_info")
 _MAX_RANK, _MAX_EXTENT_OF_VERSION_1 = 7, (1 << 15) - 1
 
 
@@ -45,11 +46,12 @@ def describe(image: Any) -> tuple[Description, dict[str, Any]]:
     axes = _axes_of_space(header, matrix, _LENGTHS.get(units & 7))
     unit, step = (_TIMES | _FREQUENCIES).get(units & 56), float(header["pixdim"][4])
     fourth = Axis() if units & 56 in _FREQUENCIES else Axis("t", "time", is_implied=True)
-    if step > 0 and (unit or step != 1):
+    if step > 0 and (unit or step != 1 or header["toffset"]):
         fourth = fourth._replace(spacing=step, origin=float(header["toffset"]) or None, unit=unit)
     unread = {
         "NIfTI's extensions": len(header.extensions),
-        "the timing and the encoding of the slices": header["slice_code"] or header["dim_info"],
+        "the timing and the encoding of the slices": any(header[key] for key in _OF_SLICES),
+        "the spacing of the axes after the fourth": set(header["pixdim"][5 : rank + 1]) - {0, 1},
         "the qform, which differs from the sform": header["qform_code"]
         and not np.allclose(header.get_qform(), header.get_best_affine(), atol=1e-3),
     }
@@ -192,7 +194,7 @@ def _add_time(header: Any, axes: list[Axis], result: Result) -> None:
             header["xyzt_units"] |= code
             header["pixdim"][4] = axis.spacing * factor
             header["toffset"] = (axis.origin or 0) * factor
-        _lose_axis(axis, result, is_placed, is_time)
+        _lose_axis(axis, result, is_placed, is_time and axis.name in ("t", "T"))
 
 
 def _set_field(header: Any, key: str, value: Any) -> bool:

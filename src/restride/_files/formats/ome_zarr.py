@@ -23,7 +23,8 @@ def create(result: Result) -> Iterator[StoredArray]:
         raise cannot_hold("OME-Zarr", result.dtype)
     axes, attributes = result.description.axes, dict(result.attributes)
     ngff.require_allowed(axes)
-    groups = {UNNAMED: ngff.group_attributes(result, _LEVEL, attributes.pop("omero", None))}
+    name = attributes.pop("name") if isinstance(attributes.get("name"), str) else None
+    groups = {UNNAMED: ngff.group_attributes(result, _LEVEL, name, attributes.pop("omero", None))}
     archive = Archive(result.target, frozenset([_LEVEL]), groups, result.lose, result.zarr_format)
     names_alone = result.description._replace(axes=tuple(Axis(axis.name) for axis in axes))
     level = result._replace(name=_LEVEL, attributes=attributes, description=names_alone)

@@ -36,7 +36,7 @@ from .adapter import (
 )
 
 CODECS = Codecs()
-KEEPS = Part.ATTRIBUTES
+KEEPS = Part.ATTRIBUTES | Part.GROUPS
 _METADATA = "__metadata__"
 # The library refuses to read a longer one.
 _MAX_HEADER_BYTES = 100_000_000
@@ -103,7 +103,8 @@ class Reader:
 
 @contextmanager
 def create(result: Result) -> Iterator[StoredArray]:
-    layouts, groups = {result.name: (result.shape, result.dtype)}, {UNNAMED: result.attributes}
+    layouts = {result.name: (result.shape, result.dtype)}
+    groups = {**result.groups, UNNAMED: {**result.attributes, **result.groups.get(UNNAMED, {})}}
     archive = Archive(result.target, frozenset(layouts), groups, result.lose, layouts=layouts)
     with create_several(archive) as add, add(result) as array:
         yield array

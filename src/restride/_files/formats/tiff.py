@@ -53,7 +53,7 @@ def _encodes(codec: str) -> bool:
 _USABLE = set(filter(_encodes, _LOSSLESS))
 CODECS = Codecs(_USABLE, _LOSSLESS.keys() - _USABLE, "imagecodecs")
 # Which of these a file holds depends on its axes, so `Layout` reports the rest.
-KEEPS = ~(Part.AFFINE | Part.UNIT | Part.SCALE)
+KEEPS = ~(Part.AFFINE | Part.UNIT | Part.SCALE | Part.ENUMERATION | Part.GROUPS)
 
 
 class Reader:

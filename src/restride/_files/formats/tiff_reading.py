@@ -14,13 +14,20 @@ from . import tiff_terms as terms
 
 _TEXT_TAGS = (
     *("DocumentName", "Make", "Model", "PageName"),
-    *("DateTime", "Artist", "HostComputer", "Copyright"),
+    *("DateTime", "Artist", "HostComputer", "Copyright", "Software"),
 )
 _UNREAD_TAGS = {
     "the GeoTIFF tags": (33550, 33922, 34264, 34735),
     "GDAL's metadata": (42112,),
     "the ICC profile": (34675,),
     "the EXIF, GPS and XMP tags": (34665, 34853, 700),
+}
+# The tags that say how the pixels are stored, or that are read. The warning names any other.
+_KNOWN_TAGS = {
+    *(254, 255, 256, 257, 258, 259, 262, 263, 266, 270, 273, 274, 277, 278, 279, 280, 281, 282),
+    *(283, 284, 292, 293, 296, 297, 317, 320, 322, 323, 324, 325, 330, 338, 339, 340, 341, 347),
+    *(*range(512, 522), 529, 530, 531, 532, 32997, 32998, terms.GDAL_NODATA, 50838, 50839),
+    *(code for codes in _UNREAD_TAGS.values() for code in codes),
 }
 _JPEG = (6, 7, 33007, 34892)
 _IMAGEJ_LAYOUT = re.compile(
@@ -30,6 +37,7 @@ _IMAGEJ_LAYOUT = re.compile(
 _IMAGEJ_TINTS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
 _OME_READ = {"Pixels", "Channel", "LightPath", "TiffData", "UUID", "Plane", "AnnotationRef"}
 _OME_TEXTS = ("AcquisitionDate", "Description")
+_OME_PARTS_READ = {"Image", "StructuredAnnotations", "MapAnnotation", "BinaryOnly"}
 
 
 class Describer:
@@ -40,14 +48,20 @@ class Describer:
         root = ElementTree.fromstring(file.ome_metadata) if file.is_ome else ElementTree.Element("")
         self._images = root.findall("{*}Image")
         self._maps = {each.get("ID"): each for each in root.iterfind(".//{*}MapAnnotation")}
+        parts = (*root, *root.iterfind("{*}StructuredAnnotations/*"))
+        # tifffile reads the annotations that give further axes.
+        tags = {_tag(part) for part in parts if not part.get("Namespace", "").endswith("/modulo")}
+        self._beside_images = [f"OME's {tag}" for tag in sorted(tags - _OME_PARTS_READ)]
 
     def describe(self, series: Any, number: int) -> tuple[Description, dict[str, Any]]:
         """With the other attributes."""
         page, letters = series.keyframe, series.axes
-        attributes = {name: page.tags[name].value for name in _TEXT_TAGS if name in page.tags}
+        attributes = _texts(series)
         axes = {letter: terms.AXES.get(letter, Axis()) for letter in letters}
         found = _values(page, series.dtype)
         unread = [noun for noun, tags in _UNREAD_TAGS.items() if any(t in page.tags for t in tags)]
+        others = (tag for tag in page.tags if tag.code not in _KNOWN_TAGS)
+        unread += [f"the tag {tag.name!r}" for tag in others if tag.name not in _TEXT_TAGS]
         if page.tags.valueof("Orientation", 1) != 1:
             unread.append("the Orientation tag")
         if len(series.levels) > 1:
@@ -58,6 +72,7 @@ class Describer:
         implied = "YXS"
         if series.kind == "ome" and len(self._images) == len(self._file.series):
             unread += self._add_ome(self._images[number], axes, attributes, series)
+            unread += self._beside_images
         elif series.kind == "imagej":
             found = _add_imagej(self._file.imagej_metadata, axes, attributes, series, found)
         elif series.kind == "shaped":
@@ -67,8 +82,8 @@ class Describer:
                 implied = "S"
         elif series.kind not in ("generic", "uniform"):
             unread.append(f"the {series.kind} metadata")
-        elif page.description:
-            attributes["ImageDescription"] = page.description
+        elif len(series) > 1 and series[-1].aspage().description != page.description:
+            unread.append("the ImageDescription of each later page")
         for letter in set(implied) & set(axes):
             axes[letter] = axes[letter]._replace(is_implied=True)
         if "S" in axes and "C" not in axes:
@@ -98,6 +113,8 @@ class Describer:
                 axis = placed or axis
             if letter in axes:
                 axes[letter] = axis
+            elif spacing:
+                unread.append(f"OME's {size}")
         channels = [dict(channel.attrib) for channel in pixels.iterfind("{*}Channel")]
         if len(channels) == extents.get("C"):
             names, colours = ([each.pop(key, "") for each in channels] for key in ("Name", "Color"))
@@ -115,9 +132,28 @@ class Describer:
         for link in image.iterfind("{*}AnnotationRef"):
             if (pairs := self._maps.get(link.get("ID"))) is not None:
                 attributes |= {m.get("K", ""): m.text or "" for m in pairs.iterfind(".//{*}M")}
-        others = {each.tag.rpartition("}")[2] for each in image.iterfind(".//*")}
+        others = set(map(_tag, image.iterfind(".//*")))
         others |= {"ExposureTime" for plane in planes if "ExposureTime" in plane.attrib}
         return unread + [f"OME's {tag}" for tag in sorted(others - _OME_READ - set(_OME_TEXTS))]
+
+
+def _tag(element: Any) -> str:
+    return str(element.tag.rpartition("}")[2])
+
+
+def _texts(series: Any) -> dict[str, Any]:
+    """Those of the tags, and the series' name, but not what tifffile writes for want of one."""
+    page = series.keyframe
+    texts = {name: page.tags[name].value for name in _TEXT_TAGS if name in page.tags}
+    if texts.get("Software") == "tifffile.py":
+        del texts["Software"]
+    layouts = ("", page.shaped_description, page.imagej_description)
+    for text in (page.description1, "" if page.is_ome else page.description):
+        if text not in layouts:
+            texts["ImageDescription"] = text
+    if series.kind == "ome" and series.name and not re.fullmatch("Image[0-9]+", series.name):
+        texts["name"] = series.name
+    return texts
 
 
 def _shaped(page: Any) -> Mapping[str, Any]:

@@ -54,7 +54,7 @@ IMAGEJ_AXES = {
     "T": ("tunit", "finterval"),
 }
 # The keys of tifffile's own description that give the layout.
-SHAPED_KEYS = frozenset({"shape", "axes", "truncated", "name"})
+SHAPED_KEYS = frozenset({"shape", "axes", "truncated"})
 
 
 def black_of(dtype: DType, bits: int) -> int:

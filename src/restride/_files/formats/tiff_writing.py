@@ -196,7 +196,7 @@ class Layout:
         if letters.strip("QS"):
             metadata["axes"] = letters
         for key, value in self._result.attributes.items():
-            if key in terms.SHAPED_KEYS:
+            if key in terms.SHAPED_KEYS or (key == "name" and not isinstance(value, str)):
                 self._result.lose(f"the attribute {key!r}")
             else:
                 metadata[key] = as_json(value)
@@ -281,7 +281,10 @@ class Layout:
                 metadata["Channel"] = {k: v for k, v in (("Name", labels), ("Color", colours)) if v}
             elif letter in terms.OME_AXES:
                 self._add_ome_axis(metadata, at, letter, planes)
-        if texts := {k: v for k, v in self._attribute_texts().items() if self._is_xml(k, v)}:
+        texts = {k: v for k, v in self._attribute_texts().items() if self._is_xml(k, v)}
+        if "name" in texts:
+            metadata["Name"] = texts.pop("name")
+        if texts:
             metadata["MapAnnotation"] = texts
         # tifffile would call unknown axes T, Z and C. It takes only one of the type "other", so the
         # rest stand in as types that are not in use.
@@ -335,8 +338,13 @@ class Layout:
 
     def _report(self) -> None:
         for at, (axis, left) in enumerate(zip(self._axes, self._left, strict=True)):
-            if _letter_of(axis) != "Q" or axis.is_implied:
+            letter = _letter_of(axis)
+            if axis.is_implied or not axis.name:
                 left.discard("name")
+            elif letter != "Q":
+                left.discard("name")
+                if axis.name.lower() != terms.AXES[letter].name:
+                    self._result.lose(f"the name of axis {axis.name!r}, which becomes {letter}")
             if at == self._samples and self._has_colour:
                 left.discard("colour")
             if not axis.origin:

@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -22,7 +22,16 @@ from ..metadata import Codecs, Compression, codec_name
 from ..stores.base import StoredArray
 from ..stores.sliced import Guard
 from . import cf, ngff
-from .adapter import UNNAMED, Result, Source, create_alone, listed, require_no_others
+from .adapter import (
+    UNNAMED,
+    Groups,
+    Result,
+    Source,
+    create_alone,
+    groups_above,
+    listed,
+    require_no_others,
+)
 from .table import ZARR_MARKERS, is_zarr_folder
 from .zarr_chunks import STANDARD_CODECS, configurations, sliced
 from .zarr_writer import (
@@ -34,6 +43,7 @@ from .zarr_writer import (
 
 CODECS = Codecs((*STANDARD_CODECS, "bz2", "lz4", "lzma"))
 KEEPS = cf.KEEPS
+_OME_XML = "OME/METADATA.ome.xml"
 _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 
 
@@ -92,19 +102,17 @@ class Reader:
     def names(self) -> list[str]:
         return sorted(name for name, group in self._members.items() if group is None)
 
-    def groups(self) -> Mapping[str, Mapping[str, Any]]:
-        """What describes an image reaches a result through the description of each level."""
+    def groups(self) -> Groups:
         return {
-            path: ngff.without_image({k: v for k, v in group.attrs.items() if k != DIMENSIONS})
-            for path, group in self._members.items()
-            if group is not None
+            path: _of_group(group) for path, group in self._members.items() if group is not None
         }
 
     def unread(self) -> list[str]:
+        lost = [f"the file {_OME_XML!r}"] * os.path.isfile(os.path.join(self._path, _OME_XML))
         if not self.main_name():
-            return []
-        levels = ngff.levels(dict(self._root.attrs))
-        lost = [f"the coarser levels {listed(levels[1:])}"] if levels[1:] else []
+            return lost
+        if (levels := ngff.levels(dict(self._root.attrs)))[1:]:
+            lost.append(f"the coarser levels {listed(levels[1:])}")
         if others := [name for name in self.names() if name not in levels]:
             lost.append(f"the arrays {listed(others)} beside the image")
         return lost
@@ -128,7 +136,15 @@ class Reader:
             return None
         guard = partial(reading, self._path)
         with guard():
-            return _described(_bare_source(array, guard), array, place, self._surroundings)
+            source = _described(_bare_source(array, guard), array, place, self._surroundings)
+            above = {path: self._surroundings.member(path) for path in groups_above(place)}
+        groups = {path: _of_group(group) for path, group in above.items() if group is not None}
+        return source._replace(groups=groups)
+
+
+def _of_group(group: Any) -> dict[str, Any]:
+    """What describes an image reaches a result through the description of each level."""
+    return ngff.without_image({k: v for k, v in group.attrs.items() if k != DIMENSIONS})
 
 
 class _Surroundings:
@@ -215,7 +231,10 @@ def _described(source: Source, array: Any, place: str, surroundings: _Surroundin
         name=place if is_variable else source.name,
         attributes=attributes | shown,
         description=description._replace(
-            fill=array.metadata.fill_value if array.dtype.kind in "iuf" else None
+            unread=tuple(
+                f"the level's own {k!r}" for k in shown if attributes.get(k, shown[k]) != shown[k]
+            ),
+            fill=array.metadata.fill_value if array.dtype.kind in "iuf" else None,
         ),
         is_variable=is_variable,
     )
