@@ -104,11 +104,18 @@ def main() -> None:
         os.environ["RESTRIDE_CACHE_DIR"] = empty_cache
         if arguments.suite == "overheads":
             run_overheads(arguments.rounds)
-        elif arguments.suite in ("everyday", "gpu-everyday"):
+        elif arguments.suite == "everyday":
             from . import everyday
 
-            for library in ("numpy", "torch") if arguments.suite == "everyday" else ("gpu",):
+            for library in ("numpy", "torch"):
                 console.print(*everyday.report(library, arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "gpu-everyday":
+            from . import everyday
+
+            only = arguments.only or [""]
+            console.print("Empty code cache", *everyday.report("gpu", arguments.rounds, only))
+            everyday.fill_cache("gpu", only)
+            console.print("Filled code cache", *everyday.report("gpu", arguments.rounds, only))
         elif arguments.suite == "first-calls":
             from . import first_calls
 

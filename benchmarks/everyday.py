@@ -275,9 +275,18 @@ def rows_of(library: str, rounds: int, only: list[str]) -> Iterator[Row]:
                 yield measure(line, side, rounds, wait)
 
 
-def report(library: str, rounds: int, only: list[str]) -> tuple[Table, str]:
+def _in_new_process(library: str, rounds: int, only: list[str], **variables: str) -> list[Row]:
     command = [sys.executable, "-m", __name__, library, str(rounds), *only]
-    rows = [Row(*row) for row in json.loads(subprocess.check_output(command, env=os.environ))]
+    printed = subprocess.check_output(command, env=os.environ | variables)
+    return [Row(*row) for row in json.loads(printed)]
+
+
+def fill_cache(library: str, only: list[str]) -> None:
+    _in_new_process(library, 1, only, RESTRIDE_JIT="always")
+
+
+def report(library: str, rounds: int, only: list[str]) -> tuple[Table, str]:
+    rows = _in_new_process(library, rounds, only)
     sides = list(dict.fromkeys(row.side for row in rows))
     table = Table(library, *map(str, sides), box=box.MARKDOWN)
 

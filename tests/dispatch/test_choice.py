@@ -99,8 +99,8 @@ def test_more_rent_never_takes_code_away_and_buys_a_bounded_number_of_moves():
     assert moves[0] == 0 < moves[-1] < 10_000
 
 
-def after_runs(runs, looks=101, plan=None, line_trials=9, **times):
-    layout = {"plan": plan or Plan(), "runs": runs, "looks": looks, **times}
+def after_runs(runs, looks=101, plan=None, line_trials=9, **facts):
+    layout = {"plan": plan or Plan(), "runs": runs, "looks": looks, **facts}
     layout["line_trials"] = line_trials
     return choice(MIB, is_repeat=True, layout=layout, state=STARTED)
 
@@ -123,11 +123,12 @@ def test_a_slower_plan_gets_a_trial_and_ever_rarer_chances():
     [
         ({"plan_time": MS}, 0),
         ({"plan_time": MS, "plan": Plan(copies_rows=True)}, 3),
+        ({"plan_time": MS, **GPU}, 3),
         ({"plan_time": MS, "line_time": 2 * MS}, 3),
         ({"plan_time": MS, "line_time": 5 * MS}, 0),
         ({"plan_time": 10_000, "line_time": 5 * MS}, 2),
     ],
-    ids=["untimed", "untimed rows", "near", "hopeless", "short plan"],
+    ids=["untimed", "untimed rows", "untimed on a GPU", "near", "hopeless", "short plan"],
 )
 def test_the_line_gets_a_few_trials_where_it_may_be_as_good(facts, trials):
     reasons = []

@@ -131,7 +131,7 @@ def test_compute_sanitizer(tool):
     assert "all samples are right" in done.stdout
 
 
-def test_pytorch_s_own_kernels_serve_a_gpu_that_has_no_compiler():
+def test_pytorch_s_own_kernels_serve_a_gpu_that_has_no_compiler(tmp_path):
     script = """
         import torch
         internals.nvrtc.supported_capabilities = lambda: [999]
@@ -139,18 +139,34 @@ def test_pytorch_s_own_kernels_serve_a_gpu_that_has_no_compiler():
         print(all(torch.equal(rs.transpose(x), x.T) for _ in range(3)))
         print("cannot compile" in rs.explain(rs.transpose, x))
     """
-    assert run_script(script, RESTRIDE_JIT="auto").split() == ["True", "True"]
+    printed = run_script(script, RESTRIDE_JIT="auto", RESTRIDE_CACHE_DIR=str(tmp_path))
+    assert printed.split() == ["True", "True"]
 
 
-def test_ptx_runs_on_a_gpu_that_nvrtc_does_not_list():
+def test_cached_code_loads_without_the_compiler(tmp_path):
     script = """
         import torch
-        internals.nvrtc.supported_capabilities = lambda: [75]
+        x = torch.rand(300, 200, device="cuda")
+        print(torch.equal(rs.transpose(x), x.T))
+        print(any(name.startswith("restride") and "nvrtc" in name for name in sys.modules))
+    """
+    runs = [run_script(script, RESTRIDE_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert runs == ["True\nTrue", "True\nFalse"]
+
+
+def test_ptx_runs_on_a_gpu_that_nvrtc_does_not_list(tmp_path):
+    script = """
+        import torch
+        major, minor = torch.cuda.get_device_capability()
+        others = set(internals.nvrtc.supported_capabilities()) - {10 * major + minor}
+        internals.nvrtc.supported_capabilities = lambda: others
         x = torch.rand(300, 200, device="cuda")
         y = rs.quantize(x, 0.01, axes=(1, 0), dtype="float8_e4m3fn")
         print(torch.equal(y.float(), rs.quantize(x.cpu().T, 0.01, dtype=y.dtype).float().cuda()))
     """
-    assert run_script(script) == "True"
+    if torch.cuda.get_device_capability() <= (8, 9):
+        pytest.skip("every NVRTC that can serve this GPU lists it")
+    assert run_script(script, RESTRIDE_CACHE_DIR=str(tmp_path)) == "True"
 
 
 def test_a_capture_buys_generated_code_and_replays_it():

@@ -1,7 +1,9 @@
 """The generated source is sound in both dialects. None of this needs a GPU."""
 
 import sys
+from functools import partial
 
+import numpy as np
 import pytest
 
 import restride as rs
@@ -93,3 +95,22 @@ def test_bundles_of_tiles_cover_the_source(device, tiles):
     """No count near a bundle's divides 211, so some groups are spare."""
     x = random_array((97, 64 * tiles - 3), "u4")
     device.check(rs.transpose, x, x.T)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")
+def test_the_target_for_an_unlisted_gpu_has_that_gpu_s_instructions():
+    """Kernels are written for the GPU itself, so that cached code is found without NVRTC."""
+    for capability in range(min(internals.nvrtc.supported_capabilities()), 200):
+        target = int(internals.nvrtc.architecture_for(capability, "").partition("_")[2])
+        assert internals.cuda_abilities(target) == internals.cuda_abilities(capability)
+
+
+@pytest.mark.parametrize(
+    ("widths", "fills", "launches"),
+    [(2, 7, 3), ([(2, 2), (1, 3)], 7, 4), (2, [(7, 7), (8, 9)], 4), ([(1, 2), (3, 4)], 7, 5)],
+)
+def test_equal_borders_share_a_launch(device, monkeypatch, widths, fills, launches):
+    counts = internals.watch_gpu_launch_counts(monkeypatch)
+    x, expected = random_array((45, 37), "u2"), partial(np.pad, constant_values=fills)
+    device.check(partial(rs.pad, pad_width=widths, constant_values=fills), x, expected(x, widths))
+    assert set(counts) == {launches}

@@ -51,13 +51,14 @@ def ready(name):
 @pytest.mark.gpu
 @pytest.mark.usefixtures("mode")
 @pytest.mark.parametrize("name", READS)
-def test_a_call_waits_for_another_library_s_writes(streams, name):
+def test_a_call_waits_for_another_library_s_writes(streams, name, recwarn):
     x, late = ready(name)
     pause(streams)
     late.fill(1)
     y = READS[name](x, late)
     assert name == "indices" or not streams.query(), "the host must not wait"
     assert bool((y == 1).all())
+    assert not [str(one.message) for one in recwarn if "__array__" in str(one.message)]
 
 
 @pytest.mark.gpu
@@ -136,6 +137,14 @@ def test_nan_scales_and_left_padding_of_tensors(scale_dtype):
         lambda x: rs.pad_stack([x[0, :n] for n in range(100)] * 3, side="left"),
     ):
         assert torch.equal(call(x.cuda()).cpu().view(torch.uint8), call(x).view(torch.uint8))
+
+
+@pytest.mark.gpu
+def test_a_large_call_pays_for_code_with_the_gpu_s_time(rates):
+    """The host's time for these calls would never do so."""
+    rates.line = rates.plan = 0
+    x = torch.ones(5000, 5001, device="cuda")
+    assert any(internals.generates(lambda: rs.transpose(x)) for _ in range(4000))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the tests install NVRTC only on Linux")

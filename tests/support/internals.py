@@ -789,6 +789,22 @@ def watch_cuda_texts(patch):
     return texts
 
 
+def watch_gpu_launch_counts(patch):
+    """A list that gains the number of launches of each strided call that is planned for OpenCL."""
+    counts = []
+
+    def counting(schedule, *given):
+        counts.append(len(launches := schedule(*given)))
+        return launches
+
+    _wrap(patch, "_backends.gpu.opencl:schedule", counting)
+    return counts
+
+
+def cuda_abilities(capability):
+    return _cuda_limits(capability).abilities
+
+
 def gpu_transpose(shape, dtype, axes=None, strides=None, alignments=None, cuda_capability=None):
     """The one kernel of a transpose, with its `summary` and its `text`. Nothing is allocated."""
     src = _dense(shape, dtype)

@@ -37,6 +37,9 @@ _GPU = _Prices(40 * _MS, "restride._backends.gpu.nvrtc", 200 * _MS, 100 * _MS, 0
 _LIKELY_REPEATS = 5
 # The host cannot time a GPU's line, so there a call of this size compiles at once.
 HUGE_BYTES = 128 << 20
+# An unseen call pays only the host's time as rent. From this size on, a GPU takes longer than a
+# look does, so none goes unseen.
+_MAX_LEAST_SIZE = 64 << 20
 
 # Planning a layout and each of its moves: from the start, and by a replay.
 _PLANNING, _REPLAYING = (150 * _US, 120 * _US), (20 * _US, 40 * _US)
@@ -150,7 +153,7 @@ def _awaits_line(layout: Layout) -> bool:
     if layout.plan_time < _SHORT_PLAN and layout.line_trials < 2:
         return True
     if layout.line_time == inf:
-        return layout.device == "cpu" and layout.plan.copies_rows()
+        return layout.device != "cpu" or layout.plan.copies_rows()
     return layout.line_time < _HOPELESS * (layout.plan_time + _PYTHON_TIME)
 
 
@@ -196,7 +199,7 @@ def _set_least_size(call: Sighting, state: Dispatcher, prices: _Prices) -> None:
             time = max(time, prices.start / _LIKELY_REPEATS)
         # The highest rate counts, so that a slow call's next one is looked at.
         rate = max(kind.rates, default=prices.rate)
-        kind.least_size = min(max(time / rate, _LEAST_RATED_SIZE), HUGE_BYTES)
+        kind.least_size = min(max(time / rate, _LEAST_RATED_SIZE), _MAX_LEAST_SIZE)
 
 
 def _rate(kind: Kind, prices: _Prices) -> float:

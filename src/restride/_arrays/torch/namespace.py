@@ -320,6 +320,8 @@ class TorchNamespace(IndexingNamespace):
         if type(value) is float or (type(value) is int and abs(value) < 1 << 53):
             return float(value)
         if not isinstance(value, Tensor):
+            if not self.is_traced and hasattr(value, "__cuda_array_interface__"):
+                raise DeclinedError  # Generated code reads it in place, in its stream's order.
             host = quietly(np.array, value)
             if host.dtype.kind not in "biuf" or type(value).__name__ == "MaskedArray":
                 raise DeclinedError

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from math import gcd
 
 from restride._backends.blocking import source_order
-from restride._ir.move import DST, SRC, Move
+from restride._ir.move import DST, SRC, Loop, Move
+from restride._ir.view import split_address
 
 from .device_move import ARRAY, SECTOR, Alignments, DeviceMove, prepare, split_by_arrays
 from .dialect import Limits
@@ -23,10 +24,23 @@ MAX_TILED_ROW = 2048
 def schedule(moves: Sequence[Move], alignments: Alignments, limits: Limits) -> list[Launch]:
     return [
         _launch_for(device_move, limits)
-        for move in moves
+        for move in _with_fills_paired(moves)
         for part in split_by_arrays(move, limits.arrays)
         for device_move in prepare(part, alignments)
     ]
+
+
+def _with_fills_paired(moves: Sequence[Move]) -> list[Move]:
+    """Equal borders of one array share a launch, since launches are most of a small call."""
+    paired: list[Move] = []
+    for move in moves:
+        if move.is_fill and paired and paired[-1]._replace(origin=move.origin) == move:
+            buffers, distance = split_address(move.origin[DST] - paired[-1].origin[DST])
+            if not buffers:
+                first = paired.pop()
+                move = first._replace(loops=(Loop(2, (distance, 0)), *first.loops))
+        paired.append(move)
+    return paired
 
 
 def _launch_for(device_move: DeviceMove, limits: Limits) -> Launch:
