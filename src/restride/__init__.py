@@ -26,6 +26,8 @@ from ._api.tensor_info import Quantization, TensorInfo
 from ._dispatch.devices import devices
 from ._dispatch.mode import get_jit, set_jit
 from ._ir.window import Window
+from ._lazy.array import Lazy
+from ._lazy.recorded import lazy
 from ._ops.low_bits.bits import Bits
 from ._support.errors import DeviceError, ValidationError
 from ._support.thread_count import get_num_threads, set_num_threads
@@ -35,6 +37,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Bits",
     "DeviceError",
+    "Lazy",
     "Plan",
     "Quantization",
     "Status",
@@ -58,6 +61,7 @@ __all__ = [
     "im2col",
     "interleave_4x4",
     "kernels",
+    "lazy",
     "matmul",
     "matrix_transpose",
     "normalize",

@@ -6,6 +6,7 @@ from typing import Any
 
 from restride._dispatch.call import call
 from restride._dispatch.explain import explain_call
+from restride._ops.operation import first_deferred
 from restride._support.arguments import shown
 from restride._support.errors import Naming, mismatch
 
@@ -35,4 +36,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     if getattr(function, "__globals__", {}).get("call") is not call or function is explain:
         with Naming("explain"):
             raise mismatch("function", shown(function), "one of restride's, such as rs.transpose")
-    return explain_call(arguments_of(function, *args, **kwargs), call)
+    given = arguments_of(function, *args, **kwargs)
+    if (deferred := first_deferred(given.x)) is not None and not given.kind.gives_list:
+        return deferred._record(given._replace(out=None)).explain()  # type: ignore[no-any-return]
+    return explain_call(given, call)

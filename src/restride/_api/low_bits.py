@@ -3,6 +3,7 @@
 from math import prod
 from typing import Any, Literal, SupportsIndex
 
+from restride._arrays.describe import computed
 from restride._dispatch.call import call
 from restride._ops.low_bits.bits import Bits, spelling_of
 from restride._ops.low_bits.calibrate import Calibrate, CalibrateExtremes, Extremes, MiddleCodes
@@ -65,7 +66,7 @@ def calibrate(
         _spelled(scale_dtype),
         nan,
     )
-    where = flip, axes, axis, block_size
+    where, x = (flip, axes, axis, block_size), computed(x, "x")
     # One pass over the data gives the scales, or else the extremes.
     is_long = block_size is None and prod(getattr(x, "shape", ())) >= _MIN_SHARED_ELEMENTS
     if is_extremes := symmetric is not True or is_long:

@@ -14,7 +14,7 @@ from restride._ir.operands import Arrays
 from restride._ir.overlap import as_numpy
 from restride._ir.view import BUFFER, DType, NDArray, View
 from restride._ops.indices import require_index_dtype
-from restride._ops.operation import INDICES, Arguments, Operation, Takes
+from restride._ops.operation import INDICES, Arguments, Deferred, Operation, Takes
 from restride._ops.stack import Stack
 from restride._support.errors import NotAnArrayError, mismatch
 from restride._support.narrow_types import raw_dtype
@@ -31,7 +31,17 @@ _layout_of = attrgetter("shape", "strides", "dtype")
 
 
 def plain(value: Any, name: str, is_output: bool = False) -> Any:
+    value = computed(value, name, is_output)
     return library_of(value).plain(value, name, is_output)
+
+
+def computed(value: Any, name: str, is_output: bool = False) -> Any:
+    """The array that a chain stands for. Any other value is left as it is."""
+    if Deferred not in type(value).__mro__:
+        return value
+    if is_output:
+        raise mismatch(name, "a Lazy, which cannot be written to", "an array")
+    return value.compute()
 
 
 def plain_inputs(kind: type[Operation], x: Any) -> Any:
@@ -64,12 +74,19 @@ def _with_typed_empties(items: Sequence[Any], arrays: tuple[Any, ...]) -> tuple[
 
 def plain_arguments(given: Arguments, library: Library) -> Arguments:
     """The call with plain inputs, and with each parameter that is a list of arrays stacked."""
-    dtype = None if given.kind.has_indices else "float32"
-    parameters = [
+    parameters = plain_parameters(given.kind, given.parameters, library)
+    return given._replace(x=plain_inputs(given.kind, given.x), parameters=parameters)
+
+
+def plain_parameters(
+    kind: type[Operation], values: Sequence[Any], library: Library
+) -> tuple[Any, ...]:
+    dtype = None if kind.has_indices else "float32"
+    stacked = [
         library.call(Stack, (0,), value, None, dtype) if _holds_arrays(value) else value
-        for value in given.parameters
+        for value in values
     ]
-    return given._replace(x=plain_inputs(given.kind, given.x), parameters=tuple(parameters))
+    return tuple([computed(value, "a parameter") for value in stacked])
 
 
 def _holds_arrays(value: Any) -> bool:
@@ -113,7 +130,7 @@ def as_sequence(values: Any, name: str) -> tuple[Any, ...]:
 
 
 def describe(value: Any, name: str, is_output: bool = False) -> Arrays:
-    library = library_of(value)
+    library = library_of(value := computed(value, name, is_output))
     return library.describe(library.plain(value, name, is_output), name, is_output)
 
 

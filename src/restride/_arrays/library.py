@@ -40,6 +40,7 @@ class Library(Allocator):
     has_byte_strides = True  # Otherwise the strides in its signatures count elements.
     has_threads = False  # Its line has threads of its own on the CPU.
     is_asynchronous = False  # Its line returns before the work is done, even on the CPU.
+    has_chains = True  # `rs.lazy` may record the steps on its arrays.
     call: Call
 
     def connect(self, call: Call) -> None:
@@ -84,6 +85,10 @@ class Library(Allocator):
     def dtype(self, given: Any) -> Any:
         """A `dtype=` argument as this library's namespace takes it."""
         return as_numpy_dtype(given) if self.namespace is None else self.namespace.dtype(given)
+
+    def sample(self, dtype: Any, rank: int) -> Any:
+        """Ones on the host, to which arithmetic gives the dtype that it gives such an array."""
+        return np.ones((1,) * (rank > 0), dtype)
 
     # The library's own operations
 

@@ -20,7 +20,7 @@ from numpy import ndarray
 
 from restride._arrays.libraries import tracing_compiler
 from restride._arrays.library import UNMETERED
-from restride._ops.operation import Arguments, Operation
+from restride._ops.operation import Arguments, Operation, first_deferred
 
 from . import native
 from .native import ENTRIES
@@ -62,6 +62,8 @@ def call(
     except (KeyError, TypeError, ValueError):
         request = None
     if request is None:
+        if (deferred := first_deferred(x)) is not None:
+            return deferred._record(Arguments(kind, arguments, x, out, dtype, parameters))
         request, plain = find_request(kind, arguments, x, dtype, call)
         if request is None:
             return call(kind, arguments, plain, out, dtype, parameters)
@@ -80,7 +82,10 @@ def call(
             request.kind.unseen += perf_counter_ns() - start
             _COUNTS["line"] += 1
             return result
-    return serve(request, Arguments(kind, arguments, x, out, dtype, parameters), size)
+    given = Arguments(kind, arguments, x, out, dtype, parameters)
+    if type(holder) is tuple and (deferred := first_deferred(x)) is not None:
+        return deferred._record(given)
+    return serve(request, given, size)
 
 
 def measure(request: Request, x: Any, is_list: bool, parameters: Any) -> tuple[int, bool]:

@@ -62,7 +62,7 @@ class LayoutClass:
         count, (shape, strides, *_) = len(inputs), inputs[0]
         own = op.numbers()
         rest = (count, *shape, *out[0], *out[1], *own) if out else (count, *shape, *own)
-        op = op if own else self._op
+        op = op.with_parameters([*self._op.parameters().values()]) if own else self._op
         if count == 1 or inputs.count(inputs[0]) == count:
             find = self._wholes.call if by_force else self._wholes.replay
             fields = find((*strides, *rest))

@@ -15,7 +15,7 @@ from restride._support.budget import NotAtHandError, TooManyMovesError, within
 from restride._support.errors import DeviceError, Naming
 
 from .call import measure
-from .check import Operands
+from .check import Operands, check
 from .look import Sighting, checked, look
 from .plan import build, lower, obstacle_to
 from .planning import note_failure
@@ -78,13 +78,29 @@ def explain_call(given: Arguments, call: Call) -> str:
     )
 
 
+def explain_passes(given: Arguments, call: Call) -> str:
+    """`explain_call` for a chain, after a line about each of its passes."""
+    with Naming(given.kind.name):
+        request, _ = find_request(given.kind, given.arguments, given.x, given.dtype, call)
+        assert request is not None
+        op, inputs, _, _, dst, _ = check(request, request.op.bind(given.parameters), given)
+        passes = lower(op, inputs.views, dst, None).passes()
+    lines = [f"{len(passes)} pass{'es' * (len(passes) > 1)}"]
+    for number, own in enumerate(passes, 1):
+        view = own.temporary or dst
+        written = f"{'a temporary' if own.temporary else 'the result'} of {view.shape} {view.dtype}"
+        lines.append(f"Pass {number} ends with {own.step or 'no step'}, and writes {written}.")
+    return "\n".join([*lines, explain_call(given, call)])
+
+
 def _tried(seen: Sighting, operands: Operands) -> tuple[Route, list[str]]:
     """The route, after a try at planning that leaves no trace; and a line about the moves."""
     op, inputs, _, _, dst, _ = operands
     request, layout = copy(seen.request), copy(seen.layout)
     request.kind = copy(request.kind)
     seen = seen._replace(request=request, layout=layout)
-    moves = [] if dst.dtype.hasobject else lower(op, inputs.views, dst, None)[0]
+    passes = [] if dst.dtype.hasobject else lower(op, inputs.views, dst, None).passes()
+    moves = [move for own in passes for move in own.moves]
     obstacle = "references" if dst.dtype.hasobject else obstacle_to(moves, inputs.device)
     layout.obstacle = obstacle or layout.obstacle
     route = choose(seen, STATE)

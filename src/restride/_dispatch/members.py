@@ -33,10 +33,10 @@ def member_of(op: Operation, whole: View, dst: View, index: int) -> Member | Non
     require_addressable((source, dst))
     if op.gives_list or not dst.nbytes:
         return None
-    stages, moves = lower(op, [whole], dst, None), []
-    for move in stages[0]:
+    program, moves = lower(op, [whole], dst, None), []
+    for move in program.moves:
         across = [at for at, (n, steps) in enumerate(move.loops) if steps[SRC] == BUFFER and n > 1]
-        if len(stages) > 1 or len(across) != 1 or move.loops[across[0]].extent != count:
+        if program.earlier or len(across) != 1 or move.loops[across[0]].extent != count:
             return None
         if obstacle_to([move], "cpu"):
             return None

@@ -7,7 +7,7 @@ from restride._arrays.library import result_dtype
 from restride._backends.reference import ReferenceExecutable
 from restride._ir.clip import clip_to_window
 from restride._ir.merge import merge_alike
-from restride._ir.move import Move
+from restride._ir.move import Move, Program
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import overlaps_itself
 from restride._ir.ragged import RaggedList, as_ragged
@@ -93,43 +93,62 @@ def require_addressable(views: Sequence[View]) -> None:
 
 def lower(
     op: Operation, sources: Sequence[View], dst: View, window: Sequence[range] | None
-) -> list[list[Move]]:
-    """The moves of each stage."""
+) -> Program:
     inputs = [source.in_buffer(dst.array_count) for source in sources]
     if dst.nbytes == 0 or (window is not None and not all(window)):
-        return [[]]
+        return Program([])
     if parameters := op.parameters():  # Their buffers follow the inputs'.
         numbered = enumerate(parameters.values(), array_count(inputs))
         op = op.with_parameters([view.in_buffer(at) for at, view in numbered])
     if window is None:
-        stages = op.stages(inputs, dst)
-        if len(sources) > _FEW_RUNS:
-            stages[0] = list(merge_alike(stages[0]))
+        program = op.program(inputs, dst)
     else:
-        stages = [clip_to_window(op.moves(inputs, View.dense(dst.shape, dst.dtype)), dst, window)]
-    return [[move for move in moves if move.nbytes] for moves in stages]
+        whole = op.moves(inputs, View.dense(dst.shape, dst.dtype))
+        program = Program(clip_to_window(whole, dst, window))
+    moves = [move for move in program.moves if move.nbytes]
+    if len(sources) > _FEW_RUNS and not program.earlier:
+        moves = list(merge_alike(moves))
+    return program._replace(moves=moves)
 
 
 class _Staged(Executable):
-    """Runs later stages, which read what the earlier ones have written."""
+    """Runs a pass after the earlier ones that it reads. Each temporary lives only that long."""
 
-    def __init__(self, stages: Sequence[Executable]) -> None:
-        self._stages = stages
+    def __init__(self, last: Executable, earlier: Sequence[tuple[Executable, View | None]]) -> None:
+        self._last, self._earlier = last, earlier
 
     def run(self, *operands: Arrays) -> None:
-        self._stages[0].run(*operands)
-        out = operands[0]._replace(library=operands[1].library)  # It stays on the input's stream.
-        for stage in self._stages[1:]:
-            stage.run(out, out)
+        out, inputs = operands[:2]
+        written = []
+        for executable, temporary in self._earlier:
+            into = out if temporary is None else inputs.library.allocate(temporary, inputs)
+            executable.run(into, *operands[1:])
+            written.append(into._replace(library=inputs.library))  # It is on the input's stream.
+        self._last.run(*operands, *written)
+
+    def _stages(self) -> list[Executable]:
+        return [*[executable for executable, _ in self._earlier], self._last]
 
     def prepare(self) -> object:
-        return [stage.prepare() for stage in self._stages]
+        return [stage.prepare() for stage in self._stages()]
 
     def explain(self, assembly: bool) -> str:
-        return "\nthen, from the output itself:\n".join(s.explain(assembly) for s in self._stages)
+        return "\nthen:\n".join(stage.explain(assembly) for stage in self._stages())
 
 
 _in_stages, _in_numpy = opaque(_Staged), opaque(ReferenceExecutable)
+
+
+def _executable(program: Program, device: str | None, arrays: int, widest: int) -> Executable:
+    """Without a device, NumPy runs the moves."""
+    for view in (own.temporary for own in (program, *program.earlier) if own.temporary):
+        widest = larger(widest, view.nbytes)
+    count = arrays + len(program.earlier)
+    last = (
+        compile_moves(program.moves, device, count, widest) if device else _in_numpy(program.moves)
+    )
+    earlier = [(_executable(own, device, arrays, widest), own.temporary) for own in program.earlier]
+    return _in_stages(last, earlier) if earlier else last
 
 
 def build(
@@ -152,21 +171,17 @@ def build(
     if len(layouts) > _FEW_RUNS:
         layouts = list(set(layouts))
     require_addressable((*layouts, dst))
-    stages = lower(op, sources, dst, window)
-    moves = stages[0]
+    program = lower(op, sources, dst, window)
+    moves = [move for own in program.passes() for move in own.moves]
     spans = [layout.span() for layout in layouts]
     src_span = min([low for low, _ in spans]), max([high for _, high in spans])
     dst_span = dst.member().span()
     if generate:
-        require_moves(sum(map(len, stages)))
+        require_moves(len(moves))
         generate = not obstacle_to(moves, device)
     arrays = dst.array_count + array_count(sources) + len(op.parameters())
     widest = larger(larger(-src_span[0], src_span[1]), larger(-dst_span[0], dst_span[1]))
-    executables = [
-        compile_moves(stage, device, arrays, widest) if generate else _in_numpy(stage)
-        for stage in stages
-    ]
-    executable = executables[0] if len(stages) == 1 else _in_stages(executables)
+    executable = _executable(program, device if generate else None, arrays, widest)
     nearest, farthest = dst_span[0] - src_span[1], dst_span[1] - src_span[0]
     return Plan(op, tuple(sources), dst, device, executable, generate, moves, nearest, farthest)
 

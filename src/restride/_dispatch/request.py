@@ -62,7 +62,7 @@ def find_request(
                 STATE.note(mark)
                 return request, plain
             STATE.remember(STATE.requests, meaning, request)
-        if _is_plain(arguments) and is_constant_dtype(dtype):
+        if is_plain(arguments) and is_constant_dtype(dtype):
             own = arguments_for(op, arguments)
             if own is not None:
                 STATE.remember(STATE.requests, spelling(operation, own, x, dtype), request)
@@ -81,10 +81,10 @@ def is_constant_dtype(dtype: Any) -> bool:
     return isinstance(dtype, (type(None), str, type, np.dtype)) or type(dtype).__name__ == "dtype"
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     """Whether arguments are safe in a cache key. `marshal` forgets the type of a buffer."""
     for item in value.items() if type(value) is dict else value:
         kind = type(item)
-        if kind not in _PLAIN_SCALARS and not (kind in _CONTAINERS and _is_plain(item)):
+        if kind not in _PLAIN_SCALARS and not (kind in _CONTAINERS and is_plain(item)):
             return False
     return True

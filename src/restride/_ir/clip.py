@@ -4,7 +4,9 @@ Clip before calling `simplify`. That merges axes, and a range of one axis is man
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from operator import itemgetter
+
+from restride._support.replay import larger, smaller
 
 from .move import DST, Loop, Move
 from .view import Shape, View, dense_strides, split_address
@@ -12,28 +14,37 @@ from .view import Shape, View, dense_strides, split_address
 _FEW_CUTS = 64
 
 
-def partition(move: Move, operand: int, low: int, high: int) -> Iterator[tuple[bool, Move]]:
+def partition(
+    move: Move, operand: int, low: int, high: int, order: int = DST
+) -> Iterator[tuple[bool, Move]]:
     """Splits a move into boxes that are wholly inside or outside `low <= operand < high`.
 
-    It yields each box after a flag that is true for those inside.
+    It yields each box after a flag that is true for those inside. It cuts the loop that is
+    outermost for the operand `order`, which keeps rows whole, unless that makes very many boxes.
     """
     least, greatest = move.reach(operand)
     inside = low <= least and greatest < high
     if inside or greatest < low or least >= high:
         yield inside, move
         return
-    # Prefer to cut the outermost loop, which keeps rows whole, unless that makes very many boxes.
     moving = [at for at, loop in enumerate(move.loops) if loop.extent > 1 and loop.strides[operand]]
-    moving.sort(key=lambda at: -abs(move.loops[at].strides[DST]))
-    cuts = {at: _cuts(move, at, operand, low, high) for at in moving}
-    position = min(moving, key=lambda at: max(sum(map(len, cuts[at])), _FEW_CUTS))
-    edges = {0, move.loops[position].extent}.union(*cuts[position])
-    for start, stop in pairwise(sorted(edges)):
-        yield from partition(move.narrow(position, start, stop), operand, low, high)
+    moving.sort(key=lambda at: -abs(move.loops[at].strides[order]))
+    options = []
+    for at in moving:
+        cuts = _cuts(move, at, operand, low, high)
+        options.append((sum([count for _, count in cuts]), at, cuts))
+        if options[-1][0] <= _FEW_CUTS:
+            break
+    _, position, cuts = min(options, key=itemgetter(0))
+    edges, start = [first + turn for first, count in cuts for turn in range(count)], 0
+    for stop in (*edges, move.loops[position].extent):
+        if stop > start:
+            yield from partition(move.narrow(position, start, stop), operand, low, high, order)
+            start = stop
 
 
-def _cuts(move: Move, position: int, operand: int, low: int, high: int) -> list[range]:
-    """Returns the indices at which to cut one loop, as a range for each of the two bounds.
+def _cuts(move: Move, position: int, operand: int, low: int, high: int) -> list[tuple[int, int]]:
+    """Returns, for each of the two bounds, the first index at which to cut a loop, and how many.
 
     An iteration that straddles a bound becomes a box of its own. The others stay together.
     """
@@ -45,9 +56,10 @@ def _cuts(move: Move, position: int, operand: int, low: int, high: int) -> list[
 
     def first_turn(value: int, limit: int) -> int:
         """Returns the first index at which `value` has risen to `limit`."""
-        return min(max(-((value - limit) // stride), 0), extent)
+        return smaller(larger(-((value - limit) // stride), 0), extent)
 
-    return [range(first_turn(greatest, end), first_turn(least, end) + 1) for end in (low, high)]
+    spans = [(first_turn(greatest, end), first_turn(least, end)) for end in (low, high)]
+    return [(first, last + 1 - first) for first, last in spans]
 
 
 def clip(moves: Sequence[Move], operand: int, low: int, high: int) -> list[Move]:

@@ -11,6 +11,7 @@ from .codes import Code
 from .view import DType
 
 FLOAT32 = np.dtype(np.float32)
+MAX_PARAMETERS, _MAX_STEPS = 12, 32  # Of one conversion.
 
 
 class Arithmetic(NamedTuple):
@@ -109,6 +110,11 @@ class Conversion(NamedTuple):
         is_implied = held == between or (type(wanted) is Arithmetic and wanted.dtype == between)
         casts = () if is_implied or self.only_swaps_bytes else (Cast(between),)
         return Conversion(self.src, later.dst, (*self.steps, *casts, *later.steps))
+
+    @property
+    def is_short(self) -> bool:
+        """Whether one move can do it."""
+        return len(self.steps) <= _MAX_STEPS and len(self.parameters) <= MAX_PARAMETERS
 
     @property
     def only_swaps_bytes(self) -> bool:

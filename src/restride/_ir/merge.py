@@ -8,13 +8,17 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from operator import sub
 
-from .move import Loop, Move
+from .move import PARAMETERS, SRC, Lookup, Loop, Move
+from .view import split_address
 
 
 def merge_alike(moves: Sequence[Move]) -> Iterator[Move]:
     origins: dict[Move, list[tuple[int, ...]]] = {}
     for move in moves:
-        origins.setdefault(move._replace(origin=()), []).append(move.origin)
+        # Only the source and the destination of a plain read may cross from array to array.
+        fixed = move.origin[SRC if type(move.read) is Lookup else PARAMETERS :]
+        buffers = tuple([split_address(address)[0] for address in fixed])
+        origins.setdefault(move._replace(origin=buffers), []).append(move.origin)
     for move, places in origins.items():
         steps = [tuple(map(sub, later, earlier)) for earlier, later in pairwise(places)]
         start = 0

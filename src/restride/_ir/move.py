@@ -183,6 +183,22 @@ class Move(NamedTuple):
         return range(split_address(low)[0], split_address(high)[0] + 1)
 
 
+class Program(NamedTuple):
+    """One pass over an output, and the earlier passes whose outputs it reads.
+
+    Those outputs fill the buffers after the call's own arrays, in order.
+    """
+
+    moves: list[Move]
+    earlier: tuple["Program", ...] = ()
+    temporary: View | None = None  # What it writes, unless that is the call's output.
+    step: str = ""  # The name of its last step, in a chain.
+
+    def passes(self) -> list["Program"]:
+        """All of them, in the order in which they run."""
+        return [*[own for program in self.earlier for own in program.passes()], self]
+
+
 def advance(origin: tuple[int, ...], loop: Loop, turns: int) -> tuple[int, ...]:
     return tuple([at + turns * stride for at, stride in zip(origin, loop.strides, strict=True)])
 

@@ -17,6 +17,14 @@ from .move import DST, SRC, Digit, Loop, Move, Unravel, advance
 def simplify(move: Move) -> Move:
     if move.limits or move.reduce_loops:
         move = _without_idle_limits(move)
+    move = in_output_order(move)
+    if type(move.read) is Unravel:
+        return _factorize(move, move.read)
+    return _widen(move)
+
+
+def in_output_order(move: Move) -> Move:
+    """The normal form, but with the move's own elements."""
     origin, loops = move.origin, []
     for loop in move.loops:
         if loop.extent == 1:
@@ -26,10 +34,7 @@ def simplify(move: Move) -> Move:
             loop = loop.scaled(loop.extent, -1)
         loops.append(loop)
     loops.sort(key=lambda loop: -loop.strides[DST])
-    move = move._replace(loops=fuse(loops), origin=origin)
-    if type(move.read) is Unravel:
-        return _factorize(move, move.read)
-    return _widen(move)
+    return move._replace(loops=fuse(loops), origin=origin)
 
 
 def fuse(loops: Iterable[Loop]) -> tuple[Loop, ...]:

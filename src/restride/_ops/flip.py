@@ -29,6 +29,9 @@ class Flip(UnaryOperation):
     def lower(self, src: View, dst: View) -> list[Move]:
         return [Move.between(dst, src.flip(_resolved(self.axes, len(src.shape))))]
 
+    def viewed(self, xp: Namespace, x: Any) -> Any:
+        return xp.reverse(x, _resolved(self.axes, x.ndim))
+
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         return xp.flipped(x, _resolved(self.axes, x.ndim), out)
 

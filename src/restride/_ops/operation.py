@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from restride._ir.clip import clip_to_buffers
 from restride._ir.conversion import FLOAT32, require_castable
-from restride._ir.move import SRC, Move
+from restride._ir.move import SRC, Move, Program
 from restride._ir.view import BUFFER, DType, Shape, View
 from restride._support.errors import ValidationError, mismatch
 
@@ -43,6 +43,32 @@ class Arguments(NamedTuple):
     out: Any
     dtype: Any
     parameters: tuple[Any, ...]
+
+
+class Deferred(ABC):
+    """An array that has yet to be computed. `call` hands it every call that has it as an input."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def compute(self, out: Any = None) -> Any: ...
+
+    @abstractmethod
+    def explain(self) -> str: ...
+
+    @staticmethod
+    @abstractmethod
+    def _record(given: Arguments) -> Any:
+        """The call's result, which is deferred too if it can be."""
+
+
+def first_deferred(x: Any) -> Deferred | None:
+    """Among one input or a list of them."""
+    kinds = set(map(type, x)) if type(x) in (list, tuple) else (type(x),)
+    for kind in kinds:
+        if Deferred in kind.__mro__:
+            return x if kind is type(x) else next(item for item in x if type(item) is kind)  # type: ignore[no-any-return]
+    return None
 
 
 INDICES = "indices"  # A parameter whose name starts with this keeps its integers.
@@ -101,17 +127,21 @@ class Operation(ABC):
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         """The result, for one array or a list. It must raise for any input that is an error."""
 
-    @abstractmethod
+    def viewed(self, xp: Namespace, x: Any) -> Any:
+        """The result for a later step of a chain, which may be a view of `x`."""
+        return self.eager(xp, x, None, None)
+
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Any) -> Any:
         """The gradient of an input of `shape`, given that of the result. It may be a view.
 
         `Takes.LIST` gets a list of shapes, and gives one gradient for each. `Takes.EITHER` sees a
         list as one stacked array.
         """
+        raise ValidationError(f"{self.input_name} needs a gradient, which this does not have")
 
-    def stages(self, sources: Sequence[View], dst: View) -> list[list[Move]]:
-        """The moves in stages. In each stage after the first, the source is the output itself."""
-        return [self.moves(sources, dst)]
+    def program(self, sources: Sequence[View], dst: View) -> Program:
+        """The moves in passes, for an operation that may need more than one."""
+        return Program(self.moves(sources, dst))
 
     def check_gradient(self) -> None:
         """Refuses an input that needs a gradient, if the operation has none."""

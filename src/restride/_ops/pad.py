@@ -6,8 +6,8 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from restride._ir.move import Move
-from restride._ir.view import DType, Shape, View
+from restride._ir.move import Move, Program
+from restride._ir.view import DType, Shape, View, array_count
 from restride._support.arguments import shown
 from restride._support.errors import mismatch
 
@@ -113,9 +113,9 @@ class Pad(UnaryOperation):
             for extent, pair in zip(shape, self.widths.per_axis(len(shape)), strict=True)
         ]
 
-    def stages(self, sources: Sequence[View], dst: View) -> list[list[Move]]:
+    def program(self, sources: Sequence[View], dst: View) -> Program:
         if self.mode == "constant":
-            return super().stages(sources, dst)
+            return super().program(sources, dst)
         (src,), outer = sources, 0
         segments, widths = self._segments(src.shape), self.widths.per_axis(len(src.shape))
         while prod(map(len, segments[outer:])) > _MAX_MOVES:
@@ -124,17 +124,20 @@ class Pad(UnaryOperation):
             _Segment(before, n, 0, 1) for n, (before, _) in zip(src.shape, widths, strict=True)
         ]
         first = product(*[[inside] for inside in insides[:outer]], *segments[outer:])
-        stages = [[_segment_move(src, dst, parts) for parts in first]]
+        program = Program([_segment_move(src, dst, parts) for parts in first])
         for axis in reversed(range(outer)):
             part = dst
             for earlier in range(axis):
                 part = part.narrow(earlier, insides[earlier].start, insides[earlier].size)
-            written = part.narrow(axis, insides[axis].start, insides[axis].size).in_buffer(1)
+            written = part.narrow(axis, insides[axis].start, insides[axis].size).in_buffer(
+                array_count(sources)
+            )
             wholes = [_Segment(0, extent, 0, 1) for extent in part.shape]
             borders = _outside(segments[axis], insides[axis])
             parts = [(*wholes[:axis], border, *wholes[axis + 1 :]) for border in borders]
-            stages += [[_segment_move(written, part, segments) for segments in parts]] * bool(parts)
-        return stages
+            if parts:
+                program = Program([_segment_move(written, part, own) for own in parts], (program,))
+        return program
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         widths, fills = self.widths.per_axis(x.ndim), self.fills.per_axis(x.ndim)

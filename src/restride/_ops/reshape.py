@@ -49,6 +49,9 @@ class Reshape(UnaryOperation):
         unravel = Unravel(src.origin, tuple(map(Digit, src.shape, src.strides)))
         return [Move.between(dst, count)._replace(read=unravel)]
 
+    def viewed(self, xp: Namespace, x: Any) -> Any:
+        return x.reshape(self.shape)
+
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         return xp.reshaped(x, self.shape, dtype, out)
 

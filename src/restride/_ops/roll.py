@@ -1,6 +1,7 @@
 """Shifts axes in a circle."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from copy import copy
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -38,6 +39,17 @@ class Roll(UnaryOperation):
         self.shifts = shifts * count if len(shifts) == 1 else shifts
         self.axes = axes * count if len(axes) == 1 else axes
         self.is_flat = axis is None
+
+    def numbers(self) -> Shape:
+        return self.shifts
+
+    def with_numbers(self, numbers: Shape) -> "Roll":
+        twin = copy(self)
+        twin.shifts = numbers
+        return twin
+
+    def without_numbers(self) -> Hashable:
+        return Roll, self.axes, self.is_flat
 
     def _by_axis(self, rank: int) -> tuple[Shape, Shape]:
         rank = 1 if self.is_flat else rank

@@ -47,6 +47,9 @@ class Transpose(UnaryOperation):
     def lower(self, src: View, dst: View) -> list[Move]:
         return [Move.between(dst, src.permute(self.permutation(src.shape)))]
 
+    def viewed(self, xp: Namespace, x: Any) -> Any:
+        return xp.permute(x, self.permutation(x.shape))
+
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         if self._has_huge_axis:
             raise DeclinedError

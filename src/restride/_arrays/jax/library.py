@@ -49,6 +49,7 @@ def _is_served(array: Any) -> bool:
 
 
 class _Jax(Library):
+    has_chains = False
     name = "JAX"
     namespace = tracing.NAMESPACE
     is_asynchronous = True

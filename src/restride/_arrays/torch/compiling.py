@@ -51,6 +51,12 @@ def outside_graph(function: Callable[..., Any], *arguments: Any, **options: Any)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def constant(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Runs a function of constants now, out of the compiler's sight."""
+    return function(*arguments)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _connected(door: Call, kind: type[Operation]) -> str:
     LIBRARY.connect(door)
     return kind.__name__

@@ -266,6 +266,9 @@ class _Torch(Library):
     def meter_for(self, array: Any) -> Callable[[Any], int]:
         return _meter if type(array) in PLAIN_TYPES else self.unmetered
 
+    def sample(self, dtype: Any, rank: int) -> Any:
+        return torch.ones((1,) * (rank > 0), dtype=dtype, device="cpu")
+
     def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
         return _eager_on_list if is_list else _eager
 

@@ -1,0 +1,112 @@
+"""Finds the steps of an arithmetic operator, by trying it on samples in the array's own library."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from restride._arrays.library import Library
+from restride._ir.conversion import FLOAT32, Arithmetic, Cast, is_generated_dtype
+from restride._ir.evaluate import tie_of
+from restride._ir.view import DType
+from restride._support.arguments import as_dtype
+from restride._support.quiet import quietly
+
+_FACTORS, _HALVES = ("multiply", "divide"), ("float16", "bfloat16")
+
+
+class Form(NamedTuple):
+    """A way to write arithmetic. It has one operation for each operand, or one with no operand."""
+
+    operations: tuple[str, ...]
+    function: Callable[..., Any]  # Of the array and the operands.
+
+
+def _minimum(x: Any, other: Any) -> Any:
+    return np.minimum(x, other) if _is_numpy(x) else x.clip(None, other)
+
+
+def _maximum(x: Any, other: Any) -> Any:
+    return np.maximum(x, other) if _is_numpy(x) else x.clip(other, None)
+
+
+def _is_numpy(x: Any) -> bool:
+    return hasattr(type(x), "__array_ufunc__")
+
+
+def _swapped(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda x, other: function(other, x) if _is_numpy(x) else function(x, other)
+
+
+FORMS = {
+    "add": Form(("add",), operator.add),
+    "subtract": Form(("subtract",), operator.sub),
+    "multiply": Form(("multiply",), operator.mul),
+    "divide": Form(("divide",), operator.truediv),
+    "minimum": Form(("minimum",), _minimum),
+    "maximum": Form(("maximum",), _maximum),
+    "reflected add": Form(("add",), lambda x, other: other + x),
+    "reflected subtract": Form(("subtract from",), lambda x, other: other - x),
+    "reflected multiply": Form(("multiply",), lambda x, other: other * x),
+    "reflected divide": Form(("divide into",), lambda x, other: other / x),
+    "reflected minimum": Form(("minimum",), _swapped(_minimum)),
+    "reflected maximum": Form(("maximum",), _swapped(_maximum)),
+    "clip": Form(("maximum", "minimum"), lambda x, low, high: x.clip(low, high)),
+    "clip below": Form(("maximum",), lambda x, low: x.clip(low, None)),
+    "clip above": Form(("minimum",), lambda x, high: x.clip(None, high)),
+    "negative": Form(("negative",), operator.neg),
+    "rint": Form(("rint",), lambda x: np.rint(x) if _is_numpy(x) else x.round()),
+    "round": Form(("rint",), lambda x: x.round()),
+}
+
+
+class Found(NamedTuple):
+    dtype: DType
+    steps: tuple[Arithmetic | Cast, ...]
+    used: tuple[int, ...]  # The operands that are the steps' parameters.
+
+
+def find_steps(form: Form, x: Any, operands: Sequence[Any], library: Library) -> Found | None:
+    """`x` is a sample. It raises the library's own error, and gives None for unusual dtypes."""
+    samples = [library.sample(p.dtype, p.ndim) if hasattr(p, "ndim") else p for p in operands]
+    dtype = as_dtype(quietly(form.function, x, *samples).dtype)
+    given = [as_dtype(own.dtype) for own in (x, *samples) if hasattr(own, "dtype")]
+    if dtype.kind == "b" or not all(map(is_generated_dtype, (dtype, *given))):
+        return None
+    is_integer, is_tensor = dtype.kind in "iu", not isinstance(x.dtype, np.dtype)
+    if not operands:
+        is_idle = is_integer and form.operations == ("rint",)
+        return Found(dtype, () if is_idle else (Arithmetic(form.operations[0], dtype),), ())
+    steps: list[Arithmetic | Cast] = []
+    used = []
+    for at, (operation, operand) in enumerate(zip(form.operations, operands, strict=True)):
+        is_extreme, is_factor = operation in ("minimum", "maximum"), operation in _FACTORS
+        if is_extreme and is_integer and _never_binds(operation, operand, dtype):
+            continue
+        used.append(at)
+        if is_extreme and not (is_integer or is_tensor):
+            steps.append(Arithmetic(operation, dtype, dtype, _tie(form, at, dtype)))
+        elif is_tensor and is_factor and dtype.name in _HALVES and not getattr(operand, "ndim", 0):
+            # PyTorch does not round a lone factor to the narrow type first.
+            steps += [Cast(dtype)] * (given[0] != dtype)
+            steps += Arithmetic(operation, FLOAT32, FLOAT32), Cast(dtype)
+        else:
+            steps.append(Arithmetic(operation, dtype, dtype))
+    return Found(dtype, tuple(steps), tuple(used))
+
+
+def _never_binds(operation: str, bound: Any, dtype: DType) -> bool:
+    """`clip` takes a bound that the dtype cannot hold, if no value can pass it."""
+    limits = np.iinfo(dtype)
+    is_lower = operation == "maximum"
+    return type(bound) is int and bool(bound < limits.min if is_lower else bound > limits.max)
+
+
+def _tie(form: Form, at: int, dtype: DType) -> str:
+    def function(values: Any, zero: float) -> Any:
+        bounds = [-1.0, 1.0][: len(form.operations)]
+        bounds[at] = zero
+        return form.function(values, *map(dtype.type, bounds))
+
+    return tie_of(function, dtype)

@@ -1,0 +1,430 @@
+"""The two kinds of `Lazy`: one records its steps, and the other takes each at once.
+
+A warm chain spends its time here, so each step is a look-up in `KNOWN` and one new object.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from marshal import dumps
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from restride._arrays.describe import host_values, plain, plain_parameters, readable
+from restride._arrays.libraries import library_of, tracing_compiler
+from restride._arrays.library import check_shapes
+from restride._arrays.numpy.library import NUMPY
+from restride._arrays.numpy.memory import address_of
+from restride._dispatch.call import call
+from restride._dispatch.explain import explain_passes
+from restride._dispatch.request import is_plain
+from restride._ir.conversion import Conversion, is_generated_dtype
+from restride._ir.indexed import require_in_range
+from restride._ir.view import DType, NDArray, Shape, View
+from restride._ops.crop import Crop
+from restride._ops.indices import require_index_dtype
+from restride._ops.operation import INDICES, Arguments, Operation, Takes
+from restride._ops.stack import Stack
+from restride._ops.take import Take
+from restride._ops.transpose import Copy
+from restride._support.arguments import as_dtype, require_allocatable
+from restride._support.errors import Naming
+
+from .arithmetic import FORMS, find_steps
+from .array import Lazy
+from .nodes import KNOWN, Node, input_node, remember
+from .views import phantom, steps_between, steps_of
+
+# A chain with more steps in a row, or more in all, is computed, and a new one starts from there.
+_MAX_DEPTH, _MAX_SIZE = 64, 4096
+_EXACT = 1 << 53  # Every integer below this is a float64.
+
+Settled = tuple[Node, NDArray, tuple[Any, ...], tuple[Any, ...]]
+
+
+def lazy(x: Any) -> Lazy:
+    """Records what is done to `x`, and then does it all in one pass, with the same bits.
+
+    >>> def prepare(photo):
+    ...     x = np.pad(photo[:, :, ::-1], ((1, 0), (0, 0), (0, 0)), constant_values=4)
+    ...     return np.ascontiguousarray((x.astype(np.float32) / 2).transpose(2, 0, 1))
+    >>> prepare(rs.lazy(np.array([[[1, 2]]], np.uint8))).tolist()
+    [[[2.0], [1.0]], [[2.0], [0.5]]]
+    """
+    if tracing_compiler():
+        return x if isinstance(x, Lazy) else Stepwise(x)
+    if type(x) is not ndarray:
+        if isinstance(x, Lazy):
+            return x
+        library = library_of(x)
+        with Naming("lazy"):
+            x = plain(x, "x")
+            if library is not NUMPY:
+                if not library.has_chains or library.is_followed((x,)):
+                    return Stepwise(x)
+                if library.needs_gradient((x,)) or not _is_recordable(as_dtype(x.dtype)):
+                    return Stepwise(x)
+                x, whole = library.detached(x), phantom(tuple(x.shape))
+                node = input_node(library, library.device_of(x), x.dtype, whole.ndim)
+                return Recorded(whole, whole, node, (x,), ())
+    return Recorded(x[...], None, None, (), ()) if _is_recordable(x.dtype) else Stepwise(x)
+
+
+def _is_recordable(dtype: DType) -> bool:
+    return not (dtype.hasobject or dtype.names or dtype.metadata) and dtype.itemsize > 0
+
+
+class Stepwise(Lazy):
+    """For an array that something follows, such as a tracer, autograd or Dask."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._array.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return self._array.dtype
+
+    def compute(self, out: Any = None) -> Any:
+        return call(Copy, ("C",), self._array, out, None, ())
+
+    def explain(self) -> str:
+        return "Each step has been a pass of its own, so that the array's library could see it."
+
+    def _first_input(self) -> Any:
+        return self._array
+
+    @staticmethod
+    def _from(array: Any) -> Lazy:
+        return lazy(array)
+
+    @staticmethod
+    def _record(given: Arguments) -> Any:
+        return _recorded(given)
+
+    def _viewed(self, function: Callable[..., Any], *arguments: Any) -> Lazy:
+        x, shape = self._array, tuple([int(extent) for extent in self._array.shape])
+        compiler = tracing_compiler()
+        found = compiler.constant(steps_of, shape, function, *arguments) if compiler else None
+        for kind, own in steps_of(shape, function, *arguments) if found is None else found:
+            x = x[Crop(*own).index()] if kind is Crop else call(kind, own, x, None, None, ())
+        return Stepwise(x)
+
+    def _then(self, kind: Any, arguments: Any, dtype: Any = None, parameters: Any = ()) -> Lazy:
+        return Stepwise(call(kind, arguments, self._array, None, dtype, parameters))
+
+    def _cast(self, dtype: Any) -> Lazy:
+        if type(self._array) is ndarray:
+            return lazy(self._array.astype(dtype))
+        return self._then(Copy, ("C",), dtype)
+
+    def _calculated(self, form: str, *operands: Any) -> Any:
+        given = [own.compute() if isinstance(own, Lazy) else own for own in operands]
+        return lazy(FORMS[form].function(self._array, *given))
+
+
+class Recorded(Lazy):
+    """`_array` is a view of `_whole`, the phantom of what `_node` gives.
+
+    Until its first other step, a NumPy array is simply viewed, and has no node. So new offsets are
+    only new addresses.
+    """
+
+    __slots__ = ("_inputs", "_node", "_values", "_whole")
+
+    def __init__(self, array: NDArray, whole: Any, node: Any, inputs: Any, values: Any) -> None:
+        self._array, self._whole, self._node = array, whole, node
+        self._inputs, self._values = inputs, values
+
+    @property
+    def dtype(self) -> Any:
+        return (self._node or self._array).dtype
+
+    def compute(self, out: Any = None) -> Any:
+        return call(*self._as_call(out))
+
+    def explain(self) -> str:
+        given = Arguments(*self._as_call(None))
+        return explain_passes(given, call)
+
+    def _as_call(self, out: Any) -> tuple[Any, ...]:
+        node, _, inputs, values = self._settled()
+        if node.link.op is None:
+            return Copy, ("C",), inputs[0], out, None, ()
+        return node.chain, (), inputs if len(inputs) > 1 else inputs[0], out, node.dtype, values
+
+    def _first_input(self) -> Any:
+        return self._inputs[0] if self._node else self._array
+
+    @staticmethod
+    def _from(array: Any) -> Lazy:
+        return lazy(array)
+
+    @staticmethod
+    def _record(given: Arguments) -> Any:
+        return _recorded(given)
+
+    def _viewed(self, function: Callable[..., Any], *arguments: Any) -> Lazy:
+        view = function(self._array, *arguments)
+        return Recorded(view, self._whole, self._node, self._inputs, self._values)
+
+    def _is_dense_input(self) -> bool:
+        return self._node is None and self._array.flags.c_contiguous
+
+    def _settled(self) -> Settled:
+        """The node, the phantom, the inputs and the parameters, once the view has become steps."""
+        view, whole, node = self._array, self._whole, self._node
+        if view is whole:
+            return node, whole, self._inputs, self._values
+        if node is None:
+            return input_node(NUMPY, "cpu", view.dtype, view.ndim), phantom(view.shape), (view,), ()
+        key = node, whole.shape, view.shape, view.strides, address_of(view)
+        index, node = KNOWN.get(key) or remember(key, _after_view(node, whole, view))
+        inputs = (self._inputs[0][index],) if index else self._inputs
+        return node, phantom(view.shape), inputs, self._values
+
+    def _extensible(self) -> Settled:
+        settled = self._settled()
+        if settled[0].link.depth < _MAX_DEPTH:
+            return settled
+        return _restarted(self)._settled()
+
+    def _then(self, kind: Any, arguments: Any, dtype: Any = None, parameters: Any = ()) -> Lazy:
+        node, whole, inputs, values = self._extensible()
+        op, layouts = None, None
+        if parameters:
+            with Naming(kind.name):
+                op = _with_plain_parameters(kind(*arguments), parameters, node, whole.shape)
+            own = op.parameters()
+            layouts = (
+                *own,
+                *[(getattr(p, "shape", ()), getattr(p, "dtype", 0)) for p in own.values()],
+            )
+            values += tuple(own.values())
+        try:
+            key = node, kind, dumps(arguments, 2), dtype, layouts, whole.shape
+            found = KNOWN.get(key)
+        except (TypeError, ValueError):
+            key = found = None
+        if found is None:
+            with Naming(kind.name):
+                op = op or kind(*arguments)
+                shape, result = _checked(op, View(whole.shape, (), node.link.dtype), node, dtype)
+                bare = op.with_parameters([None] * len(op.parameters()))
+                found = node.then(bare, result, whole.ndim), phantom(shape)
+            if key and is_plain(arguments):
+                remember(key, found)
+        node, whole = found
+        if parameters and op:
+            with Naming(kind.name):
+                op.check_values(node.link.dtype.type.__name__, readable)
+        return Recorded(whole, whole, node, inputs, values)
+
+    def _cast(self, dtype: Any) -> Lazy:
+        node, whole, inputs, values = self._extensible()
+        try:
+            later = KNOWN[node, dtype, type(dtype)]
+        except (KeyError, TypeError):
+            if node.library is NUMPY and not _is_generated_spelling(dtype):
+                return lazy(self.compute().astype(dtype))
+            with Naming("astype"):
+                src, dst = node.link.dtype, as_dtype(node.library.dtype(dtype))
+            if not (is_generated_dtype(src) and is_generated_dtype(dst)):
+                x = self.compute()
+                return lazy(x.astype(dtype) if hasattr(x, "astype") else x.to(dtype))
+            later = node if src == dst else node.calculating(Conversion(src, dst), "astype")
+            remember((node, dtype, type(dtype)), later)
+        return Recorded(whole, whole, later, inputs, values)
+
+    def _calculated(self, form: str, *operands: Any) -> Any:
+        node, whole, inputs, values = self._extensible()
+        key: tuple[Any, ...] = node, form
+        given: tuple[Any, ...] = ()
+        for operand in operands:
+            mark: Hashable = float
+            if type(operand) is not float:
+                operand, mark = _admitted(operand, node, whole.shape)
+            if mark is None:
+                return FORMS[form].function(self.compute(), *_computed(operands))
+            key, given = (*key, mark), (*given, operand)
+        later, used = KNOWN.get(key) or remember(key, _after_arithmetic(node, whole, form, given))
+        if later is None:
+            return lazy(FORMS[form].function(self.compute(), *given))
+        if len(used) < len(given):
+            given = tuple([given[at] for at in used])
+        return Recorded(whole, whole, later, inputs, values + given)
+
+
+def _restarted(chain: Lazy) -> Recorded:
+    again = lazy(chain.compute())
+    assert type(again) is Recorded
+    return again
+
+
+def _computed(items: Sequence[Any]) -> list[Any]:
+    return [item.compute() if isinstance(item, Lazy) else item for item in items]
+
+
+def _is_generated_spelling(dtype: Any) -> bool:
+    try:
+        return is_generated_dtype(as_dtype(dtype))
+    except ValueError:
+        return False
+
+
+def _after_view(node: Node, whole: NDArray, view: NDArray) -> tuple[Any, Node]:
+    """An input is cropped by its own library, with the index that this gives beside the node."""
+    index = None
+    for kind, arguments in steps_between(whole, view):
+        op = kind(*arguments)
+        if type(op) is Crop and node.link.op is None:
+            index = op.index()
+        else:
+            node = node.then(op, node.link.dtype, whole.ndim)
+    return index, node
+
+
+def _checked(op: Operation, x: Any, node: Node, dtype: Any) -> tuple[Shape, DType]:
+    """Raises the errors that the call would, and gives the shape and the dtype of its result."""
+    shape, result = check_shapes(op, x, None if dtype is None else as_dtype(dtype))
+    require_allocatable(shape, result, "the result")
+    return shape, as_dtype(node.library.dtype(result))
+
+
+def _with_plain_parameters(op: Operation, given: Any, node: Node, shape: Shape) -> Operation:
+    """Indices are checked now and copied, so that computing has no need to check them."""
+    node.library.connect(call)
+    op = op.bind(plain_parameters(type(op), given, node.library))
+    values = [
+        value if type(value) in (int, float) else plain(value, name)
+        for name, value in op.parameters().items()
+    ]
+    if not isinstance(op, Take) or op.mode != "raise":
+        return op.with_parameters(values)
+    indices = host_values(values[0], INDICES)
+    require_index_dtype(indices.dtype, given[0])
+    op = op.with_parameters([indices := indices.copy()])
+    require_in_range(indices, op.extent(shape))
+    op.mode = "wrap"
+    return op
+
+
+def _admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Hashable]:
+    """An operand as a step takes it, and all of it that the step depends on, or else None."""
+    kind, is_tensor = type(operand), not isinstance(node.dtype, np.dtype)
+    if kind is int:  # Whether an integer dtype holds a number depends on its value.
+        is_exact = -_EXACT < operand < _EXACT and node.link.dtype.kind not in "biu"
+        return operand, int if is_exact else (int, operand)
+    if kind is bool or kind is complex:
+        return operand, kind
+    if kind is not ndarray:
+        if isinstance(operand, np.generic):
+            return _admitted(operand.item(), node, shape) if is_tensor else (operand, kind)
+        if isinstance(operand, Lazy):
+            operand = operand.compute()
+        elif kind in (list, tuple) and not is_tensor:
+            operand = np.asarray(operand)
+    if type(operand) is float:
+        return operand, float
+    if type(operand) is ndarray:
+        is_ordinary = not is_tensor
+    else:
+        library, arrays = library_of(operand), (operand,)
+        is_ordinary = (
+            library is node.library is not NUMPY
+            and not (library.is_followed(arrays) or library.needs_gradient(arrays))
+            and library.device_of(operand := library.detached(operand)) in ("cpu", node.device)
+        )
+    if not is_ordinary or not _broadcasts(operand.shape, shape):
+        return operand, None
+    return operand, (operand.dtype, operand.ndim > 0)
+
+
+def _broadcasts(own: Shape, shape: Shape) -> bool:
+    last = shape[len(shape) - len(own) :]
+    if own == last:
+        return True
+    return len(own) <= len(shape) and all(a in (1, b) for a, b in zip(own, last, strict=True))
+
+
+def _after_arithmetic(
+    node: Node, whole: NDArray, form: str, operands: Sequence[Any]
+) -> tuple[Node | None, Shape]:
+    """The node, or None for arithmetic that only the library has, and the operands that it uses."""
+    sample = node.library.sample(node.dtype, whole.ndim)
+    found = find_steps(FORMS[form], sample, operands, node.library)
+    if found is None or any(type(n) is int and abs(n) >= _EXACT for n in operands):
+        return None, ()
+    later = Conversion(node.link.dtype, found.dtype, found.steps)
+    return node.calculating(later, form.removeprefix("reflected ")), found.used
+
+
+def _recorded(given: Arguments) -> Any:
+    """One of restride's functions, on a `Lazy` or on a list that holds one."""
+    kind, arguments, x, out, dtype, parameters = given
+    if kind.gives_list or (kind.takes is Takes.ONE and not isinstance(x, Lazy)):
+        return call(*given._replace(x=x.compute() if isinstance(x, Lazy) else _computed(x)))
+    if dtype is None and out is not None and kind.default_dtype:
+        dtype = getattr(out, "dtype", None)
+    if kind.takes is Takes.LIST:
+        if isinstance(x, Lazy) and not x.ndim:
+            return call(*given._replace(x=x.compute()))
+        rows = [x[at] for at in range(len(x))] if isinstance(x, Lazy) else x
+        result = joined(kind, arguments, rows, dtype)
+    elif isinstance(x, Lazy):
+        result = x._then(kind, arguments, dtype, parameters)
+    else:  # Inputs of several dtypes are converted as they are stacked.
+        is_mixed = len({getattr(item, "dtype", None) for item in x}) > 1
+        with Naming(kind.name):
+            common = (kind.default_dtype or dtype) if is_mixed else None
+            result = joined(Stack, (0,), x, common)._then(kind, arguments, dtype, parameters)
+    if out is None:
+        return result
+    with Naming(kind.name):
+        return result.compute(out)
+
+
+def joined(kind: Any, arguments: tuple[Any, ...], items: Sequence[Any], dtype: Any) -> Lazy:
+    """An operation on a list. A chain that the list holds several times is recorded once."""
+    places: dict[int, int] = {}
+    order, parts = [], []
+    for item in items:
+        own = item if type(item) is Recorded else None if type(item) is list else lazy(item)
+        if type(own) is not Recorded:
+            return lazy(call(kind, arguments, _computed(items), None, dtype, ()))
+        if own._node is None or places.setdefault(id(item), len(parts)) == len(parts):
+            order.append(len(parts))
+            parts.append(own._extensible())
+        else:
+            order.append(places[id(item)])
+    nodes, wholes, inputs, values = zip(*parts, strict=True) if parts else [()] * 4
+    shapes = tuple([whole.shape for whole in wholes])
+    try:
+        key = nodes, tuple(order), kind, dumps(arguments, 2), dtype
+        node, whole = KNOWN.get(key), KNOWN.get((key, shapes))
+    except (TypeError, ValueError):
+        key = node = whole = None
+    if node is None or whole is None:
+        is_alike = len({(own.library, own.device) for own in nodes}) == 1
+        if not is_alike or sum([own.link.size for own in nodes]) > _MAX_SIZE:
+            return lazy(call(kind, arguments, _computed(items), None, dtype, ()))
+        with Naming(kind.name):
+            op, views = (
+                kind(*arguments),
+                [View(shapes[at], (), nodes[at].link.dtype) for at in order],
+            )
+            shape, result = _checked(op, views, nodes[0], dtype)
+        node, whole = node or Node.joining(nodes, tuple(order), op, result), phantom(shape)
+        if key and is_plain(arguments):
+            remember(key, node, len(order))
+            remember((key, shapes), whole, len(order))
+    return Recorded(whole, whole, node, _flat(inputs), _flat(values))
+
+
+def _flat(groups: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple([item for group in groups for item in group])
