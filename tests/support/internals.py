@@ -489,8 +489,8 @@ _SETTINGS = {
     "min_steady_blocks": "_backends.cpu.tuning:MIN_STEADY_BLOCKS",
     "min_joined_run": "_backends.cpu.tuning:MIN_JOINED_RUN_ACROSS_SOURCE",
     "trial_patience": "_backends.cpu.tuning:TRIAL_PATIENCE",
-    "indexed_min_prefetched_span": "_backends.cpu.indexed.tuning:MIN_PREFETCHED_SPAN",
-    "indexed_min_swept_source": "_backends.cpu.indexed.tuning:MIN_SWEPT_SOURCE",
+    "indexed_min_prefetched_span": "_backends.cpu.tuning:MIN_PREFETCHED_SPAN",
+    "indexed_min_swept_source": "_backends.cpu.tuning:MIN_SWEPT_SOURCE",
     "ragged_min_unstaged_run": "_backends.cpu.ragged.executable:MIN_UNSTAGED_RUN",
     "low_bits_task_bytes": "_backends.cpu.grouped.tuning:TASK_BYTES",
     "low_bits_searched_row_bytes": "_backends.cpu.grouped.tuning:SEARCHED_ROW_BYTES",
@@ -644,6 +644,45 @@ def indexed_move(x, indices, axis, mode, dtype):
     return move
 
 
+def hand_made_move(buffers, dst, src, steps=(), lookup=None):
+    """Its operands are views of the arrays in `buffers`, and broadcast to the shape of `dst`.
+
+    `src` is a NumPy scalar for a constant. A step is an operation and its parameter, in float32. A
+    lookup is its indices, its mode, and its digits as pairs of an extent and a stride.
+    """
+    ir, conversions, view = _module("_ir.move"), _module("_ir.conversion"), _module("_ir.view")
+
+    def placed(array):
+        at = next(at for at, whole in enumerate(buffers) if np.may_share_memory(array, whole))
+        origin = at * view.BUFFER + array.ctypes.data - buffers[at].ctypes.data
+        return _view(np.broadcast_to(array, dst.shape))._replace(origin=origin)
+
+    others, read = [placed(parameter) for _, parameter in steps], None
+    if isinstance(src, np.generic):
+        source, read = view.View(dst.shape, (0,) * dst.ndim, src.dtype), ir.Constant(src.tobytes())
+    else:
+        source = placed(src)
+    if lookup:
+        indices, mode, digits = lookup
+        others.append(placed(indices))
+        read = ir.Lookup(indices.dtype, mode, tuple(ir.Digit(*digit) for digit in digits))
+    move = ir.Move.between(placed(dst), source, *others)._replace(read=read)
+    line = tuple(conversions.Arithmetic(name, parameter=own.dtype) for name, own in steps)
+    conversion = conversions.Conversion(src.dtype, dst.dtype, line) if line else move.conversion
+    return move._replace(conversion=conversion)
+
+
+def run_on_cpu(moves, buffers, generate=True):
+    """Runs the moves in generated code or in the reference, and gives the explanation."""
+    arrays, library = _get("_ir.operands:Arrays"), _get("_arrays.numpy.library:NUMPY")
+    if generate:
+        executable = _get("_dispatch.devices:compile_moves")(moves, "cpu", len(buffers), 1 << 40)
+    else:
+        executable = _get("_backends.reference:ReferenceExecutable")(moves)
+    executable.run(*[arrays((a,), (a.ctypes.data,), (_view(a),), "cpu", library) for a in buffers])
+    return executable.explain(False)
+
+
 def first_low_bit_move(patch, call):
     moves = []
 
@@ -695,11 +734,10 @@ def plain_ir(loops, itemsize, isa):
 
 def indexed_ir(move, isa):
     """The IR that moves the elements, and the IR that checks the indices."""
-    schedule, target = _module("_backends.cpu.indexed.schedule"), processor(isa)
-    move = _get("_ir.indexed:IndexedMove").of(move)
-    return [
-        make(move, target).kernel.emit(target) for make in (schedule.move_pass, schedule.check_pass)
-    ]
+    move, target = _get("_ir.simplify:simplify")(move), processor(isa)
+    check = _get("_backends.cpu.schedule.picking:check_nest")(move, move.read, target)
+    kernels = _microkernels([move], isa)[0], check.passes[0].microkernel
+    return [kernel.emit(target) for kernel in kernels]
 
 
 def low_bit_ir(move, isa):

@@ -11,7 +11,7 @@ import numpy as np
 
 from restride._ir.bounds import resolve_limits
 from restride._ir.evaluate import as_numbers, calculate_into, convert_into
-from restride._ir.indexed import INDEX, host_indices, positions, require_in_range
+from restride._ir.indexed import indices_of, positions, require_in_range
 from restride._ir.move import (
     DST,
     PARAMETERS,
@@ -48,7 +48,7 @@ class ReferenceExecutable(Executable):
         addresses = [address for arrays in operands for address in arrays.addresses]
         for move in self._moves:
             if type(move.read) is Lookup and move.read.mode == "raise":
-                require_in_range(host_indices(operands[INDEX]), move.read.extent)
+                require_in_range(indices_of(move, operands), move.read.extent)
             for chunk in _chunks(move):
                 quietly(_run, chunk, addresses)
 

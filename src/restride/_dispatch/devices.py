@@ -74,7 +74,7 @@ def compile_moves(
     kind, _, index = device.partition(":")
     if moves and type(moves[0].read) is Table:
         return _ragged_back_end(device)(list(map(RaggedMove.of, moves)))
-    if moves and type(moves[0].read) is Lookup:
+    if kind != "cpu" and moves and type(moves[0].read) is Lookup:
         with BUILD_LOCK:
             return _compile_indexed(moves[0], kind, int(index or 0))
     if moves and moves[0].is_grouped:
@@ -126,10 +126,6 @@ def _compile_grouped(moves: Sequence[Move], kind: str, index: int) -> Executable
 
 
 def _compile_indexed(move: Move, kind: str, index: int) -> Executable:
-    if kind == "cpu":
-        from restride._backends.cpu.indexed.executable import CpuIndexedExecutable
-
-        return CpuIndexedExecutable(move)
     if kind == "cuda":
         from restride._backends.gpu.indexed.cuda import CudaIndexedExecutable
 

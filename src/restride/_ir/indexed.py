@@ -7,6 +7,7 @@ Indices are checked in a pass of their own, before a caller's array is written. 
 each one again, so an index that another thread changes meanwhile cannot lead outside the source.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from .move import DST, PARAMETERS, SRC, Lookup, Loop, Move
 from .operands import Arrays
 from .overlap import as_numpy
 from .simplify import fuse, simplify
-from .view import NDArray
+from .view import NDArray, split_address
 
 INDEX = PARAMETERS  # The operand that is the address of an element's index.
 ONCE = Loop(1, (0, 0, 0))
@@ -78,6 +79,12 @@ def host_indices(indices: Arrays) -> NDArray:
         return np.asarray(indices.library.to_host(indices.items[0]))
     view = indices.views[0]
     return as_numpy(view, indices.addresses[0], indices.items).view(view.dtype)
+
+
+def indices_of(move: Move, operands: Sequence[Arrays]) -> NDArray:
+    """The values of the array in which a lookup move finds its indices."""
+    by_buffer = [arrays for arrays in operands for _ in arrays.addresses]
+    return host_indices(by_buffer[split_address(move.origin[-1])[0]])
 
 
 def require_in_range(indices: NDArray, extent: int) -> None:

@@ -22,7 +22,6 @@ from restride._backends.cpu.code.caches import Caches
 from restride._backends.cpu.code.loader import Function, python_address
 from restride._backends.cpu.code.processor import INSTRUCTION_SETS, Processor, plan_for_processor
 from restride._backends.cpu.llvm.compiler import compile_function
-from restride._backends.cpu.specs.indexed import INLINE_PASSES
 from restride._backends.cpu.specs.launcher import LAUNCHER
 from restride._dispatch import native
 from restride._dispatch.native_code.build import ENTRIES, SPELL
@@ -61,9 +60,7 @@ def _plan(call: Callable[..., Any], is_large: bool) -> None:
 
 def wanted_specs(target: str) -> dict[str, functions.Spec]:
     """It leaves the process unable to run any call."""
-    specs: dict[str, functions.Spec] = {
-        repr(s): s for s in (SPELL, *ENTRIES, LAUNCHER, INLINE_PASSES)
-    }
+    specs: dict[str, functions.Spec] = {repr(s): s for s in (SPELL, *ENTRIES, LAUNCHER)}
     idle = Function.__new__(Function)
     idle.address = python_address("Py_IsInitialized")
 

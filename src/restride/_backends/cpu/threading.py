@@ -1,8 +1,9 @@
 """How much work is worth a thread."""
 
 from collections.abc import Sequence
+from math import prod
 
-from restride._ir.move import Move
+from restride._ir.move import Lookup, Move
 from restride._ir.simplify import simplify
 
 from . import tuning
@@ -19,11 +20,19 @@ def useful_threads(moves: Sequence[Move], parts: int) -> int:
     in_rows = in_tiles = 0
     for move in moves:
         nbytes = parts * (move.nbytes + move.nbytes_read) // 2
-        if is_long_rows(move):
+        if type(move.read) is Lookup:
+            in_tiles += max(nbytes, move.nbytes) + _lookups(move) * tuning.LOOKUP_BYTES
+        elif is_long_rows(move):
             in_rows += nbytes
         else:
             in_tiles += nbytes
     return threads_for(in_rows, in_tiles)
+
+
+def _lookups(move: Move) -> int:
+    """How often a simplified move follows an index. Its innermost loop may stay on one."""
+    stays = bool(move.loops) and not move.loops[-1].strides[-1]
+    return prod([loop.extent for loop in move.loops[: len(move.loops) - stays]])
 
 
 def threads_for(in_rows: int, in_tiles: int) -> int:

@@ -162,3 +162,41 @@ CONVERTED_RUN = 1024
 STRIDED_LANES = 8
 # A sum of up to this many terms is unrolled, so that their loads overlap.
 MAX_UNROLLED_TERMS = 16
+
+# Lookups (`schedule/lookup.py` and `schedule/picking.py`)
+
+# If one index gives this much output, a block has just one index, and is then an ordinary block.
+MIN_BYTES_OF_ONE_INDEX = 4096
+# The scratch space for the offsets of a block that further passes will read.
+STAGING_TABLE_BYTES = 32 << 10
+# A block that is picked straight into the output. Its rows may share one table of offsets.
+PICKED_BLOCK_BYTES = 128 << 10
+# A block of indices to check.
+CHECKED_BLOCK = BlockGoal(dst_run=32 << 10, src_run=1, least=32 << 10, most=64 << 10)
+# Following one index takes about as long as copying this many bytes.
+LOOKUP_BYTES = 8
+# The table of a block that shares its indices has at most this many, so that it stays in the cache.
+MAX_SHARED_INDICES = 16384
+# A segment has at most this many indices. Reading indices and moving elements then alternate often
+# enough for the memory traffic of the two to overlap.
+SEGMENT_INDICES = 256
+# A large output of short rows is collected in the scratch buffer, and streamed out from this size.
+COLLECTED_BYTES = 2048
+# Rows that are spread over less than this stay in the cache, and are not prefetched.
+MIN_PREFETCHED_SPAN = 512 << 10
+# Picked rows are prefetched `PREFETCH_BYTES` ahead, but no more rows than this.
+MAX_ROWS_AHEAD = 64
+# How far ahead the indices themselves are prefetched.
+INDEX_AHEAD_BYTES = 2048
+# A processor cannot predict picks within a row, so a coming row between these sizes is prefetched
+# whole. One segment starts about `SWEPT_LINES` of its lines, as more would have to wait.
+MIN_SWEPT_ROW, MAX_SWEPT_ROW, SWEPT_LINES = 128, 64 << 10, 16
+# A smaller source is near enough for the picks to wait less than the prefetches would take.
+MIN_SWEPT_SOURCE = 4 << 20
+# Single elements are read by gather instructions on these instruction sets, and else one by one.
+GATHERING_SETS = ("avx512", "avx2")
+# Elements that are spread over more than this are prefetched and read one by one on all of them.
+MAX_GATHERED_SPAN = 16 << 20
+# Rows of these elements that share their indices are transposed to panels, which need no gathers.
+# Every column is transposed, so a row may have at most this many for each one that is picked.
+PANEL_ITEMSIZES, MAX_COLUMNS_PER_PICK = (1, 2, 4), 4

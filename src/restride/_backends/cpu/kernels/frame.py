@@ -41,10 +41,10 @@ class LoopFrame:
 
     def __init__(self, unresolved: tuple[bool, ...]) -> None:
         self.b = b = Builder(4)
-        self._words, self._here, self._next, self._arrays = b.arguments
+        self._words, self.here, self.next, self.arrays = b.arguments
         self._unresolved = unresolved
         self._operands = range(len(unresolved))
-        self._shift = b.field(self._arrays, ArrayWords.BUFFER_SHIFT)
+        self._shift = b.field(self.arrays, ArrayWords.BUFFER_SHIFT)
         self._header = FrameHeader(
             *(b.field(self._words, at) for at in range(len(FrameHeader._fields)))
         )
@@ -58,7 +58,7 @@ class LoopFrame:
     def real(self, operand: int, address: Value) -> Value:
         """Returns the real address, looking up its buffer if the operand spans several arrays."""
         if self._unresolved[operand]:
-            return resolve(self.b, self._arrays, self._shift, address)
+            return resolve(self.b, self.arrays, self._shift, address)
         return address
 
     @contextmanager
@@ -72,11 +72,11 @@ class LoopFrame:
             return [b.field(block, at) + b.field(tables[at], row) for at in self._operands]
 
         with b.loop(rows) as row:
-            self.starts = starts(self._here, row)
+            self.starts = starts(self.here, row)
             later = row + self._header.rows_ahead
             wraps = later >= rows
             coming = starts(
-                b.select(wraps, self._next, self._here), b.select(wraps, later - rows, later)
+                b.select(wraps, self.next, self.here), b.select(wraps, later - rows, later)
             )
             self.ahead = [there - here for there, here in zip(coming, self.starts, strict=True)]
             yield

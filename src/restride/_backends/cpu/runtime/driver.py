@@ -12,7 +12,13 @@ from restride._backends.cpu.code.loader import Callee, Function
 from restride._backends.cpu.schedule.passes import BlockedNest, Microkernel, Pass, TiledLoop
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.specs import emitter
-from restride._backends.cpu.specs.words import FrameHeader, NestWords, PassWords
+from restride._backends.cpu.specs.words import (
+    MAX_CURSORS,
+    FrameHeader,
+    JobWords,
+    NestWords,
+    PassWords,
+)
 from restride._ir.move import SRC, Loop
 from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import split_address
@@ -46,18 +52,20 @@ class Job:
     ) -> None:
         self._packed, self._threads, self._driver = packed, threads, _driver()
         nests, constants = packed.words.buffer_info()[0], packed.constants.buffer_info()[0]
-        fields = shares, chunk, packed.blocks, nests, shift, constants  # As in `JobWords`.
+        fields = shares, chunk, packed.blocks, nests, 0, shift, constants  # As in `JobWords`.
         self._words = array("q", (0,) * shares + fields)
-        self._start = shares * WORD_BYTES
+        self._start, self._failed = shares * WORD_BYTES, shares + JobWords.FAILED
 
     def inline_call(self) -> InlineCall:
         return InlineCall(self._driver.function.address, self._words.tobytes(), self._start)
 
-    def run(self, operands: Sequence[Arrays]) -> None:
+    def run(self, operands: Sequence[Arrays]) -> int:
+        """Returns 0 unless an index was out of range."""
         words = self._words[:]
         for arrays in operands:
             words.extend(arrays.addresses)
         pool.run(self._driver, words.buffer_info()[0] + self._start, self._threads)
+        return words[self._failed]
 
 
 def buffer_shift(array_count: int) -> int:
@@ -80,6 +88,10 @@ def pack(
         head[NestWords.WORDS] = len(head)
         pieces.append(head)
         for pass_ in nest.passes:
+            if len(pass_.cursors) > MAX_CURSORS:
+                raise mismatch(
+                    "a move's count of arrays", len(pass_.cursors), f"at most {MAX_CURSORS}"
+                )
             words = [0, address_of(pass_.microkernel), pass_.once, len(pass_.cursors)]
             for unresolved, cursor in zip(pass_.microkernel.unresolved, pass_.cursors, strict=True):
                 words += (unresolved, *narrowed((cursor.origin, *reversed(cursor.strides))))

@@ -6,6 +6,7 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.code import functions
 from restride._backends.cpu.code.processor import host
 from restride._backends.cpu.schedule.stores import (
+    Schedule,
     depends_on_alignment,
     schedule,
     traffic,
@@ -13,9 +14,10 @@ from restride._backends.cpu.schedule.stores import (
 from restride._backends.cpu.schedule.strategy import Strategy, first_strategy
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.threading import useful_threads
-from restride._ir.move import Move, describe
+from restride._ir.move import Lookup, Move, describe
 from restride._ir.operands import Arrays, Executable, InlineCall
 from restride._ir.simplify import simplify
+from restride._support.lazy_import import lazy_import
 from restride._support.replay import opaque
 from restride._support.thread_count import get_num_threads
 
@@ -36,7 +38,13 @@ def compile_for_cpu(
     moved, cpu = parts * traffic(moves), host()
     strategy = first_strategy(moves, parts, moved, cpu, get_num_threads())
     packed = generate(schedule(moves, cpu, strategy, 0), shift)
-    return _new_executable(moves, shift, strategy, packed, moved, useful_threads(moves, parts))
+    shares, check = useful_threads(moves, parts), None
+    if moves and type(read := moves[0].read) is Lookup and read.mode == "raise":
+        nest = lazy_import("restride._backends.cpu.schedule.picking").check_nest(
+            moves[0], read, cpu
+        )
+        check = generate(Schedule([nest], b""), shift)
+    return _new_executable(moves, shift, strategy, packed, moved, shares, check)
 
 
 class CpuExecutable(Executable):
@@ -48,9 +56,12 @@ class CpuExecutable(Executable):
         packed: PackedSchedule,
         traffic: int,
         shares: int,  # How many threads the work is worth.
+        check: PackedSchedule | None = None,  # It looks for an index that is out of range.
     ) -> None:
         self._moves, self._shift, self._strategy, self._packed = moves, shift, strategy, packed
-        self._traffic, self._shares = traffic, shares
+        self._traffic, self._shares, self._check = traffic, shares, check
+        self._checks: dict[int, Job] = {}
+        self._inline = driver.join([check, packed]) if check and shares < 2 else packed
         self._runners: dict[tuple[int, int], Job | Trial] = {}
         self._jobs_run_once: dict[tuple[int, int], Job] = {}
 
@@ -92,13 +103,35 @@ class CpuExecutable(Executable):
         return min(self._shares, self._packed.blocks, get_num_threads())
 
     def run(self, *operands: Arrays) -> None:
+        if self._check and self._checking_job(self._check).run(operands):
+            raise self._bad_index(operands)
         key = operands[0].addresses[0] % LINE, self._threads()
         (self._runners.get(key) or self._runner(*key)).run(operands)
+
+    def run_into_new(self, *operands: Arrays) -> None:
+        """The move notices a bad index too, so the indices are read only once."""
+        key = operands[0].addresses[0] % LINE, self._threads()
+        if (self._runners.get(key) or self._runner(*key)).run(operands):
+            raise self._bad_index(operands)
+
+    def _checking_job(self, check: PackedSchedule) -> Job:
+        worth = check.blocks * tuning.CHECKED_BLOCK.least // tuning.BYTES_PER_THREAD
+        threads = 1 if worth < 2 else min(worth, check.blocks, get_num_threads())
+        return self._checks.get(threads) or self._checks.setdefault(
+            threads, Setting((), self._shift, 0, threads).job(check, Strategy())
+        )
+
+    def _bad_index(self, operands: Sequence[Arrays]) -> Exception:
+        from restride._ir.indexed import first_out_of_range, indices_of
+
+        (move,) = self._moves
+        assert type(move.read) is Lookup
+        return first_out_of_range(indices_of(move, operands), move.read.extent)
 
     def inline_call(self, *operands: Arrays) -> InlineCall | None:
         if self._shares > 1 or depends_on_alignment(self._moves, self._strategy):
             return None
-        return self._job(0, 1).inline_call()
+        return Job(self._inline, self._shift, 1, 1, self._inline.blocks or 1).inline_call()
 
     def explain(self, assembly: bool) -> str:
         isa = host().isa

@@ -36,19 +36,18 @@ class Trial:
         # Meanwhile, and for good once it has ended or been interrupted, the best job so far runs.
         self._pending: list[tuple[_Contest, Any]] = [(_contest(self._winner, rivals, wait), None)]
 
-    def run(self, operands: Sequence[Arrays]) -> None:
+    def run(self, operands: Sequence[Arrays]) -> int:
         if not self._pending:
-            self._winner[0].run(operands)
-            return
+            return self._winner[0].run(operands)
         try:
             contest, last_time = self._pending.pop()
             job = contest.send(last_time)
         except (IndexError, StopIteration):
-            self._winner[0].run(operands)
-        else:
-            start = perf_counter_ns()
-            job.run(operands)
-            self._pending.append((contest, perf_counter_ns() - start))
+            return self._winner[0].run(operands)
+        start = perf_counter_ns()
+        failed = job.run(operands)
+        self._pending.append((contest, perf_counter_ns() - start))
+        return failed
 
 
 def _contest(winner: list[Job], rivals: Iterable[Rival], wait: float) -> _Contest:

@@ -1,10 +1,14 @@
 """Cuts a move into equal blocks."""
 
 from collections.abc import Sequence
+from itertools import takewhile
+from math import prod
 from typing import Any
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
-from restride._ir.move import DST, SRC, Loop, Move
+from restride._backends.cpu import tuning
+from restride._backends.cpu.sizes import LINE
+from restride._ir.move import DST, SRC, Lookup, Loop, Move
 from restride._ir.simplify import simplify
 from restride._ir.view import BUFFER
 from restride._support.named_tuple import NamedTuple
@@ -54,18 +58,43 @@ def cut(
     move: Move, itemsize: int, goal: BlockGoal, follows_output: bool = False
 ) -> tuple[tuple[TiledLoop, ...], Block]:
     """Returns the loops from block to block, and the first block."""
-    loops, by_src = move.loops, source_order(move.loops)
-    extents = choose_block(loops, by_src, itemsize, goal)
+    loops, as_read = move.loops, loops_as_read(move)
+    by_src = source_order(as_read)
+    extents = choose_block(as_read, by_src, itemsize, goal)
     inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
     # Blocks usually follow the source, because loads wait for memory and streaming stores do not.
     # In the output's order, each thread writes one range of it, and so has its lines to itself.
     nesting = range(len(loops)) if follows_output else reversed(by_src)
     outer = [at for at in nesting if extents[at] < loops[at].extent]
     # Blocks that read the same source come together, so that it is still in the cache.
-    outer.sort(key=lambda at: loops[at].strides[SRC] == 0)
+    outer.sort(key=lambda at: as_read[at].strides[SRC] == 0)
     tiled_loops = tuple([TiledLoop(loops[at].extent, extents[at]) for at in outer])
     travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
     return tiled_loops, Block(move._replace(loops=tuple(inner)), travel or ((),) * len(move.origin))
+
+
+def has_long_picks(move: Move, lookup: Lookup) -> bool:
+    """Whether each index of a simplified move gives enough output to have blocks of its own."""
+    inside = takewhile(lambda loop: not loop.strides[-1], reversed(move.loops))
+    nbytes = move.itemsize * prod([loop.extent for loop in inside])
+    return nbytes >= tuning.MIN_BYTES_OF_ONE_INDEX and abs(lookup.digits[-1].stride) >= LINE
+
+
+def loops_as_read(move: Move) -> Sequence[Loop]:
+    """Returns the loops as if each index were one more than the one before it.
+
+    A loop has only one turn if a block must not hold several of its indices.
+    """
+    if type(lookup := move.read) is not Lookup:
+        return move.loops
+    pitch = abs(lookup.digits[-1].stride) or move.src_itemsize
+    is_held = has_long_picks(move, lookup)
+    return [
+        Loop(1 if is_held else extent, (strides[DST], abs(strides[SRC]) + pitch))
+        if strides[-1]
+        else Loop(extent, strides)
+        for extent, strides in move.loops
+    ]
 
 
 def dst_run(move: Move) -> tuple[int, int]:

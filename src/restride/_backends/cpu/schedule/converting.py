@@ -11,6 +11,7 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LINE
 from restride._backends.cpu.specs.converting import Access, ConvertKernel
+from restride._backends.cpu.specs.words import CONSTANTS
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Loop, Move, Unravel
 from restride._ir.simplify import fuse
@@ -43,7 +44,9 @@ def converting_passes(
             else:
                 prefetch = memory_use.prefetch and operand == SRC
                 pass_ = copy_pass(staging, memory_use._replace(prefetch=prefetch, stream=False))
-                yield pass_._replace(once=not any(staging.travel[SRC]))
+                # What a lookup has left below `CONSTANTS` differs from block to block.
+                is_fixed = not any(staging.travel[SRC]) and staging.move.origin[SRC] >= CONSTANTS
+                yield pass_._replace(once=is_fixed)
             used = [
                 stride * (loop.extent > 1)
                 for stride, loop in zip(strides, staging.move.loops, strict=True)

@@ -34,7 +34,7 @@ def copy_pass(block: Block, memory_use: MemoryUse) -> Pass:
         return _row_pass(block, memory_use, claim, follows_output)
     loops, unresolved = block.move.loops, spans_arrays(block.move)
     by_src = source_order(loops)
-    size, vector_bytes = block.move.itemsize, memory_use.vector_bytes
+    size, vector_bytes = block.move.itemsize, memory_use.cpu.isa.vector_bytes
     # A source in memory is staged fastest a few rows at a time. Otherwise it matters more to write
     # whole lines.
     run_growth = int(is_direct or not prefetch)
@@ -63,7 +63,7 @@ def line_pass(block: Block, rows: Sequence[int], memory_use: MemoryUse) -> Pass:
     move = block.move
     loops = [move.loops[at] for at in reversed(source_order(move.loops))]
     pitch, src_stride = loops[-1].strides
-    tile = line_tile(move.itemsize, src_stride, memory_use.vector_bytes)
+    tile = line_tile(move.itemsize, src_stride, memory_use.cpu.isa.vector_bytes)
     unresolved = spans_arrays(move)[SRC] or max(map(abs, rows)) >= BUFFER // 2
     tile_extents = (*[1] * (len(loops) - 1), tile.axes[0].extent)
     microkernel = LineKernel(tile, (False, unresolved), _line_prefetch(rows, memory_use))

@@ -1,23 +1,28 @@
 """Builds the nest for one move, by choosing the size of its blocks and the passes over each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 from restride._backends.blocking import BlockGoal
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
-from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move, Unravel
+from restride._ir.move import DST, PARAMETERS, SRC, Lookup, Loop, Move, Unravel
 from restride._support.lazy_import import lazy_import
 from restride._support.replay import larger
 
 from .block import Block, cut, dst_run
 from .copying import copy_pass, joined_row_pass, line_pass, unravel_pass
 from .lines import Lines
-from .passes import BlockedNest, MemoryUse, Pass
+from .passes import BlockedNest, MemoryUse, Pass, TiledLoop
 from .scratch import Scratch
 
 
 def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
+    if type(lookup := move.read) is Lookup:
+        picking = lazy_import(f"{__package__}.picking")
+        if picking.needs_one_pass(move := picking.widened(move), lookup):
+            return cast(BlockedNest, picking.picking_nest(move, lookup, memory_use))
     memory_use = memory_use._replace(
         stream=memory_use.stream and dst_run(move)[0] >= tuning.MIN_STREAMED_RUN
     )
@@ -33,11 +38,11 @@ def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
         tiled_loops, block = cut(move, *_for_conversion(move, move.conversion, goal))
     elif type(move.read) is Unravel:
         tiled_loops, block = cut(move, move.itemsize, goal)
-    elif memory_use.stream and memory_use.steady and _suits_joining(move):
+    elif memory_use.stream and memory_use.steady and not move.read and _suits_joining(move):
         return _joined_row_nest(move)
     else:
         return _copy_nest(move, memory_use, goal)
-    return BlockedNest(tiled_loops, tuple(block_passes(block, Scratch(), memory_use)))
+    return BlockedNest(tiled_loops, tuple(block_passes(block, tiled_loops, Scratch(), memory_use)))
 
 
 def aligned_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
@@ -58,8 +63,14 @@ def line_nest(lines: Lines, memory_use: MemoryUse) -> BlockedNest:
     return BlockedNest(tiled_loops, (line_pass(block, lines.rows, memory_use),))
 
 
-def block_passes(block: Block, scratch: Scratch, memory_use: MemoryUse) -> Iterator[Pass]:
+def block_passes(
+    block: Block, tiled_loops: Sequence[TiledLoop], scratch: Scratch, memory_use: MemoryUse
+) -> Iterator[Pass]:
     """Yields the passes that write a block to its move's destination."""
+    if type(block.move.read) is Lookup:
+        lookup_pass = lazy_import(f"{__package__}.lookup").lookup_pass
+        pass_, block, memory_use = lookup_pass(block, tiled_loops, scratch, memory_use)
+        yield pass_
     if block.move.conversion:
         converting = lazy_import(f"{__package__}.converting")
         yield from converting.converting_passes(block, block.move.conversion, scratch, memory_use)
@@ -92,14 +103,20 @@ def _copy_nest(move: Move, memory_use: MemoryUse, goal: BlockGoal) -> BlockedNes
     is_staged = memory_use.stream and move.itemsize < min(dst_run(move)[0], tuning.MIN_UNSTAGED_RUN)
     # Treat a wide element as a loop of bytes, so that a block can hold part of it.
     if move.itemsize > LANE:
-        move = move._replace(loops=(*move.loops, Loop(move.itemsize, (1, 1))), itemsize=1)
+        in_bytes = Loop(move.itemsize, (1, 1, 0) if move.read else (1, 1))
+        move = move._replace(loops=(*move.loops, in_bytes), itemsize=1)
     tiled_loops, block = cut(move, move.itemsize, goal, memory_use.follows_output)
+    scratch = Scratch()
     if not is_staged:
-        return BlockedNest(tiled_loops, (copy_pass(block, memory_use),))
-    place = Scratch().take(block.move, dst_run(block.move)[1])
-    stage = copy_pass(block.redirected(DST, *place), memory_use._replace(stream=False))
+        return BlockedNest(tiled_loops, (*block_passes(block, tiled_loops, scratch, memory_use),))
+    place, inward = (
+        scratch.take(block.move, dst_run(block.move)[1]),
+        memory_use._replace(stream=False),
+    )
+    stage = block_passes(block.redirected(DST, *place), tiled_loops, scratch, inward)
+    block = block.only_operands(DST, SRC) if move.read else block
     flush = copy_pass(block.redirected(SRC, *place), memory_use._replace(prefetch=False))
-    return BlockedNest(tiled_loops, (stage, flush))
+    return BlockedNest(tiled_loops, (*stage, flush))
 
 
 def _for_conversion(move: Move, conversion: Conversion, goal: BlockGoal) -> tuple[int, BlockGoal]:

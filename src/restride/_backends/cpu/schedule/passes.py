@@ -21,7 +21,7 @@ from restride._support.named_tuple import NamedTuple
 class MemoryUse(NamedTuple):
     """How a pass should access memory."""
 
-    vector_bytes: int
+    cpu: Processor
     prefetch: bool  # The source is not expected to be in the cache.
     stream: bool  # Stores bypass the cache.
     # An ordinary store waits for its line, and holds up all later stores. To *claim* the output's

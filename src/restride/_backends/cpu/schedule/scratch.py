@@ -3,7 +3,7 @@
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LINE, SCRATCH_BYTES
 from restride._backends.cpu.specs.words import SCRATCH
-from restride._ir.move import Move
+from restride._ir.move import Lookup, Move
 from restride._support.integers import ceil_div, round_up
 
 # The most that a block's staged inputs may take. The rest is for their padding and for slabs.
@@ -12,10 +12,10 @@ MAX_STAGED_BYTES = SCRATCH_BYTES // 4
 
 def staged_bytes(move: Move) -> int:
     """Returns the most scratch space that a move's inputs could need, if it were a single block."""
-    if not move.conversion:
-        return 0
-    inputs = move.conversion.src, *move.conversion.parameters
-    return move.nbytes // move.itemsize * sum(dtype.itemsize for dtype in inputs)
+    size = move.src_itemsize if type(move.read) is Lookup else 0
+    if move.conversion:
+        size += sum(dtype.itemsize for dtype in (move.conversion.src, *move.conversion.parameters))
+    return move.nbytes // move.itemsize * size if size else 0
 
 
 class Scratch:
@@ -40,8 +40,11 @@ class Scratch:
                 size = (ceil_div(size, LINE) // 2 * 2 + 1) * LINE
             strides.append(size)
             size *= loop.extent
+        return self.reserve(size), strides[::-1]
+
+    def reserve(self, size: int) -> int:
         origin = SCRATCH + self._used
         self._used += round_up(size, LINE) + LINE
         if self._used > SCRATCH_BYTES:
             raise AssertionError(f"a block needs {self._used} bytes of scratch")
-        return origin, strides[::-1]
+        return origin

@@ -43,7 +43,9 @@ def _segment_nest(segments: Segments, memory_use: MemoryUse) -> BlockedNest:
         in_slabs = move._replace(loops=own.move.loops + move.loops, origin=own.move.origin)
         block = Block(in_slabs, own.travel).simplified()
         spread = spread_pass(block, memory_use.prefetch) if is_staged else None
-        own_passes = [spread] if spread else block_passes(block, scratch.rest(), inward)
+        own_passes = (
+            [spread] if spread else block_passes(block, tiled_loops, scratch.rest(), inward)
+        )
         # The segments reuse the same scratch space, so nothing staged there lasts to the next
         # block.
         passes += [pass_._replace(once=False) for pass_ in own_passes]

@@ -52,7 +52,7 @@ def depends_on_alignment(moves: Sequence[Move], strategy: Strategy) -> bool:
 
 def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: int) -> Schedule:
     """Schedules moves for an output at `offset` in its line. A single move must be simplified."""
-    memory_use = MemoryUse(cpu.isa.vector_bytes, *strategy[:5])
+    memory_use = MemoryUse(cpu, *strategy[:5])
     if len(moves) == 1 and strategy.aligns:
         if not memory_use.stream:
             moves = peel(moves[0], offset) if strategy.peels else moves

@@ -10,10 +10,15 @@ from typing import Any
 from restride._ir.view import BUFFER
 from restride._support.named_tuple import NamedTuple
 
-# The addresses of two extra buffers, numbered below the call's own arrays. One holds the values of
-# fills, and the other is the running thread's scratch buffer.
+# The addresses of three extra buffers, numbered below the call's own arrays. They are the values of
+# fills, the running thread's scratch buffer, and the place that a block's one index points to.
 CONSTANTS = -BUFFER
 SCRATCH = -2 * BUFFER
+PICKED = -3 * BUFFER
+
+# A pass has room for an output, a source, twelve parameters and an index. In the word after their
+# addresses, a microkernel may leave the address of `PICKED` for the later passes.
+MAX_CURSORS = 15
 
 
 class PoolWords:
@@ -27,18 +32,21 @@ class WorkerWords:
 class JobWords:
     """The words of one run. From `ARRAYS` on, they are the addresses of the call's arrays.
 
-    Microkernels read the two words before those through `ArrayWords`. The blocks are divided
+    Microkernels read the three words before those through `ArrayWords`. The blocks are divided
     into `SHARES` ranges, whose counters lie just before the first word. A thread starts with its
     own share, and then helps with the others.
     """
 
-    SHARES, CHUNK, BLOCKS, NESTS, BUFFER_SHIFT, CONSTANTS, ARRAYS = range(7)
+    SHARES, CHUNK, BLOCKS, NESTS, FAILED, BUFFER_SHIFT, CONSTANTS, ARRAYS = range(8)
 
 
 class ArrayWords:
-    """Word indices relative to `arrays`, a microkernel's pointer to the call's array addresses."""
+    """Word indices relative to `arrays`, a microkernel's pointer to the call's array addresses.
 
-    BUFFER_SHIFT, CONSTANTS, FIRST = range(-2, 1)
+    A microkernel sets `FAILED` if it meets a bad index. The driver then starts no further nest.
+    """
+
+    FAILED, BUFFER_SHIFT, CONSTANTS, FIRST = range(-3, 1)
 
 
 class NestWords:

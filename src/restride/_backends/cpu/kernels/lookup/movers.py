@@ -8,12 +8,12 @@ from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
-from restride._backends.cpu.specs.indexed import Gather, Job, LongRows, Mover, Runs, ShortRows
+from restride._backends.cpu.specs.lookup import Gather, LongRows, Mover, Runs, ShortRows
 from restride._backends.number import Number
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC
 
-from .blocks import Block, Frame, in_vectors
+from .frame import Block, Frame, in_vectors
 
 
 class Segment(NamedTuple):
@@ -33,7 +33,7 @@ def _converted(b: Builder, cpu: Processor, to: Conversion | None, bits: Value, l
 
 def _rows(frame: Frame, block: Block, segment: Segment, at: Value) -> tuple[Value, Value, Value]:
     """The addresses of one index's output and input, and of the input to prefetch."""
-    here, coming = (frame.b.field(segment.table, n) for n in (at, at + frame[Job.AHEAD]))
+    here, coming = (frame.b.field(segment.table, n) for n in (at, at + frame.words.ahead))
     return segment.dst + at * block.inner.strides[DST], segment.src + here, segment.src + coming
 
 
@@ -52,7 +52,7 @@ def _emit_gather(gather: Gather, frame: Frame, cpu: Processor, segment: Segment)
 def _gathered(gather: Gather, frame: Frame, src: Value, offsets: Value) -> Value:
     b, lanes, starts = frame.b, gather.lanes, offsets
     if gather.itemsize < 4:  # The instruction reads four bytes, which must end within the row.
-        starts = b.minimum(offsets, b.splat(frame[Job.LAST_WORD].cast("trunc", "i32"), lanes))
+        starts = b.minimum(offsets, b.splat(frame.words.last_word.cast("trunc", "i32"), lanes))
     element = f"i{8 * max(gather.itemsize, 4)}"
     kind = vector(lanes, element)
     places = b.emit(vector(lanes, "ptr"), f"getelementptr i8, {b.pointer(src)}, {starts}")
@@ -65,7 +65,7 @@ def _gathered(gather: Gather, frame: Frame, src: Value, offsets: Value) -> Value
 
 
 def _emit_short_rows(rows: ShortRows, frame: Frame, block: Block, segment: Segment) -> None:
-    b, length = frame.b, frame[Job.ITEMSIZE]
+    b, length = frame.b, frame.words.itemsize
     kind = vector(rows.width, "i8") if rows.width > WORD_BYTES else f"i{8 * rows.width}"
     starts = [b.word(0)] if rows.is_exact else [b.word(0), length - rows.width]
     with b.loop(segment.length) as at:
@@ -121,7 +121,7 @@ def _emit_runs(runs: Runs, frame: Frame, cpu: Processor, block: Block, segment: 
                 bits = b.load(vector(lanes, f"i{8 * runs.itemsize}"), src + distance)
                 b.store(_converted(b, cpu, runs.conversion, bits, lanes), to)
             else:
-                copy_bytes(b, to, src + distance, frame[Job.ITEMSIZE])
+                copy_bytes(b, to, src + distance, frame.words.itemsize)
 
 
 def emit_mover(mover: Mover, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
 from restride._backends.cpu.sizes import LANE, LINE
-from restride._backends.cpu.specs.indexed import Job, Offsets, Panels
+from restride._backends.cpu.specs.lookup import Offsets, Panels
 from restride._ir.move import DST, SRC
 
-from .blocks import Block, Frame
+from .frame import Block, Frame
 from .stage import Stage
 
 
@@ -27,7 +27,7 @@ def emit_panels(
     stage: Stage | None,
 ) -> Value:
     """Writes the block's whole panels, and gives the number of the first row that is left."""
-    b, middle, table = frame.b, block.middle, frame.scratch
+    b, middle, table = frame.b, block.middle, frame.table
     panel = table + ((block.inner.extent * offsets.itemsize + (LINE - 1)) & -LINE)
     stop = middle.stop - ((middle.stop - middle.start) & (panels.rows - 1))
     with b.loop(stop, middle.start, panels.rows) as row:
@@ -44,7 +44,7 @@ def _fill(
     panels: Panels, frame: Frame, cpu: Processor, block: Block, src: Value, panel: Value
 ) -> None:
     b, rows, pitch = frame.b, panels.rows, block.middle.strides[SRC]
-    count, extent = cpu.isa.vector_bytes // panels.itemsize, frame[Job.EXTENT]
+    count, extent = cpu.isa.vector_bytes // panels.itemsize, frame.words.extent
     kind = vector(count, f"i{8 * panels.itemsize}")
     with b.loop(extent, 0, count) as position:
         first = b.minimum(position, extent - count)
@@ -72,7 +72,7 @@ def _pick(
     count, kind = cpu.isa.vector_bytes // panels.itemsize, vector(rows, f"i{8 * panels.itemsize}")
     with b.loop(picks, 0, count) as position:
         first = b.minimum(position, picks - count)
-        table, start = frame.scratch + first * offsets.itemsize, first * panels.itemsize
+        table, start = frame.table + first * offsets.itemsize, first * panels.itemsize
 
         def column(at: int, table: Value = table) -> Value:
             offset = b.load(offsets.kind, table + at * offsets.itemsize).cast("zext", "i64")

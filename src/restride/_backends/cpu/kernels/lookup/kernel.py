@@ -1,14 +1,12 @@
-"""The function that runs an indexed move. Extents and strides are read at run time."""
+"""The microkernel that picks elements by their indices. It reads its loops at run time."""
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Value
-from restride._backends.cpu.llvm.float_mode import default_float_mode
 from restride._backends.cpu.sizes import LINE
-from restride._backends.cpu.specs.indexed import TABLE_BYTES, IndexedKernel, Job
-from restride._ir.indexed import INDEX
+from restride._backends.cpu.specs.lookup import INDEX, TABLE_BYTES, PickKernel
 from restride._ir.move import DST, SRC
 
-from .blocks import Block, Frame
+from .frame import Block, Frame
 from .movers import Segment, emit_mover
 from .offsets import emit_offsets
 from .panels import emit_panels
@@ -16,20 +14,20 @@ from .shuffle import emit_shuffles
 from .stage import Stage
 
 
-def emit(cpu: Processor, kernel: IndexedKernel) -> str:
-    frame = Frame(kernel.offsets.digit_count)
+def emit(cpu: Processor, kernel: PickKernel) -> str:
+    frame = Frame(kernel.unresolved, kernel.offsets.digit_count)
     b = frame.b
-    with default_float_mode(b, cpu), frame.blocks() as block:
+    with frame.blocks() as block:
         origin, run, inner, middle = block
         stage, first_row = None, middle.start
         if kernel.staged:
             start = origin[DST]
             for part in (run, inner, middle):
                 start += part.start * part.strides[DST]
-            stage = Stage(b, frame.scratch + TABLE_BYTES, start, kernel.staged)
+            stage = Stage(b, frame.table + TABLE_BYTES, start, kernel.staged)
         if kernel.shares_indices:
             emit_offsets(
-                kernel.offsets, frame, inner, origin[INDEX], b.word(0), inner.extent, frame.scratch
+                kernel.offsets, frame, inner, origin[INDEX], b.word(0), inner.extent, frame.table
             )
         if kernel.shuffles:
             first_row = emit_shuffles(frame, cpu, block, kernel.shuffles, stage)
@@ -43,13 +41,11 @@ def emit(cpu: Processor, kernel: IndexedKernel) -> str:
             _emit_row(kernel, frame, cpu, block, starts, stage)
         if stage:
             stage.finish()
-    if cpu.is_x86:  # Streaming stores need a fence before other threads rely on them.
-        b.intrinsic("void", "llvm.x86.sse.sfence")
     return b.finish()
 
 
 def _emit_row(
-    kernel: IndexedKernel,
+    kernel: PickKernel,
     frame: Frame,
     cpu: Processor,
     block: Block,
@@ -57,18 +53,18 @@ def _emit_row(
     stage: Stage | None,
 ) -> None:
     b, inner, run, swept = frame.b, block.inner, block.run, frame.b.variable(0)
-    with b.loop(inner.stop, inner.start, frame[Job.SEGMENT]) as start:
-        stop, table = b.minimum(start + frame[Job.SEGMENT], inner.stop), frame.scratch
+    with b.loop(inner.stop, inner.start, frame.words.segment) as start:
+        stop, table = b.minimum(start + frame.words.segment, inner.stop), frame.table
         if kernel.shares_indices:
             table += start * kernel.offsets.itemsize
         else:
-            ahead = b.minimum(stop + frame[Job.AHEAD], inner.extent)
+            ahead = b.minimum(stop + frame.words.ahead, inner.extent)
             at_zero = table - start * kernel.offsets.itemsize
             emit_offsets(kernel.offsets, frame, inner, starts[INDEX], start, ahead, at_zero)
         if kernel.sweeps:
-            until = b.minimum(swept.get() + frame[Job.SWEEP_STEP], frame[Job.SWEEP_BYTES])
+            until = b.minimum(swept.get() + frame.words.sweep_step, frame.words.sweep_bytes)
             with b.loop(until, swept.get(), LINE) as offset:
-                b.prefetch(starts[SRC] + frame[Job.SWEEP_START] + offset, level=2)
+                b.prefetch(starts[SRC] + frame.words.sweep_start + offset, level=2)
             swept.set(until)
         dst = starts[DST] + start * inner.strides[DST]
         place = stage.place_of(dst) if stage else dst

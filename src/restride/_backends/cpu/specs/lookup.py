@@ -1,9 +1,9 @@
-"""The specs and the words of the functions that run an indexed move.
+"""The specs of the microkernels that read indices.
 
-The words are the fields of `Job`, then the lookup's digits, and then the loops from the innermost
-outwards. The first three loops are the run, the *inner* loop, along which indices change, and the
-*middle* one. A block has a range of each of those, and one position on every further loop.
+Their constants are `Words`, and then the lookup's digits, innermost first.
 """
+
+from typing import Any
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.sizes import LANE, SCRATCH_BYTES
@@ -17,29 +17,23 @@ from . import emitter
 # loads from one are not mistaken for stores to the other.
 TABLE_BYTES = SCRATCH_BYTES // 2 + 2048
 STAGE_BYTES = SCRATCH_BYTES - TABLE_BYTES
-INLINE_PASSES = emitter("indexed.inline")
+
+INDEX = -1  # The address of an index is a move's last operand.
 
 
-class Job:
-    # The first element of each operand. Threads only read this line of the words.
-    DST, SRC, INDEX = range(3)
-    BLOCKS, CHUNK, LOOP_COUNT = range(3, 6)
-    EXTENT = 6  # How many entries an index chooses from.
-    ITEMSIZE = 7
-    SEGMENT = 8
-    AHEAD = 9  # How many indices ahead a row is prefetched.
-    LAST_WORD = 10  # The greatest offset from which a row of the source has four bytes.
-    SWEEP_START, SWEEP_BYTES, SWEEP_STEP = range(11, 14)  # The coming row, and a segment's share.
-    SHUFFLED_ROWS, UNSHUFFLED_ROWS = range(14, 16)  # In one shuffle, and at the end of a block.
-    CLAIMED = 24  # Threads write these two, so no other field shares their cache line.
-    FAILED = 25
-    DIGITS = 33
+class Words(NamedTuple):
+    """They are integers in a schedule, and IR values in a microkernel."""
 
-
-class Footer:
-    """Follows an inline call's passes: each one's function, or 0, and its words' distance."""
-
-    CHECK, CHECK_WORDS, MOVE, MOVE_WORDS, ADDRESSES = range(5)
+    extent: Any  # How many entries an index chooses from.
+    itemsize: Any = 0
+    segment: Any = 0
+    ahead: Any = 0  # How many indices ahead a row is prefetched.
+    last_word: Any = 0  # The greatest offset from which a row of the source has four bytes.
+    sweep_start: Any = 0  # These three are the coming row, and a segment's share of it.
+    sweep_bytes: Any = 0
+    sweep_step: Any = 0
+    shuffled_rows: Any = 0  # In one shuffle.
+    unshuffled_rows: Any = 0  # At the end of a block.
 
 
 class Indices(NamedTuple):
@@ -51,21 +45,22 @@ class Indices(NamedTuple):
 
 
 class CheckKernel(NamedTuple):
-    """Sets `Job.FAILED` if an index is out of range. It writes nothing else."""
+    """Fails the job if an index is out of range. A run's length and stride follow its `Words`."""
 
     indices: Indices
+    unresolved: tuple[bool, ...] = (False, False)
 
     def describe(self) -> str:
         return f"a check of the indices, {self.indices.lanes} at a time"
 
     def emit(self, cpu: Processor) -> str:
-        return emitter("indexed.offsets", self).emit(cpu)
+        return emitter("lookup.offsets", self, function="emit_check").emit(cpu)
 
 
 class Offsets(NamedTuple):
     """Makes the table of source offsets for a range of the inner loop.
 
-    In raise mode it clamps an index that is out of range, and sets `Job.FAILED`.
+    In raise mode it clamps an index that is out of range, and fails the job.
     """
 
     indices: Indices
@@ -77,6 +72,19 @@ class Offsets(NamedTuple):
     @property
     def kind(self) -> str:
         return f"i{8 * self.itemsize}"
+
+
+class AddressKernel(NamedTuple):
+    """Sets `PICKED`, in this block and the next. Its operands are the source and the one index."""
+
+    offsets: Offsets
+    unresolved: tuple[bool, ...] = (False, False)
+
+    def describe(self) -> str:
+        return "the address that the block's index picks"
+
+    def emit(self, cpu: Processor) -> str:
+        return emitter("lookup.offsets", self, function="emit_address").emit(cpu)
 
 
 class Gather(NamedTuple):
@@ -139,7 +147,13 @@ class Panels(NamedTuple):
         return LANE // self.itemsize
 
 
-class IndexedKernel(NamedTuple):
+class PickKernel(NamedTuple):
+    """Picks over three loops: the run, the *inner* loop along the indices, and the *middle* one.
+
+    Its operands are the destination, the source, the index, the table, and the block's position on
+    each loop. Its constants end with each loop's extent, its extent in a block, and its strides.
+    """
+
     offsets: Offsets
     mover: Mover
     shares_indices: bool  # A block has the whole inner loop, and one table for all its rows.
@@ -147,6 +161,7 @@ class IndexedKernel(NamedTuple):
     panels: Panels | None
     sweeps: bool  # It prefetches all of a coming row of the middle loop.
     staged: int  # The bytes that are collected before they are streamed, or 0 for direct stores.
+    unresolved: tuple[bool, ...] = (False,) * 4 + (True,) * 3
 
     def describe(self) -> str:
         return (
@@ -159,4 +174,4 @@ class IndexedKernel(NamedTuple):
         )
 
     def emit(self, cpu: Processor) -> str:
-        return emitter("indexed.kernel", self).emit(cpu)
+        return emitter("lookup.kernel", self).emit(cpu)

@@ -1,1 +1,0 @@
-"""Plans an `IndexedMove` and runs it on the pool. `kernels/indexed` explains its parts."""
