@@ -105,7 +105,7 @@ def forget_code():
     """Forgets the plans and the code in memory. The stock and the cache on disk stay."""
     forget_plans()
     _get(f"{_FUNCTIONS}:_mapped").clear()
-    _get("_backends.cpu.ragged.executable:_body").cache_clear()
+    _get("_backends.cpu.runtime.jobs:generate_again").cache_clear()
 
 
 def remembered():
@@ -491,10 +491,10 @@ _SETTINGS = {
     "trial_patience": "_backends.cpu.tuning:TRIAL_PATIENCE",
     "indexed_min_prefetched_span": "_backends.cpu.tuning:MIN_PREFETCHED_SPAN",
     "indexed_min_swept_source": "_backends.cpu.tuning:MIN_SWEPT_SOURCE",
-    "ragged_min_unstaged_run": "_backends.cpu.ragged.executable:MIN_UNSTAGED_RUN",
-    "low_bits_task_bytes": "_backends.cpu.grouped.tuning:TASK_BYTES",
-    "low_bits_searched_row_bytes": "_backends.cpu.grouped.tuning:SEARCHED_ROW_BYTES",
-    "low_bits_min_streamed_run": "_backends.cpu.grouped.tuning:MIN_STREAMED_RUN",
+    "ragged_min_unstaged_run": "_backends.cpu.tuning:MIN_UNSTAGED_TABLE_RUN",
+    "low_bits_task_bytes": "_backends.cpu.tuning:GROUPED_BLOCK_BYTES",
+    "low_bits_searched_row_bytes": "_backends.cpu.tuning:SEARCHED_ROW_BYTES",
+    "low_bits_min_streamed_run": "_backends.cpu.tuning:MIN_STREAMED_UNPACKED_RUN",
     "matmul_buffer_bytes": "_gemm.matmul:BUFFER_BYTES",
     "matmul_depth": "_gemm.matmul:_MAX_DEPTH",
     "sweep_seconds": "_arrays.numpy.sweeper:SWEEP_SECONDS",
@@ -690,7 +690,7 @@ def first_low_bit_move(patch, call):
         moves.append(move)
         return schedule(move, *rest)
 
-    _wrap(patch, "_backends.cpu.grouped.executable:schedule", noting)
+    _wrap(patch, "_backends.cpu.schedule.grouped:grouped_nest", noting)
     forget_plans()
     call()
     return moves[0]
@@ -741,8 +741,7 @@ def indexed_ir(move, isa):
 
 
 def low_bit_ir(move, isa):
-    target = processor(isa)
-    return _get("_backends.cpu.grouped.schedule:schedule")(move, target).kernel.emit(target)
+    return _microkernels([move], isa)[0].emit(processor(isa))
 
 
 def converting_kernels(patch, calls, isa):
@@ -786,7 +785,8 @@ def converting_kernels(patch, calls, isa):
 
 def all_accesses():
     """Each way that an operand of a conversion can lie in memory."""
-    return set(_get("_backends.cpu.specs.converting:Access"))
+    access = _get("_backends.cpu.specs.converting:Access")
+    return set(access) - {access.REVERSED}  # Only grouped moves read backwards.
 
 
 # GPUs and other libraries

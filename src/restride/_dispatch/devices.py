@@ -71,17 +71,17 @@ def compile_part(
 def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Executable:
+    if device == "cpu":
+        return compile_part(moves, array_count, widest_span, 1)
     kind, _, index = device.partition(":")
     if moves and type(moves[0].read) is Table:
         return _ragged_back_end(device)(list(map(RaggedMove.of, moves)))
-    if kind != "cpu" and moves and type(moves[0].read) is Lookup:
+    if moves and type(moves[0].read) is Lookup:
         with BUILD_LOCK:
             return _compile_indexed(moves[0], kind, int(index or 0))
     if moves and moves[0].is_grouped:
         with BUILD_LOCK:
             return _compile_grouped(moves, kind, int(index or 0))
-    if device == "cpu":
-        return compile_part(moves, array_count, widest_span, 1)
     with BUILD_LOCK:
         if kind == "cuda":
             from restride._backends.gpu.cuda import CudaExecutable
@@ -96,10 +96,6 @@ def compile_moves(
 def _ragged_back_end(device: str) -> Callable[[Sequence[RaggedMove]], Executable]:
     kind, _, index = device.partition(":")
     with BUILD_LOCK:
-        if kind == "cpu":
-            from restride._backends.cpu.ragged.executable import CpuRaggedExecutable
-
-            return CpuRaggedExecutable
         if kind == "cuda":
             from restride._backends.gpu.ragged.cuda import CudaRaggedExecutable
 
@@ -110,10 +106,6 @@ def _ragged_back_end(device: str) -> Callable[[Sequence[RaggedMove]], Executable
 
 
 def _compile_grouped(moves: Sequence[Move], kind: str, index: int) -> Executable:
-    if kind == "cpu":
-        from restride._backends.cpu.grouped.executable import CpuGroupedExecutable
-
-        return CpuGroupedExecutable(moves)
     from restride._backends.gpu.grouped.schedule import grouped_launches
 
     if kind == "cuda":

@@ -1,29 +1,23 @@
 """Emits the native loops around the product's microkernel.
 
-A thread claims an *item*, which is the product of some panels of A and some panels of B. It works
+Each block is an *item*, which is the product of some panels of A and some panels of B. It works
 through their depth one slice at a time, so that the slice of A stays in the second-level cache
 while each panel of B is multiplied by it. The rows of A come in *bands*, such as the rows of an
 image, and each band is packed separately.
 """
 
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.llvm.builder import Builder, Value
-from restride._backends.cpu.llvm.float_mode import default_float_mode
+from restride._backends.cpu.kernels.frame import LoopFrame
+from restride._backends.cpu.llvm.builder import Value
 
-from .specs import FLOAT, Job, panel_width
+from .specs import FLOAT, ItemKernel, Job, panel_width
 
 
 def emit(cpu: Processor) -> str:
-    b = Builder(2)
-    job = Job(*(b.field(b.arguments[0], at) for at in range(len(Job._fields))))
-    with default_float_mode(b, cpu), b.repeat() as all_claimed:
-        item = b.atomic("add", b.arguments[0], 1)
-        b.jump_if(item >= job.items, all_claimed)
-        _emit_item(b, job, item, panel_width(cpu.isa))
-    return b.finish()
-
-
-def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
+    frame, width = LoopFrame(ItemKernel().unresolved), panel_width(cpu.isa)
+    b = frame.b
+    first_a, first_b, first_c, first_bias, words, item = (b.field(frame.here, n) for n in range(6))
+    job = Job(*(b.field(words, at) for at in range(len(Job._fields))))
     matrix = item // job.row_items // job.column_items
     top = item % job.row_items * job.item_height
     bottom = b.minimum(top + job.item_height, job.panels)
@@ -33,7 +27,7 @@ def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
     pace = b.word(width * FLOAT) // (bottom - top) + 1
 
     def slice_of_b(column: Value, k: Value) -> Value:
-        start: Value = job.b + matrix * job.b_by_matrix + (column * job.depth + k * width) * FLOAT
+        start: Value = first_b + matrix * job.b_by_matrix + (column * job.depth + k * width) * FLOAT
         return start
 
     with (
@@ -48,11 +42,11 @@ def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
             index = matrix, band, place * job.height, column
 
             result = _located(
-                index, job.c, job.c_by_matrix, job.c_by_band, job.c_by_row, job.c_by_column
+                index, first_c, job.c_by_matrix, job.c_by_band, job.c_by_row, job.c_by_column
             )
             bias = _located(
                 index,
-                job.bias,
+                first_bias,
                 job.bias_by_matrix,
                 job.bias_by_band,
                 job.bias_by_row,
@@ -63,7 +57,7 @@ def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
                     (place + 1).equals(job.band_panels), job.last_microkernel, job.microkernel
                 ),
                 depth,
-                job.a + matrix * job.a_by_matrix + (panel * job.depth + k) * job.height * FLOAT,
+                first_a + matrix * job.a_by_matrix + (panel * job.depth + k) * job.height * FLOAT,
                 slice_of_b(column, k),
                 b.minimum(right - column, width),
                 coming + (panel - top) * pace * depth,
@@ -71,6 +65,7 @@ def _emit_item(b: Builder, job: Job, item: Value, width: int) -> None:
                 *result,
                 *(b.select(is_first, *pair) for pair in zip(bias, result, strict=True)),
             )
+    return b.finish()
 
 
 def _located(index: tuple[Value, ...], start: Value, *strides: Value) -> list[Value]:

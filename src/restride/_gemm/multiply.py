@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from functools import cache
 from math import prod
 
+from restride._arrays.numpy.library import NUMPY
 from restride._backends.cpu.code.functions import Routine, function_for
-from restride._backends.cpu.code.loader import Callee, Function
+from restride._backends.cpu.code.loader import Function
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.runtime import pool
-from restride._ir.view import View, split_address
+from restride._backends.cpu.runtime.driver import Job, PackedSchedule, buffer_shift
+from restride._backends.cpu.runtime.jobs import generate_again
+from restride._backends.cpu.schedule.passes import BlockedNest, Cursor, Pass, TiledLoop
+from restride._backends.cpu.specs.words import CONSTANTS
+from restride._ir.operands import Arrays
+from restride._ir.view import BUFFER, View, split_address
 from restride._support.integers import ceil_div, even_share
 from restride._support.lock import BUILD_LOCK
 
@@ -24,6 +29,10 @@ _ITEMS_PER_THREAD = 8
 # This many multiply-adds take about as long as waking a worker.
 _WORK_PER_THREAD = 1 << 20
 
+_SHIFT = buffer_shift(4)
+_CURSORS = *[Cursor(at, (0,)) for at in (*range(0, 4 * BUFFER, BUFFER), CONSTANTS)], Cursor(0, (1,))
+_PASSES = (Pass(specs.ItemKernel(), _CURSORS, (), (), (), 1),)
+
 
 def panel_width() -> int:
     with BUILD_LOCK:
@@ -37,16 +46,8 @@ def panel_height(rows: int) -> int:
 
 
 @cache
-def _code(rows: int, height: int) -> tuple[Callee, Function, Function]:
-    microkernels = (
-        function_for(Routine(f"{__package__}.microkernel", "emit", (n, height)))
-        for n in (height, rows)
-    )
-    return (
-        Callee(function_for(Routine(f"{__package__}.items")), 2),
-        next(microkernels),
-        next(microkernels),
-    )
+def _microkernel(rows: int, height: int) -> Function:
+    return function_for(Routine(f"{__package__}.microkernel", "emit", (rows, height)))
 
 
 def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads: int) -> Stage:
@@ -58,7 +59,6 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     """
     matrices, bands, rows, columns = out.shape
     band_panels, depth, width = a.shape[2], a.shape[3] // height, panel_width()
-    driver, microkernel, last_microkernel = _code(rows - (band_panels - 1) * height, height)
     threads = max(min(threads, prod(out.shape) * depth // _WORK_PER_THREAD), 1)
 
     panels, wanted = bands * band_panels, threads * _ITEMS_PER_THREAD
@@ -68,8 +68,6 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     item_width = even_share(b.shape[1], max(min(ITEM_COLUMNS // width, share), 1))
     column_items = ceil_div(b.shape[1], item_width)
     job = specs.Job(
-        next_item=0,
-        items=matrices * row_items * column_items,
         row_items=row_items,
         column_items=column_items,
         item_height=item_height,
@@ -80,32 +78,32 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
         columns=columns,
         depth=depth,
         slice_depth=even_share(depth, DEPTH),
-        microkernel=microkernel.address,
-        last_microkernel=last_microkernel.address,
-        a=0,
+        microkernel=_microkernel(height, height).address,
+        last_microkernel=_microkernel(rows - (band_panels - 1) * height, height).address,
         a_by_matrix=a.strides[0],
-        b=0,
         b_by_matrix=b.strides[0],
-        c=0,
         c_by_matrix=out.strides[0],
         c_by_band=out.strides[1],
         c_by_row=out.strides[2],
         c_by_column=out.strides[3],
-        bias=0,
         bias_by_matrix=bias.strides[0],
         bias_by_band=bias.strides[1],
         bias_by_row=bias.strides[2],
         bias_by_column=bias.strides[3],
     )
-    operands = zip(("a", "b", "c", "bias"), (a, b, out, bias), strict=True)
-    places = [
-        (specs.Job._fields.index(name), *split_address(view.origin)) for name, view in operands
-    ]
+    nest = BlockedNest((TiledLoop(matrices * row_items * column_items, 1),), _PASSES)
+    items, words, _, code = generate_again((nest,), _SHIFT)
+    runner = Job(
+        PackedSchedule(items, words, array("q", job), code),
+        _SHIFT,
+        min(threads, items),
+        1,
+        1 if threads > 1 else items,
+    )
+    places = [split_address(view.origin) for view in (a, b, out, bias)]
 
     def run(bases: Sequence[int]) -> None:
-        words = array("q", job)
-        for field, buffer, offset in places:
-            words[field] = bases[buffer] + offset
-        pool.run(driver, words.buffer_info()[0], threads)
+        addresses = [bases[buffer] + offset for buffer, offset in places]
+        runner.run([Arrays((), addresses, (), "cpu", NUMPY)])
 
     return run

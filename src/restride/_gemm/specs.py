@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from restride._backends.cpu.code.processor import InstructionSet
+from restride._backends.cpu.code.functions import Routine
+from restride._backends.cpu.code.processor import InstructionSet, Processor
 from restride._support.named_tuple import NamedTuple
 
 FLOAT = 4
@@ -19,11 +20,21 @@ def most_rows(isa: InstructionSet) -> int:
     return min((isa.registers - 4) // VECTORS, _MAX_ROWS)
 
 
-class Job(NamedTuple):
-    """The words of one run: integers here, and IR values in `items.py`. Strides are in bytes."""
+class ItemKernel(NamedTuple):
+    """Its operands are A, B, the result, the bias, its `Job`, and the number of the item."""
 
-    next_item: Any
-    items: Any
+    unresolved: tuple[bool, ...] = (False,) * 5 + (True,)
+
+    def describe(self) -> str:
+        return "a product of panels"
+
+    def emit(self, cpu: Processor) -> str:
+        return Routine(f"{__package__}.items").emit(cpu)
+
+
+class Job(NamedTuple):
+    """The words of a product: integers here, and IR values in `items.py`. Strides are in bytes."""
+
     row_items: Any
     column_items: Any
     item_height: Any  # The height and the width of an item are counted in panels.
@@ -36,16 +47,12 @@ class Job(NamedTuple):
     slice_depth: Any
     microkernel: Any
     last_microkernel: Any  # For the last panel of each band, which may have fewer rows.
-    a: Any
     a_by_matrix: Any
-    b: Any
     b_by_matrix: Any
-    c: Any
     c_by_matrix: Any
     c_by_band: Any
     c_by_row: Any
     c_by_column: Any
-    bias: Any
     bias_by_matrix: Any
     bias_by_band: Any
     bias_by_row: Any

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
+from restride._ir.codes import Group
 from restride._ir.move import Lookup, Move
 from restride._ir.simplify import simplify
 
@@ -15,12 +16,19 @@ def is_long_rows(move: Move) -> bool:
     ).itemsize >= tuning.MIN_ALIGNED_ROW
 
 
+def written_bytes(move: Move) -> int:
+    """A move that packs is counted as if each element had a word of its own."""
+    return move.nbytes * len(move.read.fields) if type(move.read) is Group else move.nbytes
+
+
 def useful_threads(moves: Sequence[Move], parts: int) -> int:
     """How many threads a call is worth, if it has this many parts with such moves."""
     in_rows = in_tiles = 0
     for move in moves:
         nbytes = parts * (move.nbytes + move.nbytes_read) // 2
-        if type(move.read) is Lookup:
+        if type(move.read) is Group:
+            in_tiles += nbytes * len(move.read.fields)
+        elif type(move.read) is Lookup:
             in_tiles += max(nbytes, move.nbytes) + _lookups(move) * tuning.LOOKUP_BYTES
         elif is_long_rows(move):
             in_rows += nbytes

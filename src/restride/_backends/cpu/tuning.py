@@ -200,3 +200,31 @@ MAX_GATHERED_SPAN = 16 << 20
 # Rows of these elements that share their indices are transposed to panels, which need no gathers.
 # Every column is transposed, so a row may have at most this many for each one that is picked.
 PANEL_ITEMSIZES, MAX_COLUMNS_PER_PICK = (1, 2, 4), 4
+
+# Packing and calibrating (`schedule/grouped.py`)
+
+# A block covers about this many bytes of unpacked elements, which hides the divisions that find it.
+GROUPED_BLOCK_BYTES = 64 << 10
+# A step fills this many registers, so that their instructions overlap and its loop costs little.
+STEP_VECTORS = 4
+# Elements that lie apart are loaded one by one, so more of them in a step would only add code.
+GROUPED_STRIDED_LANES = 16
+# Where the two sides are contiguous along different loops, a block takes this many turns of the
+# inner one. The cache lines of the other side then stay in the cache until they are used up.
+TRANSPOSED_TURNS = 128
+# How far ahead the source is prefetched. The processor's own prefetcher stops at each page.
+GROUPED_PREFETCH_BYTES = 2048
+# A large unpacked result is streamed past the cache if its runs are this long.
+MIN_STREAMED_UNPACKED_RUN = 1024
+# A search over several rows reads at least this much of each before it goes on to the next.
+SEARCHED_ROW_BYTES = 8192
+# A search keeps this many registers of peaks, since each comparison waits for the one before.
+PEAK_VECTORS = 2
+
+# Tables (`schedule/table.py`)
+
+# The copy and the fill of a run each have two ends that cannot be streamed. Shorter runs than this
+# have too many of those, and are staged.
+MIN_UNSTAGED_TABLE_RUN = 4096
+# A staged piece stays in the first cache, and is streamed while the next one is being prefetched.
+TABLE_STAGE_BYTES = 8 << 10

@@ -1,6 +1,6 @@
 """The context, and what generated code does with Python's objects."""
 
-from restride._backends.cpu.kernels.row_kernel import copy_bytes
+from restride._backends.cpu.kernels.line_writer import copy_bytes
 from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike
 from restride._backends.cpu.sizes import WORD_BYTES
 

@@ -11,8 +11,8 @@ from restride._backends.number import Number
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import LoopFrame
-from .row_kernel import copy_bytes
-from .vector_machine import VectorMachine
+from .line_writer import copy_bytes
+from .vectors import Vectors
 
 
 def emit(cpu: Processor, kernel: ConvertKernel) -> str:
@@ -63,7 +63,7 @@ class _Operands:
 
     def __init__(self, microkernel: ConvertKernel, frame: LoopFrame, cpu: Processor) -> None:
         self._microkernel, self._frame, self._b = microkernel, frame, frame.b
-        self._machine = VectorMachine(frame.b, microkernel.lanes, cpu)
+        self._vectors = Vectors(frame.b, cpu)
         conversion = microkernel.conversion
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
         self._strides = [frame.constant(1 + at) for at in range(len(self._sizes))]
@@ -72,28 +72,19 @@ class _Operands:
             frame.constant(self._first_term + at) for at in range(microkernel.unrolled_terms)
         ]
 
-    def _load(self, at: int, start: Value, index: Value) -> Number:
-        b, lanes, kind = self._b, self._microkernel.lanes, f"i{8 * self._sizes[at]}"
+    def _element(self, at: int, start: Value, index: Value) -> Value:
         access = self._microkernel.accesses[at]
-        if access is Access.CONTIGUOUS:
-            value = b.load(vector(lanes, kind), start + index * self._sizes[at])
-        elif access is Access.UNIFORM:
-            value = b.splat(b.load(kind, start), lanes)
-        else:
-            value, address = b.undefined(vector(lanes, kind)), start + index * self._strides[at]
-            for lane in range(lanes):
-                value = b.insert(value, b.load(kind, address), lane)
-                address += self._strides[at]
-        return Number(self._machine, kind, value)
+        stride = self._sizes[at] if access is Access.CONTIGUOUS else self._strides[at]
+        return start if access is Access.UNIFORM else start + index * stride
+
+    def _load(self, at: int, start: Value, index: Value) -> Number:
+        access, first = self._microkernel.accesses[at], self._element(at, start, index)
+        lanes = self._microkernel.lanes
+        return self._vectors.load(access, self._sizes[at], lanes, first, self._strides[at])
 
     def store(self, value: Value, start: Value, index: Value) -> None:
-        if self._microkernel.accesses[DST] is Access.CONTIGUOUS:
-            self._b.store(value, start + index * self._sizes[DST])
-            return
-        address = start + index * self._strides[DST]
-        for lane in range(self._microkernel.lanes):
-            self._b.store(self._b.extract(value, lane), address)
-            address += self._strides[DST]
+        first = self._element(DST, start, index)
+        self._vectors.store(self._microkernel.accesses[DST], value, first, self._strides[DST])
 
     def reader(self, addresses: list[Value], coming: Value) -> Callable[[Value], Value]:
         """Returns a function that emits the output vector for an index in the run.
@@ -125,10 +116,10 @@ class _Operands:
 
     def _sum(self, src: Value, index: Value) -> Value:
         b, dtype, kind = self._b, self._microkernel.conversion.dst, f"i{8 * self._sizes[DST]}"
-        total = b.variable(self._machine.constant(kind, 0))
+        total = b.variable(b.constant(0, vector(self._microkernel.lanes, kind)))
 
         def add(offset: Value) -> None:
-            so_far = Number(self._machine, kind, total.get())
+            so_far = self._vectors.number(total.get())
             total.set(add_term(dtype, so_far, self._load(SRC, src + offset, index)).value)
 
         for offset in self._offsets:

@@ -12,7 +12,7 @@ from restride._backends.cpu.llvm.builder import vector
 from restride._backends.cpu.specs.copying import UnravelKernel
 
 from .frame import LoopFrame
-from .row_kernel import copy_bytes
+from .line_writer import copy_bytes
 
 
 class _Constant(IntEnum):

@@ -1,12 +1,13 @@
 """The CPU's `Executable`, which schedules moves, compiles their microkernels and runs them."""
 
+from array import array
 from collections.abc import Sequence
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code import functions
 from restride._backends.cpu.code.processor import host
+from restride._backends.cpu.schedule.passes import Schedule
 from restride._backends.cpu.schedule.stores import (
-    Schedule,
     depends_on_alignment,
     schedule,
     traffic,
@@ -14,7 +15,7 @@ from restride._backends.cpu.schedule.stores import (
 from restride._backends.cpu.schedule.strategy import Strategy, first_strategy
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.threading import useful_threads
-from restride._ir.move import Lookup, Move, describe
+from restride._ir.move import Lookup, Move, Table, describe
 from restride._ir.operands import Arrays, Executable, InlineCall
 from restride._ir.simplify import simplify
 from restride._support.lazy_import import lazy_import
@@ -23,7 +24,7 @@ from restride._support.thread_count import get_num_threads
 
 from . import driver
 from .driver import Job, PackedSchedule
-from .jobs import Setting, generate, microkernels_of
+from .jobs import Setting, generate, generate_again, microkernels_of
 from .trial import Trial
 
 
@@ -32,6 +33,8 @@ def compile_for_cpu(
 ) -> "CpuExecutable":
     """The moves are one of this many like parts of a call. The caller must hold the build lock."""
     shift = driver.buffer_shift(array_count)
+    if moves and type(moves[0].read) is Table:
+        return _for_tables(moves, shift)
     driver.require_addressable(widest_span, shift)
     # Several moves are left unsimplified, since their outer loops show which ones share lines.
     moves = [simplify(moves[0])] if len(moves) == 1 else moves
@@ -45,6 +48,16 @@ def compile_for_cpu(
         )
         check = generate(Schedule([nest], b""), shift)
     return _new_executable(moves, shift, strategy, packed, moved, shares, check)
+
+
+def _for_tables(moves: Sequence[Move], shift: int) -> "CpuExecutable":
+    """It is made for every call, so it only writes the tables."""
+    table = lazy_import("restride._backends.cpu.schedule.table")
+    strategy, moved, shares = table.weigh(moves, host())
+    nests, constants = table.table_schedule(moves, strategy, shares)
+    blocks, words, _, code = generate_again(tuple(nests), shift)
+    packed = PackedSchedule(blocks, words, array("B", constants), code)
+    return CpuExecutable(moves, shift, strategy, packed, moved, shares)
 
 
 class CpuExecutable(Executable):
@@ -67,7 +80,7 @@ class CpuExecutable(Executable):
 
     @property
     def kept_bytes(self) -> int:  # type: ignore[override]
-        return len(self._packed.words) * WORD_BYTES
+        return len(self._packed.words) * WORD_BYTES + len(self._packed.constants)
 
     def joined(self, parts: Sequence["CpuExecutable"], moves: Sequence[Move]) -> "CpuExecutable":
         """One executable for all parts of a call, of which this is the first."""

@@ -2,13 +2,13 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code.functions import function_for, is_compiler_loaded
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.schedule.passes import Microkernel
-from restride._backends.cpu.schedule.stores import Schedule, schedule
+from restride._backends.cpu.schedule.passes import BlockedNest, Microkernel, Schedule
+from restride._backends.cpu.schedule.stores import schedule
 from restride._backends.cpu.schedule.strategy import Strategy, other_strategies, stream_bytes
 from restride._ir.move import Move
 from restride._support.budget import NO_COMPILING, NotAtHandError, within
@@ -31,6 +31,13 @@ def generate(scheduled: Schedule, shift: int) -> PackedSchedule:
     words = driver.pack(nests, shift, lambda microkernel: functions[microkernel].address)
     blocks = sum([nest.blocks for nest in nests])
     return PackedSchedule(blocks, words, array("B", constants), tuple(functions.values()))
+
+
+@lru_cache(maxsize=256)
+def generate_again(nests: tuple[BlockedNest, ...], shift: int) -> PackedSchedule:
+    """`generate`, for nests that many plans share. Each plan must add its constants."""
+    with BUILD_LOCK:
+        return generate(Schedule(list(nests), b""), shift)
 
 
 class Setting(NamedTuple):

@@ -8,6 +8,7 @@ where one of its operands is in each block.
 Only microkernels are compiled. Everything else here is data that they read at run time.
 """
 
+from collections.abc import Hashable
 from math import prod
 from typing import Protocol
 
@@ -60,7 +61,7 @@ class Cursor(NamedTuple):
     strides: tuple[int, ...]
 
 
-class Microkernel(Protocol):
+class Microkernel(Hashable, Protocol):
     """A hashable description of one compiled function. It holds only what is compiled in."""
 
     @property
@@ -110,6 +111,13 @@ class BlockedNest(NamedTuple):
     @property
     def blocks(self) -> int:
         return prod([tiled.visits for tiled in self.tiled_loops])
+
+
+class Schedule(NamedTuple):
+    """Everything that is decided about some moves before any code is compiled."""
+
+    nests: list[BlockedNest]
+    constants: bytes  # The values that fills copy from, or the tables of arrays.
 
 
 def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:

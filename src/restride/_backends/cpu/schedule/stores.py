@@ -12,37 +12,36 @@ There are three ways:
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import cast
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.specs.words import CONSTANTS
+from restride._backends.cpu.threading import written_bytes
 from restride._ir.bounds import resolve_limits
-from restride._ir.move import DST, PARAMETERS, Constant, Move
+from restride._ir.codes import Group
+from restride._ir.move import DST, PARAMETERS, Constant, Move, Table
 from restride._ir.simplify import simplify
 from restride._support.budget import require_moves
 from restride._support.lazy_import import lazy_import
-from restride._support.named_tuple import NamedTuple
 
 from .lines import as_lines, split_into_lines, suits_lines
 from .nests import aligned_nest, line_nest, move_nest
-from .passes import BlockedNest, MemoryUse
+from .passes import BlockedNest, MemoryUse, Schedule
 from .peel import peel, peelable_loop
 from .strategy import Strategy
 
 
-class Schedule(NamedTuple):
-    """Everything that is decided about some moves before any code is compiled."""
-
-    nests: list[BlockedNest]
-    constants: bytes  # The values that fills copy from.
-
-
 def traffic(moves: Sequence[Move]) -> int:
     """Returns the mean of the bytes read and the bytes written. For a copy, that is its size."""
+    if moves and type(moves[0].read) is Group:  # The packed side is small beside the other.
+        return sum(map(written_bytes, moves))
     return sum([move.nbytes + move.nbytes_read for move in moves]) // 2
 
 
 def depends_on_alignment(moves: Sequence[Move], strategy: Strategy) -> bool:
     """Whether the schedule depends on the offset of the output within its cache line."""
+    if strategy.stream and moves and type(moves[0].read) is Group:
+        return True
     if len(moves) != 1 or not strategy.aligns:
         return False
     if strategy.stream:
@@ -53,6 +52,12 @@ def depends_on_alignment(moves: Sequence[Move], strategy: Strategy) -> bool:
 def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: int) -> Schedule:
     """Schedules moves for an output at `offset` in its line. A single move must be simplified."""
     memory_use = MemoryUse(cpu, *strategy[:5])
+    if moves and moves[0].is_grouped:
+        grouped_nest = lazy_import(f"{__package__}.grouped").grouped_nest
+        return Schedule([grouped_nest(move, memory_use, offset) for move in moves], b"")
+    if moves and type(moves[0].read) is Table:
+        table = lazy_import(f"{__package__}.table")
+        return cast(Schedule, table.table_schedule(moves, strategy, table.weigh(moves, cpu)[2]))
     if len(moves) == 1 and strategy.aligns:
         if not memory_use.stream:
             moves = peel(moves[0], offset) if strategy.peels else moves

@@ -6,7 +6,7 @@ from restride._backends.blocking import source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.sizes import LANE, PAGE
-from restride._backends.cpu.threading import is_long_rows
+from restride._backends.cpu.threading import is_long_rows, written_bytes
 from restride._ir.move import DST, SRC, Move
 from restride._ir.view import BUFFER
 from restride._support.named_tuple import NamedTuple
@@ -45,7 +45,7 @@ def first_strategy(
 ) -> Strategy:
     """For a call that has this many parts with such moves, and that much traffic in all."""
     threshold = stream_bytes(cpu, threads)
-    if traffic >= threshold and 2 * parts * sum([move.nbytes for move in moves]) >= threshold:
+    if traffic >= threshold and 2 * parts * sum(map(written_bytes, moves)) >= threshold:
         strategy = _first_streaming(moves, cpu)
     elif traffic >= threshold:
         strategy = _FETCHED

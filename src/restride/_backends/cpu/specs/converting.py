@@ -12,7 +12,12 @@ from . import emitter
 class Access(Enum):
     """How an operand's elements lie along the run."""
 
-    CONTIGUOUS, UNIFORM, STRIDED = range(3)
+    CONTIGUOUS, REVERSED, UNIFORM, STRIDED = range(4)
+
+    @staticmethod
+    def of(stride: int, size: int) -> "Access":
+        known = {size: Access.CONTIGUOUS, -size: Access.REVERSED, 0: Access.UNIFORM}
+        return known.get(stride, Access.STRIDED)
 
 
 class ConvertKernel(NamedTuple):

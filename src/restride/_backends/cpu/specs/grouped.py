@@ -1,40 +1,32 @@
-"""The specs and the words of the functions that pack, unpack and calibrate."""
+"""The specs of the microkernels that pack, unpack and calibrate.
 
-from enum import Enum
+Each turn of their loops is one row of a block. Their constants begin with that row's extent and
+each array's stride along it.
+"""
 
 from restride._backends.cpu.code.processor import Processor
 from restride._ir.conversion import Conversion
 from restride._support.named_tuple import NamedTuple
 
 from . import emitter
+from .converting import Access
 
-# A task has at most this many blocks, so that their peaks stay in the nearest cache.
+# A row has at most this many blocks to calibrate, so that their peaks stay in the nearest cache.
 MAX_SEARCHED_BLOCKS = 2048
 
 
-class Job:
-    """The first words. The addresses are followed by the loops, innermost first, and constants."""
-
-    NEXT_TASK, TASKS, CHUNK, LOOPS, CONSTANTS, ADDRESSES = range(6)
-
-
-class Access(Enum):
-    CONTIGUOUS, REVERSED, UNIFORM, STRIDED = range(4)
-
-    @staticmethod
-    def of(stride: int, size: int) -> "Access":
-        known = {size: Access.CONTIGUOUS, -size: Access.REVERSED, 0: Access.UNIFORM}
-        return known.get(stride, Access.STRIDED)
-
-
 class AlongKernel(NamedTuple):
-    """Its constants are the distance to prefetch, and each operand's stride within a step."""
+    """Further constants are the distance to prefetch, and each operand's stride in a step."""
 
     conversion: Conversion
     fields: tuple[int, ...]  # The field of each element of a step, among the step's words.
     turns: int  # The groups in a step.
     accesses: tuple[Access, ...]
     streamed: int = 0
+
+    @property
+    def unresolved(self) -> tuple[bool, ...]:
+        return (False,) * len(self.accesses)
 
     def describe(self) -> str:
         notes = f", {len(self.fields)} at a time along the packed axis"
@@ -50,6 +42,10 @@ class AcrossKernel(NamedTuple):
     accesses: tuple[Access, ...]
     streamed: int = 0
 
+    @property
+    def unresolved(self) -> tuple[bool, ...]:
+        return (False,) * len(self.accesses)
+
     def describe(self) -> str:
         notes = f", {self.turns} at a time across the packed axis"
         return self.conversion.describe() + notes + ", streaming stores" * bool(self.streamed)
@@ -63,6 +59,7 @@ class SearchKernel(NamedTuple):
     run_lanes: int  # Vectors lie along a block's run, or if this is 0, from block to block.
     turns: int  # The blocks in a vector.
     accesses: tuple[Access, Access]
+    unresolved: tuple[bool, ...] = (False,) * 3  # The last operand is the scratch buffer.
 
     def describe(self) -> str:
         way = "within a block" if self.run_lanes else "across blocks"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from restride._backends.cpu.code.processor import Processor
+from restride._backends.cpu.kernels.vectors import Vectors
 from restride._backends.cpu.llvm.builder import Value, vector
 from restride._backends.cpu.specs.grouped import AcrossKernel
 from restride._backends.low_bits import decode, encode, field_width
@@ -10,7 +11,6 @@ from restride._backends.number import Number
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import Frame
-from .vectors import Vectors
 
 _AHEAD, _COUNT, _TABLE = range(3)
 
@@ -18,7 +18,7 @@ _AHEAD, _COUNT, _TABLE = range(3)
 def emit(cpu: Processor, kernel: AcrossKernel) -> str:
     emitter = _Emitter(kernel, cpu)
     frame, b = emitter.frame, emitter.frame.b
-    with frame.rows() as starts, b.loop(frame.constant(_COUNT)) as number:
+    with frame.places() as starts, b.loop(frame.constant(_COUNT)) as number:
         (emitter.pack if kernel.conversion.packs else emitter.unpack)(starts, number)
     return b.finish()
 
@@ -28,7 +28,7 @@ class _Emitter:
         conversion, self._accesses, self._lanes = kernel.conversion, kernel.accesses, kernel.turns
         self._conversion, self._streamed = conversion, kernel.streamed
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
-        self.frame = Frame(len(self._sizes), cpu)
+        self.frame = Frame(kernel.unresolved, len(self._sizes))
         self._vectors, self._ahead = Vectors(self.frame.b, cpu), self.frame.constant(_AHEAD)
         self._parameters = range(PARAMETERS, len(self._sizes))
 

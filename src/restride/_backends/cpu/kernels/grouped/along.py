@@ -1,21 +1,18 @@
 """Packs and unpacks whole groups of consecutive elements, a few vectors at a time."""
 
 from restride._backends.cpu.code.processor import Processor
+from restride._backends.cpu.kernels.vectors import Vectors
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
 from restride._backends.cpu.specs.grouped import AlongKernel
 from restride._backends.low_bits import decode, encode, field_width
 from restride._ir.move import DST, PARAMETERS, SRC
 
 from .frame import Frame
-from .vectors import Vectors
 
 
 def emit(cpu: Processor, kernel: AlongKernel) -> str:
-    conversion, accesses, frame = (
-        kernel.conversion,
-        kernel.accesses,
-        Frame(len(kernel.accesses), cpu),
-    )
+    conversion, accesses = kernel.conversion, kernel.accesses
+    frame = Frame(kernel.unresolved, len(accesses))
     assert conversion.code is not None
     b, width, packs = frame.b, conversion.code.width, conversion.packs
     vectors, ahead = Vectors(b, cpu), frame.constant(0)
@@ -25,7 +22,7 @@ def emit(cpu: Processor, kernel: AlongKernel) -> str:
     lanes[packed] = len(kernel.fields) * width // (8 * sizes[packed])
     inputs = range(SRC, len(sizes))
 
-    with frame.rows() as starts:
+    with frame.places() as starts:
         conversion, fixed = vectors.constant_parameters(
             conversion, accesses, starts, len(kernel.fields)
         )

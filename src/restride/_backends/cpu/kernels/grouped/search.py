@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from restride._backends.calibration import candidates, finish, peak_count, raised
 from restride._backends.cpu.code.processor import Processor
+from restride._backends.cpu.kernels.vectors import Vectors
 from restride._backends.cpu.llvm.builder import Value, lanes_of, vector
 from restride._backends.cpu.specs.grouped import MAX_SEARCHED_BLOCKS, SearchKernel
 from restride._backends.number import Number
 from restride._ir.move import DST, SRC
 
 from .frame import Frame
-from .vectors import Vectors
 
 _AHEAD, _RUN, _RUN_STRIDE, _ROWS, _ROW_STRIDE, _SHEETS, _LOOP_COUNT, _LOOPS = range(8)
 _FLOAT = 4
@@ -26,13 +26,14 @@ def emit(cpu: Processor, kernel: SearchKernel) -> str:
 
 class _Emitter:
     def __init__(self, kernel: SearchKernel, cpu: Processor) -> None:
-        self._kernel, self._frame = kernel, Frame(2, cpu)
+        self._kernel, self._frame = kernel, Frame(kernel.unresolved, 2)
         self._b, self._vectors = self._frame.b, Vectors(self._frame.b, cpu)
         self._constants = [self._frame.constant(at) for at in range(_LOOPS)]
+        self._scratch = self._b.field(self._frame.here, 2)
         self._peaks = range(peak_count(kernel.conversion))
 
     def _place(self, peak: int, block: Value) -> Value:
-        return self._frame.scratch + (block + peak * MAX_SEARCHED_BLOCKS) * _FLOAT
+        return self._scratch + (block + peak * MAX_SEARCHED_BLOCKS) * _FLOAT
 
     def _kept(self, block: Value, lanes: int) -> list[Number]:
         loaded = [
@@ -92,8 +93,8 @@ class _Emitter:
         return offset.get()
 
     def emit(self) -> str:
-        b, frame, (conversion, _, lanes, accesses) = self._b, self._frame, self._kernel
-        with frame.rows() as starts:
+        b, frame, (conversion, _, lanes, accesses, _) = self._b, self._frame, self._kernel
+        with frame.places() as starts:
             with frame.steps(lanes) as block:
                 self._keep(block, [b.constant("0.0", vector(lanes, "float"))] * len(self._peaks))
             with b.loop(self._constants[_SHEETS]) as sheet:

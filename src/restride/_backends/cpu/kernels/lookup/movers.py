@@ -2,15 +2,12 @@
 
 from typing import NamedTuple
 
-from restride._backends.convert import convert
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
-from restride._backends.cpu.kernels.vector_machine import VectorMachine
-from restride._backends.cpu.llvm.builder import Builder, Value, vector
+from restride._backends.cpu.kernels.line_writer import LineWriter, copy_bytes
+from restride._backends.cpu.kernels.vectors import Vectors
+from restride._backends.cpu.llvm.builder import Value, vector
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.specs.lookup import Gather, LongRows, Mover, Runs, ShortRows
-from restride._backends.number import Number
-from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC
 
 from .frame import Block, Frame, in_vectors
@@ -21,14 +18,6 @@ class Segment(NamedTuple):
     src: Value  # What the offsets are added to.
     table: Value
     length: Value  # In indices.
-
-
-def _converted(b: Builder, cpu: Processor, to: Conversion | None, bits: Value, lanes: int) -> Value:
-    if to is None:
-        return bits
-    number = Number(VectorMachine(b, lanes, cpu), f"i{8 * to.src.itemsize}", bits)
-    result: Value = convert(to, number).value
-    return result
 
 
 def _rows(frame: Frame, block: Block, segment: Segment, at: Value) -> tuple[Value, Value, Value]:
@@ -46,7 +35,7 @@ def _emit_gather(gather: Gather, frame: Frame, cpu: Processor, segment: Segment)
         else:
             offsets = b.load(vector(lanes, "i32"), segment.table + at * 4)
             bits = _gathered(gather, frame, segment.src, offsets)
-        b.store(_converted(b, cpu, gather.conversion, bits, lanes), segment.dst + at * size)
+        b.store(Vectors(b, cpu).converted(gather.conversion, bits), segment.dst + at * size)
 
 
 def _gathered(gather: Gather, frame: Frame, src: Value, offsets: Value) -> Value:
@@ -81,32 +70,19 @@ def _emit_short_rows(rows: ShortRows, frame: Frame, block: Block, segment: Segme
 
 
 def _emit_long_rows(rows: LongRows, frame: Frame, block: Block, segment: Segment) -> None:
-    b, kind, length = frame.b, vector(LINE, "i8"), block.run.stop - block.run.start
+    b, length = frame.b, block.run.stop - block.run.start
     with b.loop(segment.length) as at:
         dst, src, coming = _rows(frame, block, segment, at)
-        with b.when(length < LINE):  # The last piece of a row that is cut into blocks.
-            copy_short(b, dst, src, length)
-        with b.when(length >= LINE):
-            head, last = -dst & (LINE - 1), length - LINE
-            tail = (dst + length) & (LINE - 1)
+
+        def prefetch(offset: Value) -> None:
             if rows.prefetch:
-                b.prefetch(coming, level=2)
-                b.prefetch(coming + (length - 1), level=2)
-            if rows.stream:
-                # A line that two rows share is read before it is written, so ask for it early.
-                with b.when(tail.differs(0)):
-                    b.prefetch(dst + (length - 1), write=True)
-                copy_short(b, dst, src, head)
-            else:
-                b.store(b.load(kind, src), dst)
-            with b.loop(length - tail, head, LINE) as offset:
-                if rows.prefetch:
-                    b.prefetch(coming + offset + (LINE - 1), level=2)
-                (b.stream if rows.stream else b.store)(b.load(kind, src + offset), dst + offset)
-            if rows.stream:
-                copy_short(b, dst + (length - tail), src + (length - tail), tail)
-            else:
-                b.store(b.load(kind, src + last), dst + last)
+                b.prefetch(coming + offset + (LINE - 1), level=2)
+
+        if rows.prefetch:
+            b.prefetch(coming, level=2)
+            b.prefetch(coming + (length - 1), level=2)
+        writer = LineWriter(dst, length, src.__add__, prefetch)
+        writer.write(rows.stream, lambda: b.prefetch(dst + (length - 1), write=True))
 
 
 def _emit_runs(runs: Runs, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
@@ -119,7 +95,7 @@ def _emit_runs(runs: Runs, frame: Frame, cpu: Processor, block: Block, segment: 
                 b.prefetch(coming + distance + line, level=2)
             if runs.itemsize:
                 bits = b.load(vector(lanes, f"i{8 * runs.itemsize}"), src + distance)
-                b.store(_converted(b, cpu, runs.conversion, bits, lanes), to)
+                b.store(Vectors(b, cpu).converted(runs.conversion, bits), to)
             else:
                 copy_bytes(b, to, src + distance, frame.words.itemsize)
 

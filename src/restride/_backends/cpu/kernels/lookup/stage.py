@@ -1,6 +1,6 @@
 """Collects a block's dense output in the scratch buffer, and streams it out in whole lines."""
 
-from restride._backends.cpu.kernels.row_kernel import copy_short
+from restride._backends.cpu.kernels.line_writer import copy_short
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
 from restride._backends.cpu.sizes import LINE
 

@@ -1,6 +1,6 @@
-"""The function that runs a ragged move. It has no extent or stride compiled in.
+"""The microkernel that pads arrays of different shapes. It has no extent or stride compiled in.
 
-It counts the batch's elements in C order, and threads claim *chunks* of those numbers. A thread
+It counts the batch's elements in C order, and a block is a range of those numbers. The kernel
 divides the first number into an input and its indices. From there it walks the runs of one *plane*,
 which is the last two axes, and then divides again. Each run is a part to copy between two parts
 to fill, so the output is written once, and in order.
@@ -9,29 +9,25 @@ A fill is a copy from a *pattern*: the fill's bytes, repeated until a vector can
 place in the first element. That serves elements of every size.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from restride._backends.convert import convert
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
-from restride._backends.cpu.kernels.vector_machine import VectorMachine
 from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, vector
-from restride._backends.cpu.llvm.float_mode import default_float_mode
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
-from restride._backends.cpu.specs.ragged import Header, RaggedKernel, Stores
-from restride._backends.number import Number
+from restride._backends.cpu.specs.converting import Access
+from restride._backends.cpu.specs.table import Header, Stores, TableKernel
+
+from .frame import LoopFrame
+from .line_writer import LineWriter, copy_bytes
+from .vectors import Vectors
 
 _STRIDED_LANES = 8  # Such elements are loaded one by one, so more at once would only add code.
 
 
-def emit(cpu: Processor, kernel: RaggedKernel) -> str:
-    """`body(job, scratch)`, for the thread pool."""
-    b = Builder(2)
-    with default_float_mode(b, cpu):
-        _Walk(b, _Runs(b, kernel, cpu), kernel.has_starts).claim_chunks()
-    if cpu.is_x86:  # On x86, streaming stores need a fence before other threads rely on them.
-        b.intrinsic("void", "llvm.x86.sse.sfence")
+def emit(cpu: Processor, kernel: TableKernel) -> str:
+    frame = LoopFrame(kernel.unresolved)
+    b = frame.b
+    _Walk(frame, _Runs(b, kernel, cpu), kernel.has_starts).write_block()
     return b.finish()
 
 
@@ -59,17 +55,17 @@ class _Plane(NamedTuple):
 
 
 class _Walk:
-    """Emits the loops that cut a job into parts of runs."""
+    """Emits the loops that cut a block into parts of runs."""
 
-    def __init__(self, b: Builder, runs: "_Runs", has_starts: bool) -> None:
-        self._b, self._runs, self._has_starts = b, runs, has_starts
-        self._job, self._scratch = job, _ = b.arguments
-        fields = len(Header._fields)
-        self._header = header = Header(0, *[b.field(job, at) for at in range(1, fields)])
-        self._axes = job + fields * WORD_BYTES
-        self._addresses = job + header.addresses * WORD_BYTES
-        self._pattern = job + header.pattern * WORD_BYTES
-        self._out = b.field(self._addresses, 0) + header.origin
+    def __init__(self, frame: LoopFrame, runs: "_Runs", has_starts: bool) -> None:
+        self._b = b = frame.b
+        self._runs, self._has_starts = runs, has_starts
+        table, self._scratch, self._number = (b.field(frame.here, at) for at in range(3))
+        self._header = header = Header(*[b.field(table, at) for at in range(len(Header._fields))])
+        self._axes = table + len(header) * WORD_BYTES
+        self._inputs = frame.arrays + header.first_input * WORD_BYTES
+        self._pattern = table + header.pattern * WORD_BYTES
+        self._out = b.field(frame.arrays, 0) + header.origin
         self._length, self._step = self._axis(self._axes, header.rank - 1)
         self._streams = header.stores.equals(Stores.STREAMED)
         self._is_staged = header.stores.equals(Stores.STAGED)
@@ -81,28 +77,25 @@ class _Walk:
         b = self._b
         return b.field(row, axis + self._header.rank * 2) if self._has_starts else b.word(0)
 
-    def claim_chunks(self) -> None:
+    def write_block(self) -> None:
         b, header, size = self._b, self._header, self._runs.size
-        # Blocks start this much early, so that those of a dense output start at cache lines.
-        skew = (self._out & (LINE - 1)) // size
-        with b.repeat() as all_claimed:
-            first = b.atomic("add", self._job, header.chunk) - skew
-            b.jump_if(first >= header.elements, all_claimed)
-            stop = b.minimum(first + header.chunk, header.elements)
-            with b.loop(stop, first, header.block) as start:
-                low, high = b.maximum(start, 0), b.minimum(start + header.block, stop)
-                dense = self._out + low * size
-                stage = self._scratch + (dense & (LINE - 1))
-                self._write(low, high, stage - low * size)
-                with b.when(self._is_staged):
-                    _stream(b, dense, lambda at: stage + at, (high - low) * size)
+        # Blocks start a little early, so that those of a dense output start at cache lines.
+        first = self._number * header.block - (self._out & (LINE - 1)) // size
+        stop = b.minimum(first + header.block, header.elements)
+        with b.loop(stop, first, header.piece) as start:
+            low, high = b.maximum(start, 0), b.minimum(start + header.piece, stop)
+            dense = self._out + low * size
+            stage = self._scratch + (dense & (LINE - 1))
+            self._write(low, high, stage - low * size)
+            with b.when(self._is_staged):
+                LineWriter(dense, (high - low) * size, stage.__add__).write(True)
 
     def _plane(self, run: Value) -> _Plane:
         b, header = self._b, self._header
         number, rest = run // header.runs_per_input, b.variable(run % header.runs_per_input)
         row = self._axes + (number * (2 + self._has_starts) + 2) * header.rank * WORD_BYTES
         dst = b.variable(self._out + number * header.input_pitch)
-        src = b.variable(b.field(self._addresses, number + 1))
+        src = b.variable(b.field(self._inputs, number))
         runs, first_copied, copied_runs, dst_pitch, src_pitch = map(b.variable, (1, 0, 1, 0, 0))
         with b.loop(header.rank - 1) as depth:
             axis = header.rank - 2 - depth
@@ -178,14 +171,15 @@ class _Walk:
 class _Runs:
     """Emits the copy, the conversion or the fill of a part of one run, which is not empty."""
 
-    def __init__(self, b: Builder, kernel: RaggedKernel, cpu: Processor) -> None:
-        self._b, self._cpu, (self.size, self._conversion, _) = b, cpu, kernel
+    def __init__(self, b: Builder, kernel: TableKernel, cpu: Processor) -> None:
+        self._b, self._vectors = b, Vectors(b, cpu)
+        self.size, self._conversion = kernel.itemsize, kernel.conversion
         self.src_size = kernel.conversion.src.itemsize if kernel.conversion else self.size
 
     def fill(self, dst: _Place, pattern: Value, count: Value, streams: Value) -> None:
         b, size = self._b, self.size
         with b.when(dst.step.equals(size)):
-            _write_bytes(b, dst.address, lambda at: pattern + at % size, count * size, streams)
+            LineWriter(dst.address, count * size, lambda at: pattern + at % size).write(streams)
         with b.when(dst.step.differs(size)), b.loop(count) as at:
             self._copy_element(dst.after(at).address, pattern)
 
@@ -195,9 +189,12 @@ class _Runs:
         is_contiguous = is_packed & src.step.equals(self.src_size)
         if self._conversion is None:
             with b.when(is_contiguous):
-                _write_bytes(
-                    b, dst.address, lambda at: src.address + at, count * size, streams, ahead
-                )
+                LineWriter(
+                    dst.address,
+                    count * size,
+                    src.address.__add__,
+                    lambda at: b.prefetch(src.address + at + ahead, level=2),
+                ).write(streams)
                 b.jump(done)
         else:
             lanes = LINE // max(size, min(self.src_size, 4))
@@ -208,7 +205,9 @@ class _Runs:
                     for line in range(0, lanes * self.src_size, LINE):
                         b.prefetch(address + ahead + line, level=2)
                     loaded = b.load(vector(lanes, f"i{8 * self.src_size}"), address)
-                    b.store(self._converted(loaded, lanes), dst.address + at * size)
+                    b.store(
+                        self._vectors.converted(self._conversion, loaded), dst.address + at * size
+                    )
                 b.jump(done)
         if size in (1, 2, 4, 8):
             lanes = _STRIDED_LANES
@@ -233,58 +232,5 @@ class _Runs:
             b.store(b.load(kind, src), dst)
 
     def _gathered(self, src: _Place, lanes: int) -> Value:
-        b, kind = self._b, f"i{8 * self.src_size}"
-        value, address = b.undefined(vector(lanes, kind)), src.address
-        for lane in range(lanes):
-            value = b.insert(value, b.load(kind, address), lane)
-            address += src.step
-        return self._converted(value, lanes)
-
-    def _converted(self, loaded: Value, lanes: int) -> Value:
-        if self._conversion is None:
-            return loaded
-        bits = Number(VectorMachine(self._b, lanes, self._cpu), f"i{8 * self.src_size}", loaded)
-        result: Value = convert(self._conversion, bits).value
-        return result
-
-
-_Source = Callable[[Value], Value]  # From an offset in the output to the address of its bytes.
-_LINE = vector(LINE, "i8")
-
-
-def _read(b: Builder, address: Value, ahead: Value | None) -> Value:
-    if ahead is not None:
-        b.prefetch(address + ahead, level=2)
-    return b.load(_LINE, address)
-
-
-def _write_bytes(
-    b: Builder, dst: Value, src: _Source, length: Value, streams: Value, ahead: Value | None = None
-) -> None:
-    done, start = b.label(), b.word(0)
-    with b.when(length < LINE):
-        copy_short(b, dst, src(start), length)
-        b.jump(done)
-    with b.when(streams):
-        _stream(b, dst, src, length, ahead)
-        b.jump(done)
-    last = length - LINE
-    b.store(_read(b, src(start), ahead), dst)
-    with b.loop(last, -(dst & (LINE - 1)) + LINE, LINE) as at:
-        b.store(_read(b, src(at), ahead), dst + at)
-    b.store(_read(b, src(last), ahead), dst + last)
-    b.place(done)
-
-
-def _stream(
-    b: Builder, dst: Value, src: _Source, length: Value, ahead: Value | None = None
-) -> None:
-    """Streams the whole lines. The two ends share theirs, and get ordinary stores."""
-    head = b.minimum(-dst & (LINE - 1), length)
-    stop = length - ((length - head) & (LINE - 1))
-    with b.loop(stop, head, LINE) as at:
-        b.stream(_read(b, src(at), ahead), dst + at)
-    with b.loop(2) as end:  # A loop over the two ends emits the short copy only once.
-        is_tail = end.equals(1)
-        at = b.select(is_tail, stop, 0)
-        copy_short(b, dst + at, src(at), b.select(is_tail, length - stop, head))
+        loaded = self._vectors.load(Access.STRIDED, self.src_size, lanes, *src)
+        return self._vectors.converted(self._conversion, loaded.value)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from restride._backends.convert import as_float32
+from restride._backends.convert import as_float32, convert
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.vector_machine import VectorMachine
-from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
+from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike, lanes_of, vector
 from restride._backends.cpu.sizes import LINE
-from restride._backends.cpu.specs.grouped import Access
+from restride._backends.cpu.specs.converting import Access
 from restride._backends.number import Number
 from restride._ir.conversion import FLOAT32, Arithmetic, Conversion
 from restride._ir.move import PARAMETERS
@@ -21,6 +21,11 @@ class Vectors:
         lanes, kind = lanes_of(value.type)
         return Number(VectorMachine(self._b, lanes, self._cpu), kind, value)
 
+    def converted(self, conversion: Conversion | None, bits: Value) -> Value:
+        """For a conversion that has no parameters."""
+        result: Value = convert(conversion, self.number(bits)).value if conversion else bits
+        return result
+
     def listed(self, kind: str, numbers: list[int]) -> Value:
         text = ", ".join(f"{kind} {number}" for number in numbers)
         return Value(self._b, vector(len(numbers), kind), f"<{text}>")
@@ -28,7 +33,9 @@ class Vectors:
     def _reversed(self, value: Value) -> Value:
         return self._b.shuffle(value, None, range(lanes_of(value.type)[0])[::-1])
 
-    def load(self, access: Access, size: int, lanes: int, first: Value, stride: Value) -> Number:
+    def load(
+        self, access: Access, size: int, lanes: int, first: Value, stride: ValueLike
+    ) -> Number:
         b, kind = self._b, f"i{8 * size}"
         if access is Access.CONTIGUOUS:
             value = b.load(vector(lanes, kind), first)
@@ -58,7 +65,7 @@ class Vectors:
             if type(step) is not Arithmetic or step.parameter is None:
                 pass
             elif accesses[at := at + 1] is Access.UNIFORM:
-                bits = self.load(Access.UNIFORM, step.parameter.itemsize, 4, starts[at], b.word(0))
+                bits = self.load(Access.UNIFORM, step.parameter.itemsize, 4, starts[at], 0)
                 value = as_float32(bits, step.parameter).viewed("i32").value
                 fixed[at] = self.number(b.shuffle(value, None, [0] * lanes))
                 step = step._replace(parameter=FLOAT32)

@@ -1,36 +1,11 @@
-"""Writes a move's tasks and constants as the words that `kernels/grouped` reads."""
+"""The constants that the microkernels of `kernels/grouped` read as tables."""
 
-from array import array
 from collections.abc import Sequence
 from math import prod
 
-from restride._backends.cpu.specs.grouped import Job
 from restride._ir.codes import Group
 from restride._ir.conversion import Conversion
 from restride._ir.move import SRC, Loop
-from restride._support.integers import ceil_div
-from restride._support.named_tuple import NamedTuple
-
-
-class Nest(NamedTuple):
-    """A task has `tile` turns of `inner` for each of `rows` turns of `middle`."""
-
-    inner: Loop
-    tile: int
-    middle: Loop
-    rows: int
-    outer: Sequence[Loop]
-
-
-def pack(nest: Nest, constants: Sequence[int]) -> "array[int]":
-    """The words of a job, without its addresses and its chunk."""
-    tiled = [(nest.inner, nest.tile), (nest.middle, nest.rows), *[(loop, 1) for loop in nest.outer]]
-    words = [0] * (Job.ADDRESSES + len(nest.inner.strides))
-    for loop, tile in tiled:
-        words += (loop.extent, tile, ceil_div(loop.extent, tile), *loop.strides)
-    words[Job.TASKS] = prod([ceil_div(loop.extent, tile) for loop, tile in tiled])
-    words[Job.LOOPS], words[Job.CONSTANTS] = len(tiled), len(words)
-    return array("q", [*words, *constants])
 
 
 def across_constants(conversion: Conversion, group: Group, ahead: int) -> list[int]:

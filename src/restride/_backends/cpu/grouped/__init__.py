@@ -1,1 +1,0 @@
-"""Plans and runs packing, unpacking and calibrating. `kernels/grouped` explains the functions."""

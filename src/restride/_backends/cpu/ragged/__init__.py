@@ -1,1 +1,0 @@
-"""Runs a `RaggedMove` on the CPU's pool of threads, with one function for all layouts."""
