@@ -8,6 +8,7 @@ where one of its operands is in each block.
 Only microkernels are compiled. Everything else here is data that they read at run time.
 """
 
+from collections.abc import Hashable
 from math import prod
 from typing import Protocol
 
@@ -21,7 +22,7 @@ from restride._support.named_tuple import NamedTuple
 class MemoryUse(NamedTuple):
     """How a pass should access memory."""
 
-    vector_bytes: int
+    cpu: Processor
     prefetch: bool  # The source is not expected to be in the cache.
     stream: bool  # Stores bypass the cache.
     # An ordinary store waits for its line, and holds up all later stores. To *claim* the output's
@@ -60,7 +61,7 @@ class Cursor(NamedTuple):
     strides: tuple[int, ...]
 
 
-class Microkernel(Protocol):
+class Microkernel(Hashable, Protocol):
     """A hashable description of one compiled function. It holds only what is compiled in."""
 
     @property
@@ -110,6 +111,13 @@ class BlockedNest(NamedTuple):
     @property
     def blocks(self) -> int:
         return prod([tiled.visits for tiled in self.tiled_loops])
+
+
+class Schedule(NamedTuple):
+    """Everything that is decided about some moves before any code is compiled."""
+
+    nests: list[BlockedNest]
+    constants: bytes  # The values that fills copy from, or the tables of arrays.
 
 
 def listed_one_by_one(loops: list[Loop], operand_count: int) -> list[Loop]:

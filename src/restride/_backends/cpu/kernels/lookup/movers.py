@@ -2,18 +2,15 @@
 
 from typing import NamedTuple
 
-from restride._backends.convert import convert
 from restride._backends.cpu.code.processor import Processor
-from restride._backends.cpu.kernels.row_kernel import copy_bytes, copy_short
-from restride._backends.cpu.kernels.vector_machine import VectorMachine
-from restride._backends.cpu.llvm.builder import Builder, Value, vector
+from restride._backends.cpu.kernels.line_writer import LineWriter, copy_bytes
+from restride._backends.cpu.kernels.vectors import Vectors
+from restride._backends.cpu.llvm.builder import Value, vector
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
-from restride._backends.cpu.specs.indexed import Gather, Job, LongRows, Mover, Runs, ShortRows
-from restride._backends.number import Number
-from restride._ir.conversion import Conversion
+from restride._backends.cpu.specs.lookup import Gather, LongRows, Mover, Runs, ShortRows
 from restride._ir.move import DST, SRC
 
-from .blocks import Block, Frame, in_vectors
+from .frame import Block, Frame, in_vectors
 
 
 class Segment(NamedTuple):
@@ -23,17 +20,9 @@ class Segment(NamedTuple):
     length: Value  # In indices.
 
 
-def _converted(b: Builder, cpu: Processor, to: Conversion | None, bits: Value, lanes: int) -> Value:
-    if to is None:
-        return bits
-    number = Number(VectorMachine(b, lanes, cpu), f"i{8 * to.src.itemsize}", bits)
-    result: Value = convert(to, number).value
-    return result
-
-
 def _rows(frame: Frame, block: Block, segment: Segment, at: Value) -> tuple[Value, Value, Value]:
     """The addresses of one index's output and input, and of the input to prefetch."""
-    here, coming = (frame.b.field(segment.table, n) for n in (at, at + frame[Job.AHEAD]))
+    here, coming = (frame.b.field(segment.table, n) for n in (at, at + frame.words.ahead))
     return segment.dst + at * block.inner.strides[DST], segment.src + here, segment.src + coming
 
 
@@ -46,13 +35,13 @@ def _emit_gather(gather: Gather, frame: Frame, cpu: Processor, segment: Segment)
         else:
             offsets = b.load(vector(lanes, "i32"), segment.table + at * 4)
             bits = _gathered(gather, frame, segment.src, offsets)
-        b.store(_converted(b, cpu, gather.conversion, bits, lanes), segment.dst + at * size)
+        b.store(Vectors(b, cpu).converted(gather.conversion, bits), segment.dst + at * size)
 
 
 def _gathered(gather: Gather, frame: Frame, src: Value, offsets: Value) -> Value:
     b, lanes, starts = frame.b, gather.lanes, offsets
     if gather.itemsize < 4:  # The instruction reads four bytes, which must end within the row.
-        starts = b.minimum(offsets, b.splat(frame[Job.LAST_WORD].cast("trunc", "i32"), lanes))
+        starts = b.minimum(offsets, b.splat(frame.words.last_word.cast("trunc", "i32"), lanes))
     element = f"i{8 * max(gather.itemsize, 4)}"
     kind = vector(lanes, element)
     places = b.emit(vector(lanes, "ptr"), f"getelementptr i8, {b.pointer(src)}, {starts}")
@@ -65,7 +54,7 @@ def _gathered(gather: Gather, frame: Frame, src: Value, offsets: Value) -> Value
 
 
 def _emit_short_rows(rows: ShortRows, frame: Frame, block: Block, segment: Segment) -> None:
-    b, length = frame.b, frame[Job.ITEMSIZE]
+    b, length = frame.b, frame.words.itemsize
     kind = vector(rows.width, "i8") if rows.width > WORD_BYTES else f"i{8 * rows.width}"
     starts = [b.word(0)] if rows.is_exact else [b.word(0), length - rows.width]
     with b.loop(segment.length) as at:
@@ -81,32 +70,19 @@ def _emit_short_rows(rows: ShortRows, frame: Frame, block: Block, segment: Segme
 
 
 def _emit_long_rows(rows: LongRows, frame: Frame, block: Block, segment: Segment) -> None:
-    b, kind, length = frame.b, vector(LINE, "i8"), block.run.stop - block.run.start
+    b, length = frame.b, block.run.stop - block.run.start
     with b.loop(segment.length) as at:
         dst, src, coming = _rows(frame, block, segment, at)
-        with b.when(length < LINE):  # The last piece of a row that is cut into blocks.
-            copy_short(b, dst, src, length)
-        with b.when(length >= LINE):
-            head, last = -dst & (LINE - 1), length - LINE
-            tail = (dst + length) & (LINE - 1)
+
+        def prefetch(offset: Value) -> None:
             if rows.prefetch:
-                b.prefetch(coming, level=2)
-                b.prefetch(coming + (length - 1), level=2)
-            if rows.stream:
-                # A line that two rows share is read before it is written, so ask for it early.
-                with b.when(tail.differs(0)):
-                    b.prefetch(dst + (length - 1), write=True)
-                copy_short(b, dst, src, head)
-            else:
-                b.store(b.load(kind, src), dst)
-            with b.loop(length - tail, head, LINE) as offset:
-                if rows.prefetch:
-                    b.prefetch(coming + offset + (LINE - 1), level=2)
-                (b.stream if rows.stream else b.store)(b.load(kind, src + offset), dst + offset)
-            if rows.stream:
-                copy_short(b, dst + (length - tail), src + (length - tail), tail)
-            else:
-                b.store(b.load(kind, src + last), dst + last)
+                b.prefetch(coming + offset + (LINE - 1), level=2)
+
+        if rows.prefetch:
+            b.prefetch(coming, level=2)
+            b.prefetch(coming + (length - 1), level=2)
+        writer = LineWriter(dst, length, src.__add__, prefetch)
+        writer.write(rows.stream, lambda: b.prefetch(dst + (length - 1), write=True))
 
 
 def _emit_runs(runs: Runs, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
@@ -119,9 +95,9 @@ def _emit_runs(runs: Runs, frame: Frame, cpu: Processor, block: Block, segment: 
                 b.prefetch(coming + distance + line, level=2)
             if runs.itemsize:
                 bits = b.load(vector(lanes, f"i{8 * runs.itemsize}"), src + distance)
-                b.store(_converted(b, cpu, runs.conversion, bits, lanes), to)
+                b.store(Vectors(b, cpu).converted(runs.conversion, bits), to)
             else:
-                copy_bytes(b, to, src + distance, frame[Job.ITEMSIZE])
+                copy_bytes(b, to, src + distance, frame.words.itemsize)
 
 
 def emit_mover(mover: Mover, frame: Frame, cpu: Processor, block: Block, segment: Segment) -> None:
