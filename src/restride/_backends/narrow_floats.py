@@ -46,16 +46,17 @@ def narrow(value: Number, name: str) -> Number:
     if done := value.by_instruction(f"to {name}", f"i{width + 1}"):
         return done
     bits, dropped = value.viewed("i32"), _FRACTION_BITS - fraction_bits
-    nan = (1 << width) - 1
+    # The NaN that NumPy and ml_dtypes give for an ordinary one.
+    nan = (1 << width) - (1 << fraction_bits - 1 if has_infinity else 1)
 
     def rounded(bits: Number, exponent_shift: int) -> Number:
+        """The result is still `dropped` bits too far left."""
         half = (1 << dropped - 1) - 1
-        return (
-            bits + (half - (exponent_shift << _FRACTION_BITS)) + (bits >> dropped & 1)
-        ) >> dropped
+        return bits + (half - (exponent_shift << _FRACTION_BITS)) + (bits >> dropped & 1)
 
     if name == "bfloat16":
-        return rounded(bits, 0).unless(value.test("uno", value), nan).resized(16)
+        signed_nan = bits & 1 << 31 | nan << dropped
+        return (rounded(bits, 0).unless(value.test("uno", value), signed_nan) >> 16).resized(16)
     magnitude = bits & _MAGNITUDE
     # Add a float whose last bit is worth the smallest subnormal, so that the hardware rounds.
     anchor = _BIAS - bias + dropped + 1 << _FRACTION_BITS
@@ -63,7 +64,7 @@ def narrow(value: Number, name: str) -> Number:
         "i32"
     ) - anchor
     is_subnormal = magnitude.test("slt", _BIAS - bias + 1 << _FRACTION_BITS)
-    result = rounded(magnitude, _BIAS - bias).unless(is_subnormal, subnormal)
+    result = (rounded(magnitude, _BIAS - bias) >> dropped).unless(is_subnormal, subnormal)
     overflow = (1 << width) - (1 << fraction_bits) if has_infinity else nan
     result = result.unless(result.test("sgt", overflow), overflow)
     if has_infinity:

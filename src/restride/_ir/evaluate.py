@@ -58,6 +58,8 @@ def _apply(step: Arithmetic, out: NDArray, values: NDArray, parameter: NDArray |
         wide = converted(values, FLOAT32)
         _apply(step._replace(dtype=FLOAT32), wide, wide, parameter)
         convert_into(out, wide)
+    elif operation == "negative" and not out.flags.c_contiguous:
+        out[...] = -values.copy()  # NumPy 2.4 misreads some strides when both arrays have gaps.
     elif parameter is None:
         getattr(np, operation)(values, out)
     elif operation in _SWAPPED:

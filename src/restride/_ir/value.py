@@ -71,13 +71,18 @@ def _input_read(move: Move, count: int) -> tuple[int | None, Move]:
     """The input that a move reads, if that is a value, and the move with that value in buffer 0."""
     if not count or move.is_fill:
         return None, move
-    if type(read := move.read) is Unravel:  # A value is dense, so a count is almost an offset.
-        size = move.src_itemsize
-        loops = [Loop(extent, (to, at * size)) for extent, (to, at) in move.loops]
-        origin = move.origin[DST], read.origin + move.origin[SRC] * size
-        move = move._replace(loops=tuple(loops), origin=origin, read=None)
+    move = _without_unravel(move)
     buffer = int(split_address(move.origin[SRC])[0])
     return (None, move) if buffer < VIRTUAL else (buffer - VIRTUAL, _shifted(move, -buffer))
+
+
+def _without_unravel(move: Move) -> Move:
+    """Only values are unravelled, and they are dense. So a count of elements gives an offset."""
+    if type(read := move.read) is not Unravel:
+        return move
+    size, (to, count) = move.src_itemsize, move.origin
+    loops = tuple([Loop(n, (strides[DST], strides[SRC] * size)) for n, strides in move.loops])
+    return move._replace(loops=loops, origin=(to, read.origin + count * size), read=None)
 
 
 def _shifted(move: Move, buffers: int) -> Move:
@@ -108,7 +113,7 @@ def _inlined(moves: Sequence[Move], pieces: Sequence[Move]) -> list[Move]:
 
 
 def _plain_boxes(moves: Sequence[Move], limit: int) -> list[Move]:
-    boxes = (box for move in moves if move.nbytes for box in resolve_limits(move))
+    boxes = (box for move in moves if move.nbytes for box in resolve_limits(_without_unravel(move)))
     return list(map(in_output_order, _at_most(limit, boxes)))
 
 

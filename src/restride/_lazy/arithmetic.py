@@ -23,20 +23,18 @@ class Form(NamedTuple):
     function: Callable[..., Any]  # Of the array and the operands.
 
 
-def _minimum(x: Any, other: Any) -> Any:
-    return np.minimum(x, other) if _is_numpy(x) else x.clip(None, other)
-
-
-def _maximum(x: Any, other: Any) -> Any:
-    return np.maximum(x, other) if _is_numpy(x) else x.clip(other, None)
-
-
 def _is_numpy(x: Any) -> bool:
+    """Whether NumPy's functions keep an array in its own library."""
     return hasattr(type(x), "__array_ufunc__")
 
 
-def _swapped(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda x, other: function(other, x) if _is_numpy(x) else function(x, other)
+def _extreme(function: Any, is_reflected: bool) -> Form:
+    def either(x: Any, other: Any) -> Any:
+        if _is_numpy(x):
+            return function(other, x) if is_reflected else function(x, other)
+        return x.clip(None, other) if function is np.minimum else x.clip(other, None)
+
+    return Form((function.__name__,), either)
 
 
 FORMS = {
@@ -44,14 +42,14 @@ FORMS = {
     "subtract": Form(("subtract",), operator.sub),
     "multiply": Form(("multiply",), operator.mul),
     "divide": Form(("divide",), operator.truediv),
-    "minimum": Form(("minimum",), _minimum),
-    "maximum": Form(("maximum",), _maximum),
+    "minimum": _extreme(np.minimum, False),
+    "maximum": _extreme(np.maximum, False),
     "reflected add": Form(("add",), lambda x, other: other + x),
     "reflected subtract": Form(("subtract from",), lambda x, other: other - x),
     "reflected multiply": Form(("multiply",), lambda x, other: other * x),
     "reflected divide": Form(("divide into",), lambda x, other: other / x),
-    "reflected minimum": Form(("minimum",), _swapped(_minimum)),
-    "reflected maximum": Form(("maximum",), _swapped(_maximum)),
+    "reflected minimum": _extreme(np.minimum, True),
+    "reflected maximum": _extreme(np.maximum, True),
     "clip": Form(("maximum", "minimum"), lambda x, low, high: x.clip(low, high)),
     "clip below": Form(("maximum",), lambda x, low: x.clip(low, None)),
     "clip above": Form(("minimum",), lambda x, high: x.clip(None, high)),

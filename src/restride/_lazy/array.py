@@ -60,9 +60,10 @@ def _one_or_many(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-def _has_a_zero(bound: Any) -> bool:
-    """Whether it is an array with axes that holds a zero."""
-    return type(bound) not in (int, float) and bool(np.ndim(bound)) and not np.all(bound)
+def _ties_with_an_array(*bounds: Any) -> bool:
+    """Whether one bound has axes, and one holds a zero."""
+    arrays = [bound for bound in bounds if type(bound) not in (int, float)]
+    return any(map(np.ndim, arrays)) and not all(map(np.all, bounds))
 
 
 def _transposed(x: NDArray, axes: Any) -> NDArray:
@@ -254,8 +255,8 @@ class Lazy(Deferred):
             return self._calculated("clip above", max)
         if max is None:
             return self._calculated("clip below", min)
-        # Which zero NumPy keeps at a tie with an array depends on the strides of its loop.
-        if type(self._first_input()) is np.ndarray and (_has_a_zero(min) or _has_a_zero(max)):
+        # With such bounds, the zero that NumPy keeps at a tie depends on the strides of its loop.
+        if type(self._first_input()) is np.ndarray and _ties_with_an_array(min, max):
             return self._from(fallback.method(self, "clip")(min, max))
         return self._calculated("clip", min, max)
 

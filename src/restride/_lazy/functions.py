@@ -119,7 +119,7 @@ def _join(kind: Any, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Lazy:
     first = next(iter(dtypes))
     if dtype is None and len(dtypes) == 1 and getattr(first, "isnative", True):
         return joined(kind, (axis,), chains, None)
-    if not all(isinstance(own, np.dtype) and own.kind in "biuf" for own in dtypes):
+    if not all(isinstance(own, np.dtype) and is_number(own) for own in dtypes):
         raise _NotAStepError
     dtype = np.result_type(*dtypes) if dtype is None else dtype
     if not all(np.can_cast(own, dtype, "same_kind") for own in dtypes):

@@ -51,7 +51,7 @@ class Node:
         return Node(link, self.library, self.device, dtype)
 
     def then(self, op: Operation, dtype: DType, rank: int) -> "Node":
-        """`op` has None for its parameters."""
+        """`op` has `...` for its parameters."""
         key = self, op.key(), dtype
         if (node := KNOWN.get(key)) is None:
             link = self.link
@@ -70,7 +70,7 @@ class Node:
                 link, later = source, both
         op: Operation = Copy()
         if later.steps:
-            op = Calculate(later.arithmetic).bind([None] * len(later.parameters))
+            op = Calculate(later.arithmetic).bind([...] * len(later.parameters))
         return self._with(Link(later.dst, op, (link,), None, step))
 
     @staticmethod

@@ -215,7 +215,7 @@ class Recorded(Lazy):
             with Naming(kind.name):
                 op = op or kind(*arguments)
                 shape, result = _checked(op, View(whole.shape, (), node.link.dtype), node, dtype)
-                bare = op.with_parameters([None] * len(op.parameters()))
+                bare = op.with_parameters([...] * len(op.parameters()))
                 found = node.then(bare, result, whole.ndim), phantom(shape)
             if key and is_plain(arguments):
                 remember(key, found)

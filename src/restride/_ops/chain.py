@@ -23,7 +23,7 @@ class Link:
     def __init__(
         self,
         dtype: DType,
-        op: Operation | None = None,  # Its parameters are None.
+        op: Operation | None = None,  # Its parameters are `...`.
         inputs: Sequence["Link"] = (),
         order: Shape | None = None,  # For an operation on a list: the input at each place in it.
         step: str = "",
