@@ -19,7 +19,7 @@ from . import harness, report
 _SUITES = (
     "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
     "products, files, conversions, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
-    "gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "chains, gpu-chains, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
     parser.add_argument("--mebibytes", type=int, default=4096, help="the size of the files' movie")
     parser.add_argument(
-        "--other-sizes", action="store_true", help="for indexing, low bits, first calls"
+        "--other-sizes", action="store_true", help="for indexing, low bits, first calls, chains"
     )
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     return parser.parse_args()
@@ -121,6 +121,12 @@ def main() -> None:
 
             only = arguments.only or [""]
             for part in first_calls.report(arguments.rounds, only, arguments.other_sizes):
+                console.print(part)
+        elif arguments.suite in ("chains", "gpu-chains"):
+            from . import chains
+
+            is_gpu, only = arguments.suite != "chains", arguments.only or [""]
+            for part in chains.report(is_gpu, arguments.other_sizes, arguments.rounds, only):
                 console.print(part)
         elif arguments.suite == "programs":
             from . import programs

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import restride as rs
+from tests.support import internals
 from tests.support.arrays import Layout, random_array
 
 INTEGERS = ["u1", "i1", "i2", "u2", "i4", "u4", "i8", "u8"]
@@ -69,7 +70,9 @@ def _indices(random, extent):
 def _factors(random, size):
     shape = []
     while len(shape) < 3 and size > 1 and random.random() < 0.8:
-        shape.append(random.choice([n for n in range(2, min(size, 300) + 1) if not size % n] or [1]))
+        shape.append(
+            random.choice([n for n in range(2, min(size, 300) + 1) if not size % n] or [1])
+        )
         size //= shape[-1]
     return [*shape, size]
 
@@ -220,3 +223,8 @@ class RandomChain:
 
     def __repr__(self):
         return f"{self.x.shape} {self.x.dtype} with strides {self.x.strides}: {self.steps}"
+
+    def stays_lazy_on_a_device(self):
+        """Arithmetic that gives booleans is left to the library, and so is a tie with an array."""
+        y, before = rs.lazy(self.x), sum(internals.route_counts().values())
+        return isinstance(self(y), rs.Lazy) and sum(internals.route_counts().values()) == before

@@ -1,0 +1,143 @@
+"""Chains on tensors, and on arrays that something follows."""
+
+import numpy as np
+import pytest
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import restride as rs
+from tests.support import internals
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
+
+STEPS = {
+    "prepare": lambda x, mean: (
+        (x[2:9].flip(2).permute(2, 0, 1).float() / 255 - mean) / mean
+    ).half(),
+    "in place": lambda x, mean: x.permute(2, 0, 1).to(torch.float32).__isub__(mean.double()),
+    "reflected": lambda x, mean: 2 - mean * (3 / (x.permute(2, 0, 1) + 1)),
+    "reflected tensors": lambda x, mean: mean - mean / (mean + x.permute(2, 0, 1)),
+    "halves": lambda x, mean: (x.half() * 0.1 + 0.3).to(dtype=torch.bfloat16) / 7,
+    "promotion": lambda x, mean: (x * 3 + mean[0, 0, 0].double()).unsqueeze(0).squeeze(1),
+    "integers wrap": lambda x, mean: -(x * 7).transpose(0, 1).contiguous() + 200,
+    "clamp": lambda x, mean: (x * 1.5).round().clamp(min=3).clamp(0, 255).to(torch.uint8).mT,
+    "indices": lambda x, mean: (x + 1)[0, :, torch.tensor([2, 0])].reshape(-1, 4)[[1, -1]],
+    "flip": lambda x, mean: (x * 2).flip(0, 1).flip(dims=[2])[None, 1:, ::2],
+}
+
+
+def photo(device="cpu"):
+    seeded = torch.Generator().manual_seed(0)
+    return torch.randint(0, 255, (11, 14, 3), generator=seeded, dtype=torch.uint8).to(device)
+
+
+@pytest.mark.parametrize("where", DEVICES)
+@pytest.mark.parametrize("name", STEPS)
+def test_a_tensor_s_chain_has_the_bits_of_pytorch_on_the_cpu(jit, where, name):
+    expected, chain = STEPS[name](photo(), MEAN), STEPS[name](rs.lazy(photo(where)), MEAN.to(where))
+    assert (chain.shape, chain.dtype) == (expected.shape, expected.dtype)
+    y = chain.compute()
+    assert y.device == chain.device and y.device.type == where and y.is_contiguous()
+    assert torch.equal(y.cpu(), expected)
+    assert chain.compute(out := torch.zeros_like(y)) is out and torch.equal(out, y)
+
+
+@pytest.mark.parametrize("where", DEVICES)
+def test_numpy_s_steps_take_a_tensor(jit, where):
+    def steps(x):
+        x = np.pad(np.rot90(x[::-2, :, ::-1]), 1, "edge")
+        return np.minimum(np.stack([x, x * 2]), 100).astype(np.float32).transpose(0, 3, 1, 2)
+
+    y = steps(rs.lazy(photo(where))).compute()
+    assert torch.equal(y.cpu(), torch.from_numpy(steps(photo().numpy())))
+
+
+def test_a_tensor_s_chain_is_generated_in_one_pass():
+    chain = STEPS["prepare"](rs.lazy(photo()), MEAN)
+    assert chain.explain().startswith("1 pass") and internals.generates(chain.compute)
+
+
+def test_all_else_gives_pytorch_s_own_result():
+    x, chain = photo() / 2, rs.lazy(photo()) / 2
+    for function in (
+        lambda x: x.sum(0),
+        lambda x: x.sort()[0],
+        lambda x: x.to("cpu", torch.int32),
+        lambda x: x.view(x.size(0), -1),
+        lambda x: x**2,
+        lambda x: torch.cat([x, x]),
+        lambda x: torch.sub(x, 1, alpha=2),
+        lambda x: torch.nn.functional.pad(x, (1, 1)),
+        lambda x: torch.ones(2, 1, 1, 1) + x,
+        lambda x: torch.ones(11, 14, 3).add_(x),
+        lambda x: x[torch.ones(11, dtype=torch.bool)],
+    ):
+        assert type(y := function(chain)) is torch.Tensor and torch.equal(y, function(x))
+    assert (chain.size, chain.size(), np.asarray(chain).tolist()) == (462, x.size(), x.tolist())
+    for write in (lambda: chain.div_(2), lambda: torch.add(x, 1, out=chain)):
+        with pytest.raises(rs.ValidationError, match="cannot be written to"):
+            write()
+
+
+def model(x, wrap):
+    y = (wrap(x)[1:, ::2].flip(0).permute(2, 0, 1) * 2 - MEAN).clamp(0, 300).reshape(3, -1).half()
+    return y.compute() if isinstance(y, rs.Lazy) else y
+
+
+def test_gradients_see_the_steps(jit):
+    results = []
+    for wrap in (rs.lazy, lambda x: x):
+        x, weight = photo().float().requires_grad_(), torch.ones(3, requires_grad=True)
+        (model(x, wrap).float().square().sum() + (wrap(photo()) * weight).sum()).backward()
+        results.append((x.grad, weight.grad))
+    assert all(map(torch.equal, *results))
+
+
+def test_weights_are_fused_where_no_gradient_is_wanted():
+    weight = torch.nn.Parameter(photo().float())
+    with torch.no_grad():
+        chain = rs.lazy(weight).mT * 2
+    assert chain.explain().startswith("1 pass") and not chain.compute().requires_grad
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda f, x: make_fx(f)(x),
+        lambda f, x: torch.compile(f, backend="aot_eager", fullgraph=True),
+        lambda f, x: lambda x: torch.vmap(f)(x[None])[0],
+    ],
+    ids=["make_fx", "compile", "vmap"],
+)
+def test_tracers_see_the_steps(trace):
+    traced = trace(lambda x: model(x, rs.lazy), photo().float())
+    for x in (photo().float(), photo().float() / 3):
+        assert torch.equal(traced(x), model(x, lambda x: x))
+
+
+def in_numpy(x):
+    x = np.pad(x[1:, :, ::-1], 1, constant_values=3).astype(np.float32)
+    x /= 2
+    return np.maximum(np.stack([x, x]), 5).transpose(0, 3, 1, 2).reshape(2, -1)
+
+
+def test_dask_sees_the_steps():
+    import dask.array
+
+    x = photo().numpy()
+    y = in_numpy(rs.lazy(dask.array.from_array(x, chunks=5))).compute()
+    assert isinstance(y, dask.array.Array)
+    np.testing.assert_array_equal(y.compute(), in_numpy(x), strict=True)
+
+
+def test_jax_sees_the_steps():
+    import jax
+
+    def steps(x):
+        return in_numpy(rs.lazy(x)).compute()
+
+    x = photo().numpy()
+    for function in (steps, jax.jit(steps)):
+        assert isinstance(y := function(jax.numpy.asarray(x)), jax.Array)
+        np.testing.assert_array_equal(y, in_numpy(x), strict=True)
