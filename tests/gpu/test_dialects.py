@@ -105,12 +105,10 @@ def test_the_target_for_an_unlisted_gpu_has_that_gpu_s_instructions():
         assert internals.cuda_abilities(target) == internals.cuda_abilities(capability)
 
 
-@pytest.mark.parametrize(
-    ("widths", "fills", "launches"),
-    [(2, 7, 3), ([(2, 2), (1, 3)], 7, 4), (2, [(7, 7), (8, 9)], 4), ([(1, 2), (3, 4)], 7, 5)],
-)
-def test_equal_borders_share_a_launch(device, monkeypatch, widths, fills, launches):
+@pytest.mark.parametrize("widths", [2, [(1, 2), (3, 4)]])
+def test_an_array_and_its_borders_share_a_launch(device, monkeypatch, widths):
     counts = internals.watch_gpu_launch_counts(monkeypatch)
-    x, expected = random_array((45, 37), "u2"), partial(np.pad, constant_values=fills)
-    device.check(partial(rs.pad, pad_width=widths, constant_values=fills), x, expected(x, widths))
-    assert set(counts) == {launches}
+    x, fills = random_array((45, 37), "u2"), [(7, 7), (8, 9)]
+    expected = np.pad(x, widths, constant_values=fills)
+    device.check(partial(rs.pad, pad_width=widths, constant_values=fills), x, expected)
+    assert set(counts) == {1}

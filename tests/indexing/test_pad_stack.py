@@ -105,7 +105,8 @@ def test_nothing_outside_the_arrays_is_touched(at_end):
 def test_axes_that_every_input_fills_are_fused():
     strides = [(320, 4), (0, 0), (12345, 4)]  # Those of an empty or a unit axis mean nothing.
     move = internals.ragged_move([(7, 80), (0, 80), (1, 80)], strides, "f4", (3, 9, 80), "f4")
-    assert (move.dst.shape, move.rows().tolist()) == ((3, 720), [560, 4, 0, 4, 80, 4])
+    assert [loop.extent for loop in move.loops] == [3, 720]
+    assert [list(*columns) for columns in move.read[:2]] == [[560, 0, 80], [4, 4, 4]]
 
 
 @on_devices("cpu", "opencl")
@@ -256,7 +257,7 @@ def test_nvrtc_compiles_one_launch_that_holds_the_table(src, dst):
     src, dst = np.dtype(src), np.dtype(dst)
     shapes, strides = [(n, 80) for n in range(1, 129)], [(80 * src.itemsize, src.itemsize)] * 128
     move = internals.ragged_move(shapes, strides, src, (128, 128, 80), dst)
-    (launch,) = internals.ragged_cuda_launches(move)
+    (launch,) = internals.cuda_launches(move)
     sizes = f"at[{len(launch.buffers)}]; i64 first; i64 v[{len(launch.values)}];"
     assert sizes in launch.text
     assert 8 * (len(launch.buffers) + 1 + len(launch.values)) <= 4096

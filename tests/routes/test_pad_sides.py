@@ -133,6 +133,6 @@ def test_empty_lists_among_lists_and_tensors():
 def test_nvrtc_compiles_launches_whose_table_has_starts():
     shapes, strides = [(n, 80) for n in range(1, 129)], [(80, 1)] * 128
     move = internals.ragged_move(shapes, strides, "u1", (128, 128, 90), "f4", halves_before=2)
-    launches = internals.ragged_cuda_launches(move)
+    launches = internals.cuda_launches(move)
     assert all(8 * (len(one.buffers) + 1 + len(one.values)) <= 4096 for one in launches)
     assert internals.nvrtc.compile_source(launches[0].text, "sm_90").startswith(b"\x7fELF")

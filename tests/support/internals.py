@@ -68,9 +68,9 @@ _COMPONENTS = {
     "caches": "_backends.cpu.code.caches",
     "buffer_pool": "_arrays.numpy.pool",
     "host_memory": "_arrays.numpy.memory",
-    "nvrtc": "_backends.gpu.nvrtc",
-    "inline_launches": "_backends.gpu.inline_launches",
-    "CompiledLaunch": "_backends.gpu.launch:CompiledLaunch",
+    "nvrtc": "_backends.gpu.device.nvrtc",
+    "inline_launches": "_backends.gpu.device.inline_launches",
+    "CompiledLaunch": "_backends.gpu.device.executable:CompiledLaunch",
     "MAX_INLINE_WORDS": "_ir.operands:MAX_INLINE_WORDS",
     "REFUSED": "_ir.operands:REFUSED",
     "simplify": "_ir.simplify:simplify",
@@ -300,7 +300,7 @@ _EVENTS = {
     ),
     "threads used": ("_backends.cpu.runtime.pool:run", lambda given, _: given[2]),
     "job strategy": ("_backends.cpu.runtime.jobs:Setting.job", lambda given, _: given[2]),
-    "ragged GPU text": ("_backends.gpu.ragged.launches:ragged_text", lambda _, text: text),
+    "ragged GPU text": ("_backends.gpu.launches.table:table_text", lambda _, text: text),
     "buffer offered": ("_arrays.numpy.pool:_Buffer.offer", lambda given, _: given[0].memory.nbytes),
 }
 
@@ -498,11 +498,11 @@ _SETTINGS = {
     "matmul_buffer_bytes": "_gemm.matmul:BUFFER_BYTES",
     "matmul_depth": "_gemm.matmul:_MAX_DEPTH",
     "sweep_seconds": "_arrays.numpy.sweeper:SWEEP_SECONDS",
-    "gpu_max_groups": "_backends.gpu.launch:MAX_GROUPS",
+    "gpu_max_groups": "_backends.gpu.device.executable:MAX_GROUPS",
     "gpu_32_bit_limit": "_backends.gpu.source:_INT_LIMIT",
-    "gpu_ragged_32_bit_limit": "_backends.gpu.ragged.launches:_WIDE_ROW",
-    "opencl_max_threads": "_backends.gpu.opencl:_MAX_THREADS",
-    "opencl_max_arrays": "_backends.gpu.opencl:_MAX_ARRAYS",
+    "gpu_ragged_32_bit_limit": "_backends.gpu.launches.table:_WIDE_ROW",
+    "opencl_max_threads": "_backends.gpu.device.opencl:_MAX_THREADS",
+    "opencl_max_arrays": "_backends.gpu.device.opencl:_MAX_ARRAYS",
 }
 
 
@@ -661,7 +661,7 @@ def ragged_move(shapes, byte_strides, dtype, batch_shape, batch_dtype, halves_be
     ragged, dst = _module("_ir.ragged"), _dense(batch_shape, batch_dtype)
     listed = ragged.RaggedList(shapes, byte_strides, 1, np.dtype(dtype))
     halves = (halves_before,) * len(shapes[0])
-    return ragged.RaggedMove.of(ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize), halves))
+    return ragged.ragged_move(listed, dst, bytes(dst.dtype.itemsize), halves)
 
 
 # Code for any instruction set
@@ -755,51 +755,60 @@ def all_accesses():
 
 
 def _opencl_limits(*limits):
-    opencl = _module("_backends.gpu.opencl")
-    names = "threads", "shared_bytes", "arrays", "values"
+    opencl = _module("_backends.gpu.device.opencl")
+    names = "threads", "shared_bytes", "arrays", "words"
     return opencl.Limits(opencl.OPENCL, **dict(zip(names, limits, strict=True)))
 
 
 def _cuda_limits(capability=90):
-    return _get("_backends.gpu.cuda:limits_for")(divmod(capability, 10))
+    return _get("_backends.gpu.device.cuda:limits_for")(divmod(capability, 10))
 
 
 def pretend_small_opencl_device(patch):
     """It has few threads, little shared memory, few arguments, and a grid of three groups."""
-    small = _opencl_limits(32, 2048, 2, 6)
-    _set(patch, "_backends.gpu.opencl:limits_for", lambda _: small)
+    small = _opencl_limits(32, 2048, 2, 28)
+    _set(patch, "_backends.gpu.device.opencl:limits_for", lambda _: small)
     tune(patch, gpu_max_groups=3)
 
 
-def pretend_exact_opencl_division(patch):
-    def exact(limits_for, device):
+def _pretend_opencl_ability(patch, name):
+    def able(limits_for, device):
         limits = limits_for(device)
-        return limits._replace(abilities=limits.abilities | {"exact division"})
+        return limits._replace(abilities=limits.abilities | {name})
 
-    _wrap(patch, "_backends.gpu.opencl:limits_for", exact)
+    _wrap(patch, "_backends.gpu.device.opencl:limits_for", able)
+
+
+def pretend_exact_opencl_division(patch):
+    _pretend_opencl_ability(patch, "exact division")
+
+
+def pretend_opencl_indexes_arguments(patch):
+    """OpenCL then gets the shared launches and the tables that CUDA does."""
+    _pretend_opencl_ability(patch, "indexed arguments")
 
 
 def watch_cuda_texts(patch):
-    """A set that gains the CUDA source of each strided move that is planned for OpenCL."""
+    """A set that gains the CUDA source of each launch that is planned for OpenCL."""
     texts = set()
 
-    def both(schedule, moves, alignments, limits):
-        texts.update(kernel.text for kernel in schedule(moves, alignments, _cuda_limits()))
-        return schedule(moves, alignments, limits)
+    def both(schedule, moves, alignments, limits, *checks):
+        texts.update(one.text for one in schedule(moves, alignments, _cuda_limits(), *checks))
+        return schedule(moves, alignments, limits, *checks)
 
-    _wrap(patch, "_backends.gpu.opencl:schedule", both)
+    _wrap(patch, "_backends.gpu.device.executable:schedule", both)
     return texts
 
 
 def watch_gpu_launch_counts(patch):
-    """A list that gains the number of launches of each strided call that is planned for OpenCL."""
+    """A list that gains the number of launches of each call that is planned for OpenCL."""
     counts = []
 
     def counting(schedule, *given):
         counts.append(len(launches := schedule(*given)))
         return launches
 
-    _wrap(patch, "_backends.gpu.opencl:schedule", counting)
+    _wrap(patch, "_backends.gpu.device.executable:schedule", counting)
     return counts
 
 
@@ -814,30 +823,59 @@ def gpu_transpose(shape, dtype, axes=None, strides=None, alignments=None, cuda_c
     moves = _lowered(_get("_ops.transpose:Transpose")(axes), src)
     (kernel,) = _get("_backends.gpu.schedule:schedule")(
         [_get("_ir.simplify:simplify")(move) for move in moves],
-        alignments or _get("_backends.gpu.launch:ALIGNED"),
-        _cuda_limits(cuda_capability) if cuda_capability else _opencl_limits(256, 32768, 16, 80),
+        alignments or (),
+        _cuda_limits(cuda_capability) if cuda_capability else _opencl_limits(256, 32768, 16, 128),
     )
     return kernel
 
 
+def cuda_launches(*moves, checks=False):
+    return _get("_backends.gpu.schedule:schedule")(moves, (), _cuda_limits(), checks)
+
+
+def hand_made_move(dst, src, steps=(), parameters=(), constant=None, lookup=None):
+    """Each operand is a buffer's number, a byte offset and a NumPy view that gives its layout.
+
+    A step has the fields of `Arithmetic`, or is a dtype to cast to. `lookup` is an index operand,
+    a mode, and the extent and stride of each digit.
+    """
+    ir, line, view = _module("_ir.move"), _module("_ir.conversion"), _get("_ir.view:View")
+    operands = [dst, src, *parameters, *(lookup or ())[:1]]
+    views = [view(a.shape, a.strides, a.dtype, at).in_buffer(n) for n, at, a in operands]
+    move = ir.Move.between(*views)
+    if steps:
+        steps = [line.Arithmetic(*s) if type(s) is tuple else line.Cast(s) for s in steps]
+        move = move._replace(conversion=line.Conversion(src[2].dtype, dst[2].dtype, tuple(steps)))
+    if lookup:
+        digits = tuple(ir.Digit(*digit) for digit in lookup[2])
+        return move._replace(read=ir.Lookup(views[-1].dtype, lookup[1], digits))
+    return move if constant is None else move._replace(read=ir.Constant(constant))
+
+
+def merged_moves(moves):
+    return list(_get("_ir.merge:merge_alike")(moves))
+
+
+def run_moves(moves, device, *arrays):
+    """Each array is one buffer, and the first is the output. Without a device, NumPy runs them."""
+    operands = [_get("_arrays.describe:describe")(array, "array") for array in arrays]
+    if device:
+        executable = _get("_dispatch.devices:compile_moves")(moves, device, len(arrays), 1 << 30)
+    else:
+        executable = _get("_backends.reference:ReferenceExecutable")(moves)
+    executable.run(*operands)
+
+
 def indexed_cuda_texts(move):
-    own = _module("_backends.gpu.indexed.launches")
-    writers = own.check_launches, own.move_launches
-    return [one.text for write in writers for one in write([move], (16,) * 4, _cuda_limits())]
+    return [one.text for one in cuda_launches(move, checks=True)]
 
 
 def low_bit_cuda_texts(move):
-    write = _get("_backends.gpu.grouped.schedule:grouped_launches")
-    return [one.text for one in write([move], (16,) * 4, _cuda_limits())]
-
-
-def ragged_cuda_launches(move):
-    own = _get("_backends.gpu.ragged.launches:RaggedLaunches")([move])
-    return list(own.launches((16, 16), _cuda_limits()))
+    return [one.text for one in cuda_launches(move)]
 
 
 def cuda_upload_text():
-    return _get("_backends.gpu.cuda:_UPLOAD")
+    return _get("_backends.gpu.device.cuda:_UPLOAD")
 
 
 def device_named(patch, name, count):

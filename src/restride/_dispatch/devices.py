@@ -20,7 +20,7 @@ def _count(kind: str) -> int:
     with BUILD_LOCK:
         if kind == "opencl":
             return len(all_devices())
-        from restride._backends.gpu.cuda import device_count
+        from restride._backends.gpu.device.cuda import device_count
 
         return device_count()
 
@@ -71,69 +71,39 @@ def compile_part(
 def compile_moves(
     moves: Sequence[Move], device: str, array_count: int, widest_span: int
 ) -> Executable:
-    kind, _, index = device.partition(":")
+    if device != "cpu":
+        return _gpu_back_end(device)(moves)
     if moves and type(moves[0].read) is Table:
-        return _ragged_back_end(device)(list(map(RaggedMove.of, moves)))
+        return _ragged_back_end()(list(map(RaggedMove.of, moves)))
     if moves and type(moves[0].read) is Lookup:
         with BUILD_LOCK:
-            return _compile_indexed(moves[0], kind, int(index or 0))
+            from restride._backends.cpu.indexed.executable import CpuIndexedExecutable
+
+            return CpuIndexedExecutable(moves[0])
     if moves and moves[0].is_grouped:
         with BUILD_LOCK:
-            return _compile_grouped(moves, kind, int(index or 0))
-    if device == "cpu":
-        return compile_part(moves, array_count, widest_span, 1)
-    with BUILD_LOCK:
-        if kind == "cuda":
-            from restride._backends.gpu.cuda import CudaExecutable
+            from restride._backends.cpu.grouped.executable import CpuGroupedExecutable
 
-            return CudaExecutable(moves, int(index))
-        from restride._backends.gpu.opencl import OpenClExecutable
-
-        return OpenClExecutable(moves, all_devices()[int(index)])
+            return CpuGroupedExecutable(moves)
+    return compile_part(moves, array_count, widest_span, 1)
 
 
 @cache
-def _ragged_back_end(device: str) -> Callable[[Sequence[RaggedMove]], Executable]:
+def _ragged_back_end() -> Callable[[Sequence[RaggedMove]], Executable]:
+    with BUILD_LOCK:
+        from restride._backends.cpu.ragged.executable import CpuRaggedExecutable
+
+        return CpuRaggedExecutable
+
+
+@cache
+def _gpu_back_end(device: str) -> Callable[[Sequence[Move]], Executable]:
     kind, _, index = device.partition(":")
     with BUILD_LOCK:
-        if kind == "cpu":
-            from restride._backends.cpu.ragged.executable import CpuRaggedExecutable
-
-            return CpuRaggedExecutable
         if kind == "cuda":
-            from restride._backends.gpu.ragged.cuda import CudaRaggedExecutable
+            from restride._backends.gpu.device.cuda import CudaExecutable
 
-            return partial(CudaRaggedExecutable, index=int(index))
-        from restride._backends.gpu.ragged.opencl import OpenClRaggedExecutable
+            return partial(CudaExecutable, index=int(index))
+        from restride._backends.gpu.device.opencl import OpenClExecutable
 
-        return partial(OpenClRaggedExecutable, device=all_devices()[int(index)])
-
-
-def _compile_grouped(moves: Sequence[Move], kind: str, index: int) -> Executable:
-    if kind == "cpu":
-        from restride._backends.cpu.grouped.executable import CpuGroupedExecutable
-
-        return CpuGroupedExecutable(moves)
-    from restride._backends.gpu.grouped.schedule import grouped_launches
-
-    if kind == "cuda":
-        from restride._backends.gpu.cuda import CudaExecutable
-
-        return CudaExecutable(moves, index, grouped_launches)
-    from restride._backends.gpu.opencl import OpenClExecutable
-
-    return OpenClExecutable(moves, all_devices()[index], grouped_launches)
-
-
-def _compile_indexed(move: Move, kind: str, index: int) -> Executable:
-    if kind == "cpu":
-        from restride._backends.cpu.indexed.executable import CpuIndexedExecutable
-
-        return CpuIndexedExecutable(move)
-    if kind == "cuda":
-        from restride._backends.gpu.indexed.cuda import CudaIndexedExecutable
-
-        return CudaIndexedExecutable(move, index)
-    from restride._backends.gpu.indexed.opencl import OpenClIndexedExecutable
-
-    return OpenClIndexedExecutable(move, all_devices()[index])
+        return partial(OpenClExecutable, device=all_devices()[int(index)])

@@ -32,7 +32,7 @@ class _Prices(NamedTuple):
 
 
 _CPU = _Prices(7 * _MS, "llvmlite.binding", 120 * _MS, 50 * _MS, 0.15)
-_GPU = _Prices(40 * _MS, "restride._backends.gpu.nvrtc", 200 * _MS, 100 * _MS, 0.002)
+_GPU = _Prices(40 * _MS, "restride._backends.gpu.device.nvrtc", 200 * _MS, 100 * _MS, 0.002)
 # A back end is started for a call if this many of its like would take as long as the start.
 _LIKELY_REPEATS = 5
 # The host cannot time a GPU's line, so there a call of this size compiles at once.

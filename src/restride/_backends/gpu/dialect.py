@@ -1,6 +1,7 @@
 """The differences between CUDA C++ and OpenCL C 1.2, and the limits of a device."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 KERNEL_NAME = "restride_move"
@@ -13,7 +14,8 @@ GRID_CONSTANT = """\
 #endif"""
 
 
-class Dialect(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dialect:
     """The text that differs between languages.
 
     `signature(arrays, threads, residents)` returns the head of the GPU function, and defines
@@ -29,6 +31,7 @@ class Dialect(NamedTuple):
     load_with_line: str
     # The bodies of functions of `x`, by their names in `Machine.instruction`.
     instructions: Mapping[str, str]
+    words_per_array: int = 1
 
 
 class Limits(NamedTuple):
@@ -38,8 +41,13 @@ class Limits(NamedTuple):
     threads: int
     shared_bytes: int
     arrays: int  # The most arrays on each side of a move.
-    values: int  # The most numbers that can be passed at run time. Any more are compiled in.
+    words: int  # The size of a function's arguments, in 64-bit words.
+    # Without "indexed arguments", an index that is not a constant may copy them all to each thread.
     abilities: frozenset[str] = frozenset({"doubles", "exact division"})
+
+    def room(self, arrays: int) -> int:
+        """Returns how many values fit beside the arrays, the first group's number and a spare."""
+        return self.words - self.dialect.words_per_array * arrays - 2
 
 
 def _cuda_signature(arrays: int, threads: int, residents: int) -> str:
@@ -137,4 +145,5 @@ typedef ulong u64;
         "from float16": "u16 bits = x; return vload_half(0, (const half *)&bits);",
         "to float16": "u16 bits; vstore_half_rte(x, 0, (half *)&bits); return bits;",
     },
+    words_per_array=2,
 )

@@ -1,20 +1,17 @@
-"""Emits the conversion or the sum of one element, for both direct and tiled launches."""
+"""Emits the conversion of one element, for every kind of launch."""
 
 from collections.abc import Sequence
 
-from restride._backends.convert import add_term, convert
+from restride._backends.convert import convert
 from restride._backends.number import Number
 
-from .device_move import EXTRA
 from .scalar_machine import ScalarMachine
-from .source import Source, Words
+from .source import Source, Words, as_integer
 
 
 def as_number(source: Source, words: Words, size: int) -> Number:
-    bits = f"(u64)({words[1]}) << 32 | ({words[0]})" if size == 8 else words[0]
-    return Number(
-        ScalarMachine(source), f"i{8 * size}", source.let("u64" if size == 8 else "u32", bits)
-    )
+    bits = source.let("u64" if size == 8 else "u32", as_integer(words))
+    return Number(ScalarMachine(source), f"i{8 * size}", bits)
 
 
 def as_words(number: Number) -> Words:
@@ -22,28 +19,10 @@ def as_words(number: Number) -> Words:
     return [f"(u32)({bits})", f"(u32)({bits} >> 32)"] if number.kind == "i64" else [bits]
 
 
-def converted(source: Source, words: Words, operands: Sequence[str]) -> Words:
-    """Emits the conversion of a loaded element. `operands` holds the offsets of its parameters."""
-    device_move = source.device_move
-    conversion = device_move.move.conversion
-    if conversion is None:
+def converted(source: Source, words: Words, parameters: Sequence[Words] = ()) -> Words:
+    """Emits the conversion of a loaded element, with its loaded parameters."""
+    if (conversion := source.device_move.move.conversion) is None:
         return words
-    parameters = []
-    first_array = len(device_move.buffers) - len(conversion.parameters)
-    for at, dtype in enumerate(conversion.parameters):
-        address = f"ARRAY({first_array + at}) + ({operands[EXTRA + at]})"
-        loaded = source.load(
-            address, dtype.itemsize, alignment=device_move.alignment_in(EXTRA + at)
-        )
-        parameters.append(as_number(source, loaded, dtype.itemsize))
-    return as_words(
-        convert(conversion, as_number(source, words, conversion.src.itemsize), parameters)
-    )
-
-
-def summed(source: Source, total: Words, term: Words) -> Words:
-    conversion, size = source.device_move.move.conversion, source.device_move.move.itemsize
-    assert conversion is not None
-    return as_words(
-        add_term(conversion.dst, as_number(source, total, size), as_number(source, term, size))
-    )
+    loaded = zip((words, *parameters), (conversion.src, *conversion.parameters), strict=True)
+    value, *others = [as_number(source, bits, dtype.itemsize) for bits, dtype in loaded]
+    return as_words(convert(conversion, value, others))

@@ -1,78 +1,84 @@
-"""Chooses a direct or a tiled launch for each move."""
+"""Turns any list of moves into launches."""
 
-from collections.abc import Sequence
-from math import gcd
+from collections.abc import Iterator, Sequence
+from math import gcd, prod
 
 from restride._backends.blocking import source_order
-from restride._ir.move import DST, SRC, Loop, Move
-from restride._ir.view import split_address
+from restride._ir.move import DST, SRC, Move, Table, Unravel
+from restride._ir.simplify import simplify
 
-from .device_move import ARRAY, SECTOR, Alignments, DeviceMove, prepare, split_by_arrays
+from .device_move import ARRAY, FLAG, SECTOR, Alignments, DeviceMove, prepare, split_by_arrays
 from .dialect import Limits
-from .direct import contiguous_width, direct_launch
+from .launches.bits import bits_launches
+from .launches.direct import direct_launch
+from .launches.lookup import check_launch
+from .launches.search import search_launch
+from .launches.sharing import shared_launches
+from .launches.table import table_launches
+from .launches.tiled.launch import tiled_launch
 from .source import Launch
-from .tile_choice import choose_tile
-from .tiled import tiled_launch
 
 # A shorter source run wastes part of each memory burst, unless a tile also reads its neighbours.
 MIN_DIRECT_RUN = 64
 MIN_DIRECT_WIDTH = 4
 # Reordered rows that begin inside a sector are faster in tiles, up to this length.
 MAX_TILED_ROW = 2048
+# A tile has one index, so each index must pick this many bytes to keep a group busy.
+MIN_TILED_LOOKUP = 2048
 
 
-def schedule(moves: Sequence[Move], alignments: Alignments, limits: Limits) -> list[Launch]:
-    return [
-        _launch_for(device_move, limits)
-        for move in _with_fills_paired(moves)
-        for part in split_by_arrays(move, limits.arrays)
-        for device_move in prepare(part, alignments)
-    ]
+def schedule(
+    moves: Sequence[Move], alignments: Alignments, limits: Limits, checks: bool = False
+) -> list[Launch]:
+    """With `checks`, the only move is a lookup, and the first launch checks its indices."""
+    if checks:
+        (move,) = prepare(simplify(moves[0]), alignments)
+        guarded = move._replace(buffers=(*move.buffers, FLAG))
+        return [check_launch(guarded, limits), _launch_for(guarded, limits)]
+    launches = [launch for move in moves for launch in _launches(move, alignments, limits)]
+    return list(shared_launches(launches, limits))
 
 
-def _with_fills_paired(moves: Sequence[Move]) -> list[Move]:
-    """Equal borders of one array share a launch, since launches are most of a small call."""
-    paired: list[Move] = []
-    for move in moves:
-        if move.is_fill and paired and paired[-1]._replace(origin=move.origin) == move:
-            buffers, distance = split_address(move.origin[DST] - paired[-1].origin[DST])
-            if not buffers:
-                first = paired.pop()
-                move = first._replace(loops=(Loop(2, (distance, 0)), *first.loops))
-        paired.append(move)
-    return paired
+def _launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
+    if type(move.read) is Table:
+        yield from table_launches(move, move.read, alignments, limits)
+    elif move.is_grouped and move.read:
+        yield from bits_launches(move, alignments, limits)
+    elif move.is_grouped:
+        yield search_launch(move, alignments, limits)
+    else:
+        for part in split_by_arrays(move, limits.arrays):
+            yield from (_launch_for(own, limits) for own in prepare(part, alignments))
 
 
 def _launch_for(device_move: DeviceMove, limits: Limits) -> Launch:
-    if _suits_direct(device_move):
-        return direct_launch(device_move, limits)
-    return tiled_launch(device_move, choose_tile(device_move, limits), limits)
+    return (direct_launch if _suits_direct(device_move) else tiled_launch)(device_move, limits)
 
 
 def _suits_direct(device_move: DeviceMove) -> bool:
-    move = device_move.move
-    if move.is_fill or move.limits or move.reduce_loops or device_move.digits or not move.loops:
+    move, size = device_move.move, device_move.move.src_itemsize
+    if move.is_fill or move.limits or move.reduce_loops or type(move.read) is Unravel:
         return True
-    if (
-        device_move.alignment_in(DST) < move.itemsize
-        or device_move.alignment_in(SRC) < move.src_itemsize
-    ):
+    picked = [loop.extent for loop in move.loops[device_move.outer_count :]]
+    if not picked or (device_move.lookup and prod(picked) * size < MIN_TILED_LOOKUP):
+        return True
+    if device_move.alignment_in(DST) < move.itemsize or device_move.alignment_in(SRC) < size:
         return True
     inner = move.loops[-1]
-    if inner.strides[ARRAY + SRC] or inner.extent * move.src_itemsize < MIN_DIRECT_RUN:
+    if inner.strides[ARRAY + SRC] or inner.extent * size < MIN_DIRECT_RUN:
         return False
     if inner.strides[SRC] and source_order(move.loops)[0] != len(move.loops) - 1:
         return False
-    if abs(inner.strides[SRC]) != move.src_itemsize or inner.strides[DST] != move.itemsize:
+    if abs(inner.strides[SRC]) != size or inner.strides[DST] != move.itemsize:
         return True
-    width = min(contiguous_width(device_move, DST), contiguous_width(device_move, SRC))
+    width = min(map(device_move.contiguous_width, (DST, SRC), (move.itemsize, size)))
     return width >= MIN_DIRECT_WIDTH and not _reorders_misaligned_rows(device_move)
 
 
 def _reorders_misaligned_rows(device_move: DeviceMove) -> bool:
     """Whether short rows that are not whole sectors become neighbours in the destination."""
     move = device_move.move
-    if len(move.loops) < 3 or move.conversion or device_move.spans_arrays(SRC):
+    if len(move.loops) < 3 or move.conversion or move.read or device_move.spans_arrays(SRC):
         return False
     row = move.loops[-1].extent * move.itemsize
     return (

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from restride._ir.move import DST, SRC, Loop
 
-from .device_move import ARRAY, VECTOR, DeviceMove
+from .device_move import ARRAY, EXTRA, FLAG, VECTOR, DeviceMove, digits_of
 from .dialect import Limits
 
 Words = list[str]
@@ -20,6 +20,35 @@ TYPES = {1: "u8", 2: "u16", 4: "u32", 8: "uint2", 16: "uint4"}
 _INT_LIMIT = 1 << 31
 # Extents and strides up to this are compiled in. Larger ones are arguments, so sizes share code.
 _SMALL = 16
+
+
+class Body(NamedTuple):
+    """The statements of a GPU function, and what must be declared before them."""
+
+    statements: str
+    functions: tuple[str, ...]
+    is_wide: bool  # Whether offsets have 64 bits.
+    shared_vectors: int  # The length of `vectors`, which is the group's shared memory.
+    residents: int
+
+    @property
+    def offset_types(self) -> str:
+        signed, unsigned = ("i64", "u64") if self.is_wide else ("int", "u32")
+        return f"typedef {signed} offset;\ntypedef {unsigned} uoffset;"
+
+    def text(self, limits: Limits, arrays: int, values: int) -> str:
+        lines = [
+            "typedef unsigned char u8;\ntypedef unsigned short u16;\ntypedef unsigned int u32;",
+            limits.dialect.prelude,
+            self.offset_types,
+            f"typedef struct {{ PLACE at[{arrays}]; i64 first; i64 v[{values}]; }} Arguments;",
+            *self.functions,
+            limits.dialect.signature(arrays, limits.threads, self.residents) + " {",
+            # The mask tells the compiler the range, so that it can simplify divisions.
+            f"  u32 thread = THREAD & {limits.threads - 1};",
+            *[f"  SHARED uint4 vectors[{self.shared_vectors}];"] * bool(self.shared_vectors),
+        ]
+        return "\n".join([*lines, self.statements, "}\n"])
 
 
 class Launch(NamedTuple):
@@ -35,13 +64,15 @@ class Launch(NamedTuple):
     threads: int
     buffers: tuple[int, ...]
     summary: str
+    body: Body | None = None  # With it, the launch can become a part of another.
+    table: bytes = b""  # The contents of buffer `TABLE`.
 
 
 class Source:
     def __init__(self, device_move: DeviceMove, limits: Limits) -> None:
         self.device_move, self.threads, self.limits = device_move, limits.threads, limits
-        # The mask tells the compiler the range, so that it can simplify divisions.
-        self._lines = [f"  u32 thread = THREAD & {limits.threads - 1};"]
+        self.shared_vectors, self._room = 0, limits.room(len(device_move.buffers))
+        self._lines: list[str] = []
         self._functions: dict[str, None] = {}
         self._values: list[int] = []
         self._depth, self._names = 1, 0
@@ -49,29 +80,17 @@ class Source:
         move = move._replace(loops=move.loops + move.reduce_loops)
         extremes = [end for operand in range(len(move.origin)) for end in move.reach(operand)]
         extremes += move.limits
-        span = sum(abs(digit.stride) * digit.extent for digit in device_move.digits)
+        span = sum(abs(digit.stride) * digit.extent for digit in digits_of(move))
         # A partial sum within an offset may be twice as large as the offset itself.
         self.wide = 2 * (max(map(abs, extremes)) + span + VECTOR) >= _INT_LIMIT
 
     def finish(self, groups: int, summary: str, residents: int = 0) -> Launch:
-        dialect, arrays = self.limits.dialect, len(self.device_move.buffers)
-        text = [
-            "typedef unsigned char u8;\ntypedef unsigned short u16;\ntypedef unsigned int u32;",
-            dialect.prelude,
-            f"typedef {'i64' if self.wide else 'int'} offset;",
-            f"typedef {'u64' if self.wide else 'u32'} uoffset;",
-            f"typedef struct {{ PLACE at[{arrays}]; i64 first; i64 v[{len(self._values) + 1}]; }}"
-            " Arguments;",
-            *self._functions,
-            dialect.signature(arrays, self.threads, residents) + " {",
-            *self._lines,
-            "}\n",
-        ]
+        statements, functions = "\n".join(self._lines), tuple(self._functions)
+        body = Body(statements, functions, self.wide, self.shared_vectors, residents)
+        values, buffers = (*self._values, 0), self.device_move.buffers
+        text = body.text(self.limits, len(buffers), len(values))
         summary += f", {self.threads} threads, {64 if self.wide else 32}-bit offsets"
-        values = (*self._values, 0)
-        return Launch(
-            "\n".join(text), values, groups, self.threads, self.device_move.buffers, summary
-        )
+        return Launch(text, values, groups, self.threads, buffers, summary, body)
 
     # Statements
 
@@ -118,7 +137,7 @@ class Source:
 
     def value(self, number: int, kind: str = "offset") -> str:
         """Returns an expression for a number that is passed at run time, if there is room."""
-        if len(self._values) >= self.limits.values:
+        if len(self._values) >= self._room:
             return f"({kind}){number}"
         self._values.append(number)
         return f"({kind})a.v[{len(self._values) - 1}]"
@@ -141,8 +160,19 @@ class Source:
 
     # Memory
 
-    def address(self, side: int, operands: Sequence[str]) -> str:
-        return f"(ARRAY({operands[ARRAY + side]}) + ({operands[side]}))"
+    def address(self, operand: int, operands: Sequence[str]) -> str:
+        extra = self.device_move.first_extra + operand % len(operands) - EXTRA
+        array = operands[ARRAY + operand] if operand in (DST, SRC) else extra
+        return f"(ARRAY({array}) + ({operands[operand]}))"
+
+    def element(self, operand: int, operands: Sequence[str], size: int) -> Words:
+        alignment = self.device_move.alignment_in(operand)
+        return self.load(self.address(operand, operands), size, alignment=alignment)
+
+    def permissions(self) -> list[str]:
+        """Emits the conditions for writing anything: that a check has not set the flag."""
+        *others, last = self.device_move.buffers
+        return [f"!{self.load(f'ARRAY({len(others)})', 4)[0]}"] if last == FLAG else []
 
     def load(
         self, address: str, width: int, space: str = "GLOBAL", alignment: int = VECTOR
@@ -171,36 +201,12 @@ class Source:
         self.line(f"*({space} {kind} *)({address}) = {value};")
 
 
-class Odometer:
-    """Emits the division of a number into an index on each of some extents, outermost first."""
-
-    def __init__(self, source: Source, extents: Sequence[int], kind: str) -> None:
-        self._source, self._kind = source, kind
-        self._divisors = [self._divisor(extent) for extent in extents[1:]]
-        self._rank = len(extents)
-
-    def _divisor(self, extent: int) -> tuple[str, str]:
-        """Returns an expression for the extent, and a template that divides by it."""
-        source = self._source
-        name = source.number(extent, self._kind)
-        if extent <= _SMALL or self._kind == "u64":
-            return name, f"{{0}} / {name}"
-        # Divide by multiplying, after Granlund and Montgomery. It is exact for numbers under 2^31.
-        shift = (extent - 1).bit_length()
-        magic = source.value((((1 << shift) - extent) << 32) // extent + 1, "u32")
-        return name, f"(MUL_HIGH({{0}}, {magic}) + {{0}}) >> {source.value(shift, 'u32')}"
-
-    def indices(self, number: str) -> list[str]:
-        let, indices = self._source.let, []
-        for extent, quotient in reversed(self._divisors):
-            rest = let(self._kind, quotient.format(number))
-            indices.append(let(self._kind, f"{number} - {rest} * {extent}"))
-            number = rest
-        return [number, *reversed(indices)][: self._rank]
-
-
 def words_of(name: str, width: int) -> Words:
     return [f"{name}.{part}" for part in "xyzw"[: width // 4]] if width > 4 else [name]
+
+
+def as_integer(words: Words) -> str:
+    return f"(u64)({words[1]}) << 32 | ({words[0]})" if len(words) > 1 else words[0]
 
 
 def moved(

@@ -10,7 +10,7 @@ from restride._backends.cpu.specs.launcher import LAUNCHER, Header, Launch
 from restride._ir.operands import MAX_INLINE_WORDS, InlineCall
 from restride._support.named_tuple import NamedTuple
 
-from .launch import CompiledLaunch
+from .executable import CompiledLaunch
 
 
 class DriverCalls(NamedTuple):
@@ -23,7 +23,7 @@ class DriverCalls(NamedTuple):
 
 
 def inline_launches(
-    launches: Sequence[CompiledLaunch[int]],
+    launches: Sequence[CompiledLaunch],
     fixed: Mapping[int, int],
     driver: DriverCalls,
     context: int,
@@ -33,7 +33,9 @@ def inline_launches(
     gil = python_address("PyEval_SaveThread"), python_address("PyEval_RestoreThread")
     words, patches = array("q", (0, 0, context, stream, *gil, *driver)), []
     for function, buffers, groups, threads, numbers in launches:
-        words.extend((Launch.ARGUMENT + len(buffers) + len(numbers), function, groups, threads))
+        words.extend(
+            (Launch.ARGUMENT + len(buffers) + len(numbers), int(function), groups, threads)
+        )
         patches += [len(words) + at for at, buffer in enumerate(buffers) if buffer not in fixed]
         words.extend([fixed.get(buffer, buffer) for buffer in buffers])
         words += numbers

@@ -8,14 +8,14 @@ the ends of the view's own rows.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from restride._backends.gpu.device_move import SECTOR, VECTOR
+from restride._backends.gpu.elements import converted
+from restride._backends.gpu.source import Words, joined
 from restride._ir.move import DST
 from restride._support.integers import ceil_div
 
-from .device_move import SECTOR, VECTOR
-from .elements import converted
-from .source import Words, joined
-from .tile_frame import TileFrame
-from .tile_layout import SEGMENT_BYTES
+from .frame import TileFrame
+from .layout import SEGMENT_BYTES
 
 STORE_UNROLL = 8
 # The most elements to unroll when each is located by a division. More only slow the compiler.
@@ -92,11 +92,12 @@ class TileStore:
         return [spot(element) for element in range(count)]
 
     def _elements(self, row: _Row, first: str, spots: Sequence[str]) -> list[Words]:
-        source, elements = self._source, []
+        source, sizes, elements = self._source, self._source.device_move.parameter_sizes, []
         for at, spot in enumerate(spots):
             operands = self._frame.operands(row.operands, f"{first} + {at}", self._layout.dst.run)
             loaded = source.load(spot, self._layout.src_size, "LOCAL")
-            elements.append(converted(source, loaded, operands))
+            parameters = [source.element(operand, operands, size) for operand, size in sizes]
+            elements.append(converted(source, loaded, parameters))
         return elements
 
     def _write(self, row: _Row, first: str, spots: Sequence[str]) -> None:

@@ -3,13 +3,15 @@
 A thread issues a batch of loads before it stores any of them, so that their latencies overlap.
 """
 
+from operator import add
+
+from restride._backends.gpu.device_move import SECTOR, VECTOR
+from restride._backends.gpu.source import TYPES, words_of
 from restride._ir.move import SRC
 from restride._support.integers import ceil_div
 
-from .device_move import SECTOR, VECTOR
-from .source import TYPES, words_of
-from .tile_frame import TileFrame
-from .tile_layout import SEGMENT_BYTES, source_run
+from .frame import TileFrame
+from .layout import SEGMENT_BYTES, source_run
 
 # More loads in flight than this would cost a thread too many registers.
 MAX_LOADS = 16
@@ -40,6 +42,8 @@ def load_tile(frame: TileFrame) -> None:
     loops = [loop._replace(extent=n) for loop, n in zip(move.loops, layout.extents, strict=True)]
     margins = zip(move.reach(SRC), move._replace(loops=tuple(loops)).reach(SRC), strict=True)
     low, high = (move.origin[SRC] + whole - tile for whole, tile in margins)
+    if lookup := source.device_move.lookup:
+        low, high = map(add, (low, high), lookup.reach())
     inside = (
         f"{corner} >= {source.value(low + VECTOR)} && {corner} <= {source.value(high - 2 * VECTOR)}"
     )

@@ -3,11 +3,11 @@
 from math import prod
 
 from restride._backends.blocking import BlockGoal, choose_block, source_order
+from restride._backends.gpu.device_move import SECTOR, DeviceMove
+from restride._backends.gpu.dialect import Limits
 from restride._support.integers import ceil_div
 
-from .device_move import SECTOR, DeviceMove
-from .dialect import Limits
-from .tile_layout import SEGMENT_BYTES, TileLayout, source_run
+from .layout import SEGMENT_BYTES, TileLayout, source_run
 
 # Where rows are aligned, larger tiles gain nothing.
 TILE = BlockGoal(dst_run=128, src_run=256, least=8 << 10, most=16 << 10, granule=128)
@@ -64,16 +64,16 @@ def _penalty(device_move: DeviceMove, layout: TileLayout) -> float:
 
 
 def _layout(device_move: DeviceMove, goal: BlockGoal, limits: Limits) -> TileLayout:
-    move, loops = device_move.move, device_move.move.loops
+    move, outer = device_move.move, device_move.outer_count
+    loops = move.loops[outer:]
     # The goal counts bytes of the source, because shared memory holds unconverted elements.
     ratio = max(move.src_itemsize // move.itemsize, 1)
     goal = goal._replace(dst_run=goal.dst_run * ratio, most=goal.most * min(ratio, 2))
     most = min(goal.most, limits.shared_bytes)
     while True:
         fitting = goal._replace(least=min(goal.least, most), most=most)
-        layout = TileLayout(
-            device_move, choose_block(loops, source_order(loops), move.src_itemsize, fitting)
-        )
+        block = choose_block(loops, source_order(loops), move.src_itemsize, fitting)
+        layout = TileLayout(device_move, (1,) * outer + block)
         if layout.shared_bytes <= limits.shared_bytes:
             return layout
         most = most * 3 // 4

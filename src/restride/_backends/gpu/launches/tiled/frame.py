@@ -5,11 +5,14 @@ from contextlib import AbstractContextManager, contextmanager
 from math import prod
 
 from restride._backends.blocking import source_order
+from restride._backends.gpu.device_move import INDEX, VECTOR
+from restride._backends.gpu.launches.lookup import Indices
+from restride._backends.gpu.points import Odometer
+from restride._backends.gpu.source import Source, moved
+from restride._ir.move import SRC
 from restride._support.integers import ceil_div
 
-from .device_move import VECTOR
-from .source import Odometer, Source, moved
-from .tile_layout import SEGMENT_BYTES, TileLayout
+from .layout import SEGMENT_BYTES, TileLayout
 
 BUNDLE = 16
 
@@ -28,7 +31,7 @@ class TileFrame:
         self.source, self.layout = source, layout
         loops, extents = source.device_move.move.loops, layout.extents
         self.strides = [source.strides(loop) for loop in loops]
-        source.line(f"SHARED uint4 vectors[{ceil_div(layout.shared_bytes, VECTOR)}];")
+        source.shared_vectors = ceil_div(layout.shared_bytes, VECTOR)
         source.line("LOCAL u8 *tile = (LOCAL u8 *)vectors;")
 
         swept = [at for at, loop in enumerate(loops) if extents[at] < loop.extent]
@@ -55,6 +58,9 @@ class TileFrame:
         self.corner = source.named(
             moved(source.origin(), positions, [self.strides[at] for at in swept])
         )
+        if lookup := source.device_move.lookup:  # A tile has one index.
+            index = source.element(INDEX, self.corner, lookup.dtype.itemsize)
+            source.line(f"{self.corner[SRC]} += {Indices(source, lookup).offset(index)};")
 
     def indices(self, number: str, axes: Sequence[int]) -> list[str]:
         """Returns expressions that split a number into an index on each of some tile axes."""

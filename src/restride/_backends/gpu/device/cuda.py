@@ -1,46 +1,41 @@
 """The `Executable` for CUDA, which compiles with NVRTC and launches on the caller's stream."""
 
+import ctypes
+import threading
 from array import array
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from restride._backends.gpu.dialect import CUDA, GRID_CONSTANT, KERNEL_NAME, Limits
+from restride._backends.gpu.source import Launch
 from restride._ir.move import Move
-from restride._ir.operands import Arrays, Executable, InlineCall
+from restride._ir.operands import Arrays, InlineCall
 from restride._ir.view import View
 from restride._support import disk_cache
 from restride._support.budget import require_compiler
-from restride._support.errors import DeviceError
+from restride._support.errors import DeviceError, ValidationError
+from restride._support.integers import ceil_div, round_up
 from restride._support.lazy_import import lazy_import
 from restride._support.lock import BUILD_LOCK
 
 from .bindings import module
-from .device_move import Alignments
-from .dialect import CUDA, GRID_CONSTANT, KERNEL_NAME, Limits
-from .launch import (
-    CompiledLaunch,
-    Scheduler,
-    alignments_of,
-    compiled_launches,
-    explain,
-    usual_alignments,
-)
-from .schedule import schedule
+from .executable import CompiledLaunch, GpuExecutable, host_bytes
 
 driver = module("driver")
 
 Result = TypeVar("Result")
 
-# Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments.
-LIMITS = Limits(CUDA, threads=256, shared_bytes=48 << 10, arrays=128, values=200)
-
 
 def limits_for(capability: tuple[int, int]) -> Limits:
+    """Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments."""
     since = {"bfloat16": (8, 0), "float8": (8, 9)}
-    conversions = {name for name, first in since.items() if tuple(capability) >= first}
-    return LIMITS._replace(abilities=LIMITS.abilities | conversions)
+    abilities = ["doubles", "exact division", "indexed arguments"]
+    abilities += [name for name, first in since.items() if tuple(capability) >= first]
+    return Limits(CUDA, 256, 48 << 10, arrays=128, words=512, abilities=frozenset(abilities))
 
 
 def checked(answer: tuple[Any, ...]) -> Any:
@@ -108,6 +103,12 @@ def _launch(function: Any, groups: int, threads: int, stream: Any, words: "array
     start = words.buffer_info()[0]
     words[0] = start + words.itemsize
     checked(driver.cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, start, 0))
+
+
+def _launch_all(launches: Sequence[CompiledLaunch], addresses: Sequence[int], stream: Any) -> None:
+    for function, buffers, groups, threads, numbers in launches:
+        words = array("q", [0, *[addresses[buffer] for buffer in buffers]]) + numbers
+        _launch(function, groups, threads, stream, words)
 
 
 _BYTE = np.dtype(np.uint8)
@@ -200,60 +201,88 @@ def _driver_address(name: str) -> int:
     return int(checked(answer[:2]))
 
 
-class CudaExecutable(Executable):
-    def __init__(
-        self, moves: Sequence[Move], index: int, scheduler: Scheduler | None = None
-    ) -> None:
-        self._moves, self._device, self._scheduler = moves, _device(index), scheduler or schedule
-        self.context = int(self._device.context)
-        self._variants: dict[Alignments, list[CompiledLaunch[Any]]] = {}
+class _Flag:
+    """A word on the device for the move to read, and one on the host that the check also writes.
 
-    def prepare(self, alignments: Alignments = ()) -> list[CompiledLaunch[Any]]:
-        alignments = alignments or usual_alignments(self._moves)
-        with BUILD_LOCK:
-            compiled = []
-            for launch in self._scheduler(self._moves, alignments, self._device.limits):
-                compiled += compiled_launches(launch, self._function(launch.text))
-        self._variants[alignments] = compiled
-        return compiled
+    Both are zero between calls. A flag stays with one stream, whose order keeps a later check from
+    setting it before an earlier move has read it.
+    """
 
-    def _function(self, text: str) -> Any:
-        return _load(text, self._device.capability, self._device.name)[0]
+    def __init__(self, stream: Any) -> None:
+        self.on_device = int(checked(driver.cuMemAlloc(4)))
+        on_host = int(checked(driver.cuMemHostAlloc(4, driver.CU_MEMHOSTALLOC_DEVICEMAP)))
+        self.mapped = int(checked(driver.cuMemHostGetDevicePointer(on_host, 0)))
+        self.word, self.event = ctypes.c_uint32.from_address(on_host), untimed_event()
+        self.clear(stream)
 
-    def in_context(self, function: Callable[..., Result], *operands: Arrays) -> Result:
+    def clear(self, stream: Any) -> None:
+        self.word.value = 0
+        checked(driver.cuMemsetD32Async(self.on_device, 0, 1, stream))
+
+
+# The flags that no call is using, by context and stream. An interrupted call does not return its.
+_spare_flags: defaultdict[Hashable, list[_Flag]] = defaultdict(list)
+
+
+class CudaExecutable(GpuExecutable):
+    def __init__(self, moves: Sequence[Move], index: int) -> None:
+        self._device = device = _device(index)
+        self._context = int(device.context)
+        super().__init__(moves, device.limits, device.name)
+
+    def prepare(self) -> object:
+        return self._compile((), False, None)
+
+    def _code(self, launch: Launch, context: Any) -> Any:
+        return _load(launch.text, self._device.capability, self._device.name)[0]
+
+    def _in_context(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Calls a function while the device's context is current."""
-        if int(driver.cuCtxGetCurrent()[1]) == self.context:
-            return function(*operands)
+        if int(driver.cuCtxGetCurrent()[1]) == self._context:
+            return function(*arguments)
         checked(driver.cuCtxPushCurrent(self._device.context))
         try:
-            return function(*operands)
+            return function(*arguments)
         finally:
             driver.cuCtxPopCurrent()
 
-    def run(self, *operands: Arrays) -> None:
-        self.in_context(self._run, *operands)
+    def _run(self, operands: Sequence[Arrays], checks: bool) -> bool:
+        return self._in_context(self._run_in_context, list(operands), checks)
 
-    def _run(self, *operands: Arrays) -> None:
-        out, inputs, *parameters = operands
+    def _run_in_context(self, operands: list[Arrays], checks: bool) -> bool:
         stream, others = enter_stream(operands)
-        for at, given in enumerate(parameters):
+        if checks and is_capturing(stream):
+            raise ValidationError(
+                "indices is on the device while a CUDA graph is captured, and a graph cannot wait "
+                "for its check; expected indices on the host, or `take` in clip or wrap mode"
+            )
+        for at, given in enumerate(operands):
             if given.device == "cpu":
-                parameters[at] = self._uploaded(given, inputs, stream)
-        self.launch(stream, out, inputs, *parameters)
-        leave_stream(stream, others)
-
-    def launch(self, stream: Any, *operands: Arrays) -> None:
-        """The device's context must be current, and all operands on the device."""
-        alignments = alignments_of(operands)
+                operands[at] = self._uploaded(given, operands[1], stream)
+        checking, moving = self._variant(operands, checks)
         addresses = [address for given in operands for address in given.addresses]
-        for function, buffers, groups, threads, numbers in self._variants.get(
-            alignments
-        ) or self.prepare(alignments):
-            words = array("q", [0, *[addresses[buffer] for buffer in buffers]]) + numbers
-            _launch(function, groups, threads, stream, words)
+        if checks:
+            thread = int(stream) == PER_THREAD_STREAM and threading.get_ident()
+            spare = _spare_flags[self._context, int(stream), thread]
+            try:
+                flag = spare.pop()
+            except IndexError:
+                flag = _Flag(stream)
+            addresses += flag.mapped, flag.on_device
+            _launch_all(checking, addresses, stream)
+            checked(driver.cuEventRecord(flag.event, stream))
+        _launch_all(moving, addresses, stream)
+        leave_stream(stream, others)
+        if not checks:
+            return False
+        checked(driver.cuEventSynchronize(flag.event))
+        if has_failed := bool(flag.word.value):
+            flag.clear(stream)
+        spare.append(flag)
+        return has_failed
 
     def inline_call(self, *operands: Arrays) -> InlineCall | None:
-        return self.in_context(self._inline_call, *operands)
+        return None if self._raising else self._in_context(self._inline_call, *operands)
 
     def _inline_call(self, *operands: Arrays) -> InlineCall | None:
         """It needs each parameter from the host to be kept on the device."""
@@ -264,64 +293,52 @@ class CudaExecutable(Executable):
                     return None
                 placed[at] = given._replace(addresses=(address,))
                 fixed[sum([len(own.addresses) for own in operands[:at]])] = address
-        alignments = alignments_of(placed)
-        launches = self._variants.get(alignments) or self.prepare(alignments)
         inline = lazy_import(f"{__package__}.inline_launches")
-        call: InlineCall | None = inline.inline_launches(
-            [launch._replace(code=int(launch.code)) for launch in launches],
-            fixed,
-            inline.DriverCalls(*map(_driver_address, inline.DriverCalls._fields)),
-            self.context,
-            int(stream),
-        )
-        return call
+        calls = inline.DriverCalls(*map(_driver_address, inline.DriverCalls._fields))
+        _, launches = self._variant(placed, False)
+        call = inline.inline_launches(launches, fixed, calls, self._context, int(stream))
+        return cast(InlineCall | None, call)
 
     def _uploaded(self, parameter: Arrays, inputs: Arrays, stream: Any) -> Arrays:
         """Uploads a host parameter. A small one goes in launch arguments, which a graph keeps."""
         if address := self._kept(parameter, stream):
             return inputs._replace(addresses=(address,))
-        nbytes = parameter.views[0].nbytes
-        placed = inputs.library.allocate(View.dense((nbytes,), _BYTE), inputs)
+        offset, nbytes = parameter.views[0].room()
+        placed = inputs.library.allocate(View.dense((round_up(nbytes, 4),), _BYTE), inputs)
+        (address,) = placed.addresses
         if nbytes > _MAX_ARGUMENT_UPLOAD and not is_capturing(stream):
             # The driver has read pageable memory, as this is, by the time that it returns.
-            checked(
-                driver.cuMemcpyHtoDAsync(
-                    placed.addresses[0], parameter.addresses[0], nbytes, stream
-                )
-            )
-            return placed
-        self._write(placed.addresses[0], parameter.items[0].tobytes(), stream)
-        return placed
+            start = parameter.addresses[0] - offset
+            checked(driver.cuMemcpyHtoDAsync(address, start, nbytes, stream))
+        else:
+            self._write(address, host_bytes(parameter)[0], stream)
+        return placed._replace(addresses=(address + offset,))
 
     def _kept(self, parameter: Arrays, stream: Any) -> int:
         """The address of its values, if there is room to keep them on the device for good.
 
         They are kept for one stream, whose order puts the upload before every use.
         """
-        is_large = parameter.views[0].nbytes > _MAX_KEPT_BYTES
+        is_large = parameter.views[0].room()[1] > _MAX_KEPT_BYTES
         if is_large or int(stream) == PER_THREAD_STREAM or is_capturing(stream):
             return 0
-        key = int(stream), (values := parameter.items[0].tobytes())
-        kept = _kept_values.setdefault(self.context, {})
+        values, offset = host_bytes(parameter)
+        key, kept = (int(stream), values), _kept_values.setdefault(self._context, {})
         if key not in kept and len(kept) < _KEPT_COUNT:
             with BUILD_LOCK:
                 if key not in kept and len(kept) < _KEPT_COUNT:
-                    address = _room_for_kept(self.context) + len(kept) * _MAX_KEPT_BYTES
+                    address = _room_for_kept(self._context) + len(kept) * _MAX_KEPT_BYTES
                     self._write(address, values, stream)
                     kept[key] = address
-        return kept.get(key, 0)
+        return kept[key] + offset if key in kept else 0
 
     def _write(self, address: int, values: bytes, stream: Any) -> None:
+        """Writes whole words, so there must be room for up to three more bytes."""
         with BUILD_LOCK:
-            function = self._function(_UPLOAD)
+            function, _ = _load(_UPLOAD, self._device.capability, self._device.name)
         most = 4 * _UPLOAD_WORDS
         for start in range(0, len(values), most):
             part = values[start : start + most]
-            words = array("q", (0, address + start, len(part) // 4))
+            words = array("q", (0, address + start, ceil_div(len(part), 4)))
             words.frombytes(part.ljust(most, b"\0"))
             _launch(function, 1, _UPLOAD_WORDS, stream, words)
-
-    def explain(self, assembly: bool) -> str:
-        return explain(
-            self._moves, self._scheduler, self._device.limits, self._device.name, assembly
-        )

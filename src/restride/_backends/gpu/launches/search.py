@@ -4,10 +4,10 @@ A *team* of threads shares each block. Its members search their own terms, and t
 memory. Members are neighbours if a block is contiguous, and else neighbouring teams are.
 """
 
-from math import gcd, prod
+from math import prod
 
 from restride._backends.calibration import candidates, finish, peak_count, raised
-from restride._backends.gpu.device_move import VECTOR, Alignments, prepare
+from restride._backends.gpu.device_move import VECTOR, Alignments, DeviceMove, prepare
 from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.elements import as_number, as_words
 from restride._backends.gpu.points import Points, in_memory_order
@@ -27,15 +27,16 @@ MIN_TEAMS_ACROSS = 32
 MEETING = 16
 
 
-def _in_vectors(move: Move, alignment: int) -> tuple[Move, int]:
+def _in_vectors(device_move: DeviceMove) -> tuple[DeviceMove, int]:
     """The move with its run counted in loads, and the elements in a load."""
-    size = move.src_itemsize
-    if not move.reduce_loops or move.reduce_loops[-1].strides[SRC] != size:
-        return move, 1
+    move, size = device_move.move, device_move.move.src_itemsize
+    if not move.reduce_loops:
+        return device_move, 1
     *outer, run = move.reduce_loops
-    strides = [loop.strides[SRC] for loop in (*move.loops, *outer)]
-    width = max(gcd(VECTOR, alignment, move.origin[SRC], run.extent * size, *strides) // size, 1)
-    return move._replace(reduce_loops=(*outer, run.scaled(run.extent // width, width))), width
+    flat = move._replace(loops=move.loops + move.reduce_loops, reduce_loops=())
+    width = max(device_move._replace(move=flat).contiguous_width(SRC, size) // size, 1)
+    move = move._replace(reduce_loops=(*outer, run.scaled(run.extent // width, width)))
+    return device_move._replace(move=move), width
 
 
 def _from_the_end(move: Move) -> Move:
@@ -56,35 +57,32 @@ def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
     is_across = bool(loops) and all(
         0 < abs(loops[-1].strides[SRC]) < term.strides[SRC] for term in move.reduce_loops
     )
-    move, width = _in_vectors(_from_the_end(move._replace(loops=tuple(loops))), alignments[SRC])
-    (device_move,) = prepare(move, alignments)
-    source, size = Source(device_move, limits), move.src_itemsize
+    (device_move,) = prepare(_from_the_end(move._replace(loops=tuple(loops))), alignments)
+    device_move, width = _in_vectors(device_move)
+    source, move, size = Source(device_move, limits), device_move.move, move.src_itemsize
     threads, machine = source.threads, ScalarMachine(source)
 
-    blocks = Points(source, device_move.move.loops, threads)
-    loads = prod([loop.extent for loop in move.reduce_loops])
-    fewest = min(MIN_TEAMS_ACROSS, ceil_power_of_two(blocks.count), threads) if is_across else 1
+    count, loads = (prod([n for n, _ in nest]) for nest in (move.loops, move.reduce_loops))
+    fewest = min(MIN_TEAMS_ACROSS, ceil_power_of_two(count), threads) if is_across else 1
     team = min(floor_power_of_two(max(loads // LOADS_PER_THREAD, 1)), threads // fewest)
     teams = threads // team
+    blocks = Points(source, move.loops, teams)
     member = f"(thread / {teams})" if is_across else f"(thread % {team})"
     own_team = f"thread % {teams}" if is_across else f"thread / {team}"
-    exists, number = blocks.clamped(f"{blocks.first_of_group(teams)} + {own_team}")
-    _, starts = blocks.at(source.origin(), number)
+    exists, _, starts = blocks.at(f"{blocks.first_of_group} + {own_team}")
 
     peaks = [
         Number(machine, "float", source.let("float", "0")) for _ in range(peak_count(conversion))
     ]
     names = [peak.value for peak in peaks]
-    terms = Points(source, device_move.move.reduce_loops, LOADS_PER_THREAD * threads)
+    terms = Points(source, move.reduce_loops, LOADS_PER_THREAD * threads, starts)
     at_once = min(LOADS_PER_THREAD, ceil_div(loads, team))
     loop = f"{terms.kind} term = {member}; term < {terms.total}; term += {at_once * team}"
     with source.block(f"for ({loop})"):
         higher = peaks
         for load in range(at_once):  # Reading the last term again changes nothing.
-            _, here = terms.at(starts, terms.clamped(f"term + {load * team}")[1])
-            address, alignment = source.address(SRC, here), device_move.alignment_in(SRC)
-            words = source.load(address, width * size, alignment=alignment)
-            for own in separated(words, size, width):
+            _, _, here = terms.at(f"term + {load * team}")
+            for own in separated(source.element(SRC, here, width * size), size, width):
                 offered = candidates(conversion, as_number(source, own, size))
                 higher = raised(conversion, higher, offered)
         source.assign(names, [peak.value for peak in higher])
@@ -94,7 +92,7 @@ def search_launch(move: Move, alignments: Alignments, limits: Limits) -> Launch:
         result, alignment = as_words(finish(conversion, peaks)), device_move.alignment_in(DST)
         source.store(source.address(DST, starts), result, move.itemsize, alignment=alignment)
     summary = f"calibrate, {team} threads a block, {width} elements a load"
-    return source.finish(ceil_div(blocks.count, teams), summary)
+    return source.finish(blocks.groups, summary)
 
 
 def _meet(
@@ -107,18 +105,19 @@ def _meet(
 ) -> None:
     """Gives the first member the peaks of the team. Members are `spacing` threads apart."""
     names, apart = [peak.value for peak in peaks], 1
+    rows = [f"((LOCAL float *)vectors + {at * source.threads})" for at in range(len(peaks))]
     if team > 1:
-        source.line(f"SHARED float met[{len(peaks)}][{source.threads}];")
+        source.shared_vectors = ceil_div(4 * len(peaks) * source.threads, VECTOR)
     while apart < team:
         count = min(MEETING, team // apart)
         with source.block(f"if ({member} % {apart} == 0)"):
-            source.assign([f"met[{at}][thread]" for at in range(len(peaks))], names)
+            source.assign([f"{row}[thread]" for row in rows], names)
         source.line("BARRIER;")
         with source.block(f"if ({member} % {apart * count} == 0)"):
             higher = peaks
             for other in range(1, count):
                 place = f"[thread + {other * apart * spacing}]"
-                offered = [source.let("float", f"met[{at}]{place}") for at in range(len(peaks))]
+                offered = [source.let("float", row + place) for row in rows]
                 numbers = [Number(peaks[0].machine, "float", name) for name in offered]
                 higher = raised(conversion, higher, numbers)
             source.assign(names, [peak.value for peak in higher])

@@ -1,4 +1,4 @@
-"""Writes the GPU function for ragged moves. It reads the rank and every layout at run time.
+"""Writes the GPU function for a `Table` read. It reads the rank and every layout at run time.
 
 A group writes a part of one input's row of the batch. Each run of that row is cut into *chunks* of
 up to 16 bytes, whose edges are aligned in the output wherever the run itself starts. A thread
@@ -6,8 +6,8 @@ stores a whole chunk at once, and loads it at once if the input happens to be al
 at the edge of a run or of an input does it take the elements one by one.
 
 The *table* is 64-bit words. It has `Axis` for each of the destination's axes but the last, and then
-the move's rows. CUDA takes it among the arguments, which a graph can capture. OpenCL takes it as
-array 1, because indexing an argument there may copy all of it to each thread.
+a row for each input: its extents, its strides and any starts. It lies among the arguments, which a
+graph can capture, if the device can index those. Otherwise it is array 1.
 """
 
 from functools import lru_cache
@@ -15,18 +15,17 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from restride._backends.gpu.device_move import VECTOR, DeviceMove
-from restride._backends.gpu.dialect import CUDA, OPENCL, Limits
-from restride._backends.gpu.direct import CHUNKS_PER_THREAD
+from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.elements import converted
 from restride._backends.gpu.source import Source, Words, joined, separated
 from restride._ir.conversion import Conversion
 from restride._ir.move import Move
 from restride._support.integers import ceil_div
 
-_ARGUMENT_WORDS = 512  # What every CUDA device allows.
+from .direct import CHUNKS_PER_THREAD
 
 
-class RaggedKernel(NamedTuple):
+class TableKernel(NamedTuple):
     """All that is compiled in. An alignment is at most the size of an element."""
 
     itemsize: int
@@ -75,28 +74,15 @@ class Axis(NamedTuple):
     stride: Any
 
 
-def divisor(extent: int) -> tuple[int, int, int]:
-    """Returns an extent, and the multiplier and shift that divide a number under 2^31 by it."""
-    shift = (extent - 1).bit_length()
-    return extent, (((1 << shift) - extent) << 32) // extent + 1, shift
-
-
 def table_room(limits: Limits) -> int:
     """Returns how many words of the table follow the values among the arguments."""
-    if limits.dialect is not CUDA:
-        return 0
-    # The others are the arrays, the first group's number, and the word that `Source` ends with.
-    return _ARGUMENT_WORDS - len(Values._fields) - (1 + limits.arrays) - 2
-
-
-def ragged_text(kernel: RaggedKernel, limits: Limits) -> str:
-    return _text(kernel, limits.dialect.name, limits[1:])
+    room = limits.room(1 + limits.arrays) - len(Values._fields)
+    return room if "indexed arguments" in limits.abilities else 0
 
 
 @lru_cache(maxsize=256)
-def _text(kernel: RaggedKernel, dialect: str, fields: tuple[Any, ...]) -> str:
-    """A `Dialect` has no hash, so the limits come here in parts."""
-    return _Writer(kernel, Limits(CUDA if dialect == CUDA.name else OPENCL, *fields)).text()
+def table_text(kernel: TableKernel, limits: Limits) -> str:
+    return _Writer(kernel, limits).text()
 
 
 class _Chunk(NamedTuple):
@@ -111,19 +97,16 @@ class _Chunk(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, kernel: RaggedKernel, limits: Limits) -> None:
+    def __init__(self, kernel: TableKernel, limits: Limits) -> None:
         self._kernel, room = kernel, table_room(limits)
         self._first_input = 1 if room else 2
         self._word = "a.v[{}]" if room else "((GLOBAL const i64 *)ARRAY(1))[{}]"
         # A source takes only the conversion and the number of arrays from its move.
         element = Move((), (0,), kernel.itemsize, conversion=kernel.conversion)
         buffers = tuple(range(self._first_input + limits.arrays))
-        words = len(Values._fields) + room
-        self._source = source = Source(
-            DeviceMove(element, buffers, (), ()), limits._replace(values=words)
-        )
+        self._source = source = Source(DeviceMove(element, buffers), limits)
         source.wide = kernel.is_wide
-        reserved = [source.value(0, "i64") for _ in range(words)]
+        reserved = [source.value(0, "i64") for _ in range(len(Values._fields) + room)]
         self._values = Values(*reserved[: len(Values._fields)])
 
     def text(self) -> str:
@@ -245,7 +228,7 @@ class _Writer:
         (fill,), elements = separated(self._fill, kernel.itemsize, 1), []
         for at, bits in enumerate(separated(words, kernel.src_itemsize, kernel.per_chunk)):
             is_inside = f"(uoffset)({first} + {at}) < {chunk.src_length}"
-            pairs = zip(converted(source, bits, ()), fill, strict=True)
+            pairs = zip(converted(source, bits), fill, strict=True)
             elements.append([source.let("u32", f"{is_inside} ? {a} : {b}") for a, b in pairs])
         return joined(elements, kernel.itemsize)
 

@@ -17,10 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from restride._backends.blocking import source_order
+from restride._backends.gpu.device_move import ARRAY, SECTOR, VECTOR, DeviceMove
 from restride._ir.move import DST, SRC, Loop
 from restride._support.integers import ceil_div, round_up
-
-from .device_move import ARRAY, SECTOR, VECTOR, DeviceMove
 
 # Shorter misaligned runs are not shifted, and use narrower loads and stores instead.
 _MIN_SHIFTED_RUN = 64

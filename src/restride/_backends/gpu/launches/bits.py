@@ -7,9 +7,16 @@ vectors. Where a group is longer than a vector, it is unpacked in *slices*, one 
 
 from collections.abc import Iterator, Sequence
 from math import gcd
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from restride._backends.gpu.device_move import EXTRA, VECTOR, Alignments, DeviceMove, prepare
+from restride._backends.gpu.device_move import (
+    EXTRA,
+    SECTOR,
+    VECTOR,
+    Alignments,
+    DeviceMove,
+    prepare,
+)
 from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.elements import as_number, as_words
 from restride._backends.gpu.points import Points, in_memory_order
@@ -17,9 +24,10 @@ from restride._backends.gpu.source import Launch, Source, Words, joined, separat
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
 from restride._ir.codes import Group
+from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
-from restride._support.integers import ceil_div, floor_power_of_two
+from restride._support.integers import floor_power_of_two
 
 # A thread takes steps until it has this many bytes of the wide side, to keep its loads in flight.
 BYTES_PER_THREAD = 64
@@ -27,9 +35,9 @@ BYTES_PER_THREAD = 64
 MIN_PACKED_ELEMENTS = 8
 # Code is unrolled over a step's elements, so a longer group takes several launches.
 MAX_STEP_ELEMENTS = 64
-# Memory is accessed in sectors of this size. Where the two sides are contiguous along different
-# loops, neighbouring threads cover a patch that is a sector of words by this many turns.
-SECTOR, PATCH_TURNS = 32, 32
+# Where the two sides are contiguous along different loops, neighbouring threads cover a patch that
+# is a sector of words by this many turns.
+PATCH_TURNS = 32
 
 Place = tuple[int, int]  # A turn of the step, and the number of a word, an element or an entry.
 
@@ -48,12 +56,14 @@ class _Step(NamedTuple):
     slices: Sequence[_Element] = ()  # The first element of each, if the innermost loop counts them.
 
 
-def packing_launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
+def _conversion_and_group(move: Move) -> tuple[Conversion, Group]:
+    return cast(Conversion, move.conversion), cast(Group, move.read)
+
+
+def bits_launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
     move = simplify(move)
-    conversion, group = move.conversion, move.read
-    assert conversion is not None
+    conversion, group = _conversion_and_group(move)
     assert conversion.code is not None
-    assert type(group) is Group
     packs, width = conversion.packs, conversion.code.width
     wide, size = (SRC, conversion.src.itemsize) if packs else (DST, conversion.dst.itemsize)
     per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
@@ -182,9 +192,7 @@ def _looked_up(source: Source, table: Sequence[int], index: str) -> str:
 
 class _Emitter:
     def __init__(self, source: Source, plain: DeviceMove, step: _Step) -> None:
-        conversion, group = plain.move.conversion, plain.move.read
-        assert conversion is not None
-        assert type(group) is Group
+        conversion, group = _conversion_and_group(plain.move)
         self._source, self._conversion, self._step = source, conversion, step
         self._word_stride, self._turns = group.strides[SRC], range(step.run.extent)
         dtypes = conversion.dst, conversion.src, *conversion.parameters
@@ -215,7 +223,7 @@ class _Emitter:
         source, step, size = self._source, self._step, self._conversion.dst.itemsize
         values = self._load(SRC, starts, [element.number for element in step.elements])
         parameters = self._parameters(starts)
-        zero = as_number(source, ["0", "0"], max(size, 4))
+        zero = as_number(source, ["0"], max(size, 4))
         words = {(turn, word): zero for turn in self._turns for word in step.words}
         for turn in self._turns:
             for number, word, shift, entry in step.elements:
@@ -253,9 +261,7 @@ class _Emitter:
 
 
 def _launch(move: Move, step: _Step, alignments: Alignments, limits: Limits) -> Launch:
-    conversion, group = move.conversion, move.read
-    assert conversion is not None
-    assert type(group) is Group
+    conversion, group = _conversion_and_group(move)
     # These loops only show the emitter how far a step's offsets may reach.
     reach = step.run, Loop(max(len(group.fields), group.words), group.strides)
     (whole,) = prepare(move._replace(reduce_loops=reach), alignments)
@@ -264,17 +270,13 @@ def _launch(move: Move, step: _Step, alignments: Alignments, limits: Limits) -> 
     count = len(step.elements) * step.run.extent
     step_bytes = max(count * (conversion.src if packs else conversion.dst).itemsize, VECTOR)
     steps = max(min(BYTES_PER_THREAD // step_bytes, MAX_STEP_ELEMENTS // 2 // max(count, 1)), 1)
-    per_group = steps * source.threads
-    points, origin, results = Points(source, whole.move.loops, per_group), source.origin(), []
-    for turn in range(steps):
-        number = f"{points.first_of_group(per_group)} + thread + {turn * source.threads}"
-        exists, number = points.clamped(number)
-        places, starts = points.at(origin, number)
-        results.append(
-            (exists, starts, emitter.pack(starts) if packs else emitter.unpack(starts, places))
-        )
+    points = Points(source, whole.move.loops, steps * source.threads)
+    results = [
+        (exists, starts, emitter.pack(starts) if packs else emitter.unpack(starts, places))
+        for exists, places, starts in points.of_thread()
+    ]
     for exists, starts, values in results:
         with source.block(f"if ({exists})"):
             emitter.store(starts, values)
     summary = f"{'pack' if packs else 'unpack'}, {steps} steps of {count} elements a thread"
-    return source.finish(ceil_div(points.count, per_group), summary)
+    return source.finish(points.groups, summary)

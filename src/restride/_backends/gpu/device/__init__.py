@@ -1,0 +1,1 @@
+"""Compiles and runs launches, with one executable for CUDA and one for OpenCL."""

@@ -1,0 +1,1 @@
+"""Writes the text and the numbers of each kind of launch."""

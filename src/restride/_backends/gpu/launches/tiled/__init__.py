@@ -1,0 +1,1 @@
+"""The tiled launch, which transposes in shared memory. `layout.py` explains the method."""

@@ -1,1 +1,0 @@
-"""Runs a `RaggedMove` on a GPU, with one function for all layouts."""
