@@ -64,14 +64,15 @@ class Mixture:
             internals.hand_made_move(target, source, fields, parameters, constant, lookup)
         )
 
-    def _result(self, device, name):
+    def result(self, device, name=None):
+        """Without the name of a back end, NumPy runs the moves."""
         placed = [a if n in self.on_host else device.put(a) for n, a in enumerate(self.buffers)]
         internals.run_moves(self.moves, name, *placed)
         return device.get(placed[0])
 
     def check(self, device):
         """All bytes of the output and around it are the reference's, but a NaN may be any NaN."""
-        got, expected = self._result(device, device.name), self._result(Device(), None)
+        got, expected = self.result(device, device.name), self.result(Device())
         assert got.tobytes() != self.out.tobytes()
         if got.dtype.kind == "f":
             both = np.isnan(got) & np.isnan(expected)
@@ -189,7 +190,7 @@ if __name__ == "__main__":
     from tests.support import arrays
 
     arrays.GUARD = 0  # So that a checker sees the first byte past a view.
-    internals.pretend_opencl_indexes_arguments(internals.FOR_GOOD)
+    internals.pretend_opencl_shares_like_cuda(internals.FOR_GOOD)
     for make in MIXTURES:
         make().check(OpenClDevice())
     print("all samples are right")

@@ -5,10 +5,16 @@ import sys
 import numpy as np
 import pytest
 
-import restride as rs
-from tests.gpu.mixtures import MIXTURES, Mixture, crops, letterbox, picked_images
+from tests.gpu.mixtures import (
+    MIXTURES,
+    Mixture,
+    crops,
+    lookups_beside_others,
+    picked_images,
+)
 from tests.support import internals
-from tests.support.devices import CudaDevice, OpenClDevice
+from tests.support.arrays import assert_same
+from tests.support.devices import CudaDevice, Device, OpenClDevice
 from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 
 needs_nvrtc = pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux")
@@ -24,11 +30,10 @@ def test_a_mixture(device, make):
     make().check(device)
 
 
-@pytest.mark.parametrize("make", [letterbox, crops])
-def test_parts_that_share_code_in_a_small_grid_with_64_bit_offsets(monkeypatch, make):
-    internals.pretend_opencl_indexes_arguments(monkeypatch)
+def test_parts_that_share_code_in_a_small_grid_with_64_bit_offsets(monkeypatch):
+    internals.pretend_opencl_shares_like_cuda(monkeypatch)
     internals.tune(monkeypatch, gpu_max_groups=3, gpu_32_bit_limit=0)
-    make().check(OpenClDevice())
+    lookups_beside_others().check(OpenClDevice())
 
 
 @needs_oclgrind
@@ -50,7 +55,7 @@ def test_nvrtc_compiles_a_mixture(make):
 
 
 def test_small_moves_share_launches():
-    assert len(internals.cuda_launches(*letterbox().moves)) == 1
+    assert len(internals.cuda_launches(*lookups_beside_others().moves)) == 1
     assert len(internals.cuda_launches(*crops(32).moves)) <= 2
 
 
@@ -68,10 +73,10 @@ def test_picked_images_are_transposed_in_tiles():
 
 def test_a_bad_index_stops_the_tiles(device):
     mixture = picked_images(mode="raise")
-    mixture.check(device)
+    assert_same(mixture.result(device, device.name), picked_images(mode="wrap").result(Device()))
     mixture.buffers[3][1, 1] = 7
     placed = device.put_all(mixture.buffers)
-    with pytest.raises(rs.BadIndexError, match="is 7"):
+    with pytest.raises(IndexError, match="is 7"):
         internals.run_moves(mixture.moves, device.name, *placed)
     assert device.get(placed[0]).tobytes() == mixture.out.tobytes()
 

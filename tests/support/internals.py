@@ -771,21 +771,21 @@ def pretend_small_opencl_device(patch):
     tune(patch, gpu_max_groups=3)
 
 
-def _pretend_opencl_ability(patch, name):
+def _pretend_opencl_abilities(patch, *names):
     def able(limits_for, device):
         limits = limits_for(device)
-        return limits._replace(abilities=limits.abilities | {name})
+        return limits._replace(abilities=limits.abilities | {*names})
 
     _wrap(patch, "_backends.gpu.device.opencl:limits_for", able)
 
 
 def pretend_exact_opencl_division(patch):
-    _pretend_opencl_ability(patch, "exact division")
+    _pretend_opencl_abilities(patch, "exact division")
 
 
-def pretend_opencl_indexes_arguments(patch):
+def pretend_opencl_shares_like_cuda(patch):
     """OpenCL then gets the shared launches and the tables that CUDA does."""
-    _pretend_opencl_ability(patch, "indexed arguments")
+    _pretend_opencl_abilities(patch, "indexed arguments", "barriers in branches")
 
 
 def watch_cuda_texts(patch):

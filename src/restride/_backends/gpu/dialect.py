@@ -43,6 +43,7 @@ class Limits(NamedTuple):
     arrays: int  # The most arrays on each side of a move.
     words: int  # The size of a function's arguments, in 64-bit words.
     # Without "indexed arguments", an index that is not a constant may copy them all to each thread.
+    # OpenCL allows "barriers in branches", but its compilers for CPUs can take minutes over them.
     abilities: frozenset[str] = frozenset({"doubles", "exact division"})
 
     def room(self, arrays: int) -> int:

@@ -35,14 +35,14 @@ def schedule(
         (move,) = prepare(simplify(moves[0]), alignments)
         guarded = move._replace(buffers=(*move.buffers, FLAG))
         return [check_launch(guarded, limits), _launch_for(guarded, limits)]
+    if moves and type(moves[0].read) is Table:  # Its launches are full already.
+        return [launch for move in moves for launch in table_launches(move, alignments, limits)]
     launches = [launch for move in moves for launch in _launches(move, alignments, limits)]
     return list(shared_launches(launches, limits))
 
 
 def _launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
-    if type(move.read) is Table:
-        yield from table_launches(move, move.read, alignments, limits)
-    elif move.is_grouped and move.read:
+    if move.is_grouped and move.read:
         yield from bits_launches(move, alignments, limits)
     elif move.is_grouped:
         yield search_launch(move, alignments, limits)

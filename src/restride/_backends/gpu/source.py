@@ -26,10 +26,10 @@ class Body(NamedTuple):
     """The statements of a GPU function, and what must be declared before them."""
 
     statements: str
-    functions: tuple[str, ...]
-    is_wide: bool  # Whether offsets have 64 bits.
-    shared_vectors: int  # The length of `vectors`, which is the group's shared memory.
-    residents: int
+    functions: tuple[str, ...] = ()
+    is_wide: bool = False  # Whether offsets have 64 bits.
+    shared_vectors: int = 0  # The length of `vectors`, which is the group's shared memory.
+    residents: int = 0
 
     @property
     def offset_types(self) -> str:
@@ -64,7 +64,7 @@ class Launch(NamedTuple):
     threads: int
     buffers: tuple[int, ...]
     summary: str
-    body: Body | None = None  # With it, the launch can become a part of another.
+    body: Body = Body("")  # It lets the launch become a part of another.
     table: bytes = b""  # The contents of buffer `TABLE`.
 
 

@@ -33,7 +33,7 @@ Result = TypeVar("Result")
 def limits_for(capability: tuple[int, int]) -> Limits:
     """Every CUDA device has 48 KiB of shared memory for a group, and 4 KiB for arguments."""
     since = {"bfloat16": (8, 0), "float8": (8, 9)}
-    abilities = ["doubles", "exact division", "indexed arguments"]
+    abilities = ["doubles", "exact division", "indexed arguments", "barriers in branches"]
     abilities += [name for name, first in since.items() if tuple(capability) >= first]
     return Limits(CUDA, 256, 48 << 10, arrays=128, words=512, abilities=frozenset(abilities))
 

@@ -8,7 +8,6 @@ depends little on their number, and not on their order.
 
 from collections.abc import Iterator, Sequence
 from textwrap import indent
-from typing import cast
 
 from restride._backends.gpu.dialect import Limits
 from restride._backends.gpu.source import Body, Launch
@@ -19,7 +18,7 @@ MAX_SHARING_GROUPS = 4096
 MAX_BODIES = 8  # More would be slow to compile.
 # The arguments are padded to multiples of these, so that lists of about one length share code.
 _ARRAY_STEP, _VALUE_STEP = 4, 16
-_FIND_ENTRY = """\
+_FIND_ENTRY = """
   u32 part = 0;
   for (u32 step = {half}; step; step /= 2) part += group >= (u32)a.v[part + step] ? step : 0;
   u64 entry = a.v[part];
@@ -29,7 +28,8 @@ _FIND_ENTRY = """\
 def shared_launches(launches: Sequence[Launch], limits: Limits) -> Iterator[Launch]:
     waiting: dict[int, list[Launch]] = {}
     for launch in launches:
-        if launch.body is None or launch.groups > MAX_SHARING_GROUPS:
+        barred = launch.body.shared_vectors and "barriers in branches" not in limits.abilities
+        if barred or launch.groups > MAX_SHARING_GROUPS:
             yield launch
             continue
         parts = waiting.setdefault(launch.threads, [])
@@ -56,27 +56,26 @@ def _fit(parts: Sequence[Launch], limits: Limits) -> bool:
 def _joined(parts: Sequence[Launch], limits: Limits) -> Launch:
     if len(parts) == 1:
         return parts[0]
-    entries, array_count, value_count = _sizes(parts)
-    bodies = sorted({cast(Body, part.body) for part in parts})
+    (entries, array_count, value_count), bodies = _sizes(parts), sorted({p.body for p in parts})
     values, buffers, groups, branches = [(1 << 32) - 1] * entries, list[int](), 0, []
     for at, part in enumerate(parts):
-        number = bodies.index(cast(Body, part.body))
-        values[at] = groups | number << 32 | len(buffers) << 40 | len(values) << 52
-        places = f"u32 start = a.v[{at}], arrays = {len(buffers)}, row = {len(values)};"
-        branches.append(_branch(f"group >= (u32)a.v[{at}]", places, bodies[number]))
+        start, arrays, row = f"(u32)a.v[{at}]", len(buffers), len(values)
+        values[at] = groups | bodies.index(part.body) << 32 | arrays << 40 | row << 52
+        branches.append((f"group >= {start}", part.body, start, str(arrays), str(row)))
         values += part.values
         buffers += part.buffers
         groups += part.groups
     head = "  u32 group = (u32)a.first + GROUP;"
     if "indexed arguments" in limits.abilities:
-        head += "\n" + _FIND_ENTRY.format(half=entries // 2)
-        branches = [_branch(f"body == {at}", "", body) for at, body in enumerate(bodies)]
+        head += _FIND_ENTRY.format(half=entries // 2)
+        branches = [
+            (f"body == {n}", body, "start", "arrays", "row") for n, body in enumerate(bodies)
+        ]
     whole = Body(
-        head + "\n  " + " else ".join(reversed(branches)),
+        f"{head}\n  {' else '.join([_branch(*branch) for branch in reversed(branches)])}",
         tuple(dict.fromkeys(function for body in bodies for function in body.functions)),
-        False,
-        max(body.shared_vectors for body in bodies),
-        min(body.residents for body in bodies),
+        shared_vectors=max(body.shared_vectors for body in bodies),
+        residents=min(body.residents for body in bodies),
     )
     return Launch(
         whole.text(limits._replace(threads=parts[0].threads), array_count, value_count),
@@ -88,9 +87,8 @@ def _joined(parts: Sequence[Launch], limits: Limits) -> Launch:
     )
 
 
-def _branch(condition: str, places: str, body: Body) -> str:
+def _branch(condition: str, body: Body, start: str, arrays: str, row: str) -> str:
     """Redirects a body's uses of the arguments to those of its part."""
-    statements = body.statements.replace("a.first", "(a.first - start)")
-    statements = statements.replace("ARRAY(", "ARRAY(arrays + ").replace("a.v[", "a.v[row + ")
-    declarations = indent(f"{body.offset_types}\n{places}".strip(), "    ")
-    return f"if ({condition}) {{\n{declarations}\n{indent(statements, '  ')}\n  }}"
+    text = body.statements.replace("a.v[", f"a.v[{row} + ").replace("ARRAY(", f"ARRAY({arrays} + ")
+    text = indent(body.offset_types, "  ") + "\n" + text.replace("a.first", f"(a.first - {start})")
+    return f"if ({condition}) {{\n{indent(text, '  ')}\n  }}"

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterator
 from itertools import chain
 from math import gcd, prod
+from typing import cast
 
 from restride._backends.gpu.device_move import TABLE, VECTOR, Alignments
 from restride._backends.gpu.dialect import Limits
@@ -20,11 +21,9 @@ from .table_text import TableKernel, Values, table_room, table_text
 _WIDE_ROW = (1 << 31) - (1 << 16)
 
 
-def table_launches(
-    whole: Move, read: Table, alignments: Alignments, limits: Limits
-) -> Iterator[Launch]:
+def table_launches(whole: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
     room, start = table_room(limits), split_address(whole.origin[SRC])[0]
-    for move, table in _in_units(whole, read):
+    for move, table in _in_units(whole, cast(Table, whole.read)):
         kernel, values = _kernel_and_values(move, table, alignments, limits.threads)
         text, columns = table_text(kernel, limits), (*table.extents, *table.strides, *table.starts)
         axes = [word for n, steps in move.loops[1:-1] for word in (*divisor(n), steps[DST])]
