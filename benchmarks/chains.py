@@ -112,7 +112,8 @@ def report(is_gpu: bool, other_sizes: bool, rounds: int, only: list[str]) -> Ite
         table.add_row(case.__name__, f"{nbytes / 2**20:.1f}", passes, f"{ours * 1e3:.3f}", *ratios)
     yield table
     for name, values in figures.items():
-        yield f"{name}: {geometric_mean(values):.2f} by the geometric mean, at worst {min(values):.2f}"
+        mean, worst = geometric_mean(values), min(values)
+        yield f"{name}: {mean:.2f} by the geometric mean, at worst {worst:.2f}"
     if not is_gpu and only == [""]:
         yield _costs(rounds)
 

@@ -38,9 +38,13 @@ def test_a_tensor_s_chain_has_the_bits_of_pytorch_on_the_cpu(jit, where, name):
     expected, chain = STEPS[name](photo(), MEAN), STEPS[name](rs.lazy(photo(where)), MEAN.to(where))
     assert (chain.shape, chain.dtype) == (expected.shape, expected.dtype)
     y = chain.compute()
-    assert y.device == chain.device and y.device.type == where and y.is_contiguous()
+    assert y.device == chain.device
+    assert y.device.type == where
+    assert y.is_contiguous()
     assert torch.equal(y.cpu(), expected)
-    assert chain.compute(out := torch.zeros_like(y)) is out and torch.equal(out, y)
+    out = torch.zeros_like(y)
+    assert chain.compute(out) is out
+    assert torch.equal(out, y)
 
 
 @pytest.mark.parametrize("where", DEVICES)
@@ -55,7 +59,8 @@ def test_numpy_s_steps_take_a_tensor(jit, where):
 
 def test_a_tensor_s_chain_is_generated_in_one_pass():
     chain = STEPS["prepare"](rs.lazy(photo()), MEAN)
-    assert chain.explain().startswith("1 pass") and internals.generates(chain.compute)
+    assert chain.explain().startswith("1 pass")
+    assert internals.generates(chain.compute)
 
 
 def test_all_else_gives_pytorch_s_own_result():
@@ -73,7 +78,9 @@ def test_all_else_gives_pytorch_s_own_result():
         lambda x: torch.ones(11, 14, 3).add_(x),
         lambda x: x[torch.ones(11, dtype=torch.bool)],
     ):
-        assert type(y := function(chain)) is torch.Tensor and torch.equal(y, function(x))
+        y = function(chain)
+        assert type(y) is torch.Tensor
+        assert torch.equal(y, function(x))
     assert (chain.size, chain.size(), np.asarray(chain).tolist()) == (462, x.size(), x.tolist())
     for write in (lambda: chain.div_(2), lambda: torch.add(x, 1, out=chain)):
         with pytest.raises(rs.ValidationError, match="cannot be written to"):
@@ -98,7 +105,8 @@ def test_weights_are_fused_where_no_gradient_is_wanted():
     weight = torch.nn.Parameter(photo().float())
     with torch.no_grad():
         chain = rs.lazy(weight).mT * 2
-    assert chain.explain().startswith("1 pass") and not chain.compute().requires_grad
+    assert chain.explain().startswith("1 pass")
+    assert not chain.compute().requires_grad
 
 
 @pytest.mark.parametrize(
@@ -139,5 +147,6 @@ def test_jax_sees_the_steps():
 
     x = photo().numpy()
     for function in (steps, jax.jit(steps)):
-        assert isinstance(y := function(jax.numpy.asarray(x)), jax.Array)
+        y = function(jax.numpy.asarray(x))
+        assert isinstance(y, jax.Array)
         np.testing.assert_array_equal(y, in_numpy(x), strict=True)
