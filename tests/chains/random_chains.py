@@ -141,17 +141,17 @@ def move(random, x):
 def join(random, x):
     axis = random.randrange(x.ndim) if x.ndim else 0
     other = values(random, x.shape, random.choice([x.dtype, x.dtype, "u1", "f4"]))
-    parts = random.choice(
+    name, parts = random.choice(
         [
-            lambda x: [x, x],
-            lambda x: [x, np.flip(x)],
-            lambda x: [other, x],
-            lambda x: [x * 2, x, other],
+            ("twice", lambda x: [x, x]),
+            ("flipped", lambda x: [x, np.flip(x)]),
+            ("host array", lambda x: [other, x]),
+            ("host array", lambda x: [x * 2, x, other]),
         ]
     )
     function = random.choice([np.stack, np.concatenate] * 2 + [np.hstack, np.vstack, np.dstack])
     arguments = (random.choice([axis, -1]),) if function in (np.stack, np.concatenate) else ()
-    return function.__name__, arguments, lambda x: function(parts(x), *arguments)
+    return function.__name__, (name, arguments), lambda x: function(parts(x), *arguments)
 
 
 def _operand(random, x):
@@ -226,5 +226,7 @@ class RandomChain:
 
     def stays_lazy_on_a_device(self):
         """Arithmetic that gives booleans is left to the library, and so is a tie with an array."""
+        if "host array" in repr(self):
+            return False
         y, before = rs.lazy(self.x), sum(internals.route_counts().values())
         return isinstance(self(y), rs.Lazy) and sum(internals.route_counts().values()) == before

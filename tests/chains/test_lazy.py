@@ -181,7 +181,7 @@ OTHERS = {
     **{name: operator.attrgetter(name) for name in ("real", "nbytes", "itemsize")},
     **{
         function.__name__: function
-        for function in (np.sqrt, np.exp, np.sum, np.median, np.sort, np.unique, np.round, np.copy)
+        for function in (np.sqrt, np.tanh, np.sum, np.median, np.sort, np.unique, np.round, np.copy)
     },
     **{function.__name__: function for function in (np.negative, np.zeros_like, np.ravel, abs)},
     "power": lambda x: x**2,

@@ -89,6 +89,7 @@ def test_all_else_gives_pytorch_s_own_result():
 
 def model(x, wrap):
     y = (wrap(x)[1:, ::2].flip(0).permute(2, 0, 1) * 2 - MEAN).clamp(0, 300).reshape(3, -1).half()
+    y = rs.stack([MEAN[:, 0] - y, rs.roll(y, 1, 0).float()])
     return y.compute() if isinstance(y, rs.Lazy) else y
 
 

@@ -61,7 +61,7 @@ class Mixture:
             lookup = self._operand(indices, dst.shape), mode, digits
         target = self._operand(dst, dst.shape)
         self.moves.append(
-            internals.hand_made_move(target, source, fields, parameters, constant, lookup)
+            internals.numbered_move(target, source, fields, parameters, constant, lookup)
         )
 
     def result(self, device, name=None):

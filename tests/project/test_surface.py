@@ -50,6 +50,7 @@ SIGNATURES = {
         "x, dtype, *, axis=None, block_size=None, symmetric=True, scale_dtype='float32', "
         "nan='propagate', axes=None, flip=None"
     ),
+    "lazy": "x",
     "matmul": "a, b, *, bias=None, out=None",
     "pack": "b",
     "conv2d": f"x, weight, bias=None, *, {WINDOW}, groups=1, layout='NCHW', out=None",
@@ -96,7 +97,7 @@ SIGNATURES = {
     "files.copy": f"src, dst, *, {FILE}",
     "files.Raw": "path, shape=None, dtype=None, offset=0, order='C'",
 }
-OTHER_NAMES = {"DeviceError", "Status", "ValidationError"}
+OTHER_NAMES = {"DeviceError", "Lazy", "Status", "ValidationError"}
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

@@ -871,7 +871,7 @@ def cuda_launches(*moves, checks=False):
     return _get("_backends.gpu.schedule:schedule")(moves, (), _cuda_limits(), checks)
 
 
-def hand_made_move(dst, src, steps=(), parameters=(), constant=None, lookup=None):
+def numbered_move(dst, src, steps=(), parameters=(), constant=None, lookup=None):
     """Each operand is a buffer's number, a byte offset and a NumPy view that gives its layout.
 
     A step has the fields of `Arithmetic`, or is a dtype to cast to. `lookup` is an index operand,

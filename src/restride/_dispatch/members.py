@@ -10,6 +10,7 @@ from typing import NamedTuple
 from restride._backends.cpu import tuning
 from restride._ir.move import DST, SRC, Move
 from restride._ir.operands import Executable
+from restride._ir.simplify import in_output_order
 from restride._ir.view import BUFFER, View
 from restride._ops.operation import Operation
 from restride._support.replay import larger
@@ -34,11 +35,18 @@ def member_of(op: Operation, whole: View, dst: View, index: int) -> Member | Non
     if op.gives_list or not dst.nbytes:
         return None
     program, moves = lower(op, [whole], dst, None), []
+    if program.earlier or obstacle_to(program.moves, "cpu"):
+        return None
     for move in program.moves:
+        if move.is_fill:  # Any equal share will do. Each member then has the same constants.
+            move = in_output_order(move)
+            share, rest = divmod(move.loops[0].extent if move.loops else 1, count)
+            if rest:
+                return None
+            moves.append(move.narrow(0, index * share, (index + 1) * share))
+            continue
         across = [at for at, (n, steps) in enumerate(move.loops) if steps[SRC] == BUFFER and n > 1]
-        if program.earlier or len(across) != 1 or move.loops[across[0]].extent != count:
-            return None
-        if obstacle_to([move], "cpu"):
+        if len(across) != 1 or move.loops[across[0]].extent != count:
             return None
         # Parts that interleave are faster together, as the segments of one nest.
         if abs(move.loops[across[0]].strides[DST]) < tuning.LONG_SEGMENT_RUN:

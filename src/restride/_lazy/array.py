@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from restride._arrays.libraries import library_of
+from restride._arrays.libraries import library_of, tracing_compiler
 from restride._ir.view import NDArray, Shape
 from restride._ops.operation import Deferred
 from restride._ops.reshape import Reshape
@@ -17,6 +17,11 @@ from restride._support.lazy_import import lazy_import
 
 from . import fallback
 from .indexing import BASIC_INDICES, indexed, sliced
+
+_STEMS = {"add": "add", "sub": "sub", "mul": "mul", "div": "truediv"}
+# For PyTorch's name of an operator: the method of a chain that is its first or its second argument.
+_TORCH_OPERATORS = {name: (f"__{own}__", f"__r{own}__") for name, own in _STEMS.items()}
+_TORCH_OPERATORS |= {f"__r{name}__": own[::-1] for name, own in _TORCH_OPERATORS.items()}
 
 
 class _Size(int):
@@ -295,7 +300,13 @@ class Lazy(Deferred):
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return lazy_import(f"{__package__}.functions").torch_function(function, args, kwargs or {})
+        """`tensor - chain` arrives as a tensor's method, or as a function in torch.compile."""
+        names = _TORCH_OPERATORS.get(getattr(function, "__name__", ""))
+        is_operator = names and (tracing_compiler() or hasattr(function, "__objclass__"))
+        if not names or not is_operator or len(args) != 2 or kwargs:
+            return fallback.called(function, args, kwargs or {})
+        at = 0 if isinstance(args[0], Lazy) else 1
+        return getattr(args[at], names[at])(args[1 - at])
 
     # Everything else computes first
 
@@ -310,7 +321,7 @@ class Lazy(Deferred):
         fallback.refuse_writing()
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.compute())
+        yield from self.compute()
 
     def __reduce__(self) -> Any:
         return self._from, (self.compute(),)

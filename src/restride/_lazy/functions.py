@@ -1,4 +1,4 @@
-"""NumPy's and PyTorch's functions, when an argument is a `Lazy`.
+"""NumPy's functions, when an argument is a `Lazy`.
 
 Each function in `_STEPS` takes the arguments that are steps. For any others it raises, and NumPy's
 own function then gets the computed arrays, and gives its own result or its own error.
@@ -20,17 +20,16 @@ from restride._ops.stack import Stack
 from restride._ops.take import Take
 from restride._ops.tile import Tile
 from restride._support.arguments import as_dtype
-from restride._support.errors import ValidationError
+from restride._support.errors import NotAnArrayError, ValidationError
 
 from . import fallback
 from .array import Lazy
-from .recorded import joined, lazy
+from .recorded import Stepwise, joined, lazy
 
 _VIEWS: set[Any] = {np.transpose, np.moveaxis, np.swapaxes, np.expand_dims, np.squeeze}
 _VIEWS |= {np.broadcast_to, np.flip, np.fliplr, np.flipud, np.rot90}
 _FORMS = {np.add: "add", np.subtract: "subtract", np.multiply: "multiply", np.divide: "divide"}
 _FORMS |= {np.minimum: "minimum", np.maximum: "maximum"}
-_TORCH_OPERATORS = {"add": "add", "sub": "sub", "mul": "mul", "div": "truediv"}
 
 
 class _NotAStepError(TypeError):
@@ -47,6 +46,9 @@ def function(own: Callable[..., Any], arguments: Any, options: dict[str, Any]) -
     if step is not None:
         try:
             return step(*arguments, **options)
+        except NotAnArrayError:  # Dask has steps that restride does not take its arrays through.
+            result = fallback.called(own, arguments, options)
+            return lazy(result) if type(arguments[0]) is Stepwise else result
         except (TypeError, ValidationError):
             pass
     return fallback.called(own, arguments, options)
@@ -69,14 +71,6 @@ def ufunc(own: Any, method: str, inputs: Sequence[Any], options: dict[str, Any])
                 return first._calculated(form, second)
             return second._calculated(f"reflected {form}", first)
     return fallback.called(own if method == "__call__" else getattr(own, method), inputs, options)
-
-
-def torch_function(own: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    """`tensor - chain` arrives here as one of the tensor's methods."""
-    name = _TORCH_OPERATORS.get(getattr(own, "__name__", ""))
-    if name and hasattr(own, "__objclass__") and len(arguments) == 2 and not options:
-        return getattr(arguments[1], f"__r{name}__")(arguments[0])
-    return fallback.called(own, arguments, options)
 
 
 def _reshape(x: Lazy, shape: Any, order: Any = "C") -> Any:

@@ -1,6 +1,6 @@
 """The recorded chains. Each is kept, so that a program that repeats finds its steps by look-up."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -17,14 +17,14 @@ from restride._support.arguments import as_dtype
 Value = TypeVar("Value")
 
 # Every key starts with what it follows from: a node, or else a library.
-KNOWN: dict[Hashable, Any] = {}
+KNOWN: dict[Any, Any] = {}
 _CAPACITY, _INPUTS_AN_ENTRY = 8192, 64
 _held = 0
 # Each axis triples the moves of a pad that repeats its input, so more axes are separate steps.
 _MAX_PADDED_AXES = 3
 
 
-def remember(key: Hashable, value: Value, inputs: int = 1) -> Value:
+def remember(key: Any, value: Value, inputs: int = 1) -> Value:
     """The table is emptied when it is full. A chain that comes again still finds its plans."""
     global _held
     if _held >= _CAPACITY:
@@ -58,7 +58,7 @@ class Node:
             for part in _parts_of(op, rank):
                 link = Link(dtype, part, (link,), None, op.name)
             node = remember(key, self._with(link))
-        return node  # type: ignore[no-any-return]
+        return node
 
     def calculating(self, later: Conversion, step: str) -> "Node":
         """Consecutive arithmetic is one operation, which the line does a chunk at a time."""

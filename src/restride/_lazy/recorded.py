@@ -23,9 +23,11 @@ from restride._ir.indexed import require_in_range
 from restride._ir.view import DType, NDArray, Shape, View
 from restride._ops.crop import Crop
 from restride._ops.indices import require_index_dtype
-from restride._ops.operation import INDICES, Arguments, Operation, Takes
+from restride._ops.operation import INDICES, KINDS, Arguments, Operation, Takes
+from restride._ops.reshape import Reshape
 from restride._ops.stack import Stack
 from restride._ops.take import Take
+from restride._ops.tile import Tile
 from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype, require_allocatable
 from restride._support.errors import Naming
@@ -33,7 +35,7 @@ from restride._support.errors import Naming
 from .arithmetic import FORMS, find_steps
 from .array import Lazy
 from .nodes import KNOWN, Node, input_node, remember
-from .views import phantom, steps_between, steps_of
+from .views import named_steps, phantom, steps_between
 
 # A chain with more steps in a row, or more in all, is computed, and a new one starts from there.
 _MAX_DEPTH, _MAX_SIZE = 64, 4096
@@ -109,14 +111,16 @@ class Stepwise(Lazy):
 
     def _viewed(self, function: Callable[..., Any], *arguments: Any) -> Lazy:
         x, shape = self._array, tuple([int(extent) for extent in self._array.shape])
-        compiler = tracing_compiler()
-        found = compiler.constant(steps_of, shape, function, *arguments) if compiler else None
-        for kind, own in steps_of(shape, function, *arguments) if found is None else found:
-            x = x[Crop(*own).index()] if kind is Crop else call(kind, own, x, None, None, ())
+        if compiler := tracing_compiler():
+            steps = compiler.constant(named_steps, shape, function, *arguments)
+        else:
+            steps = named_steps(shape, function, *arguments)
+        for name, own in steps:
+            x = x[Crop(*own).index()] if name == "Crop" else _stepped(KINDS[name], own, x, None, ())
         return Stepwise(x)
 
     def _then(self, kind: Any, arguments: Any, dtype: Any = None, parameters: Any = ()) -> Lazy:
-        return Stepwise(call(kind, arguments, self._array, None, dtype, parameters))
+        return Stepwise(_stepped(kind, arguments, self._array, dtype, parameters))
 
     def _cast(self, dtype: Any) -> Lazy:
         if type(self._array) is ndarray:
@@ -126,6 +130,13 @@ class Stepwise(Lazy):
     def _calculated(self, form: str, *operands: Any) -> Any:
         given = [own.compute() if isinstance(own, Lazy) else own for own in operands]
         return lazy(FORMS[form].function(self._array, *given))
+
+
+def _stepped(kind: Any, arguments: Any, x: Any, dtype: Any, parameters: Any) -> Any:
+    if kind in (Reshape, Tile) and dtype is None and hasattr(x, "__dask_graph__"):
+        (own,) = arguments  # restride leaves these two to Dask, which knows its chunks.
+        return x.reshape(own) if kind is Reshape else np.tile(x, own)
+    return call(kind, arguments, x, None, dtype, parameters)
 
 
 class Recorded(Lazy):
@@ -207,7 +218,7 @@ class Recorded(Lazy):
             )
             values += tuple(own.values())
         try:
-            key = node, kind, dumps(arguments, 2), dtype, layouts, whole.shape
+            key: Any = node, kind, dumps(arguments, 2), dtype, layouts, whole.shape
             found = KNOWN.get(key)
         except (TypeError, ValueError):
             key = found = None
@@ -314,7 +325,7 @@ def _with_plain_parameters(op: Operation, given: Any, node: Node, shape: Shape) 
     return op
 
 
-def _admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Hashable]:
+def _admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Any]:
     """An operand as a step takes it, and all of it that the step depends on, or else None."""
     kind, is_tensor = type(operand), not isinstance(node.dtype, np.dtype)
     if kind is int:  # Whether an integer dtype holds a number depends on its value.
@@ -392,7 +403,8 @@ def _recorded(given: Arguments) -> Any:
 def joined(kind: Any, arguments: tuple[Any, ...], items: Sequence[Any], dtype: Any) -> Lazy:
     """An operation on a list. A chain that the list holds several times is recorded once."""
     places: dict[int, int] = {}
-    order, parts = [], []
+    order: list[int] = []
+    parts: list[Settled] = []
     for item in items:
         own = item if type(item) is Recorded else None if type(item) is list else lazy(item)
         if type(own) is not Recorded:
@@ -405,7 +417,7 @@ def joined(kind: Any, arguments: tuple[Any, ...], items: Sequence[Any], dtype: A
     nodes, wholes, inputs, values = zip(*parts, strict=True) if parts else [()] * 4
     shapes = tuple([whole.shape for whole in wholes])
     try:
-        key = nodes, tuple(order), kind, dumps(arguments, 2), dtype
+        key: Any = nodes, tuple(order), kind, dumps(arguments, 2), dtype
         node, whole = KNOWN.get(key), KNOWN.get((key, shapes))
     except (TypeError, ValueError):
         key = node = whole = None

@@ -30,10 +30,13 @@ def phantom(shape: Shape) -> NDArray:
     return view
 
 
-def steps_of(shape: Shape, function: Callable[..., NDArray], *arguments: Any) -> tuple[Step, ...]:
-    """The steps that do to an array of this shape what a function that gives a view does."""
-    whole = phantom(shape)
-    return steps_between(whole, function(whole, *arguments))
+def named_steps(shape: Shape, function: Callable[..., NDArray], *arguments: Any) -> Any:
+    """The steps that do to an array of this shape what a function that gives a view does.
+
+    Each has its class's name, since torch.compile can hold only plain constants.
+    """
+    steps = steps_between(whole := phantom(shape), function(whole, *arguments))
+    return tuple([(kind.__name__, own) for kind, own in steps])
 
 
 def steps_between(whole: NDArray, view: NDArray) -> tuple[Step, ...]:
@@ -59,7 +62,7 @@ def steps_between(whole: NDArray, view: NDArray) -> tuple[Step, ...]:
     order = tuple([axis for axis in axes if axis is not None])
     single = tuple([1 if axis is None else counts[axis] for axis in sources])
     repeats = tuple([n // own for n, own in zip(view.shape, single, strict=True)])
-    needed = [
+    needed: list[tuple[bool, type[Operation], tuple[Any, ...]]] = [
         (tuple(counts) != whole.shape, Crop, (tuple(starts), tuple(counts), tuple(steps))),
         (bool(flipped), Flip, (tuple(flipped),)),
         (order != tuple(range(rank)), Transpose, (order,)),

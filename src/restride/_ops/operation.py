@@ -64,11 +64,10 @@ class Deferred(ABC):
 
 def first_deferred(x: Any) -> Deferred | None:
     """Among one input or a list of them."""
-    kinds = set(map(type, x)) if type(x) in (list, tuple) else (type(x),)
-    for kind in kinds:
-        if Deferred in kind.__mro__:
-            return x if kind is type(x) else next(item for item in x if type(item) is kind)  # type: ignore[no-any-return]
-    return None
+    items = x if type(x) in (list, tuple) else (x,)
+    if not any(Deferred in kind.__mro__ for kind in set(map(type, items))):
+        return None
+    return next(item for item in items if isinstance(item, Deferred))
 
 
 INDICES = "indices"  # A parameter whose name starts with this keeps its integers.

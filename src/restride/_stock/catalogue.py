@@ -5,7 +5,7 @@ Only an element's size matters to a plain move, so each is listed once.
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,15 @@ def calls(is_large: bool) -> Calls:
     for height, width in planes if is_large else _SMALL_PLANES[:4]:
         yield from _conversions(height, width)
         yield from _indexing(height, width)
+    for height, width in planes[1:] if is_large else _SMALL_PLANES[3:4]:
+        yield from (chain.compute for chain in _chains(height, width))
     if is_large:
         yield from _large_lookups()
         yield from _low_bits(1024, 4096)
         yield from _low_bits(1536, 576)
         # Small parameters are made float32 first, and large ones are read as they are.
-        yield from chain(_shipped_weights(1024, 1024), _shipped_weights(4096, 4096))
+        for side in (1024, 4096):
+            yield from _shipped_weights(side, side)
 
 
 _SMALL_PLANES = [(8, 8), (32, 32), (64, 64), (224, 224), (128, 128), (100, 150), (275, 333)]
@@ -114,6 +117,30 @@ def _conversions(height: int, width: int) -> Calls:
         yield partial(rs.quantize, _array((height, width), wide), scale, **options)
         yield partial(rs.dequantize, _array((height, width), "i1"), scale, dtype=wide, **options)
     yield partial(rs.quantize, _array((height, width), "f4"), 0.5, 3, dtype="uint8")
+
+
+def _chains(height: int, width: int) -> Iterator[Any]:
+    """Arithmetic is compiled in, so these are the lines of it that programs usually have."""
+    photo, three = rs.lazy(_array((height, width, 3), "u1")), np.full(3, 0.5, "f4")
+    boxed = np.pad(photo[..., ::-1], ((8, 8), (16, 16), (0, 0)), constant_values=114)
+    rows = rs.lazy(_array((height * width // 1024, 32, 32, 3), "u1"))[[0] * (height // 2)]
+    for x in (photo, boxed):
+        wide = x.astype("f4")
+        scaled = wide / 255
+        for y in (scaled, (scaled - three) / three, wide / 127.5 - 1, (wide - three) / three):
+            yield from (y, y.transpose(2, 0, 1), y.transpose(2, 0, 1).astype("f2"))
+        yield from (x / 255, (wide * 0.5).transpose(2, 0, 1), (x / 255).astype("f4").T.mT)
+    yield (rows.astype("f4") / 255 - _array((32, 32, 3), "f4")).transpose(0, 3, 1, 2)
+    yield np.pad(np.rot90(photo), ((8, 8), (8, 8), (0, 0)), "reflect").transpose(2, 0, 1)
+    image = rs.lazy(_array((3, height, width), "f4"))
+    for y in (image * 255, image * 127.5 + 127.5):
+        for pixels in (y.clip(0, 255), y.round().clip(0, 255), y.clip(0, 255).round()):
+            yield pixels.astype("u1").transpose(1, 2, 0)
+    matrix, scan = rs.lazy(_array((height, width), "f4")), rs.lazy(_array((height, width), "i2"))
+    yield from (matrix * 2, matrix / 2, matrix - 2, matrix * 2 + 1, (matrix - 1) / 2)
+    yield from ((matrix.T * 2).astype(dtype) for dtype in _FLOATS)
+    for window in (scan.T.clip(-1, 1), scan.T.astype("f4").clip(-1, 1)):
+        yield ((window - 40) / 200).astype("f4")
 
 
 def _indexing(height: int, width: int) -> Calls:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from restride._arrays.library import as_items
-from restride._ops.operation import KINDS, Call, Operation
+from restride._ops.operation import KINDS, Arguments, Call, Deferred, Operation
 from restride._support.errors import OWN_ERRORS
 
 from .library import LIBRARY
@@ -30,6 +30,9 @@ def call(
     parameters: tuple[Any, ...],
 ) -> Any:
     items = x if isinstance(x, (list, tuple)) else [x]
+    for item in items:
+        if isinstance(item, Deferred):
+            return item._record(Arguments(kind, arguments, x, out, dtype, parameters))
     are_tensors = len(items) > 0 and all(isinstance(item, Tensor) for item in items)
     if out is None and are_tensors and not _holds_arrays(arguments):
         spelled = dtype if dtype is None or isinstance(dtype, (str, torch.dtype)) else _name(dtype)

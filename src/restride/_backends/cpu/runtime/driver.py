@@ -161,7 +161,7 @@ def _as_words(pieces: list[list[int]]) -> "array[int]":
 
 
 def join(parts: Sequence[PackedSchedule]) -> PackedSchedule:
-    """Returns the schedule that runs all of these. They must have no constants."""
+    """Returns the schedule that runs all of these. They must have the same constants."""
     blocks, word_lists, constants, functions = zip(*parts, strict=True)
     words = array("q", b"".join(word_lists))
     return PackedSchedule(sum(blocks), words, constants[0], tuple(chain(*functions)))
