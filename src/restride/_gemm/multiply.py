@@ -93,13 +93,8 @@ def multiply_stage(a: View, height: int, b: View, out: View, bias: View, threads
     )
     nest = BlockedNest((TiledLoop(matrices * row_items * column_items, 1),), _PASSES)
     items, words, _, code = generate_again((nest,), _SHIFT)
-    runner = Job(
-        PackedSchedule(items, words, array("q", job), code),
-        _SHIFT,
-        min(threads, items),
-        1,
-        1 if threads > 1 else items,
-    )
+    packed, threads = PackedSchedule(items, words, array("q", job), code), min(threads, items)
+    runner = Job(packed, _SHIFT, threads, shares=1, chunk=int(threads > 1))
     places = [split_address(view.origin) for view in (a, b, out, bias)]
 
     def run(bases: Sequence[int]) -> None:

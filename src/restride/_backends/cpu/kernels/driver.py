@@ -11,7 +11,6 @@ from restride._backends.cpu.llvm.builder import Builder, Value
 from restride._backends.cpu.llvm.float_mode import default_float_mode
 from restride._backends.cpu.sizes import WORD_BYTES
 from restride._backends.cpu.specs.words import (
-    MAX_CURSORS,
     PICKED,
     SCRATCH,
     CursorWords,
@@ -19,6 +18,7 @@ from restride._backends.cpu.specs.words import (
     LoopWords,
     NestWords,
     PassWords,
+    Slots,
 )
 from restride._ir.operands import REFUSED
 from restride._ir.view import split_address
@@ -26,7 +26,6 @@ from restride._ir.view import split_address
 from . import frame, pool
 
 _MAX_LOOPS = 64  # Each loop at least doubles the number of blocks, which fits in 63 bits.
-_SLOTS = MAX_CURSORS + 1
 
 
 def _after(record: Value, words: Value | int) -> Value:
@@ -82,7 +81,8 @@ def _emit_block(
     b: Builder, job: Value, scratch: Value, nest: Value, block: Value, is_first: Value
 ) -> None:
     """Emits one block's passes. `positions` and `addresses` hold this block's, then the next's."""
-    positions, addresses = b.buffer(2 * _MAX_LOOPS), b.buffer(2 * _SLOTS)
+    positions, addresses = b.buffer(2 * _MAX_LOOPS), b.buffer(2 * Slots.COUNT)
+    b.set_field(addresses, Slots.SCRATCH, scratch)
     loop_count, tiled_loops = b.field(nest, NestWords.LOOP_COUNT), _after(nest, NestWords.LOOPS)
     with b.loop(2) as half:
         rest = b.variable(block + half)
@@ -114,12 +114,12 @@ def _emit_block(
                 buffer = frame.buffer_of(b, shift, address.get())
                 in_scratch = buffer.equals(split_address(SCRATCH)[0])
                 base = b.select(in_scratch, scratch, b.field(arrays, buffer))
-                picked = b.field(addresses, half * _SLOTS + MAX_CURSORS)
+                picked = b.field(addresses, half * Slots.COUNT + Slots.PICKED)
                 base = b.select(buffer.equals(split_address(PICKED)[0]), picked, base)
                 address.set(base + (address.get() - (buffer << shift)))
-            b.set_field(addresses, half * _SLOTS + number, address.get())
+            b.set_field(addresses, half * Slots.COUNT + number, address.get())
         frame_words = _after(cursors, cursor_count * cursor_words)
         with b.when(is_first | b.field(pass_, PassWords.ONCE).equals(0)):
-            coming = _after(addresses, _SLOTS)
+            coming = _after(addresses, Slots.COUNT)
             b.call(b.field(pass_, PassWords.MICROKERNEL), frame_words, addresses, coming, arrays)
         next_pass.set(_after(pass_, b.field(pass_, PassWords.WORDS)))

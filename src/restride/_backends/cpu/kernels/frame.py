@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from restride._backends.cpu.llvm.builder import Builder, Value, ValueLike
 from restride._backends.cpu.sizes import WORD_BYTES
-from restride._backends.cpu.specs.words import ArrayWords, FrameHeader
+from restride._backends.cpu.specs.words import ArrayWords, FrameHeader, Slots
 
 
 def resolve(b: Builder, arrays: Value, shift: Value, address: Value) -> Value:
@@ -51,6 +51,9 @@ class LoopFrame:
         self._strides = [
             b.field(self._words, len(FrameHeader._fields) + at) for at in self._operands
         ]
+
+    def scratch(self) -> Value:
+        return self.b.field(self.here, Slots.SCRATCH)
 
     def constant(self, index: ValueLike) -> Value:
         return self.b.field(self._words, index + (len(FrameHeader._fields) + len(self._operands)))

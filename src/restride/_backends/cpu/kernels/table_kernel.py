@@ -60,7 +60,8 @@ class _Walk:
     def __init__(self, frame: LoopFrame, runs: "_Runs", has_starts: bool) -> None:
         self._b = b = frame.b
         self._runs, self._has_starts = runs, has_starts
-        table, self._scratch, self._number = (b.field(frame.here, at) for at in range(3))
+        table, self._number = b.field(frame.here, 0), b.field(frame.here, 1)
+        self._scratch = frame.scratch()
         self._header = header = Header(*[b.field(table, at) for at in range(len(Header._fields))])
         self._axes = table + len(header) * WORD_BYTES
         self._inputs = frame.arrays + header.first_input * WORD_BYTES

@@ -48,8 +48,10 @@ class Job:
     """
 
     def __init__(
-        self, packed: PackedSchedule, shift: int, threads: int, shares: int, chunk: int
+        self, packed: PackedSchedule, shift: int, threads: int, shares: int, chunk: int = 0
     ) -> None:
+        chunks = threads * tuning.CHUNKS_PER_THREAD if threads > 1 else 1
+        chunk = chunk or packed.blocks // chunks or 1
         self._packed, self._threads, self._driver = packed, threads, _driver()
         nests, constants = packed.words.buffer_info()[0], packed.constants.buffer_info()[0]
         fields = shares, chunk, packed.blocks, nests, 0, shift, constants  # As in `JobWords`.
@@ -134,7 +136,11 @@ def _pack_frame(
         # Looking more than one row ahead, it prefetches the same place in that row.
         skip=smaller(turns_ahead * inner.step + (rows_ahead - 1) * inner.extent, inner.extent),
     )
-    words = [*header, *narrowed((*loop.strides, *pass_.constants))]
+    # Constants hold buffer numbers only if the destination or the source spans arrays.
+    constants = (
+        narrowed(pass_.constants) if any(pass_.microkernel.unresolved[:2]) else pass_.constants
+    )
+    words = [*header, *narrowed(loop.strides), *constants]
     return words, _offsets(listed) if listed else [0] * count, rows * count
 
 

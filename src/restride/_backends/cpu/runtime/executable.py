@@ -6,12 +6,7 @@ from collections.abc import Sequence
 from restride._backends.cpu import tuning
 from restride._backends.cpu.code import functions
 from restride._backends.cpu.code.processor import host
-from restride._backends.cpu.schedule.passes import Schedule
-from restride._backends.cpu.schedule.stores import (
-    depends_on_alignment,
-    schedule,
-    traffic,
-)
+from restride._backends.cpu.schedule.stores import depends_on_alignment, schedule, traffic
 from restride._backends.cpu.schedule.strategy import Strategy, first_strategy
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.threading import useful_threads
@@ -41,13 +36,7 @@ def compile_for_cpu(
     moved, cpu = parts * traffic(moves), host()
     strategy = first_strategy(moves, parts, moved, cpu, get_num_threads())
     packed = generate(schedule(moves, cpu, strategy, 0), shift)
-    shares, check = useful_threads(moves, parts), None
-    if moves and type(read := moves[0].read) is Lookup and read.mode == "raise":
-        nest = lazy_import("restride._backends.cpu.schedule.picking").check_nest(
-            moves[0], read, cpu
-        )
-        check = generate(Schedule([nest], b""), shift)
-    return _new_executable(moves, shift, strategy, packed, moved, shares, check)
+    return _new_executable(moves, shift, strategy, packed, moved, useful_threads(moves, parts))
 
 
 def _for_tables(moves: Sequence[Move], shift: int) -> "CpuExecutable":
@@ -69,12 +58,11 @@ class CpuExecutable(Executable):
         packed: PackedSchedule,
         traffic: int,
         shares: int,  # How many threads the work is worth.
-        check: PackedSchedule | None = None,  # It looks for an index that is out of range.
     ) -> None:
         self._moves, self._shift, self._strategy, self._packed = moves, shift, strategy, packed
-        self._traffic, self._shares, self._check = traffic, shares, check
-        self._checks: dict[int, Job] = {}
-        self._inline = driver.join([check, packed]) if check and shares < 2 else packed
+        self._traffic, self._shares, self._check = traffic, shares, None
+        if moves and type(read := moves[0].read) is Lookup and read.mode == "raise":
+            self._check = lazy_import(f"{__package__}.check").IndexCheck(moves[0], read, shift)
         self._runners: dict[tuple[int, int], Job | Trial] = {}
         self._jobs_run_once: dict[tuple[int, int], Job] = {}
 
@@ -107,8 +95,8 @@ class CpuExecutable(Executable):
         wait = 2 * tuning.SCHEDULING_TIME * len(self._moves)
         return self._runners.setdefault(key, Trial(job, rivals, wait))
 
-    def prepare(self) -> Job:
-        return self._job(0, self._threads())
+    def prepare(self) -> object:
+        return self._check and self._check.packed(), self._job(0, self._threads())
 
     def _threads(self) -> int:
         if self._shares < 2:
@@ -116,35 +104,22 @@ class CpuExecutable(Executable):
         return min(self._shares, self._packed.blocks, get_num_threads())
 
     def run(self, *operands: Arrays) -> None:
-        if self._check and self._checking_job(self._check).run(operands):
-            raise self._bad_index(operands)
+        if self._check:
+            self._check.run(operands)
         key = operands[0].addresses[0] % LINE, self._threads()
         (self._runners.get(key) or self._runner(*key)).run(operands)
 
     def run_into_new(self, *operands: Arrays) -> None:
         """The move notices a bad index too, so the indices are read only once."""
         key = operands[0].addresses[0] % LINE, self._threads()
-        if (self._runners.get(key) or self._runner(*key)).run(operands):
-            raise self._bad_index(operands)
-
-    def _checking_job(self, check: PackedSchedule) -> Job:
-        worth = check.blocks * tuning.CHECKED_BLOCK.least // tuning.BYTES_PER_THREAD
-        threads = 1 if worth < 2 else min(worth, check.blocks, get_num_threads())
-        return self._checks.get(threads) or self._checks.setdefault(
-            threads, Setting((), self._shift, 0, threads).job(check, Strategy())
-        )
-
-    def _bad_index(self, operands: Sequence[Arrays]) -> Exception:
-        from restride._ir.indexed import first_out_of_range, indices_of
-
-        (move,) = self._moves
-        assert type(move.read) is Lookup
-        return first_out_of_range(indices_of(move, operands), move.read.extent)
+        if (self._runners.get(key) or self._runner(*key)).run(operands) and self._check:
+            raise self._check.error(operands)
 
     def inline_call(self, *operands: Arrays) -> InlineCall | None:
         if self._shares > 1 or depends_on_alignment(self._moves, self._strategy):
             return None
-        return Job(self._inline, self._shift, 1, 1, self._inline.blocks or 1).inline_call()
+        packed = self._check.before(self._packed) if self._check else self._packed
+        return Job(packed, self._shift, 1, 1).inline_call()
 
     def explain(self, assembly: bool) -> str:
         isa = host().isa

@@ -54,10 +54,7 @@ class Setting(NamedTuple):
     def job(self, packed: PackedSchedule, strategy: Strategy) -> Job:
         # Cores may have separate caches. A fixed share gives each thread the same data on every
         # call, so that it finds the data in its own cache.
-        threads = self.threads
-        shares = 1 if strategy.stream else threads
-        chunk = packed.blocks // (threads * tuning.CHUNKS_PER_THREAD if threads > 1 else 1) or 1
-        return Job(packed, self.shift, threads, shares, chunk)
+        return Job(packed, self.shift, self.threads, 1 if strategy.stream else self.threads)
 
     def built(self, scheduled: Schedule, strategy: Strategy) -> Job:
         with BUILD_LOCK:

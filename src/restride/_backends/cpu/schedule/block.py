@@ -61,13 +61,23 @@ def cut(
     loops, as_read = move.loops, loops_as_read(move)
     by_src = source_order(as_read)
     extents = choose_block(as_read, by_src, itemsize, goal)
-    inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
     # Blocks usually follow the source, because loads wait for memory and streaming stores do not.
     # In the output's order, each thread writes one range of it, and so has its lines to itself.
     nesting = range(len(loops)) if follows_output else reversed(by_src)
     outer = [at for at in nesting if extents[at] < loops[at].extent]
     # Blocks that read the same source come together, so that it is still in the cache.
     outer.sort(key=lambda at: as_read[at].strides[SRC] == 0)
+    return cut_at(move, extents, outer)
+
+
+def cut_at(
+    move: Move, extents: Sequence[int], outer: Sequence[int] | None = None
+) -> tuple[tuple[TiledLoop, ...], Block]:
+    """`cut`, into blocks of these extents. `outer` may reorder the loops that they cut."""
+    loops = move.loops
+    if outer is None:
+        outer = [at for at, loop in enumerate(loops) if extents[at] < loop.extent]
+    inner = [Loop(n, loop.strides) for loop, n in zip(loops, extents, strict=True) if n > 1]
     tiled_loops = tuple([TiledLoop(loops[at].extent, extents[at]) for at in outer])
     travel = tuple(zip(*[loops[at].strides for at in outer], strict=True))
     return tiled_loops, Block(move._replace(loops=tuple(inner)), travel or ((),) * len(move.origin))

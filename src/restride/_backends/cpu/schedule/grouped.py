@@ -13,7 +13,6 @@ from restride._backends.cpu.specs.grouped import (
     AlongKernel,
     SearchKernel,
 )
-from restride._backends.cpu.specs.words import SCRATCH
 from restride._ir.calibration import simplify_search
 from restride._ir.codes import Group
 from restride._ir.conversion import Conversion
@@ -22,8 +21,9 @@ from restride._ir.simplify import simplify
 from restride._support.integers import even_share, floor_power_of_two, round_up
 from restride._support.named_tuple import NamedTuple
 
+from .block import cut_at
 from .group_tables import across_constants, search_constants
-from .passes import BlockedNest, Cursor, MemoryUse, Microkernel, Pass, TiledLoop
+from .passes import BlockedNest, MemoryUse, Microkernel, Pass
 
 _MAX_LANES = 64
 _MAX_COMPILED_GROUP = 256
@@ -36,22 +36,15 @@ class _Nest(NamedTuple):
     tile: int
     middle: Loop
     rows: int
-    outer: Sequence[Loop]  # Innermost first.
+    outer: Sequence[Loop]
 
-    def blocked(
-        self, kernel: Microkernel, origin: Sequence[int], own: Sequence[int]
-    ) -> BlockedNest:
-        """`own` are the microkernel's constants. An operand that the loops lack stays in place."""
+    def blocked(self, kernel: Microkernel, move: Move, constants: Sequence[int]) -> BlockedNest:
         inner, tile, middle, rows, outer = self
-        steps = [*[(loop, 1) for loop in reversed(outer)], (middle, rows), (inner, tile)]
-        steps = [(loop, step) for loop, step in steps if step < loop.extent]
-        cursors = [
-            Cursor(start, tuple([(*loop.strides, 0)[at] for loop, _ in steps]))
-            for at, start in enumerate(origin)
-        ]
-        in_block = Loop(rows, (*middle.strides, 0)[: len(origin)])
-        pass_ = Pass(kernel, tuple(cursors), (in_block,), (1,), (tile, *inner.strides, *own), 1)
-        return BlockedNest(tuple([TiledLoop(loop.extent, n) for loop, n in steps]), (pass_,))
+        nested = move._replace(loops=(*outer, middle, inner))
+        tiled_loops, block = cut_at(nested, [*[1] * len(outer), rows, tile])
+        constants = (tile, *inner.strides, *constants)
+        pass_ = Pass(kernel, block.cursors(), (middle.scaled(rows, 1),), (1,), constants, 1)
+        return BlockedNest(tiled_loops, (pass_,))
 
 
 def grouped_nest(move: Move, memory_use: MemoryUse, offset: int) -> BlockedNest:
@@ -79,7 +72,7 @@ def _nest(
     tile = min(round_up(even_share(inner.extent, max(most, step)), step), inner.extent)
     middle = _closest(loops, leader) or Loop(1, (0,) * len(inner.strides))
     rows = even_share(middle.extent, max(tuning.GROUPED_BLOCK_BYTES // (tile * turn_bytes), 1))
-    outer = sorted(_others(loops, middle), key=lambda loop: abs(loop.strides[leader]))
+    outer = sorted(_others(loops, middle), key=lambda loop: -abs(loop.strides[leader]))
     return _Nest(inner, tile, middle, rows, outer)
 
 
@@ -169,7 +162,7 @@ class _Grouping:
         nest = _nest(move.loops, run, kernel.turns, most, count * size, leader)
         if self._stream and self._wide == DST and kernel.accesses[DST] is Access.CONTIGUOUS:
             kernel = kernel._replace(streamed=self._streamed(kernel.turns, nest, per_turn))
-        return nest.blocked(kernel, move.origin, constants)
+        return nest.blocked(kernel, move, constants)
 
     def _streamed(self, step_turns: int, nest: _Nest, per_turn: int) -> int:
         """Returns the size of the aligned parts in which a vector is streamed, or 0."""
@@ -218,4 +211,4 @@ def _search_nest(move: Move, conversion: Conversion, cpu: Processor) -> BlockedN
     )
     ahead = rows.strides[SRC] if is_in_rows else _ahead(inner.strides[SRC])
     constants = search_constants(ahead, run, rows, terms)
-    return nest.blocked(kernel, (*move.origin, SCRATCH), constants)
+    return nest.blocked(kernel, move, constants)

@@ -31,7 +31,7 @@ from restride._ir.move import DST, SRC, Digit, Lookup, Loop, Move
 from restride._ir.simplify import simplify
 from restride._support.integers import ceil_div, even_share, floor_power_of_two, round_up
 
-from .block import Block, cut, has_long_picks, loops_as_read
+from .block import Block, cut, cut_at, has_long_picks, loops_as_read
 from .passes import BlockedNest, Cursor, MemoryUse, Pass, TiledLoop
 from .scratch import Scratch
 
@@ -90,18 +90,13 @@ def picking_nest(move: Move, lookup: Lookup, memory_use: MemoryUse) -> BlockedNe
         unit = unit * step if step == loop.extent else goal + 1
     kernel, constants = _choose(move, lookup, nest, memory_use.cpu, memory_use.stream, TABLE_BYTES)
     # Each loop's strides are followed by the table's, and by those of the three positions.
-    tiled = [(TiledLoop(extent, 1), (*strides, 0, 0, 0, 0)) for extent, strides in nest.outer]
+    loops = [Loop(extent, (*strides, 0, 0, 0, 0)) for extent, strides in nest.outer]
     for at in (2, 1, 0):
-        (extent, strides), step = nest.three()[at], nest.steps[at]
-        if step < extent:
-            positions = [int(at == other) for other in range(3)]
-            tiled.append((TiledLoop(round_up(extent, step), step), (*strides, 0, *positions)))
-    cursors = [
-        Cursor(origin, tuple([strides[at] for _, strides in tiled]))
-        for at, origin in enumerate((*move.origin, SCRATCH, 0, 0, 0))
-    ]
-    pass_ = Pass(kernel, tuple(cursors), (), (), constants, move.itemsize)
-    return BlockedNest(tuple([loop for loop, _ in tiled]), (pass_,))
+        (extent, strides), positions = nest.three()[at], (at == 0, at == 1, at == 2)
+        loops.append(Loop(round_up(extent, nest.steps[at]), (*strides, 0, *positions)))
+    whole = Move(tuple(loops), (*move.origin, SCRATCH, 0, 0, 0), move.itemsize)
+    tiled_loops, block = cut_at(whole, [1] * len(nest.outer) + nest.steps[::-1])
+    return BlockedNest(tiled_loops, (Pass(kernel, block.cursors(), (), (), constants, 1),))
 
 
 def staging_pass(

@@ -14,7 +14,7 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.specs.table import Header, Stores, TableKernel
-from restride._backends.cpu.specs.words import CONSTANTS, SCRATCH
+from restride._backends.cpu.specs.words import CONSTANTS
 from restride._backends.cpu.threading import threads_for
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, SRC, Move, Table
@@ -26,25 +26,20 @@ from .block import dst_run
 from .passes import BlockedNest, Cursor, Pass, Schedule, TiledLoop
 from .strategy import Strategy, stream_bytes
 
-_STRATEGIES = {
-    (prefetch, stream): Strategy(prefetch, stream, aligns=False)
-    for prefetch in (False, True)
-    for stream in (False, True)
-}
-
 
 def weigh(moves: Sequence[Move], cpu: Processor) -> tuple[Strategy, int, int]:
     """Returns the first strategy, the traffic, and how many threads the work is worth."""
-    written = traffic = in_rows = 0
+    written = traffic = 0
     for move in moves:
         nbytes, size = move.nbytes, move.itemsize
         written += nbytes
         traffic += nbytes // size * (size + move.src_itemsize) // 2
-        if move.loops[-1].extent * size >= tuning.MIN_ALIGNED_ROW and _copies_bytes(move):
-            in_rows += nbytes
+    if (shares := threads_for(0, traffic)) > 1:
+        long_rows = [move for move in moves if _copies_runs_of(move, tuning.MIN_ALIGNED_ROW)]
+        in_rows = sum([move.nbytes for move in long_rows])
+        shares = threads_for(in_rows, traffic - in_rows)
     threshold = stream_bytes(cpu, get_num_threads())
-    strategy = _STRATEGIES[traffic >= threshold, written >= threshold]
-    return strategy, traffic, threads_for(in_rows, traffic - in_rows)
+    return Strategy(traffic >= threshold, written >= threshold, aligns=False), traffic, shares
 
 
 def table_schedule(moves: Sequence[Move], strategy: Strategy, shares: int) -> Schedule:
@@ -63,26 +58,26 @@ def table_schedule(moves: Sequence[Move], strategy: Strategy, shares: int) -> Sc
 def _nest(
     itemsize: int, conversion: Conversion | None, has_starts: bool, blocks: int, start: int
 ) -> BlockedNest:
-    cursors = Cursor(CONSTANTS + start, (0,)), Cursor(SCRATCH, (0,)), Cursor(0, (1,))
+    cursors = Cursor(CONSTANTS + start, (0,)), Cursor(0, (1,))
     pass_ = Pass(TableKernel(itemsize, conversion, has_starts), cursors, (), (), (), 1)
     return BlockedNest((TiledLoop(blocks, 1),), (pass_,))
 
 
-def _copies_bytes(move: Move) -> bool:
-    """Whether nothing is converted, and the runs of the output and all inputs are contiguous."""
+def _copies_runs_of(move: Move, least: int) -> bool:
+    """Whether runs have this many bytes, are not converted, and are contiguous in every array."""
     assert type(move.read) is Table
-    size, steps = move.itemsize, move.read.strides[-1]
-    is_packed = move.loops[-1].strides[DST] == size
-    return is_packed and not move.conversion and steps.count(size) == len(steps)
+    size, steps, (extent, strides) = move.itemsize, move.read.strides[-1], move.loops[-1]
+    is_long = extent * size >= least and strides[DST] == size
+    return is_long and not move.conversion and steps.count(size) == len(steps)
 
 
 def _streaming_stores(move: Move) -> int:
-    run_bytes = move.loops[-1].extent * move.itemsize
-    if run_bytes >= tuning.MIN_UNSTAGED_TABLE_RUN and _copies_bytes(move):
+    if _copies_runs_of(move, tuning.MIN_UNSTAGED_TABLE_RUN):
         return Stores.STREAMED
     loops = tuple([loop for loop in move.loops if loop.extent > 1])
     if move.itemsize <= LINE and dst_run(move._replace(loops=loops))[1] == len(loops):
         return Stores.STAGED
+    run_bytes = move.loops[-1].extent * move.itemsize
     return Stores.STREAMED if run_bytes >= tuning.MIN_UNSTAGED_RUN else Stores.DIRECT
 
 

@@ -59,7 +59,7 @@ class SearchKernel(NamedTuple):
     run_lanes: int  # Vectors lie along a block's run, or if this is 0, from block to block.
     turns: int  # The blocks in a vector.
     accesses: tuple[Access, Access]
-    unresolved: tuple[bool, ...] = (False,) * 3  # The last operand is the scratch buffer.
+    unresolved: tuple[bool, ...] = (False, False)
 
     def describe(self) -> str:
         way = "within a block" if self.run_lanes else "across blocks"

@@ -36,12 +36,12 @@ class Header(NamedTuple):
 
 
 class TableKernel(NamedTuple):
-    """Its operands are the table, the scratch buffer and the block's number."""
+    """Its operands are the table and the block's number."""
 
     itemsize: int
     conversion: Conversion | None
     has_starts: bool
-    unresolved: tuple[bool, ...] = (False, False, True)
+    unresolved: tuple[bool, ...] = (False, True)
 
     def describe(self) -> str:
         return "runs and their padding, by a table of the arrays"

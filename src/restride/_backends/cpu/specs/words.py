@@ -16,9 +16,7 @@ CONSTANTS = -BUFFER
 SCRATCH = -2 * BUFFER
 PICKED = -3 * BUFFER
 
-# A pass has room for an output, a source, twelve parameters and an index. In the word after their
-# addresses, a microkernel may leave the address of `PICKED` for the later passes.
-MAX_CURSORS = 15
+MAX_CURSORS = 15  # An output, a source, twelve parameters and an index.
 
 
 class PoolWords:
@@ -63,6 +61,12 @@ class PassWords:
 
 class CursorWords:
     UNRESOLVED, ORIGIN, STRIDES = range(3)
+
+
+class Slots:
+    """A block's words after its cursors' addresses. One pass sets `PICKED` for the later ones."""
+
+    PICKED, SCRATCH, COUNT = range(MAX_CURSORS, MAX_CURSORS + 3)
 
 
 class FrameHeader(NamedTuple):

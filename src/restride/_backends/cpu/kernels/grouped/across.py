@@ -28,7 +28,7 @@ class _Emitter:
         conversion, self._accesses, self._lanes = kernel.conversion, kernel.accesses, kernel.turns
         self._conversion, self._streamed = conversion, kernel.streamed
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
-        self.frame = Frame(kernel.unresolved, len(self._sizes))
+        self.frame = Frame(kernel.unresolved)
         self._vectors, self._ahead = Vectors(self.frame.b, cpu), self.frame.constant(_AHEAD)
         self._parameters = range(PARAMETERS, len(self._sizes))
 

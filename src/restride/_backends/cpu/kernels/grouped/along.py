@@ -11,8 +11,7 @@ from .frame import Frame
 
 
 def emit(cpu: Processor, kernel: AlongKernel) -> str:
-    conversion, accesses = kernel.conversion, kernel.accesses
-    frame = Frame(kernel.unresolved, len(accesses))
+    conversion, accesses, frame = kernel.conversion, kernel.accesses, Frame(kernel.unresolved)
     assert conversion.code is not None
     b, width, packs = frame.b, conversion.code.width, conversion.packs
     vectors, ahead = Vectors(b, cpu), frame.constant(0)

@@ -8,9 +8,9 @@ from restride._backends.cpu.llvm.builder import Value, ValueLike
 
 
 class Frame(LoopFrame):
-    def __init__(self, unresolved: tuple[bool, ...], arrays: int) -> None:
+    def __init__(self, unresolved: tuple[bool, ...]) -> None:
         super().__init__(unresolved)
-        self.tile, *self.strides = map(super().constant, range(1 + arrays))
+        self.tile, *self.strides = map(super().constant, range(1 + len(unresolved)))
 
     def constant(self, index: ValueLike) -> Value:
         """Counts from the first constant after the row's extent and strides."""

@@ -26,10 +26,10 @@ def emit(cpu: Processor, kernel: SearchKernel) -> str:
 
 class _Emitter:
     def __init__(self, kernel: SearchKernel, cpu: Processor) -> None:
-        self._kernel, self._frame = kernel, Frame(kernel.unresolved, 2)
+        self._kernel, self._frame = kernel, Frame(kernel.unresolved)
         self._b, self._vectors = self._frame.b, Vectors(self._frame.b, cpu)
         self._constants = [self._frame.constant(at) for at in range(_LOOPS)]
-        self._scratch = self._b.field(self._frame.here, 2)
+        self._scratch = self._frame.scratch()
         self._peaks = range(peak_count(kernel.conversion))
 
     def _place(self, peak: int, block: Value) -> Value:

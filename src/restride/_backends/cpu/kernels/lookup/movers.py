@@ -80,7 +80,8 @@ def _emit_long_rows(rows: LongRows, frame: Frame, block: Block, segment: Segment
 
         if rows.prefetch:
             b.prefetch(coming, level=2)
-            b.prefetch(coming + (length - 1), level=2)
+            if rows.stream:  # The tail is then copied with no prefetch.
+                b.prefetch(coming + (length - 1), level=2)
         writer = LineWriter(dst, length, src.__add__, prefetch)
         writer.write(rows.stream, lambda: b.prefetch(dst + (length - 1), write=True))
 

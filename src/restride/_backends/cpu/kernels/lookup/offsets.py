@@ -4,7 +4,7 @@ from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.llvm.builder import Builder, Value, lanes_of, vector
 from restride._backends.cpu.sizes import LINE
 from restride._backends.cpu.specs.lookup import INDEX, AddressKernel, CheckKernel, Indices, Offsets
-from restride._backends.cpu.specs.words import MAX_CURSORS
+from restride._backends.cpu.specs.words import Slots
 from restride._ir.move import SRC
 
 from .frame import Frame, Range, in_vectors
@@ -52,7 +52,7 @@ def emit_address(cpu: Processor, kernel: AddressKernel) -> str:
     b = frame.b
     for addresses in (frame.here, frame.next):
         offset = b.extract(_offsets(kernel.offsets, frame, b.field(addresses, 1), 1), 0)
-        b.set_field(addresses, MAX_CURSORS, b.field(addresses, 0) + offset)
+        b.set_field(addresses, Slots.PICKED, b.field(addresses, 0) + offset)
     return b.finish()
 
 

@@ -1,10 +1,8 @@
 """Collects a block's dense output in the scratch buffer, and streams it out in whole lines."""
 
-from restride._backends.cpu.kernels.line_writer import copy_short
+from restride._backends.cpu.kernels.line_writer import LineWriter
 from restride._backends.cpu.llvm.builder import Builder, Value, vector
 from restride._backends.cpu.sizes import LINE
-
-_LINE = vector(LINE, "i8")
 
 
 class Stage:
@@ -19,22 +17,16 @@ class Stage:
 
     def written(self, end: Value) -> None:
         """Notes that the output up to `end` is in the buffer, and drains it if that is enough."""
+        b, stop = self._b, end & -LINE
         self._end.set(end)
-        with self._b.when(end - self._base.get() >= self._least):
-            self._drain()
+        with b.when(end - self._base.get() >= self._least):
+            self._writer(stop).stream()
+            b.store(b.load(vector(LINE, "i8"), self.place_of(stop)), self._buffer)
+            self._base.set(stop)
 
     def finish(self) -> None:
-        self._drain()
-        first = self._b.maximum(self._base.get(), self._start)
-        copy_short(self._b, first, self.place_of(first), self._end.get() - first)
+        self._writer(self._end.get()).write(True)
 
-    def _drain(self) -> None:
-        b, base, stop = self._b, self._base.get(), self._end.get() & -LINE
-        with b.when(base < stop):
-            whole = b.maximum(base, (self._start + (LINE - 1)) & -LINE)
-            with b.when(base < whole):  # Another block has the rest of the first line.
-                copy_short(b, self._start, self.place_of(self._start), whole - self._start)
-            with b.loop(stop, whole, LINE) as line:
-                b.stream(b.load(_LINE, self.place_of(line)), line)
-            b.store(b.load(_LINE, self.place_of(stop)), self._buffer)
-            self._base.set(stop)
+    def _writer(self, stop: Value) -> LineWriter:
+        first = self._b.maximum(self._base.get(), self._start)
+        return LineWriter(first, stop - first, self.place_of(first).__add__)
