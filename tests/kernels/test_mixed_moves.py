@@ -1,5 +1,6 @@
 """Hand-made moves that mix lookups, constants, parameters and transposition, on the CPU."""
 
+import sys
 from itertools import cycle, islice
 
 import numpy as np
@@ -140,6 +141,25 @@ def test_any_lookup_in_any_layout(check, shape, data):
         out, x, indices, axis, draw(st.sampled_from(["wrap", "clip"])), line_of(parameters)
     )
     check([part], [out, *draw(st.permutations([x, indices, *parameters]))])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+def test_nothing_is_read_beyond_the_source_or_the_indices(check, at_end):
+    from tests.support.fenced import fenced
+
+    scale = numbers((), "f4")
+    for shape, axis, count in [
+        ((9001, 3), 1, 2),
+        ((70, 131), 1, 99),
+        ((2, 7), 1, 40_001),
+        ((3001, 200), 0, 1003),
+        ((5, 5000), 0, 3),
+    ]:
+        x = fenced(shape, "u1", at_end)
+        indices = fenced((1, count) if axis else (count, 1), "i2", at_end)
+        out = random_array((shape[0], count) if axis else (count, shape[1]), "f4")
+        check([taken(out, x, indices, axis, "wrap", [("add", scale)])], [out, x, indices, scale])
 
 
 @pytest.mark.parametrize("width", [5, 5000])

@@ -97,3 +97,15 @@ def test_a_small_device_with_64_bit_offsets(monkeypatch):
     for name in ("decode q4_0", "groups"):
         SAMPLES[name].check(OpenClDevice())
     internals.forget_plans()
+
+
+@pytest.mark.skipif(not internals.has_native_entry(), reason="there is no native entry")
+def test_a_small_call_that_repeats_runs_with_no_python(monkeypatch):
+    rng, runs = np.random.default_rng(0), internals.watch(monkeypatch, "threads used")
+    internals.forget_plans()
+    for turn in range(40):
+        assert runs or turn != 1
+        runs.clear()
+        codes = rng.integers(0, 16, (9, 70), "u1")
+        assert_same(rs.pack_bits(codes, ONNX), references.pack(codes, ONNX))
+    assert not runs

@@ -52,7 +52,8 @@ def _machines(target: str, is_large: bool) -> Iterator[tuple[Processor, int]]:
 def _plan(call: Callable[..., Any], is_large: bool) -> None:
     STATE.forget()
     y = call()
-    if is_large and type(y) is np.ndarray:
+    # Only a call with `out` checks its indices first, and a large one depends on its alignment.
+    if type(y) is np.ndarray and (is_large or getattr(call, "func", None) is rs.take):
         memory = np.empty(y.nbytes + 64, np.uint8)
         for offset in _NUMPY_OFFSETS:
             call(out=np.ndarray(y.shape, y.dtype, memory, (offset - memory.ctypes.data) % 64))

@@ -128,6 +128,8 @@ def _indexing(height: int, width: int) -> Calls:
     for length in (4, 8, 12, 16, 24, 32, 48, 64, 96, 256):
         count = max(2 * height * width // length, 1)
         yield partial(rs.take, _array((count, length), "u1"), _array((count,), "i8"), 0)
+    images = _array((2, height, width, 3), "u1").transpose(0, 3, 1, 2)
+    yield partial(rs.take, images, rows[:2], 0)
 
 
 def _large_lookups() -> Calls:

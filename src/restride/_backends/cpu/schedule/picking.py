@@ -54,6 +54,9 @@ def needs_one_pass(move: Move, lookup: Lookup) -> bool:
         return False
     if not move.loops or move.loops[-1].strides[INDEX]:
         return True
+    is_row = move.loops[-1].strides == (move.itemsize, move.src_itemsize, 0)
+    if is_row and all(loop.strides[INDEX] for loop in move.loops[-2:-1]):
+        return True
     is_transposed = source_order(loops_as_read(move))[0] != len(move.loops) - 1
     return not is_transposed and not has_long_picks(move, lookup)
 
