@@ -9,10 +9,8 @@ from restride._ir.simplify import simplify
 
 from .device_move import ARRAY, FLAG, SECTOR, Alignments, DeviceMove, prepare, split_by_arrays
 from .dialect import Limits
-from .launches.bits import bits_launches
 from .launches.direct import direct_launch
 from .launches.lookup import check_launch
-from .launches.search import search_launch
 from .launches.sharing import shared_launches
 from .launches.table import table_launches
 from .launches.tiled.launch import tiled_launch
@@ -42,10 +40,12 @@ def schedule(
 
 
 def _launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
-    if move.is_grouped and move.read:
-        yield from bits_launches(move, alignments, limits)
-    elif move.is_grouped:
-        yield search_launch(move, alignments, limits)
+    if move.is_grouped:  # Other calls need not wait for these modules.
+        from .launches.bits import bits_launches
+        from .launches.search import search_launch
+
+        given = move, alignments, limits
+        yield from bits_launches(*given) if move.read else [search_launch(*given)]
     else:
         for part in split_by_arrays(move, limits.arrays):
             yield from (_launch_for(own, limits) for own in prepare(part, alignments))

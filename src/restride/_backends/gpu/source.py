@@ -205,10 +205,6 @@ def words_of(name: str, width: int) -> Words:
     return [f"{name}.{part}" for part in "xyzw"[: width // 4]] if width > 4 else [name]
 
 
-def as_integer(words: Words) -> str:
-    return f"(u64)({words[1]}) << 32 | ({words[0]})" if len(words) > 1 else words[0]
-
-
 def moved(
     start: Sequence[str], indices: Sequence[str], strides: Sequence[Sequence[str]]
 ) -> list[str]:

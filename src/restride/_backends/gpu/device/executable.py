@@ -76,9 +76,8 @@ class GpuExecutable(Executable):
         if (variant := self._variants.get(key := (context, checks, *alignments))) is None:
             if len(self._variants) >= _MAX_VARIANTS:
                 self._variants.clear()
-            by_buffer: Alignments = ()
-            for given, alignment in zip(operands, alignments, strict=True):
-                by_buffer += (alignment,) * len(given.addresses)
+            pairs = zip(alignments, operands, strict=True)
+            by_buffer = tuple([alignment for alignment, given in pairs for _ in given.addresses])
             variant = self._variants[key] = self._compile(by_buffer, checks, context)
         return variant
 

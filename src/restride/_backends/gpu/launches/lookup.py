@@ -8,8 +8,9 @@ from math import prod
 
 from restride._backends.gpu.device_move import HOST_FLAG, INDEX, DeviceMove, digits_of
 from restride._backends.gpu.dialect import Limits
+from restride._backends.gpu.elements import as_number
 from restride._backends.gpu.points import Odometer, Points, in_memory_order
-from restride._backends.gpu.source import Launch, Source, Words, as_integer, moved
+from restride._backends.gpu.source import Launch, Source, Words, moved
 from restride._ir.move import Lookup, Loop
 from restride._ir.simplify import fuse
 
@@ -40,13 +41,10 @@ class Indices:
         self._extent = source.value(lookup.extent, self._type)
 
     def value(self, words: Words) -> str:
-        let, size = self._source.let, self._lookup.dtype.itemsize
-        bits = let("u64", as_integer(words))
+        bits = as_number(self._source, words, self._lookup.dtype.itemsize)
         if not self._lookup.dtype.isnative:
-            parts = [f"({bits} >> {8 * at} & 255) << {8 * (size - 1 - at)}" for at in range(size)]
-            bits = let("u64", " | ".join(parts))
-        narrow = {1: "(signed char)", 2: "(short)", 4: "(int)", 8: ""}[size] * self._is_signed
-        return let(self._type, f"({self._type}){narrow}{bits}")
+            bits = bits.by_instruction("swap bytes", bits.kind) or bits
+        return self._source.let(self._type, bits.resized(64, self._is_signed).value)
 
     def is_bad(self, index: str) -> str:
         return f"({index} >= {self._extent})" + f" | ({index} < -{self._extent})" * self._is_signed

@@ -9,9 +9,8 @@ from math import prod
 from restride._backends.calibration import candidates, finish, peak_count, raised
 from restride._backends.gpu.device_move import VECTOR, Alignments, DeviceMove, prepare
 from restride._backends.gpu.dialect import Limits
-from restride._backends.gpu.elements import as_number, as_words
+from restride._backends.gpu.elements import ScalarMachine, as_number, as_words
 from restride._backends.gpu.points import Points, in_memory_order
-from restride._backends.gpu.scalar_machine import ScalarMachine
 from restride._backends.gpu.source import Launch, Source, separated
 from restride._backends.number import Number
 from restride._ir.calibration import simplify_search

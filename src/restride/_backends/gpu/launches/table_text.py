@@ -5,9 +5,9 @@ up to 16 bytes, whose edges are aligned in the output wherever the run itself st
 stores a whole chunk at once, and loads it at once if the input happens to be aligned as well. Only
 at the edge of a run or of an input does it take the elements one by one.
 
-The *table* is 64-bit words. It has `Axis` for each of the destination's axes but the last, and then
-a row for each input: its extents, its strides and any starts. It lies among the arguments, which a
-graph can capture, if the device can index those. Otherwise it is array 1.
+The *table* is 64-bit words. It has a `divisor` and a stride for each of the destination's axes but
+the last, and then a row for each input: its extents, its strides and any starts. It lies among the
+arguments, which a graph can capture, if the device can index those. Otherwise it is array 1.
 """
 
 from functools import lru_cache
@@ -67,13 +67,6 @@ class Values(NamedTuple):
     fill_high: Any
 
 
-class Axis(NamedTuple):
-    extent: Any
-    magic: Any
-    shift: Any
-    stride: Any
-
-
 def table_room(limits: Limits) -> int:
     """Returns how many words of the table follow the values among the arguments."""
     room = limits.room(1 + limits.arrays) - len(Values._fields)
@@ -128,9 +121,8 @@ class _Writer:
         ]
         chunks = []
         for turn in range(CHUNKS_PER_THREAD):
-            at = let(
-                "uoffset", f"({part} * {CHUNKS_PER_THREAD} + {turn}) * {source.threads} + thread"
-            )
+            step = f"{part} * {CHUNKS_PER_THREAD} + {turn}"
+            at = let("uoffset", f"({step}) * {source.threads} + thread")
             run, index = let("uoffset", "0"), let("uoffset", at)
             with source.block(f"if ({rank} > 1)"):
                 found = self._divided(at, v.run_chunks, v.run_magic, v.run_shift)
@@ -163,18 +155,18 @@ class _Writer:
         return quotient, let("uoffset", f"{number} - {quotient} * (uoffset){extent}")
 
     def _find_runs(self, chunks: list[_Chunk], row: str, rank: str) -> None:
-        source, word, count = self._source, self._word.format, len(Axis._fields)
+        source, word = self._source, self._word.format
         source.line("#pragma unroll 1")
         with source.block(f"for (u32 axis = {rank} - 1; axis-- > 0;)"):
-            start = source.let("u32", f"(u32){self._values.axes} + axis * {count}")
-            axis = Axis(*[source.let("i64", word(f"{start} + {at}")) for at in range(count)])
+            start = source.let("u32", f"(u32){self._values.axes} + axis * 4")
+            *divisor, pitch = [source.let("i64", word(f"{start} + {at}")) for at in range(4)]
             extent = source.let("uoffset", "(uoffset)" + word(f"{row} + axis"))
             stride = source.let("i64", word(f"{row} + {rank} + axis"))
             begins = self._start(row, rank, "axis")
             for chunk in chunks:
-                rest, index = self._divided(chunk.run, axis.extent, axis.magic, axis.shift)
+                rest, index = self._divided(chunk.run, *divisor)
                 source.line(f"{chunk.run} = {rest};")
-                source.line(f"{chunk.dst} += (i64){index} * {axis.stride};")
+                source.line(f"{chunk.dst} += (i64){index} * {pitch};")
                 # Before the input begins, this wraps to a number past its extent.
                 index = source.let("uoffset", f"{index} - {begins}")
                 source.line(f"{chunk.src} += (i64){index} * {stride};")

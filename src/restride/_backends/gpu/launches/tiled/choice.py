@@ -28,6 +28,8 @@ OTHER_TILES = [
 _FAIR_PENALTY, _MARGIN = 0.35, 0.03
 # A source run continues over a gap of up to this many bytes, which memory delivers anyway.
 _MAX_GAP = 64
+# A smaller move has too few tiles to hide a long one's time, so its tiles count the bytes written.
+_MIN_BYTES_TO_FILL_DEVICE = 16 << 20
 
 
 def choose_tile(device_move: DeviceMove, limits: Limits) -> TileLayout:
@@ -69,6 +71,8 @@ def _layout(device_move: DeviceMove, goal: BlockGoal, limits: Limits) -> TileLay
     # The goal counts bytes of the source, because shared memory holds unconverted elements.
     ratio = max(move.src_itemsize // move.itemsize, 1)
     goal = goal._replace(dst_run=goal.dst_run * ratio, most=goal.most * min(ratio, 2))
+    if move.itemsize > move.src_itemsize and move.nbytes < _MIN_BYTES_TO_FILL_DEVICE:
+        goal = goal._replace(least=goal.least * move.src_itemsize // move.itemsize)
     most = min(goal.most, limits.shared_bytes)
     while True:
         fitting = goal._replace(least=min(goal.least, most), most=most)

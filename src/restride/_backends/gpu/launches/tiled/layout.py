@@ -48,10 +48,8 @@ def _side(
     order: list[int],
     start: int,
 ) -> Side:
-    loops, size = (
-        device_move.move.loops,
-        device_move.move.itemsize if side == DST else device_move.move.src_itemsize,
-    )
+    move = device_move.move
+    loops, size = move.loops, move.itemsize if side == DST else move.src_itemsize
     axes = [at for at in order if extents[at] > 1]
     run: list[int] = []
     run_bytes = size
