@@ -125,8 +125,9 @@ def mapped_functions():
 
 
 def operation_names():
+    """Those that have a public function. The tests of chains compare the others' routes."""
     kinds = _get("_ops.operation:KINDS").values()
-    return sorted({kind.name for kind in kinds if hasattr(kind, "name")})
+    return sorted({kind.name for kind in kinds if hasattr(kind, "name")} - {"compute", "slice"})
 
 
 def forget_operation(class_name):
