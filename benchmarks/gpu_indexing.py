@@ -1,7 +1,8 @@
 """The Indexing suite on a GPU, against PyTorch.
 
 Every contender makes a new result at each call, back to back, with its indices on the device.
-PyTorch never waits for its check of the indices, so `take` is also timed in clip mode.
+PyTorch never waits for its check of the indices, so `take` is also timed in clip mode. Generated
+code is forced, since so few calls would not pay for compiling it.
 """
 
 from collections.abc import Callable
@@ -31,6 +32,7 @@ def _calls(work: Work, expected: torch.Tensor) -> dict[str, Callable[[], torch.T
 
 
 def report(other_sizes: bool, rounds: int, only: list[str]) -> tuple[Table, str]:
+    rs.set_jit("always")
     columns = "MiB", "restride us", "clip us", "PyTorch's line us", "PyTorch's best us"
     table, leads = Table("case", *columns, "lead", "lead with clip", box=box.MARKDOWN), []
     for name, make in works(other_sizes, "cuda"):
