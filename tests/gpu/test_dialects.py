@@ -106,9 +106,11 @@ def test_the_target_for_an_unlisted_gpu_has_that_gpu_s_instructions():
 
 
 @pytest.mark.parametrize("widths", [2, [(1, 2), (3, 4)]])
-def test_an_array_and_its_borders_share_a_launch(device, monkeypatch, widths):
+@pytest.mark.parametrize(("dtype", "launches"), [("u4", 1), ("u2", 2)])
+def test_borders_share_a_launch(device, monkeypatch, widths, dtype, launches):
+    """The inside joins them unless it is tiled, as misaligned rows of small elements are."""
     counts = internals.watch_gpu_launch_counts(monkeypatch)
-    x, fills = random_array((45, 37), "u2"), [(7, 7), (8, 9)]
+    x, fills = random_array((45, 37), dtype), [(7, 7), (8, 9)]
     expected = np.pad(x, widths, constant_values=fills)
     device.check(partial(rs.pad, pad_width=widths, constant_values=fills), x, expected)
-    assert set(counts) == {1}
+    assert set(counts) == {launches}
