@@ -61,9 +61,12 @@ class LineWriter:
             b.jump(done)
         if isinstance(streams, Value):
             with b.when(streams):
-                self.stream(False, claim)
+                self.stream(claim=claim)
                 b.jump(done)
-        self.stream(False, claim) if streams is True else self.store()
+        if streams is True:
+            self.stream(claim=claim)
+        else:
+            self.store()
         b.place(done)
 
 

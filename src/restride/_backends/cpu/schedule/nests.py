@@ -109,10 +109,8 @@ def _copy_nest(move: Move, memory_use: MemoryUse, goal: BlockGoal) -> BlockedNes
     scratch = Scratch()
     if not is_staged:
         return BlockedNest(tiled_loops, (*block_passes(block, tiled_loops, scratch, memory_use),))
-    place, inward = (
-        scratch.take(block.move, dst_run(block.move)[1]),
-        memory_use._replace(stream=False),
-    )
+    place = scratch.take(block.move, dst_run(block.move)[1])
+    inward = memory_use._replace(stream=False)
     stage = block_passes(block.redirected(DST, *place), tiled_loops, scratch, inward)
     block = block.only_operands(DST, SRC) if move.read else block
     flush = copy_pass(block.redirected(SRC, *place), memory_use._replace(prefetch=False))
