@@ -1,64 +1,19 @@
-"""The indexed move, in which an array of indices chooses where each element is read.
-
-An operation writes one as a `Move` with a `lookup`, so that windows and estimates treat it like any
-other. Back ends get it as an `IndexedMove`, its normal form.
+"""What every back end needs to know of the indices that a `Lookup` reads.
 
 Indices are checked in a pass of their own, before a caller's array is written. The move then clamps
 each one again, so an index that another thread changes meanwhile cannot lead outside the source.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from restride._support.errors import BadIndexError
 
-from .conversion import Conversion
-from .move import DST, PARAMETERS, SRC, Lookup, Loop, Move
+from .move import Move
 from .operands import Arrays
 from .overlap import as_numpy
-from .simplify import fuse, simplify
 from .view import NDArray, split_address
-
-INDEX = PARAMETERS  # The operand that is the address of an element's index.
-ONCE = Loop(1, (0, 0, 0))
-
-
-class IndexedMove(NamedTuple):
-    """At each point of `loops`, one index is read and one *run* of elements is moved.
-
-    A run that is contiguous on both sides, and is not converted, is a single wide element.
-    """
-
-    loops: tuple[Loop, ...]
-    run: Loop  # It lies inside the loops, and stays on one index.
-    origin: tuple[int, ...]
-    itemsize: int
-    conversion: Conversion | None
-    lookup: Lookup
-
-    @staticmethod
-    def of(move: Move) -> "IndexedMove":
-        assert type(move.read) is Lookup
-        loops, origin, size = (simple := simplify(move)).loops, simple.origin, move.itemsize
-        if loops and not move.conversion and loops[-1].strides == (size, size, 0):
-            loops, size = loops[:-1], size * loops[-1].extent
-        run = ONCE
-        if loops and not loops[-1].strides[INDEX]:
-            loops, run = loops[:-1], loops[-1]
-        return IndexedMove(loops, run, origin, size, move.conversion, move.read)
-
-    @property
-    def src_itemsize(self) -> int:
-        return self.conversion.src.itemsize if self.conversion else self.itemsize
-
-    def over_indices(self) -> "IndexedMove":
-        """The loops that visit each index once, in the order of memory."""
-        loops = [Loop(n, (0, 0, strides[INDEX])) for n, strides in self.loops if strides[INDEX]]
-        loops.sort(key=lambda loop: -abs(loop.strides[INDEX]))
-        origin = (self.origin[DST], self.origin[SRC], self.origin[INDEX])
-        return IndexedMove(fuse(loops), ONCE, origin, self.lookup.dtype.itemsize, None, self.lookup)
 
 
 def positions(indices: NDArray, extent: int, mode: str) -> NDArray:

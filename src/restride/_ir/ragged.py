@@ -1,7 +1,7 @@
 """The ragged move, which copies arrays of different shapes into the rows of one padded batch.
 
-A `Move` has the same extents for every array that it reads, so a ragged list would need one for
-each. A ragged move is a table instead. Each input has a *row* of extents and strides, which
+A strided read has the same extents for every array, so a ragged list would need one move for
+each. A ragged move reads a `Table` instead. Each input has a *row* of extents and strides, which
 generated code reads at run time beside the input's address. That code depends only on the element
 size and the conversion, so new lengths need no new code.
 
@@ -9,17 +9,14 @@ The table is made for every call. It is therefore kept as columns, with one entr
 which Python can compare and convert in bulk.
 """
 
-from array import array
 from collections.abc import Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, cast
 
-import numpy as np
-
 from .conversion import Conversion
-from .move import DST, SRC, Loop, Move, Table
-from .view import BUFFER, DType, Shape, View, members, split_address
+from .move import Loop, Move, Table
+from .view import BUFFER, DType, Shape, View, members
 
 Column = Sequence[int]
 
@@ -63,55 +60,6 @@ def as_ragged(sources: Sequence[View] | Sequence[RaggedList]) -> Sequence[Ragged
         lists.append(RaggedList(shapes, strides, 1, dtype, first))
         first += len(shapes)
     return lists
-
-
-class RaggedMove(NamedTuple):
-    """Writes all of `dst`: each input within one index of axis 0, and `fill` elsewhere.
-
-    `extents` and `strides` have a column for each further axis of `dst`, and there is at least one.
-    So has `starts`, the index at which each input begins, unless the fill always comes after.
-    A *run* is the elements along the last axis. Strides and both origins are in bytes.
-    """
-
-    inputs: range
-    dst: View
-    extents: Sequence[Column]
-    strides: Sequence[Column]
-    starts: Sequence[Column]
-    fill: bytes
-    conversion: Conversion | None
-    src_origin: int = 0
-
-    @staticmethod
-    def of(move: Move) -> "RaggedMove":
-        assert type(move.read) is Table
-        shape, strides = zip(*[(n, strides[DST]) for n, strides in move.loops], strict=True)
-        dst = View(shape, strides, np.dtype((np.void, move.itemsize)), move.origin[DST])
-        first = split_address(move.origin[SRC])[0] - 1
-        return RaggedMove(range(first, first + shape[0]), dst, *move.read, move.conversion)
-
-    @property
-    def src_itemsize(self) -> int:
-        return self.conversion.src.itemsize if self.conversion else len(self.fill)
-
-    @property
-    def has_contiguous_runs(self) -> bool:
-        """Whether the runs of the destination and of every input are contiguous."""
-        is_packed = self.dst.strides[-1] == len(self.fill)
-        return is_packed and self.strides[-1].count(self.src_itemsize) == len(self.inputs)
-
-    def rows(self) -> "array[int]":
-        """Returns each input's extents, its strides and any starts, as 64-bit words."""
-        columns = *self.extents, *self.strides, *self.starts
-        return array("q", [*chain.from_iterable(zip(*columns, strict=True))])
-
-    def describe(self) -> str:
-        loops = " x ".join(
-            f"{extent}({stride})"
-            for extent, stride in zip(self.dst.shape[1:], self.dst.strides[1:], strict=True)
-        )
-        what = f"pad {len(self.inputs)} arrays of {len(self.fill)}-byte elements to loops {loops}"
-        return f"{what}, converting {self.conversion.describe()}" if self.conversion else what
 
 
 def start_of(extent: int, length: int, halves: int) -> int:

@@ -22,7 +22,6 @@ _LARGEST_METERED = 1 << 61
 class Take(UnaryOperation):
     name = "take"
     has_indices = has_index_array = True
-    is_replayable = False
     indices: Any = None  # `bind` sets it.
 
     def __init__(self, axis: SupportsIndex | None, mode: str) -> None:
