@@ -23,6 +23,7 @@ from .plan import Plan, build, infer
 
 # One array's part of a signature: its shape, its strides, and then whatever else matters.
 ArrayLayout = tuple[Any, ...]
+_KEPT_MEMBERS = 1024
 
 
 def class_key(
@@ -52,6 +53,8 @@ class LayoutClass:
             for library, dtype in zip(libraries, self._dtypes, strict=False)
         ]
         self._wholes, self._members = Replays(self._plan_whole), Replays(self._plan_member)
+        # Random flips make every list new, but a data set's images have few widths.
+        self._known: dict[Shape, Member] = {}
 
     def plan(
         self, op: Operation, inputs: Sequence[ArrayLayout], out: ArrayLayout | None, by_force: bool
@@ -70,9 +73,13 @@ class LayoutClass:
         require_moves(count if by_force else 0)
         find, members = self._members.call if by_force else self._members.replay, []
         for index, layout in enumerate(inputs):
-            members.append(member := find((index, *layout[1], *rest)))
-            if not member:
-                return None
+            if (member := self._known.get(key := (index, *layout[1], *rest))) is None:
+                if not (member := find(key)):
+                    return None
+                if len(self._known) >= _KEPT_MEMBERS:
+                    self._known.clear()
+                self._known[key] = member
+            members.append(member)
         views = runs_of([member.source[:3] for member in members])
         return join_members(op, views, members)
 

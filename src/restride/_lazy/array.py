@@ -308,14 +308,7 @@ class Lazy(Deferred):
         at = 0 if isinstance(args[0], Lazy) else 1
         return getattr(args[at], names[at])(args[1 - at])
 
-    # Everything else computes first
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self._first_input(), name):
-            raise AttributeError(f"'Lazy' object has no attribute {name!r}")
-        if callable(getattr(type(self._first_input()), name, None)):
-            return fallback.method(self, name)
-        return getattr(self.compute(), name)
+    # Everything else computes first. `fallback` adds the other operators and attributes.
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
         fallback.refuse_writing()
@@ -330,3 +323,4 @@ class Lazy(Deferred):
 
 
 fallback.add_other_operators(Lazy)
+fallback.add_attributes(Lazy, np.ndarray)

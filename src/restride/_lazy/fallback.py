@@ -4,7 +4,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -66,6 +66,21 @@ def method(chain: Deferred, name: str) -> Callable[..., Any]:
         return called(getattr(type(x), name), (x, *arguments), options)
 
     return bound
+
+
+def attribute(chain: Any, name: str) -> Any:
+    kind = type(chain._first_input())
+    if name.startswith("_") or not hasattr(kind, name):
+        raise AttributeError(f"'Lazy' object has no attribute {name!r}")
+    return method(chain, name) if callable(getattr(kind, name)) else getattr(chain.compute(), name)
+
+
+@cache
+def add_attributes(kind: type, array_type: type) -> None:
+    """A `__getattr__` would do as well, but would slow every step and every `np.asarray`."""
+    for name in dir(array_type):
+        if not name.startswith("_") and not hasattr(kind, name):
+            setattr(kind, name, property(partial(attribute, name=name)))
 
 
 def add_other_operators(kind: type) -> None:

@@ -23,18 +23,24 @@ def _moved_first(x: NDArray, axis: int, count: int) -> NDArray:
     return np.moveaxis(x, range(axis, axis + count), range(count))
 
 
+def _are_indices(array: Any, for_tensor: bool) -> bool:
+    """A tensor takes bytes as a mask."""
+    dtype = getattr(array, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return dtype.kind == "i" or (dtype.kind == "u" and not for_tensor)
+    return str(dtype).startswith("torch.int")
+
+
 def indexed(x: Any, given: tuple[Any, ...]) -> Any:
-    entries = [int(n) if isinstance(n, np.integer) else n for n in fallback.computed(given)]
+    entries = [int(n) if isinstance(n, np.integer) else fallback.computed(n) for n in given]
     arrays = [at for at, entry in enumerate(entries) if type(entry) not in BASIC_INDICES]
     if not arrays:
         return x._viewed(sliced, tuple(entries))
     at, indices = arrays[0], as_integer_array(entries[arrays[0]])
-    dtype = str(getattr(indices, "dtype", "")).removeprefix("torch.")
-    # A tensor takes bytes as a mask.
-    if len(arrays) > 1 or not dtype.startswith("int" if x._is_tensor() else ("int", "uint")):
+    if len(arrays) > 1 or not _are_indices(indices, x._is_tensor()):
         return x.compute()[tuple(entries)]
     entries[at] = slice(None)
-    view = x._viewed(sliced, tuple(entries))
+    view = x._viewed(sliced, tuple(entries)) if len(entries) > 1 or not x.ndim else x
     made = [type(entry) is not int for entry in entries]  # Whether it gives an axis.
     axis = view.ndim - sum(made[at:]) if ... in entries[:at] else sum(made[:at])
     result = view._then(Take, (axis, "raise"), None, (indices,))

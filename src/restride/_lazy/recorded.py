@@ -5,6 +5,7 @@ A warm chain spends its time here, so each step is a look-up in `KNOWN` and one 
 
 from collections.abc import Callable, Hashable, Sequence
 from marshal import dumps
+from sys import modules
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype, require_allocatable
 from restride._support.errors import Naming
 
+from . import fallback
 from .arithmetic import FORMS, find_steps
 from .array import Lazy
 from .nodes import KNOWN, Node, input_node, remember
@@ -40,6 +42,7 @@ from .views import named_steps, phantom, steps_between
 # A chain with more steps in a row, or more in all, is computed, and a new one starts from there.
 _MAX_DEPTH, _MAX_SIZE = 64, 4096
 _EXACT = 1 << 53  # Every integer below this is a float64.
+_PLAIN_VALUES = {int, float, ndarray}
 
 Settled = tuple[Node, NDArray, tuple[Any, ...], tuple[Any, ...]]
 
@@ -53,7 +56,7 @@ def lazy(x: Any) -> Lazy:
     >>> prepare(rs.lazy(np.array([[[1, 2]]], np.uint8))).tolist()
     [[[2.0], [1.0]], [[2.0], [0.5]]]
     """
-    if tracing_compiler():
+    if "torch._dynamo" in modules and tracing_compiler():
         return x if isinstance(x, Lazy) else Stepwise(x)
     if type(x) is not ndarray:
         if isinstance(x, Lazy):
@@ -67,6 +70,7 @@ def lazy(x: Any) -> Lazy:
                 if library.needs_gradient((x,)) or not _is_recordable(as_dtype(x.dtype)):
                     return Stepwise(x)
                 x, whole = library.detached(x), phantom(tuple(x.shape))
+                fallback.add_attributes(Lazy, type(x))
                 node = input_node(library, library.device_of(x), x.dtype, whole.ndim)
                 return Recorded(whole, whole, node, (x,), ())
     return Recorded(x[...], None, None, (), ()) if _is_recordable(x.dtype) else Stepwise(x)
@@ -91,6 +95,9 @@ class Stepwise(Lazy):
     @property
     def dtype(self) -> Any:
         return self._array.dtype
+
+    def __getattr__(self, name: str) -> Any:
+        return fallback.attribute(self, name)
 
     def compute(self, out: Any = None) -> Any:
         return call(Copy, ("C",), self._array, out, None, ())
@@ -200,10 +207,10 @@ class Recorded(Lazy):
         return node, phantom(view.shape), inputs, self._values
 
     def _extensible(self) -> Settled:
+        if self._array is self._whole and self._node.link.depth < _MAX_DEPTH:
+            return self._node, self._whole, self._inputs, self._values
         settled = self._settled()
-        if settled[0].link.depth < _MAX_DEPTH:
-            return settled
-        return _restarted(self)._settled()
+        return settled if settled[0].link.depth < _MAX_DEPTH else _restarted(self)._settled()
 
     def _then(self, kind: Any, arguments: Any, dtype: Any = None, parameters: Any = ()) -> Lazy:
         node, whole, inputs, values = self._extensible()
@@ -309,10 +316,12 @@ def _checked(op: Operation, x: Any, node: Node, dtype: Any) -> tuple[Shape, DTyp
 
 def _with_plain_parameters(op: Operation, given: Any, node: Node, shape: Shape) -> Operation:
     """Indices are checked now and copied, so that computing has no need to check them."""
-    node.library.connect(call)
-    op = op.bind(plain_parameters(type(op), given, node.library))
+    if not _PLAIN_VALUES.issuperset(map(type, given)):
+        node.library.connect(call)
+        given = plain_parameters(type(op), given, node.library)
+    op = op.bind(given)
     values = [
-        value if type(value) in (int, float) else plain(value, name)
+        value if type(value) in _PLAIN_VALUES else plain(value, name)
         for name, value in op.parameters().items()
     ]
     if not isinstance(op, Take) or op.mode != "raise":

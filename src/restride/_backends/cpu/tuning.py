@@ -120,6 +120,8 @@ MIN_PEELED_ROW = 2048
 MAX_SLAB_BYTES = 64 << 10
 # Moves whose runs are all this long share too few lines to be worth grouping.
 LONG_SEGMENT_RUN = 2048
+# If a segment is a transpose, a block reads runs of this length from it, within this size.
+SEGMENT_SOURCE_RUN, MAX_TRANSPOSED_SLABS = 256, 192 << 10
 # At most this many strides are tried as the size of a slab, which bounds the time to schedule.
 MAX_SLAB_PITCHES = 12
 
@@ -158,6 +160,8 @@ MAX_TILE_EXTENT = 512
 MIN_ALIGNED_ROW = 4 * LINE
 # Every converted run has two ragged ends, so inputs are staged until runs are this long.
 CONVERTED_RUN = 1024
+# A conversion that narrows runs before the shuffles if the source has runs of this length.
+MIN_NARROWED_RUN = 256
 # Strided elements are loaded one by one, so converting more of them at once would only add code.
 STRIDED_LANES = 8
 # A sum of up to this many terms is unrolled, so that their loads overlap.

@@ -2,6 +2,7 @@
 
 The convert microkernel is fast when each input is contiguous or constant along the output's run. An
 input that is neither is first copied, unconverted, into the scratch buffer in the output's order.
+A conversion that narrows may instead run first, in the source's order, and be copied afterwards.
 So the code that shuffles and the code that does arithmetic need not know of each other.
 """
 
@@ -28,6 +29,15 @@ def converting_passes(
     conversion: Conversion,
     scratch: Scratch,
     memory_use: MemoryUse,
+) -> Iterator[Pass]:
+    # Where the output is streamed, memory is the limit, and arithmetic hides best beside stores.
+    is_first = not memory_use.stream and _is_better_converted_first(block.move)
+    passes = _converted_first if is_first else _converted_last
+    return passes(block, conversion, scratch, memory_use)
+
+
+def _converted_last(
+    block: Block, conversion: Conversion, scratch: Scratch, memory_use: MemoryUse
 ) -> Iterator[Pass]:
     src_staged = False
     if not block.move.reduce_loops:
@@ -56,6 +66,42 @@ def converting_passes(
     yield _convert_pass(
         block, conversion, memory_use.prefetch and not src_staged, memory_use.stream
     )
+
+
+def _is_better_converted_first(move: Move) -> bool:
+    """Whether a conversion narrows, and its source is reordered but has long runs of its own."""
+    size = move.src_itemsize
+    if move.read or move.reduce_loops or size <= move.itemsize:
+        return False
+    if _is_linear(move.loops[-_run_loops(move) :], SRC, size):
+        return False
+    run = size
+    for at in source_order(move.loops):
+        extent, strides = move.loops[at]
+        if not strides[SRC]:
+            return False
+        run *= extent if abs(strides[SRC]) == run else 1
+    return run >= tuning.MIN_NARROWED_RUN
+
+
+def _converted_first(
+    block: Block, conversion: Conversion, scratch: Scratch, memory_use: MemoryUse
+) -> Iterator[Pass]:
+    """Converts to the scratch buffer in the source's order, which leaves fewer bytes to shuffle."""
+    move = block.move
+    order = source_order(move.loops)[::-1]
+    as_read = [Loop(move.loops[at].extent, (abs(move.loops[at].strides[SRC]),)) for at in order]
+    _, run_loops = dst_run(Move(tuple(as_read), (0,), move.src_itemsize))
+    origin, steps = scratch.take(move._replace(loops=tuple(as_read)), run_loops)
+    strides = [0] * len(order)
+    for at, step in zip(order, steps, strict=True):
+        extent, own = move.loops[at]
+        strides[at] = step if own[SRC] > 0 else -step
+        origin += 0 if own[SRC] > 0 else (extent - 1) * step
+    inward = block.redirected(DST, origin, strides).simplified()
+    yield from _converted_last(inward, conversion, scratch, memory_use)
+    block = block.only_operands(DST, SRC).redirected(SRC, origin, strides)
+    yield copy_pass(block, memory_use._replace(prefetch=False))
 
 
 def _run_loops(move: Move) -> int:

@@ -1,14 +1,16 @@
 """Builds one nest from the moves that `segments.py` has found to share slabs."""
 
-from restride._backends.blocking import BlockGoal
+from itertools import takewhile
+
+from restride._backends.blocking import BlockGoal, choose_block, source_order
 from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE
-from restride._ir.move import DST, SRC, Move
+from restride._ir.move import DST, SRC, Loop, Move
 
-from .block import Block, cut, dst_run
+from .block import Block, cut, cut_at, dst_run
 from .copying import copy_pass, spread_pass
 from .nests import block_passes, move_nest
-from .passes import BlockedNest, MemoryUse
+from .passes import BlockedNest, MemoryUse, TiledLoop
 from .scratch import MAX_STAGED_BYTES, Scratch, staged_bytes
 from .segments import Segments, group
 
@@ -23,13 +25,29 @@ def shared_nests(moves: list[Move], memory_use: MemoryUse) -> list[BlockedNest]:
     ]
 
 
-def _segment_nest(segments: Segments, memory_use: MemoryUse) -> BlockedNest:
-    slab, moves = segments.slab_bytes, segments.moves
-    most_slabs = MAX_STAGED_BYTES // max(1, *map(staged_bytes, moves))
-    most = min(2 * tuning.MULTI_PASS_BYTES, most_slabs * slab)
+def _cut(segments: Segments) -> tuple[tuple[TiledLoop, ...], Block]:
+    """Blocks of whole slabs. If the largest move is a transpose, they follow its source too."""
+    slab, moves, outer = segments.slab_bytes, segments.moves, segments.outer
+    fitting = MAX_STAGED_BYTES // max(1, *map(staged_bytes, moves)) * slab
+    most = min(2 * tuning.MULTI_PASS_BYTES, fitting)
     goal = BlockGoal(dst_run=most // 2, src_run=1, least=most // 4, most=most)
-    origins = (segments.origin, *(at for move in moves for at in move.origin))
-    tiled_loops, whole = cut(Move(segments.outer, origins, slab), slab, goal)
+    whole = Move(outer, (segments.origin, *(at for move in moves for at in move.origin)), slab)
+    at, largest = max(enumerate(moves), key=lambda pair: pair[1].nbytes)
+    source = 1 + sum([len(move.origin) for move in moves[:at]]) + SRC
+    as_read = [Loop(extent, (strides[DST], strides[source])) for extent, strides in outer]
+    loops = (*as_read, *largest.loops)
+    if largest.read or (by_src := source_order(loops))[0] >= len(outer):
+        return cut(whole, slab, goal)
+    # What lies within a slab is read whole anyway, so it counts towards the source's run.
+    within = takewhile(lambda at: at < len(outer), by_src)
+    slabs = tuning.SEGMENT_SOURCE_RUN // largest.src_itemsize
+    goal = goal._replace(src_run=slab * slabs, most=min(tuning.MAX_TRANSPOSED_SLABS, fitting))
+    return cut_at(whole, choose_block(as_read, list(within), slab, goal))
+
+
+def _segment_nest(segments: Segments, memory_use: MemoryUse) -> BlockedNest:
+    moves = segments.moves
+    tiled_loops, whole = _cut(segments)
     slabs, scratch = whole.only_operands(0, 0), Scratch()
     # Small elements at a pitch are merged in the scratch buffer, even if the output is cached.
     is_staged = memory_use.stream or max(move.nbytes for move in moves) < LANE
