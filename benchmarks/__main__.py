@@ -19,7 +19,7 @@ from . import harness, report
 _SUITES = (
     "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
     "products, files, conversions, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
-    "chains, gpu-chains, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "chains, gpu-chains, strategies, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -136,6 +136,10 @@ def main() -> None:
             from . import costs
 
             console.print(costs.table(arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "strategies":
+            from . import strategies
+
+            console.print(strategies.table(arguments.rounds))
         elif arguments.suite == "planning":
             from . import planning
 

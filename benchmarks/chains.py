@@ -97,7 +97,7 @@ def report(is_gpu: bool, other_sizes: bool, rounds: int, only: list[str]) -> Ite
     columns = "share of a copy", *[f"lead over {name}" for name in (*peers, "torch.compile")]
     table = Table("case", "MiB", "passes", "ms", *columns, box=box.MARKDOWN)
     figures = defaultdict(list)
-    scales = (1.7, 5.0) if is_gpu else OTHER_SCALES if other_sizes else SCALES
+    scales = (1.7, 4.0) if is_gpu else OTHER_SCALES if other_sizes else SCALES
     for case, scale in product(CASES, scales):
         if not any(text in f"{case.__name__} {scale}" for text in only):
             continue
