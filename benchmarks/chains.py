@@ -1,7 +1,7 @@
 """The Chains suite: NumPy functions, called with and without `rs.lazy`.
 
 Every contender makes a new dense result at each call. Bytes count the input that is read and the
-output, and the copy moves as many. On a GPU the functions get CuPy arrays.
+output, and the copy moves as many. On a GPU the functions get tensors.
 """
 
 from collections import defaultdict
@@ -69,18 +69,18 @@ def _on_cpu(work: Work, expected: np.ndarray, nbytes: int, rounds: int) -> dict[
 
 
 def _on_gpu(work: Work, expected: np.ndarray, nbytes: int, rounds: int) -> dict[str, float]:
-    import cupy
-
     from .gpu import Contender, timed
 
-    inputs = [cupy.asarray(x, order="A") for x in work.inputs]
+    tensors = [torch.from_numpy(x).cuda() for x in work.inputs]
 
     def ours() -> Any:
-        return _chain(work, inputs).compute()
+        return _chain(work, tensors).compute()
 
-    _check(work, lambda: ours().get())
+    def on_host() -> np.ndarray:
+        return ours().view(torch.uint8).cpu().numpy().view(expected.dtype)
+
+    warm_up(lambda: (work.renew(), ours(), torch.cuda.synchronize()), _SECONDS_TO_WARM)
     source = torch.ones(nbytes // 2, dtype=torch.uint8, device="cuda")
-    tensors = [torch.from_numpy(x).cuda() for x in work.inputs]
     calls = {
         "copy": source.clone,
         OURS: _renewing(work, ours),
@@ -88,7 +88,7 @@ def _on_gpu(work: Work, expected: np.ndarray, nbytes: int, rounds: int) -> dict[
         "torch.compile": _compiled(work, "cuda", expected),
     }
     times = timed({name: Contender(call) for name, call in calls.items()}, rounds)
-    _check(work, lambda: ours().get())
+    _check(work, on_host)
     return times
 
 

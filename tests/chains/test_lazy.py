@@ -385,6 +385,21 @@ def test_crops_of_many_photographs_are_replayed():
     assert routes[6:].count("replayed") >= 4
 
 
+def test_crops_with_many_strides(device):
+    rng = np.random.default_rng(0)
+    photos = [random_array((20, 18 + at, 3), "u1", seed=at) for at in range(12)]
+    for _ in range(2):
+        boxes = [np.s_[y : y + 9, x : x + 12] for y, x in rng.integers(0, 6, (12, 2)).tolist()]
+        flips = rng.choice([1, -1], 12).tolist()
+
+        def steps(photos, boxes=boxes, flips=flips):
+            parts = zip(photos, boxes, flips, strict=True)
+            x = np.stack([photo[box][:, ::flip] for photo, box, flip in parts])
+            return (x.astype("i2") - [1, 2, 3]).transpose(0, 3, 1, 2)
+
+        device.check(lambda x, out=None: steps(map(rs.lazy, x)).compute(out), photos, steps(photos))
+
+
 def test_a_repeated_chain_reads_new_operands(jit):
     for turn in range(40):
         mean, factor = MEAN + turn, 2.0 + turn // 20

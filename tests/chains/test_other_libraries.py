@@ -51,7 +51,8 @@ def test_a_tensor_s_chain_has_the_bits_of_pytorch_on_the_cpu(jit, where, name):
 def test_numpy_s_steps_take_a_tensor(jit, where):
     def steps(x):
         x = np.pad(np.rot90(x[::-2, :, ::-1]), 1, "edge")
-        return np.minimum(np.stack([x, x * 2]), 100).astype(np.float32).transpose(0, 3, 1, 2)
+        x = np.minimum(np.stack([x, x * 2]), 100).astype(np.float32) - np.float32([1, 2, 3, 4, 5])
+        return x.transpose(0, 3, 1, 2)
 
     y = steps(rs.lazy(photo(where))).compute()
     assert torch.equal(y.cpu(), torch.from_numpy(steps(photo().numpy())))

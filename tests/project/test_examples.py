@@ -98,6 +98,9 @@ def test_what_that_operation_gains(rotate, jit):
     assert torch.equal(torch.vmap(function)(x), expected)
     assert np.array_equal(function(dask.array.from_array(x.detach().numpy(), 2)), expected)
     assert torch.equal(Rotate(2, -1).configure(rs.TensorInfo.of(x)).run(x.detach()), expected)
+    chain = function(rs.lazy(x.detach()) * 2).T
+    assert torch.equal(chain.compute(), expected.T * 2)
+    assert chain.explain().startswith("1 pass")
     assert rs.explain(function, x).startswith("rotate: ")
     with pytest.raises(rs.ValidationError, match="rotate: axis has axis 2"):
         rotate(x, 1, 2)

@@ -38,6 +38,7 @@ class Library(Allocator):
     namespace: Namespace | None = None  # Without one, no operation has an `eager` on these arrays.
     tensor_access: TensorAccess | None = None
     has_byte_strides = True  # Otherwise the strides in its signatures count elements.
+    has_negative_strides = True
     has_threads = False  # Its line has threads of its own on the CPU.
     is_asynchronous = False  # Its line returns before the work is done, even on the CPU.
     has_chains = True  # `rs.lazy` may record the steps on its arrays.

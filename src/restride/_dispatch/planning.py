@@ -4,6 +4,7 @@ from restride._arrays.libraries import library_of
 from restride._support.budget import TooManyMovesError
 
 from .classes import LayoutClass
+from .gathered import gathered_plan
 from .look import Sighting
 from .plan import Plan, build, obstacle_to
 from .route import planning_price
@@ -19,7 +20,8 @@ def make_plan(call: Sighting) -> Plan | None:
     if dst.dtype.hasobject:
         layout.obstacle = "references"
         return None
-    plan = _plan_in_class(call) or build(op, inputs.views, dst, inputs.device)
+    work = op, inputs.views, dst, inputs.device
+    plan = _plan_in_class(call) or gathered_plan(*work) or build(*work)
     if not plan.is_generated:
         layout.obstacle = obstacle_to(plan.moves, plan.device)
         return None

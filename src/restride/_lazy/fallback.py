@@ -69,8 +69,7 @@ def method(chain: Deferred, name: str) -> Callable[..., Any]:
 
 
 def attribute(chain: Any, name: str) -> Any:
-    kind = type(chain._first_input())
-    if name.startswith("_") or not hasattr(kind, name):
+    if name.startswith("_") or not hasattr(kind := type(chain._first_input()), name):
         raise AttributeError(f"'Lazy' object has no attribute {name!r}")
     return method(chain, name) if callable(getattr(kind, name)) else getattr(chain.compute(), name)
 

@@ -23,6 +23,7 @@ from restride._ir.conversion import Conversion, is_generated_dtype
 from restride._ir.indexed import require_in_range
 from restride._ir.view import DType, NDArray, Shape, View
 from restride._ops.crop import Crop
+from restride._ops.flip import Flip
 from restride._ops.indices import require_index_dtype
 from restride._ops.operation import INDICES, KINDS, Arguments, Operation, Takes
 from restride._ops.reshape import Reshape
@@ -296,12 +297,20 @@ def _is_generated_spelling(dtype: Any) -> bool:
 
 
 def _after_view(node: Node, whole: NDArray, view: NDArray) -> tuple[Any, Node]:
-    """An input is cropped by its own library, with the index that this gives beside the node."""
-    index = None
+    """An input is sliced by its own library, with the index that this gives beside the node."""
+    index: tuple[slice, ...] = ()
     for kind, arguments in steps_between(whole, view):
-        op = kind(*arguments)
-        if type(op) is Crop and node.link.op is None:
+        op, is_input = kind(*arguments), node.link.op is None
+        if is_input and type(op) is Crop:
             index = op.index()
+        elif is_input and type(op) is Flip and node.library.has_negative_strides:
+            spans = index or [slice(0, extent, 1) for extent in whole.shape]
+            index = tuple(
+                slice(span.stop - 1, span.start - 1 if span.start else None, -span.step)
+                if axis in arguments[0]
+                else span
+                for axis, span in enumerate(spans)
+            )
         else:
             node = node.then(op, node.link.dtype, whole.ndim)
     return index, node
@@ -352,7 +361,7 @@ def _admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Any]:
     if type(operand) is float:
         return operand, float
     if type(operand) is ndarray:
-        is_ordinary = not is_tensor
+        is_ordinary = not is_tensor or operand.dtype.kind in "biuf"
     else:
         library, arrays = library_of(operand), (operand,)
         is_ordinary = (

@@ -171,7 +171,7 @@ def _eager_as(integer: torch.dtype, xp: Any, op: Operation, x: Any, out: Any) ->
 
 class _Torch(Library):
     name = "PyTorch"
-    has_byte_strides = False
+    has_byte_strides = has_negative_strides = False
     has_threads = True
     namespace = _NAMESPACE
 
@@ -267,7 +267,7 @@ class _Torch(Library):
         return _meter if type(array) in PLAIN_TYPES else self.unmetered
 
     def sample(self, dtype: Any, rank: int) -> Any:
-        return torch.ones((1,) * (rank > 0), dtype=dtype, device="cpu")
+        return torch.ones((1,) * (rank > 0), dtype=_NAMESPACE.dtype(dtype), device="cpu")
 
     def eager_for(self, op: Operation, dtype: Any, is_list: bool) -> Eager:
         return _eager_on_list if is_list else _eager
