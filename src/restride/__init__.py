@@ -1,6 +1,6 @@
 """Rearranges tensors at the speed of memory."""
 
-from . import files, kernels
+from . import files, images, kernels
 from ._api.conversions import dequantize, normalize, quantize
 from ._api.explain import explain
 from ._api.indexing import repeat, roll, take, take_along_axis
@@ -21,6 +21,7 @@ from ._api.parallel import parallel_for
 from ._api.patches import col2im, fold, im2col, unfold
 from ._api.plans import Plan
 from ._api.products import conv2d, matmul, pack, pack_filters
+from ._api.resizing import resize
 from ._api.status import Status
 from ._api.tensor_info import Quantization, TensorInfo
 from ._dispatch.devices import devices
@@ -59,6 +60,7 @@ __all__ = [
     "get_jit",
     "get_num_threads",
     "im2col",
+    "images",
     "interleave_4x4",
     "kernels",
     "lazy",
@@ -76,6 +78,7 @@ __all__ = [
     "release_memory",
     "repeat",
     "reshape",
+    "resize",
     "roll",
     "set_jit",
     "set_num_threads",

@@ -6,6 +6,7 @@ from ._api import indexing as _indexing
 from ._api import joining as _joining
 from ._api import layout as _layout
 from ._api import patches as _patches
+from ._api import resizing as _resizing
 from ._api.kernel import Kernel as _Kernel
 from ._ops.rearrange import Rearrange as _Rearrange
 
@@ -20,6 +21,7 @@ __all__ = [
     "Rearrange",
     "Repeat",
     "Reshape",
+    "Resize",
     "Roll",
     "Split",
     "Stack",
@@ -120,6 +122,14 @@ class Take(_Kernel, function=_indexing.take):
 
     >>> rs.kernels.Take([2, 1, 0], -1).configure(rs.TensorInfo((4, 6, 4), "uint8")).dst.shape
     (4, 6, 3)
+    """
+
+
+class Resize(_Kernel, function=_resizing.resize):
+    """`rs.resize` as a kernel.
+
+    >>> rs.kernels.Resize({0: 2, 1: 3}).configure(rs.TensorInfo((8, 9, 3), "uint8")).dst.shape
+    (2, 3, 3)
     """
 
 

@@ -26,12 +26,14 @@ from restride._ir.move import (
 )
 from restride._ir.operands import Arrays, Executable
 from restride._ir.overlap import as_numpy
+from restride._ir.resample import Resample
 from restride._ir.simplify import simplify
 from restride._ir.view import DType, NDArray, View, split_address
 from restride._support.narrow_types import raw_dtype
 from restride._support.quiet import quietly
 
 from .reference_groups import run_grouped
+from .reference_resample import resampled
 
 _CHUNK_ELEMENTS = 1 << 16
 
@@ -125,6 +127,8 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
         dtype = conversion.src if conversion else raw
         if type(read := move.read) is Constant:
             values = np.broadcast_to(np.frombuffer(read.value, raw_dtype(dtype)), shape)
+        elif type(read) is Resample:
+            values = resampled(move, read, opened).view(raw_dtype(dtype))
         elif type(read) is Lookup:
             values = picked(read, dtype)
         else:

@@ -61,7 +61,7 @@ class LayoutClass:
     ) -> Plan | None:
         """Without `by_force`, only a replay will do, and so nothing is compiled."""
         if op.is_ragged:
-            return self._plan_ragged(op, inputs, out)
+            return self._plan_ragged(self._op.with_numbers(op.numbers()), inputs, out)
         count, (shape, strides, *_) = len(inputs), inputs[0]
         own = op.numbers()
         rest = (count, *shape, *out[0], *out[1], *own) if out else (count, *shape, *own)

@@ -14,7 +14,6 @@ from restride._ir.ragged import RaggedList, as_ragged
 from restride._ir.simplify import simplify
 from restride._ir.view import DType, Shape, View, array_count, dense_strides, members
 from restride._ops.operation import Operation
-from restride._ops.pad_stack import PadStack
 from restride._support.arguments import require_allocatable
 from restride._support.budget import require_moves
 from restride._support.errors import ValidationError, mismatch
@@ -91,15 +90,19 @@ def require_addressable(views: Sequence[View]) -> None:
             raise mismatch("an array's span", f"{span} bytes", "under 2**56")
 
 
+def _with_buffers(op: Operation, first: int) -> Operation:
+    """The parameters' buffers follow the inputs'."""
+    views = [view.in_buffer(at) for at, view in enumerate(op.parameters().values(), first)]
+    return op.with_parameters(views) if views else op
+
+
 def lower(
     op: Operation, sources: Sequence[View], dst: View, window: Sequence[range] | None
 ) -> Program:
     inputs = [source.in_buffer(dst.array_count) for source in sources]
     if dst.nbytes == 0 or (window is not None and not all(window)):
         return Program([])
-    if parameters := op.parameters():  # Their buffers follow the inputs'.
-        numbered = enumerate(parameters.values(), array_count(inputs))
-        op = op.with_parameters([view.in_buffer(at) for at, view in numbered])
+    op = _with_buffers(op, array_count(inputs))
     if window is None:
         program = op.program(inputs, dst)
     else:
@@ -161,7 +164,7 @@ def build(
     window: Sequence[range] | None = None,
 ) -> Plan:
     """The plan for views that `infer` has passed. Without `generate`, NumPy runs its moves."""
-    if generate and isinstance(op, PadStack):
+    if generate and op.is_ragged:
         if plan := _ragged_plan(op, as_ragged(sources), dst, device):
             return plan
         sources = [view.listed(1).in_buffer(at) for at, view in enumerate(members(sources))]
@@ -186,29 +189,17 @@ def build(
     return Plan(op, tuple(sources), dst, device, executable, generate, moves, nearest, farthest)
 
 
-def _ragged_plan(op: PadStack, lists: Sequence[RaggedList], dst: View, device: str) -> Plan | None:
+def _ragged_plan(op: Operation, lists: Sequence[RaggedList], dst: View, device: str) -> Plan | None:
     """It is only a table. None if generated code cannot run it."""
-    moves = op.ragged_moves(lists, dst) if dst.nbytes else []
+    arrays = 1 + sum([len(src.shapes) for src in lists])
+    moves = _with_buffers(op, arrays).ragged_moves(lists, dst) if dst.nbytes else []
     if not moves or obstacle_to(moves, device):
         return None
     lows, highs = zip(*[src.span() for src in lists], strict=True)
     (low, high), sources = dst.span(), cast("tuple[View, ...]", tuple(lists))
-    reach = low - max(highs), high - min(lows)
-    return Plan(
-        op,
-        sources,
-        dst,
-        device,
-        compile_moves(
-            moves,
-            device,
-            1 + sum([len(src.shapes) for src in lists]),
-            larger(max(highs), -min(lows)),
-        ),
-        True,
-        (),
-        *reach,
-    )
+    widest = max(*highs, -min(lows), high, -low)
+    executable = compile_moves(moves, device, arrays + len(op.parameters()), widest)
+    return Plan(op, sources, dst, device, executable, True, (), low - max(highs), high - min(lows))
 
 
 def obstacle_to(moves: Sequence[Move], device: str) -> str:

@@ -53,7 +53,7 @@ def find_request(
             return Request(op, library, x, own_dtype, Kind(has_line)), plain
         if request is None:
             key = op.without_numbers(), rest
-            kind = STATE.kinds.get(key) or STATE.add_kind(key, Kind(has_line))
+            kind = STATE.kinds.get(key) or STATE.add_kind(key, Kind(has_line, op.line_rate))
             request = Request(op, library, x, own_dtype, kind)
             # Some programs make a new request at every call, as when each photograph gets its own
             # padding. Once that shows, a request is kept only when it comes again.

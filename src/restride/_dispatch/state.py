@@ -28,15 +28,17 @@ class Kind:
     Times are in nanoseconds.
     """
 
-    def __init__(self, has_line: bool) -> None:
+    def __init__(self, has_line: bool, rate: float = 0) -> None:
+        """`rate` is the line's time for a byte, if that is known to be high."""
         # A call goes straight to the library's line if these four say so.
-        self.least_size: float = _FIRST_LEAST_SIZE if has_line else 0
+        self.least_size: float = _FIRST_LEAST_SIZE / max(rate, 1) if has_line else 0
         self.unseen = 0  # The line's time since the last look.
         self.planned_sizes: set[int] = set()  # As bit lengths.
         self.line_sizes: set[int] = set()  # Those of layouts on which the line has beaten a plan.
 
         self.rent = 0  # The line's time since this kind last needed a compiler.
-        self.rates: tuple[float, ...] = ()  # Its time for a byte, at the last two looks.
+        # Its time for a byte, at the last two looks.
+        self.rates: tuple[float, ...] = (rate, rate) if rate else ()
         self.price: float = 0  # Of planning a new layout, once that is known.
         self.lacks_code = False  # The last layout that was planned needed a compiler.
         self.new_plans = self.requests = 0

@@ -9,6 +9,7 @@ from itertools import pairwise
 from operator import sub
 
 from .move import PARAMETERS, SRC, Lookup, Loop, Move
+from .resample import Resample
 from .view import split_address
 
 
@@ -16,7 +17,7 @@ def merge_alike(moves: Sequence[Move]) -> Iterator[Move]:
     origins: dict[Move, list[tuple[int, ...]]] = {}
     for move in moves:
         # Only the source and the destination of a plain read may cross from array to array.
-        fixed = move.origin[SRC if type(move.read) is Lookup else PARAMETERS :]
+        fixed = move.origin[SRC if type(move.read) in (Lookup, Resample) else PARAMETERS :]
         buffers = tuple([split_address(address)[0] for address in fixed])
         origins.setdefault(move._replace(origin=buffers), []).append(move.origin)
     for move, places in origins.items():

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from .codes import Group
 from .conversion import Conversion
+from .resample import Resample
 from .view import BUFFER, DType, View, split_address
 
 DST, SRC, PARAMETERS = 0, 1, 2
@@ -96,7 +97,7 @@ class Table(NamedTuple):
     fill: bytes
 
 
-Read = Constant | Bounded | Unravel | Lookup | Table | Group
+Read = Constant | Bounded | Unravel | Lookup | Table | Group | Resample
 
 
 class Move(NamedTuple):
@@ -158,6 +159,8 @@ class Move(NamedTuple):
     @property
     def nbytes_read(self) -> int:
         terms = prod([loop.extent for loop in self.reduce_loops])
+        if type(self.read) is Resample:
+            terms = self.read.shrinkage()
         return self.nbytes // self.itemsize * self.src_itemsize * terms
 
     def reach(self, operand: int) -> tuple[int, int]:
@@ -221,6 +224,10 @@ def describe(move: Move) -> str:
         notes.append(f"in groups of {len(read.fields)}")
     if type(read) is Lookup:
         notes.append(f"picking from {read.extent} by {read.dtype} indices in {read.mode} mode")
+    if type(read) is Resample:
+        sizes = ", ".join(f"{axis.size} to {axis.resized}" for axis in read.images[0][:-1])
+        others = f" and {len(read.images) - 1} more images" * (len(read.images) > 1)
+        notes.append(f"resizing {sizes}{others} by {read.filter.name}")
     if move.reduce_loops:
         notes.append(f"{prod(loop.extent for loop in move.reduce_loops)} terms")
     if move.limits:

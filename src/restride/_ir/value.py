@@ -22,6 +22,7 @@ from .clip import partition
 from .conversion import Conversion
 from .evaluate import calculate_into
 from .move import DST, PARAMETERS, SRC, Constant, Digit, Lookup, Loop, Move, Program, Unravel
+from .resample import Resample
 from .simplify import in_output_order
 from .view import BUFFER, View, dense_strides, split_address
 
@@ -93,6 +94,8 @@ def _shifted(move: Move, buffers: int) -> Move:
 def _inlined(moves: Sequence[Move], pieces: Sequence[Move]) -> list[Move]:
     """The moves, with what they read taken from where the pieces read it."""
     if any(move.reduce_loops or move.is_grouped for move in (*moves, *pieces)):
+        raise _MustStoreError
+    if any(type(move.read) is Resample for move in moves):
         raise _MustStoreError
     limit = _SPARE_BOXES + 4 * (len(moves) + len(pieces))
     parts = [(piece, *piece.reach(DST)) for piece in _plain_boxes(pieces, limit)]
@@ -210,10 +213,11 @@ def _joined(move: Move, piece: Move, box: Move) -> Move:
     first = len(move.origin) + is_lookup  # Of the piece's operands.
     own = range(PARAMETERS, len(move.origin))
     taken = range(first, len(box.origin))
-    if type(read) is Lookup:
+    if type(read) is Lookup or type(read) is Resample:
         if is_lookup or any(loop.spans_arrays for loop in box.loops):
             raise _MustStoreError
-        order = [DST, *taken[:-1], *own, taken[-1]]
+        count = read.operands if type(read) is Resample else 1
+        order = [DST, *taken[:-count], *own, *taken[-count:]]
     elif type(move.read) is Lookup:
         box, lookup = _with_loops_as_digits(box, move.read, first)
         order = [DST, *taken, *(own[:-1] if piece.is_fill else own)]

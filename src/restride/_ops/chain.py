@@ -85,6 +85,7 @@ class Chain(Operation):
     def __init__(self, last: Link) -> None:
         self.last, self._operations = last, list(last.operations())
         self.is_replayable = all(op.is_replayable for op in self._operations)
+        self.line_rate = max([op.line_rate for op in self._operations])
         self.in_fortran_order = self._operations[-1].in_fortran_order
         named = [(op, name) for op in self._operations for name in op.parameters()]
         self._dtypes = {

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from restride._ir.clip import clip_to_buffers
 from restride._ir.conversion import FLOAT32, require_castable
 from restride._ir.move import SRC, Move, Program
+from restride._ir.ragged import RaggedList
 from restride._ir.view import BUFFER, DType, Shape, View
 from restride._support.errors import ValidationError, mismatch
 
@@ -91,6 +92,7 @@ class Operation(ABC):
     has_index_array = False
     is_ragged: ClassVar[bool] = False  # Its inputs' layouts are a table that is read at run time.
     is_replayable: ClassVar[bool] = True  # Its planning can be replayed for other numbers.
+    line_rate: float = 0  # Its line's nanoseconds for a byte, if that is far more than a copy's.
     in_fortran_order = False  # The layout of a new result.
 
     def __init_subclass__(cls) -> None:
@@ -141,6 +143,10 @@ class Operation(ABC):
     def program(self, sources: Sequence[View], dst: View) -> Program:
         """The moves in passes, for an operation that may need more than one."""
         return Program(self.moves(sources, dst))
+
+    def ragged_moves(self, sources: Sequence[RaggedList], dst: View) -> list[Move]:
+        """With `is_ragged`, what generated code runs for a `dst` that is not empty."""
+        raise NotImplementedError
 
     def check_gradient(self) -> None:
         """Refuses an input that needs a gradient, if the operation has none."""

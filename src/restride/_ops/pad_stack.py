@@ -88,7 +88,6 @@ class PadStack(Operation):
         return twin
 
     def ragged_moves(self, sources: Sequence[RaggedList], dst: View) -> list[Move]:
-        """What generated code runs for a `dst` that is not empty."""
         fill, halves = self.fill.as_bytes(dst.dtype), self._halves(len(dst.shape) - 1)
         return [ragged_move(src, dst, fill, halves) for src in sources]
 

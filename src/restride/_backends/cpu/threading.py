@@ -5,6 +5,7 @@ from math import prod
 
 from restride._ir.codes import Group
 from restride._ir.move import Lookup, Move
+from restride._ir.resample import Resample
 from restride._ir.simplify import simplify
 
 from . import tuning
@@ -30,6 +31,8 @@ def useful_threads(moves: Sequence[Move], parts: int) -> int:
             in_tiles += nbytes * len(move.read.fields)
         elif type(move.read) is Lookup:
             in_tiles += max(nbytes, move.nbytes) + _lookups(move) * tuning.LOOKUP_BYTES
+        elif type(move.read) is Resample:
+            in_tiles += nbytes * tuning.RESIZING_COST
         elif is_long_rows(move):
             in_rows += nbytes
         else:

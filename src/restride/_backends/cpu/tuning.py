@@ -225,6 +225,20 @@ SEARCHED_ROW_BYTES = 8192
 # A search keeps this many registers of peaks, since each comparison waits for the one before.
 PEAK_VECTORS = 2
 
+# Resizing (`schedule/resample.py`)
+
+# A block's box and what is staged from it. Neighbouring blocks resize some source rows twice, so
+# blocks are large. The rest of the scratch buffer is the microkernel's own.
+RESIZED_BLOCK_BYTES = 320 << 10
+# The longest row of a box, and the most of it that is channels.
+RESIZED_ROW_BYTES, RESIZED_PIXEL_BYTES = 2048, 4096
+# A volume's box is shorter on its last two axes, so that it can be deep too.
+RESIZED_VOLUME_ROW_BYTES, RESIZED_VOLUME_ROWS = 512, 44
+# Threads need this many blocks each to finish together, but a block of fewer rows repeats too much.
+RESIZED_BLOCKS_PER_THREAD, MIN_RESIZED_ROWS = 2, 48
+# Resizing a byte takes about as long as copying this many.
+RESIZING_COST = 4
+
 # Tables (`schedule/table.py`)
 
 # The copy and the fill of a run each have two ends that cannot be streamed. Shorter runs than this

@@ -58,6 +58,9 @@ class LoopFrame:
     def constant(self, index: ValueLike) -> Value:
         return self.b.field(self._words, index + (len(FrameHeader._fields) + len(self._operands)))
 
+    def address_of_constant(self, index: int) -> Value:
+        return self._words + (index + len(FrameHeader._fields) + len(self._operands)) * WORD_BYTES
+
     def real(self, operand: int, address: Value) -> Value:
         """Returns the real address, looking up its buffer if the operand spans several arrays."""
         if self._unresolved[operand]:

@@ -12,6 +12,7 @@ from restride._backends.cpu.sizes import LINE, WORD_BYTES
 from restride._backends.cpu.threading import useful_threads
 from restride._ir.move import Lookup, Move, Table, describe
 from restride._ir.operands import Arrays, Executable, InlineCall
+from restride._ir.resample import Resample
 from restride._ir.simplify import simplify
 from restride._support.lazy_import import lazy_import
 from restride._support.replay import opaque
@@ -106,17 +107,20 @@ class CpuExecutable(Executable):
     def run(self, *operands: Arrays) -> None:
         if self._check:
             self._check.run(operands)
-        key = operands[0].addresses[0] % LINE, self._threads()
-        (self._runners.get(key) or self._runner(*key)).run(operands)
+        self.run_into_new(*operands)
 
     def run_into_new(self, *operands: Arrays) -> None:
         """The move notices a bad index too, so the indices are read only once."""
         key = operands[0].addresses[0] % LINE, self._threads()
-        if (self._runners.get(key) or self._runner(*key)).run(operands) and self._check:
-            raise self._check.error(operands)
+        if (self._runners.get(key) or self._runner(*key)).run(operands):
+            if self._check:
+                raise self._check.error(operands)
+            raise MemoryError("no room for the working memory of a resize")
 
     def inline_call(self, *operands: Arrays) -> InlineCall | None:
         if self._shares > 1 or depends_on_alignment(self._moves, self._strategy):
+            return None
+        if any(type(move.read) is Resample for move in self._moves):  # It may run out of memory.
             return None
         packed = self._check.before(self._packed) if self._check else self._packed
         return Job(packed, self._shift, 1, 1).inline_call()

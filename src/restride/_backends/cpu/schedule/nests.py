@@ -8,6 +8,7 @@ from restride._backends.cpu import tuning
 from restride._backends.cpu.sizes import LANE, LINE
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Lookup, Loop, Move, Unravel
+from restride._ir.resample import Resample
 from restride._support.lazy_import import lazy_import
 from restride._support.replay import larger
 
@@ -19,6 +20,9 @@ from .scratch import Scratch
 
 
 def move_nest(move: Move, memory_use: MemoryUse) -> BlockedNest:
+    if type(move.read) is Resample:
+        resample_nest = lazy_import(f"{__package__}.resample").resample_nest
+        return cast(BlockedNest, resample_nest(move, move.read, memory_use))
     if type(lookup := move.read) is Lookup:
         picking = lazy_import(f"{__package__}.picking")
         if picking.needs_one_pass(move := picking.widened(move), lookup):

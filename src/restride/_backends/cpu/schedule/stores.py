@@ -20,6 +20,7 @@ from restride._backends.cpu.threading import written_bytes
 from restride._ir.bounds import resolve_limits
 from restride._ir.codes import Group
 from restride._ir.move import DST, PARAMETERS, Constant, Move, Table
+from restride._ir.resample import Resample
 from restride._ir.simplify import simplify
 from restride._support.budget import require_moves
 from restride._support.lazy_import import lazy_import
@@ -71,7 +72,11 @@ def schedule(moves: Sequence[Move], cpu: Processor, strategy: Strategy, offset: 
     if len(boxes) == 1:
         nests = [move_nest(simplify(boxes[0]), memory_use)]
     else:
-        nests = lazy_import(f"{__package__}.segment_nest").shared_nests(boxes, memory_use)
+        others = [box for box in boxes if type(box.read) is not Resample]
+        nests = [
+            move_nest(simplify(box), memory_use) for box in boxes if type(box.read) is Resample
+        ]
+        nests += lazy_import(f"{__package__}.segment_nest").shared_nests(others, memory_use)
     return Schedule(nests, bytes(constants))
 
 

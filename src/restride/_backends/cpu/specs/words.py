@@ -41,7 +41,8 @@ class JobWords:
 class ArrayWords:
     """Word indices relative to `arrays`, a microkernel's pointer to the call's array addresses.
 
-    A microkernel sets `FAILED` if it meets a bad index. The driver then starts no further nest.
+    A microkernel sets `FAILED` if it meets a bad index or lacks memory.
+    The driver then starts no further nest.
     """
 
     FAILED, BUFFER_SHIFT, CONSTANTS, FIRST = range(-3, 1)

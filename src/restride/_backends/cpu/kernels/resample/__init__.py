@@ -1,0 +1,1 @@
+"""The microkernel that resizes. `kernel.py` opens with its algorithm."""

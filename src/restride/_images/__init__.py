@@ -1,0 +1,1 @@
+"""The arguments of `restride.images`: boxes, fits, PIL images and processors' configs."""
