@@ -38,7 +38,7 @@ SIGNATURES = {
     "im2col": f"x, kernel_size, *, {WINDOW}, layout='NCHW', fill=0, out=None",
     "interleave_4x4": "a, *, height=4, out=None",
     "normalize": f"x, *, divisor=1, mean=0, std=1, axis=-1, {VIEW}",
-    "quantize": f"x, scale, zero_point=0, *, axis=None, block_size=None, {VIEW}",
+    "quantize": f"x, scale, zero_point=0, *, axis=None, block_size=None, rounding='even', {VIEW}",
     "dequantize": (
         "x, scale, zero_point=0, *, axis=None, block_size=None, offset=None, "
         f"bits=None, count=None, {VIEW}"

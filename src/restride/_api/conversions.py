@@ -1,6 +1,6 @@
 """Normalize, quantize and dequantize. Each step is in float32, with no fused multiply-add."""
 
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from restride._dispatch.call import call
 from restride._ops.low_bits.bits import Bits, refuse_count, spelling_of
@@ -39,6 +39,7 @@ def quantize(
     *,
     axis: SupportsIndex | None = None,
     block_size: Integers | None = None,
+    rounding: Literal["even", "away"] = "even",
     dtype: Any = None,
     out: Any = None,
     flip: Integers | None = None,
@@ -46,17 +47,19 @@ def quantize(
 ) -> Any:
     """`clip(rint(x / scale) + zero_point)`, per tensor, along `axis`, or in blocks.
 
-    Infinities saturate, and NaN gives the lowest integer. To float8 there is no `rint` and no zero
-    point, and NaN stays. The result has `dtype`, else that of `out`, else int8. With a `Bits` as
-    `dtype`, it is packed in the same pass.
+    Ties go to the even integer, or with `rounding="away"` away from zero. Infinities saturate, and
+    NaN gives the lowest integer. To float8 there is no `rint` and no zero point, and NaN stays. The
+    result has `dtype`, else that of `out`, else int8. With a `Bits` as `dtype`, it is packed in the
+    same pass.
 
     >>> rs.quantize(np.array([0.26, -100.0]), 0.1, 1)
     array([   4, -128], dtype=int8)
     """
+    arguments = flip, axes, axis, block_size, rounding
     if isinstance(dtype, Bits):
-        arguments = spelling_of(dtype, "quantize"), flip, axes, axis, block_size
-        return call(QuantizePacked, arguments, x, out, dtype.word, (scale, zero_point))
-    return call(Quantize, (flip, axes, axis, block_size), x, out, dtype, (scale, zero_point))
+        packed = spelling_of(dtype, "quantize"), *arguments
+        return call(QuantizePacked, packed, x, out, dtype.word, (scale, zero_point))
+    return call(Quantize, arguments, x, out, dtype, (scale, zero_point))
 
 
 def dequantize(

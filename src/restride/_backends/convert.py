@@ -76,6 +76,8 @@ def _arithmetic(step: Arithmetic, bits: Number, other: Number) -> Number:
         return bits ^ 1 << 8 * dtype.itemsize - 1 if value.is_float else other - bits
     if operation == "rint":
         result = rint(value)
+    elif operation == "round_away":
+        result = _round_away(value)
     elif dtype.kind == "b":
         result = value.apply(_LOGIC[operation], _value(other, dtype))
     elif operation in ("minimum", "maximum"):
@@ -170,6 +172,13 @@ def saturated(value: Number, dtype: DType) -> Number:
     if spare:
         result = result.unless(value.test("ogt", highest), limits.max)
     return result.resized(width)
+
+
+def _round_away(value: Number) -> Number:
+    """Only a tie differs from `rint`. It is half a step from the result, with its own sign."""
+    even = rint(value)
+    half = (value.viewed("i32") & 1 << 31 | value.like(0.5).viewed("i32")).viewed("float")
+    return even.unless((value - even).test("oeq", half), value + half)
 
 
 def rint(value: Number) -> Number:

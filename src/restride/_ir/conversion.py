@@ -18,8 +18,9 @@ class Arithmetic(NamedTuple):
     """Casts the value and any parameter to `dtype`, applies `operation`, and rounds to `dtype`.
 
     With a parameter, the operation is `add`, `subtract`, `multiply`, `divide`, `subtract from`,
-    `divide into`, `minimum` or `maximum`. Without one, it is `rint`, `negative`, or `sum`, which
-    adds the terms of a move's reduce loops to +0. Integers wrap.
+    `divide into`, `minimum` or `maximum`. Without one, it is `rint`; `round_away`, which takes a
+    float32's ties away from zero; `negative`; or `sum`, which adds the terms of a move's reduce
+    loops to +0. Integers wrap.
     """
 
     operation: str

@@ -16,7 +16,8 @@ from .rounding import narrowed, rounded_to_odd, widened
 from .view import DType, NDArray
 
 _CHUNK_ELEMENTS = 1 << 15  # The temporaries of rounding this many stay in the cache.
-
+# Adding this to a float32's size and truncating rounds ties up. A half would round this one up too.
+UNDER_HALF = 0.5 - 2.0**-25
 
 _SWAPPED = {"subtract from": "subtract", "divide into": "divide"}
 
@@ -60,6 +61,8 @@ def _apply(step: Arithmetic, out: NDArray, values: NDArray, parameter: NDArray |
         convert_into(out, wide)
     elif operation == "negative" and not out.flags.c_contiguous:
         out[...] = -values.copy()  # NumPy 2.4 misreads some strides when both arrays have gaps.
+    elif operation == "round_away":
+        np.trunc(values + np.copysign(FLOAT32.type(UNDER_HALF), values), out)
     elif parameter is None:
         getattr(np, operation)(values, out)
     elif operation in _SWAPPED:

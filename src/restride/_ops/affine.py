@@ -29,6 +29,7 @@ from .transpose import Transpose, inverse, permutation_of
 ADD, SUBTRACT, MULTIPLY, DIVIDE = [
     Arithmetic(name, FLOAT32, FLOAT32) for name in ("add", "subtract", "multiply", "divide")
 ]
+_WHOLE_AXIS = -1
 
 
 class Affine(UnaryOperation):
@@ -49,7 +50,7 @@ class Affine(UnaryOperation):
         self.axes = None if axes is None else as_integers(axes, "axes")
         self.flip = _as_flip(flip)
         self.axis = None if axis is None else as_integer(axis, "axis")
-        self.blocks = None if block_size is None else as_integers(block_size, "block_size", 1)
+        self.blocks = None if block_size is None else _as_blocks(block_size)
 
     def _bound(self, steps: Steps, values: dict[str, Any]) -> Self:
         bound = object.__new__(type(self))
@@ -86,13 +87,17 @@ class Affine(UnaryOperation):
         """Checks `axis` and `block_size` against the result, and gives a block's shape, if any."""
         if self.axis is not None and (shape or self.axis != -1 or self.blocks):
             resolve_axis(self.axis, len(shape))
-        if self.blocks is None or len(self.blocks) == len(shape):
-            return self.blocks
-        if len(self.blocks) != 1 or self.axis is None:
-            expected = f"one with an axis, or one for each of {shape}"
-            raise mismatch("block_size", self.blocks, expected)
-        axis = self.axis % len(shape)
-        return tuple(self.blocks[0] if at == axis else 1 for at in range(len(shape)))
+        if (blocks := self.blocks) is None:
+            return None
+        if len(blocks) != len(shape):
+            if len(blocks) != 1 or self.axis is None:
+                raise mismatch(
+                    "block_size", blocks, f"one with an axis, or one for each of {shape}"
+                )
+            axis = self.axis % len(shape)
+            blocks = tuple([blocks[0] if at == axis else 1 for at in range(len(shape))])
+        pairs = zip(blocks, shape, strict=True)
+        return tuple([max(extent, 1) if block == _WHOLE_AXIS else block for block, extent in pairs])
 
     def _spread_shape(self, name: str, given: Shape, result: Shape, blocks: Shape | None) -> Shape:
         """Checks a parameter's shape, and gives it with one entry for each axis of the result."""
@@ -226,6 +231,13 @@ class Affine(UnaryOperation):
         if self.axes is not None:
             gradient = call(Transpose, (inverse(self.permutation(shape)),), gradient)
         return call(Flip, (self.flip,), gradient) if self.flip else gradient
+
+
+def _as_blocks(block_size: Integers) -> Shape:
+    blocks = as_integers(block_size, "block_size")
+    if any(block < 1 and block != _WHOLE_AXIS for block in blocks):
+        raise mismatch("block_size", blocks, "integers of at least 1, or -1 for a whole axis")
+    return blocks
 
 
 def _as_flip(flip: Any) -> Shape:

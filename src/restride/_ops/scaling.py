@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
 from restride._ir.codes import CODES
 from restride._ir.conversion import Arithmetic, Cast
 from restride._ir.view import DType, Shape
-from restride._support.arguments import as_dtype, shown
+from restride._support.arguments import Integers, as_dtype, shown
 from restride._support.errors import ValidationError, mismatch
 from restride._support.quiet import quietly
 
@@ -21,7 +21,7 @@ _INTEGERS = [f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 
 _RANGES = {"bool": (0, 1)} | {name: (np.iinfo(name).min, np.iinfo(name).max) for name in _INTEGERS}
 
 
-_RINT = Arithmetic("rint")
+_ROUNDINGS = {"even": Arithmetic("rint"), "away": Arithmetic("round_away")}
 _STEPS = {"divisor": DIVIDE, "mean": SUBTRACT, "std": DIVIDE}
 _STEPS |= {"zero_point": SUBTRACT, "scale": MULTIPLY, "offset": ADD}
 
@@ -62,11 +62,30 @@ class Quantize(Affine):
     name = "quantize"
     default_dtype = "int8"
 
+    def __init__(
+        self,
+        flip: Integers | None,
+        axes: Integers | None,
+        axis: SupportsIndex | None,
+        block_size: Integers | None = None,
+        rounding: str = "even",
+    ) -> None:
+        super().__init__(flip, axes, axis, block_size)
+        if not isinstance(rounding, str) or rounding not in _ROUNDINGS:
+            raise mismatch("rounding", shown(rounding), "'even' or 'away'")
+        self.rounding = rounding
+
     def bind(self, values: Sequence[Any]) -> Self:
         scale, zero_point = values
+        steps = DIVIDE, _ROUNDINGS[self.rounding]
         if _is(zero_point, 0):
-            return self._bound((DIVIDE, _RINT), {"scale": scale})
-        return self._bound((DIVIDE, _RINT, ADD), {"scale": scale, "zero_point": zero_point})
+            return self._bound(steps, {"scale": scale})
+        return self._bound((*steps, ADD), {"scale": scale, "zero_point": zero_point})
+
+    def _require_default_rounding(self, type_name: str) -> None:
+        if self.rounding != "even":
+            expected = f"the default for {type_name}, as only integers have a choice"
+            raise mismatch("rounding", shown(self.rounding), expected)
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         if dst.kind != "b" and dst.name in CODES:
@@ -74,10 +93,15 @@ class Quantize(Affine):
         super().check_dtypes(src, dst)
         if dst.kind not in "iu" and not dst.name.startswith("float8"):
             raise mismatch("dtype", dst, "an integer or a float8")
+        if dst.kind not in "iu":
+            self._require_default_rounding(dst.name)
 
     def _steps_to(self, dtype: DType) -> Steps:
         """A float8 result is neither rounded to a whole number nor shifted."""
-        return *(self.steps if dtype.kind in "iu" else self.steps[:1]), Cast(dtype, True)
+        if dtype.kind in "iu":
+            return *self.steps, Cast(dtype, True)
+        self._require_default_rounding(dtype.name)
+        return self.steps[0], Cast(dtype, True)
 
     def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
         if "zero_point" not in self.values or (limits := _zero_point_limits(dtype_name)) is None:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from restride._ir.conversion import FLOAT32, Arithmetic, Calibration, Cast
-from restride._ir.evaluate import as_numbers, converted
+from restride._ir.evaluate import UNDER_HALF, as_numbers, converted
 from restride._ir.view import DType, Shape, dense_strides
 from restride._ops.fill_value import FillValue
 from restride._ops.namespace import DeclinedError, Index, Steps, Widths
@@ -257,6 +257,8 @@ class TorchNamespace(IndexingNamespace):
     def _step(self, operation: str, y: Tensor, value: Any, apply: Any) -> Tensor:
         if y.dtype is torch.bool:  # PyTorch's result depends on which true bytes there are.
             raise DeclinedError
+        if operation == "round_away":
+            return (y + y.new_full((), UNDER_HALF).copysign(y)).trunc()
         if value is None:
             return apply({"rint": "round"}.get(operation, operation), y)  # type: ignore[no-any-return]
         is_plain = operation in ("add", "subtract", "multiply") or (

@@ -128,6 +128,8 @@ class QuantizePacked(Quantize):
     def __init__(self, bits: Iterable[Any], *arguments: Any) -> None:
         super().__init__(*arguments)
         self.packing = Packing.of(bits)
+        if self.packing.code.is_float:
+            self._require_default_rounding(self.packing.code.name)
 
     def infer(self, shape: Shape) -> Shape:
         return self.packing.packed_shape(super().infer(shape))
