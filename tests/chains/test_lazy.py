@@ -20,6 +20,7 @@ from tests.support.arrays import arrays, assert_same, random_array
 MEAN = np.array([0.485, 0.456, 0.406], "f4")
 PHOTO = random_array((21, 28, 3), "u1")
 INT4 = rs.Bits("int4")
+CODEBOOK = rs.Bits("uint3", axis=1, values=(3, 0, 1, 2, 7, 5, 4.5, -1))
 
 
 def passes(chain):
@@ -281,6 +282,10 @@ FUNCTIONS = {
     ),
     "to int4": lambda x, **o: rs.quantize(x.mT, 40.0, dtype=INT4, **o),
     "from int4": lambda x, **o: rs.dequantize(x, 0.5, bits=INT4, **o),
+    "ties away": lambda x, **o: rs.quantize(x, 2, rounding="away", **o),
+    "whole axes": lambda x, **o: rs.dequantize(x, [[[1, 2, 3]]], block_size=(-1, -1, 1), **o),
+    "to a codebook": lambda x, **o: rs.quantize(x, 40.0, dtype=CODEBOOK, **o),
+    "from a codebook": lambda x, **o: rs.dequantize(x[:, :3], 0.5, bits=CODEBOOK, **o),
     "pack_bits": lambda x, **o: rs.pack_bits(x.mT, INT4, **o),
     "unpack_bits": lambda x, **o: rs.unpack_bits(x, INT4, **o),
 }

@@ -270,7 +270,17 @@ class Case:
         return x, options
 
     def bits(self):
-        names = ["bool", "uint1", "int2", "uint2", "int4", "uint4", "float4_e2m1fn"]
+        names = [
+            "bool",
+            "uint1",
+            "int2",
+            "uint2",
+            "int4",
+            "uint4",
+            "float4_e2m1fn",
+            "int3",
+            "uint6",
+        ]
         name, word = self.draw(st.sampled_from(names)), self.draw(st.sampled_from(["u1", "i2"]))
         order = self.draw(st.sampled_from([None, None, range(16)[::-1]]))
         return rs.Bits(name, axis=self.draw(st.integers(-1, 0)), word=word, order=order)

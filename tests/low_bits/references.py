@@ -1,16 +1,22 @@
 """The low-bit functions written plainly, a block at a time where that is clearer."""
 
 import math
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
 
-WIDTHS = {"bool": 1, "uint1": 1, "int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
+WIDTHS = {"bool": 1, "uint1": 1, "float4_e2m1fn": 4}
+WIDTHS |= {f"{sign}int{width}": width for width in range(2, 7) for sign in ("", "u")}
 FLOAT4 = ml_dtypes.float4_e2m1fn
 
 
+def least_group(name, word):
+    return next(n for n in range(1, 65) if n * WIDTHS[name] % (8 * np.dtype(word).itemsize) == 0)
+
+
 def order_of(bits):
-    return bits.order or tuple(range(8 * np.dtype(bits.word).itemsize // WIDTHS[bits.dtype]))
+    return bits.order or tuple(range(least_group(bits.dtype, bits.word)))
 
 
 def pack(codes, bits):
@@ -35,14 +41,42 @@ def unpack(words, bits, count=None):
     return np.ascontiguousarray(np.moveaxis(codes[..., :count], -1, bits.axis))
 
 
-def values(codes, name):
-    is_flag = name in ("bool", "uint1")  # ml_dtypes 0.5 has no uint1.
-    return (codes if is_flag else codes.view(getattr(ml_dtypes, name))).astype("f4")
+def is_float(bits):
+    return "float" in bits.dtype or bits.values is not None
+
+
+def values(codes, bits):
+    if bits.values:
+        return np.array(bits.values, "f4")[codes]
+    if "float" in bits.dtype:
+        return codes.view(FLOAT4).astype("f4")
+    numbers = codes.astype("f4")
+    return np.where(codes > limits(bits.dtype)[1], numbers - 2 ** WIDTHS[bits.dtype], numbers)
+
+
+def nearest(x, table):
+    """The code of the nearest value, by exact distances. `min` keeps the first of equals."""
+    exact = [Fraction(value) for value in table]
+
+    def code(number):
+        number = min(table) if math.isnan(number) else min(max(number, min(table)), max(table))
+        number = Fraction(number)
+        return min(range(len(table)), key=lambda at: abs(exact[at] - number))
+
+    numbers, places = np.unique(x, return_inverse=True)
+    return np.array([code(number) for number in numbers.tolist()], "u1")[places].reshape(x.shape)
+
+
+def rounded(x, rounding="even", **_):
+    if rounding == "even":
+        return np.rint(x)
+    return np.copysign(np.floor(np.abs(x.astype("f8")) + 0.5), x).astype("f4")
 
 
 def limits(name):
-    if name in ("bool", "uint1"):
-        return 0, 1
+    if name in WIDTHS and "float" not in name:
+        count = 2 ** WIDTHS[name]
+        return (-count // 2, count // 2 - 1) if name.startswith("int") else (0, count - 1)
     info = (ml_dtypes.finfo if "float" in name else ml_dtypes.iinfo)(getattr(ml_dtypes, name, name))
     return (float(info.min), float(info.max)) if "float" in name else (int(info.min), int(info.max))
 
@@ -54,9 +88,11 @@ def rearranged(x, flip=None, axes=None, **_):
 
 def blocks_of(shape, axis=None, block_size=None, **_):
     """None for parameters that are not in blocks."""
-    if block_size is None or isinstance(block_size, tuple):
-        return block_size
-    return tuple(block_size if at == axis % len(shape) else 1 for at in range(len(shape)))
+    if block_size is None:
+        return None
+    if not isinstance(block_size, tuple):
+        block_size = [block_size if at == axis % len(shape) else 1 for at in range(len(shape))]
+    return tuple(n if size == -1 else size for n, size in zip(shape, block_size, strict=True))
 
 
 def spread(parameter, shape, **where):
@@ -76,17 +112,19 @@ def spread(parameter, shape, **where):
 def quantize(x, scale, zero_point, bits, **where):
     x = rearranged(x, **where).astype("f4")
     scaled, (low, high) = x / spread(scale, x.shape, **where), limits(bits.dtype)
+    if bits.values:
+        return pack(nearest(scaled, bits.values), bits)
     if "float" in bits.dtype:
         return pack(
             np.where(np.isnan(scaled), 8, scaled.clip(low, high).astype(FLOAT4).view("u1")), bits
         )
-    whole = np.rint(scaled) + spread(zero_point, x.shape, **where)
+    whole = rounded(scaled, **where) + spread(zero_point, x.shape, **where)
     return pack(np.where(np.isnan(whole), low, whole.clip(low, high)).astype("i1"), bits)
 
 
 @np.errstate(all="ignore")
 def dequantize(words, scale, zero_point, bits, count=None, offset=None, dtype="f4", **where):
-    x = rearranged(values(unpack(words, bits, count), bits.dtype), **where)
+    x = rearranged(values(unpack(words, bits, count), bits), **where)
     y = (x - spread(zero_point, x.shape, **where)) * spread(scale, x.shape, **where)
     y = y if offset is None else y + spread(offset, x.shape, **where)
     return y.astype(dtype, order="C")

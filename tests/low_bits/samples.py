@@ -18,6 +18,14 @@ GPTQ = rs.Bits("uint4", axis=0, word="int32")
 AWQ = rs.Bits("uint4", word="int32", order=(0, 2, 4, 6, 1, 3, 5, 7))
 Q4_0 = rs.Bits("uint4", order=[at + half for at in range(16) for half in (0, 16)])
 FLAGS = rs.Bits("bool", order=range(7, -1, -1))
+GPTQ3 = rs.Bits("uint3", axis=0, word="int32")
+# QLoRA's NormalFloat, with the first element in the high half of a byte.
+NF4_VALUES = """-1.0 -0.6961928009986877 -0.5250730514526367 -0.39491748809814453
+-0.28444138169288635 -0.18477343022823334 -0.09105003625154495 0.0 0.07958029955625534
+0.16093020141124725 0.24611230194568634 0.33791524171829224 0.44070982933044434
+0.5626170039176941 0.7229568362236023 1.0"""
+NF4 = rs.Bits("uint4", order=(1, 0), values=[float(value) for value in NF4_VALUES.split()])
+JUMBLED = rs.Bits("uint5", axis=0, values=np.random.default_rng(0).integers(-20, 20, 32) / 2)
 E8M0 = ml_dtypes.float8_e8m0fnu
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-41, 3e38]
 
@@ -68,7 +76,7 @@ class Sample(NamedTuple):
             random_array(counts, "i1"),
         )
         scale[...] = rng.choice([0.25, 0.5, 1.0, 2.0, 0.3, 1.7], counts).astype("f4")
-        if self.bits.dtype.startswith("float"):
+        if references.is_float(self.bits):
             return (scale, 0), (device.put(scale), 0)
         zero_point[...] = rng.integers(low, high + 1, counts)
         return (scale, zero_point), (device.put(scale), device.put(zero_point))
@@ -88,8 +96,8 @@ class Sample(NamedTuple):
     def _unpack_bits(self, device):
         words, options = self._words(), {"count": self.shape[self.bits.axis], "dtype": self.dtype}
         codes = references.unpack(words, self.bits, options["count"])
-        if not self.bits.dtype.startswith("float") or np.dtype(self.dtype).kind == "f":
-            codes = references.values(codes, self.bits.dtype)
+        if not references.is_float(self.bits) or np.dtype(self.dtype).kind == "f":
+            codes = references.values(codes, self.bits)
         device.check(
             lambda x, **out: rs.unpack_bits(x, self.bits, **options, **out),
             words,
@@ -154,6 +162,20 @@ SAMPLES = {
     "unpack mask": Sample("unpack_bits", rs.Bits("uint1"), (4, 1280), "u1"),
     "unpack int2": Sample("unpack_bits", rs.Bits("int2", word="int16"), (4, 136), "i1"),
     "unpack q4_0": Sample("unpack_bits", Q4_0, (4, 128), "u1"),
+    "encode away": Sample("quantize", ONNX, (9, 96), "f4", _blocks(-1, rounding="away")),
+    "encode gptq3": Sample("quantize", GPTQ3, (70, 40), "f2", _blocks(32, 0), "f2"),
+    "encode int5": Sample("quantize", rs.Bits("int5"), (5, 128), "f4", _blocks(64)),
+    "encode nf4": Sample("quantize", NF4, (5, 128), "f4", _blocks(64)),
+    "encode jumbled": Sample("quantize", JUMBLED, (13, 6), "f4", _blocks(-1, 0)),
+    "decode gptq3": Sample("dequantize", GPTQ3, (64, 70), "f2", _blocks(-1, 0), "f2"),
+    "decode int3": Sample("dequantize", rs.Bits("int3"), (5, 128), "f4", _blocks(64)),
+    "decode uint5": Sample(
+        "dequantize", rs.Bits("uint5", word="int32"), (5, 64), "f2", _blocks(16)
+    ),
+    "decode nf4": Sample("dequantize", NF4, (5, 128), "bfloat16", _blocks(64)),
+    "decode jumbled": Sample("dequantize", JUMBLED, (13, 6), "f4", _blocks(-1, 0)),
+    "pack uint6": Sample("pack_bits", rs.Bits("uint6", word="int16"), (3, 128), "u1"),
+    "unpack int6": Sample("unpack_bits", rs.Bits("int6"), (4, 128), "i1"),
     "groups": Sample("calibrate", "int4", (9, 384), "f4", _blocks(128)),
     "squares": Sample("calibrate", "float8_e4m3fn", (100, 150), "f4", {"block_size": (64, 64)}),
     "columns": Sample("calibrate", "uint4", (64, 70), "f2", _blocks(32, 0, symmetric=False), "f2"),

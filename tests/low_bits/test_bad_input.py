@@ -11,12 +11,54 @@ import torch
 
 import restride as rs
 
-from .samples import AWQ, FLOAT4, GPTQ, ONNX, Q4_0
+from .samples import AWQ, FLOAT4, GPTQ, NF4, ONNX, Q4_0
 
 X, BYTES = np.ones((4, 32), "f4"), np.ones((4, 8), "u1")
 BLOCKS = {"axis": 1, "block_size": 8}
 MISTAKES = {
-    "Bits: dtype is 'int3', expected one of bool": lambda: rs.Bits("int3"),
+    "Bits: dtype is 'int7', expected one of bool": lambda: rs.Bits("int7"),
+    "order is 10, expected a multiple of 32": lambda: rs.Bits("int3", word="i4", order=range(10)),
+    "expected whole groups of 3 words": lambda: rs.unpack_bits(BYTES, rs.Bits("uint6")),
+    "count is 9, expected at most 8": lambda: rs.unpack_bits(
+        BYTES[:, :5], rs.Bits("int5"), count=9
+    ),
+    'from -4 to 3, which int3 holds; or give dtype=Bits("uint3")': lambda: rs.quantize(
+        X, 1, 4, dtype=rs.Bits("int3")
+    ),
+    "Bits: dtype is int2, expected uint2": lambda: rs.Bits("int2", values=range(4)),
+    "Bits: the length of values is 4, expected 8": lambda: rs.Bits("uint3", values=range(4)),
+    "Bits: values is 'ab', expected a sequence of real": lambda: rs.Bits("uint1", values="ab"),
+    "Bits: values is (1, 1j), expected a sequence": lambda: rs.Bits("uint1", values=(1, 1j)),
+    "Bits: values is (1, (2, 3)), expected a sequence": lambda: rs.Bits(
+        "uint1", values=(1, (2, 3))
+    ),
+    "values is (0, nan), expected numbers that are finite": lambda: rs.Bits(
+        "uint1", values=(0, np.nan)
+    ),
+    "values is (0, 1e+39), expected numbers that are finite": lambda: rs.Bits(
+        "uint1", values=(0, 1e39)
+    ),
+    "zero_point is 8, expected 0 for a codebook": lambda: rs.quantize(X, 1, 8, dtype=NF4),
+    "as a codebook has no zero point": lambda: rs.calibrate(X, NF4, symmetric=False),
+    "dtype is a codebook of zeros": lambda: rs.calibrate(X, rs.Bits("uint1", values=(0, 0))),
+    "as the codebook does not reach 1": lambda: rs.calibrate(
+        X, rs.Bits("uint1", values=(0, 0.5)), scale_dtype="float8_e8m0fnu"
+    ),
+    "quantize: rounding is 'up', expected 'even' or 'away'": lambda: rs.quantize(
+        X, 1, rounding="up"
+    ),
+    "quantize: rounding is None": lambda: rs.quantize(X, 1, dtype=ONNX, rounding=None),
+    "expected the default for a codebook": lambda: rs.quantize(X, 1, dtype=NF4, rounding="away"),
+    "expected the default for float4": lambda: rs.quantize(X, 1, dtype=FLOAT4, rounding="away"),
+    "expected the default for float8_e5m2": lambda: rs.quantize(
+        X, 1, dtype="float8_e5m2", rounding="away"
+    ),
+    "block_size is (-2,), expected integers of at least 1, or -1": lambda: rs.quantize(
+        X, 1, axis=0, block_size=-2
+    ),
+    "block_size is (-1, 0)": lambda: rs.calibrate(X, ONNX, block_size=(-1, 0)),
+    "block_size is (-1,), expected one with an axis": lambda: rs.dequantize(X, 1, block_size=-1),
+    "scale is (4, 2), expected (4, 1)": lambda: rs.quantize(X, X[:, :2], axis=1, block_size=-1),
     "Bits: word is float32, expected an integer": lambda: rs.Bits("int4", word="f4"),
     "Bits: word is >i4": lambda: rs.Bits("int4", word=">i4"),
     "Bits: axis is 0.5": lambda: rs.Bits("int4", axis=0.5),
@@ -86,5 +128,9 @@ def test_bits_is_a_value():
     ]
     assert {*spellings} == {AWQ}
     assert rs.Bits(bool) == rs.Bits(np.bool_) == rs.Bits(torch.bool) != rs.Bits("uint1")
+    tables = [np.array(NF4.values), torch.tensor(NF4.values), NF4.values]
+    copies = [rs.Bits("uint4", order=(1, 0), values=table) for table in tables]
+    assert {*copies, pickle.loads(pickle.dumps(NF4)), dataclasses.replace(NF4)} == {NF4}
+    assert dataclasses.replace(NF4, values=None) == rs.Bits("uint4", order=(1, 0)) != NF4
     with pytest.raises(AttributeError):
         AWQ.axis = 0

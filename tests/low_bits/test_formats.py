@@ -7,7 +7,7 @@ import pytest
 import restride as rs
 from tests.support.arrays import assert_same
 
-from .samples import AWQ, E8M0, FLAGS, FLOAT4, GPTQ, Q4_0
+from .samples import AWQ, E8M0, FLAGS, FLOAT4, GPTQ, GPTQ3, NF4, Q4_0
 
 # A machine that runs only the GPU tests need not have these.
 gguf, onnx = pytest.importorskip("gguf"), pytest.importorskip("onnx")
@@ -112,3 +112,56 @@ def test_numpy_packbits(axis, bit_order):
     packed = np.packbits(x, axis, bit_order)
     assert_same(rs.pack_bits(x, bits), packed)
     assert_same(rs.unpack_bits(packed, bits, count=x.shape[axis]), x.view("u1") != 0)
+
+
+def test_gptq_s_three_bits():
+    """Ten codes and a part of one fill the first word. The 11th and the 22nd are split."""
+    codes = RNG.integers(0, 8, (96, 24)).astype("u4")
+    c, words = codes.reshape(3, 32, 24).transpose(1, 0, 2), []
+    words.append(sum(c[j] << 3 * j for j in range(10)) | c[10] << 30)
+    words.append(c[10] >> 2 | sum(c[11 + j] << 3 * j + 1 for j in range(10)) | c[21] << 31)
+    words.append(c[21] >> 1 | sum(c[22 + j] << 3 * j + 2 for j in range(10)))
+    qweight = np.stack(words, 1).reshape(9, 24).view("i4")
+    assert_same(rs.pack_bits(codes, GPTQ3), qweight)
+    scales, whole = RNG.uniform(0.5, 2, (1, 24)).astype("f2"), {"axis": 0, "block_size": -1}
+    weights = (codes.astype("f4") - 4) * scales.astype("f4")
+    assert_same(rs.dequantize(qweight, scales, 4, bits=GPTQ3, **whole), weights)
+    assert_same(rs.quantize(weights, scales, 4, dtype=GPTQ3, **whole), qweight)
+
+
+def test_ggml_s_q8_0_codes():
+    # Multiples of a half make ties. The first rows get a scale of 1, and the last is all zeros.
+    rows = (RNG.integers(-254, 255, (400, 32)) / 2).astype("f4")
+    rows[:, 0] = 127
+    rows[20:] *= RNG.uniform(0.01, 3, (380, 1)).astype("f4")
+    rows[-1] = 0
+    expected = gguf.quantize(rows, gguf.GGMLQuantizationType.Q8_0)[:, 2:].view("i1").copy()
+    scales, _ = rs.calibrate(rows, "int8", axis=1, block_size=-1)
+    assert_same(rs.quantize(rs.lazy(rows) * (1 / scales), 1, rounding="away").compute(), expected)
+    assert (rs.quantize(rows * (1 / scales), 1) != expected).any()
+    divided = rs.quantize(rows, scales, rounding="away")
+    assert_same(divided[:20], expected[:20])
+    assert np.abs(divided.astype(int) - expected).max() == 1
+
+
+def test_ggml_s_iq4_nl():
+    bits = rs.Bits("uint4", order=Q4_0.order, values=gguf.quants.IQ4_NL.kvalues)
+    rows = WEIGHTS.reshape(-1, 32)
+    blocks = np.empty(len(rows), [("scale", "f2"), ("codes", "u1", 16)])
+    blocks["scale"], _ = rs.calibrate(rows, bits, axis=0, scale_dtype="f2")
+    assert_same(blocks["scale"], (np.abs(rows).max(1) / 127).astype("f2"))
+    rs.quantize(rows, blocks["scale"], dtype=bits, axis=0, out=blocks["codes"])
+    expected = gguf.dequantize(blocks.view("u1").reshape(-1, 18), gguf.GGMLQuantizationType.IQ4_NL)
+    assert_same(rs.dequantize(blocks["codes"], blocks["scale"], bits=bits, axis=0), expected)
+    choices = blocks["scale"].astype("f4")[:, None, None] * np.array(bits.values, "f4")
+    assert_same(np.abs(expected - rows), np.abs(choices - rows[..., None]).min(-1))
+
+
+def test_nf4():
+    rows, table = WEIGHTS.reshape(-1, 64), np.array(NF4.values, "f4")
+    absmax, zero_point = rs.calibrate(rows, NF4, axis=0)
+    assert_same(absmax, np.abs(rows).max(1))
+    codes = np.abs((rows / absmax[:, None]).astype("f8")[..., None] - table).argmin(-1).astype("u1")
+    packed = rs.quantize(rows, absmax, zero_point, dtype=NF4, axis=0)
+    assert_same(packed, codes[:, ::2] << 4 | codes[:, 1::2])
+    assert_same(rs.dequantize(packed, absmax, bits=NF4, axis=0), table[codes] * absmax[:, None])

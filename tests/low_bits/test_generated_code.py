@@ -17,7 +17,7 @@ from tests.support.oclgrind import assert_right_under_oclgrind, needs_oclgrind
 from tests.support.processes import run_script
 
 from . import references
-from .samples import AWQ, GPTQ, ONNX, Q4_0, SAMPLES
+from .samples import AWQ, GPTQ, GPTQ3, ONNX, Q4_0, SAMPLES
 
 
 @cache
@@ -34,6 +34,12 @@ def first_move(name):
         ("avx2", "decode mxfp4", "vperm"),
         ("avx2", "pack flags", "vpmovmskb"),
         ("avx2", "groups", "vmaxps"),
+        ("avx512", "decode nf4", "vperm"),
+        ("avx512", "unpack int6", "vpsrlvw"),
+        ("avx2", "decode int3", "vpshufb"),
+        ("avx2", "encode nf4", "vperm"),
+        ("neon", "decode nf4", "tbl"),
+        ("neon", "decode int3", "ushl"),
         ("neon", "decode q4_0", "ushl"),
         ("neon", "unpack mask", "tbl"),
         ("neon", "encode float4", "fdiv"),
@@ -65,6 +71,11 @@ def test_nothing_is_read_beyond_an_array(at_end):
         words = fenced(references.pack(codes, bits).shape, bits.word, at_end)
         assert_same(rs.pack_bits(codes, bits, out=words), references.pack(codes, bits))
         assert_same(rs.unpack_bits(words, bits, dtype="u1")[:21, :203] & 15, codes & 15)
+    for bits in (GPTQ3, rs.Bits("uint3"), rs.Bits("uint5", word="int16"), rs.Bits("uint6")):
+        expected = references.pack(codes[:, :192], bits)
+        words = fenced(expected.shape, bits.word, at_end)
+        assert_same(rs.pack_bits(codes[:, :192], bits, out=words), expected)
+        assert_same(rs.unpack_bits(words, bits), references.unpack(expected, bits))
     assert_same(rs.calibrate(codes, "int2", axis=0)[0], codes.max(1).astype("f4"))
 
 
@@ -86,7 +97,7 @@ def test_nvrtc_compiles_every_sample():
 
 @needs_oclgrind
 def test_no_race_and_no_access_out_of_bounds():
-    names = ["encode ragged", "decode q4_0", "columns", "whole"]
+    names = ["encode ragged", "decode q4_0", "columns", "whole", "decode uint5", "decode nf4"]
     assert_right_under_oclgrind("tests.low_bits.samples", *names)
 
 

@@ -1,5 +1,6 @@
 """Any type, word, order, axis, block and view, on every route, against plain references."""
 
+from functools import partial
 from math import prod
 
 import ml_dtypes
@@ -42,12 +43,12 @@ def samples(draw, function):
     rank, where = len(shape), {}
     axes = st.integers(-rank, rank - 1)
     name, word = draw(st.sampled_from(list(references.WIDTHS))), draw(st.sampled_from(WORDS))
-    size = (
-        8 * np.dtype(word).itemsize // references.WIDTHS[name] * draw(st.sampled_from([1, 1, 2, 3]))
-    )
-    bits = rs.Bits(
-        name, axis=draw(axes), word=word, order=draw(st.none() | st.permutations(range(size)))
-    )
+    size = references.least_group(name, word) * draw(st.sampled_from([1, 1, 2, 3]))
+    order, values = draw(st.none() | st.permutations(range(size))), None
+    if name.startswith("uint") and draw(st.booleans()):
+        rng = np.random.default_rng(draw(st.integers(0, 99)))
+        values = rng.integers(-30, 30, 2 ** references.WIDTHS[name]) / 4
+    bits = rs.Bits(name, axis=draw(axes), word=word, order=order, values=values)
     dtypes = {
         "pack_bits": ["u1", "i1", "?", ">i2", "i8"],
         "unpack_bits": ["i1", "i1", "i4", "f2", ">f4", "?"],
@@ -55,7 +56,7 @@ def samples(draw, function):
     }.get(function, ["f4", "f4", "f2", "bfloat16", ">f4", "f8", "i2"])
     scale_dtypes = ["f4", "f2", "bfloat16", "float8_e4m3fn", "f8", E8M0]
     if not function.endswith("bits"):
-        blocks = st.sampled_from([1, 2, 3, 8, 16, 32, 200])
+        blocks = st.sampled_from([1, 2, 3, 8, 16, 32, 200, -1])
         where = draw(
             st.fixed_dictionaries({"axis": axes, "block_size": blocks})
             | st.fixed_dictionaries({"block_size": st.tuples(*[blocks] * rank)})
@@ -64,6 +65,8 @@ def samples(draw, function):
         where |= draw(
             st.fixed_dictionaries({}, optional={"flip": axes, "axes": st.permutations(range(rank))})
         )
+    if function == "quantize" and not references.is_float(bits):
+        where["rounding"] = draw(st.sampled_from(["even", "away"]))
     if function == "calibrate":
         bits = draw(st.sampled_from([*references.WIDTHS, "int8", "uint8", "uint16", "float8_e5m2"]))
         is_symmetric = "float" in bits or (bits not in ("bool", "uint1") and draw(st.booleans()))
@@ -79,6 +82,7 @@ def samples(draw, function):
 
 
 ON_OPENCL = ["encode int4", "encode float4", "decode gptq", "pack mask", "unpack q4_0", "groups"]
+ON_OPENCL += ["encode away", "encode gptq3", "decode uint5", "encode nf4", "decode nf4"]
 FUNCTIONS = ["pack_bits", "unpack_bits", "quantize", "dequantize", "calibrate"]
 
 
@@ -116,6 +120,39 @@ def test_any_call_that_the_library_declines(sample):
     assert planned
 
 
+@pytest.mark.parametrize("word", ["uint8", "int16", "int32", "int64"])
+@pytest.mark.parametrize("name", ["uint3", "int3", "uint5", "int5", "uint6", "int6"])
+@pytest.mark.long(
+    when=lambda name, word, device: (
+        device != "cpu-numpy"
+        and (device == "opencl" or (name, word) not in [("int3", "int64"), ("uint5", "uint8")])
+    )
+)
+def test_fields_that_cross_words_are_one_stream_of_bits(name, word, device):
+    width, (low, high) = references.WIDTHS[name], references.limits(name)
+    codes = np.random.default_rng(0).integers(low, high + 1, (5, 131)).astype("i1")
+    group = references.least_group(name, word)
+    nbytes = -(-131 // group) * group * width // 8
+    streams = [
+        sum(n % 2**width << at * width for at, n in enumerate(row)) for row in codes.tolist()
+    ]
+    words = np.array([np.frombuffer(row.to_bytes(nbytes, "little"), word) for row in streams])
+    for axis, x, packed in [(1, codes, words), (0, codes.T.copy(), words.T.copy())]:
+        bits = rs.Bits(name, axis=axis, word=word)
+        device.check(partial(rs.pack_bits, bits=bits), x, packed)
+        for dtype in ("i1", "f4"):
+            unpack = partial(rs.unpack_bits, bits=bits, count=131, dtype=dtype)
+            device.check(unpack, packed, x.astype(dtype))
+
+
+def test_a_whole_axis_follows_each_new_shape(jit):
+    for columns in (1, 5, 9, 40, 41, 42, 43):
+        x, scale = numbers((3, columns), special=0), np.array([[0.5], [2], [3]], "f4")
+        assert_same(rs.dequantize(x, scale, axis=1, block_size=-1), x * scale)
+        assert_same(rs.dequantize(x, scale[:2], block_size=(2, -1)), x * scale[[0, 0, 1]])
+    assert rs.quantize(np.zeros((3, 0)), 1, axis=1, block_size=-1).shape == (3, 0)
+
+
 def test_a_stream_of_new_shapes():
     for rows, columns in np.random.default_rng(0).integers(33, 64, (6, 2)).tolist():
         for name in ("encode int4", "decode gptq", "unpack mask", "groups"):
@@ -131,7 +168,7 @@ def test_a_long_group(device):
         Sample(function, rs.Bits("int4", order=order), (3, 144), "i1").check(device)
 
 
-@pytest.mark.parametrize("name", references.WIDTHS)
+@pytest.mark.parametrize("name", [name for name, n in references.WIDTHS.items() if 8 % n == 0])
 def test_every_code_of_every_type(name, jit):
     bits, words = rs.Bits(name), np.arange(256, dtype="u1")
     codes = references.unpack(words, bits)

@@ -7,7 +7,9 @@ import torch
 import restride as rs
 from tests.support.processes import run_script
 
-from .samples import AWQ, FLAGS, FLOAT4, GPTQ, ONNX, Q4_0
+from .samples import AWQ, FLAGS, FLOAT4, GPTQ, NF4, ONNX, Q4_0
+
+UINT3, JUMBLED = rs.Bits("uint3", word="int32"), rs.Bits("uint2", values=(1, -2, 1, -0.0))
 
 
 def round_trips(x):
@@ -15,12 +17,19 @@ def round_trips(x):
     for bits, options in [
         (AWQ, {"symmetric": False, "scale_dtype": "float16"}),
         (FLOAT4, {"scale_dtype": "float8_e8m0fnu"}),
+        (UINT3, {"symmetric": False}),
+        (NF4, {}),
+        (JUMBLED, {}),
     ]:
         scale, zero_point = rs.calibrate(x, bits, axis=1, block_size=32, **options)
         packed = rs.quantize(x, scale, zero_point, dtype=bits, axis=1, block_size=32)
         back = rs.dequantize(packed, scale, zero_point, bits=bits, axis=1, block_size=32)
         results += [zero_point, packed, back]
-    return results
+    whole = {"axis": 0, "block_size": -1}
+    scale, _ = rs.calibrate(x, "int8", **whole)
+    codes = rs.quantize((4 * x).round(), 2, rounding="away")
+    results += [codes, rs.dequantize(codes, scale, **whole)]
+    return [*results, rs.unpack_bits(rs.pack_bits(codes, UINT3), UINT3)]
 
 
 def assert_equal(got, expected):

@@ -43,7 +43,7 @@ SIGNATURES = {
         "x, scale, zero_point=0, *, axis=None, block_size=None, offset=None, "
         f"bits=None, count=None, {VIEW}"
     ),
-    "Bits": "dtype, *, axis=-1, word='uint8', order=None",
+    "Bits": "dtype, *, axis=-1, word='uint8', order=None, values=None",
     "pack_bits": "x, bits, *, out=None",
     "unpack_bits": "x, bits, *, count=None, dtype=None, out=None",
     "calibrate": (

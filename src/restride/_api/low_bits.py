@@ -5,7 +5,7 @@ from typing import Any, Literal, SupportsIndex
 
 from restride._arrays.describe import computed
 from restride._dispatch.call import call
-from restride._ops.low_bits.bits import Bits, spelling_of
+from restride._ops.low_bits.bits import Bits, codebook_of, spelling_of
 from restride._ops.low_bits.calibrate import Calibrate, CalibrateExtremes, Extremes, MiddleCodes
 from restride._ops.low_bits.packing import PackBits, UnpackBits
 from restride._support.arguments import Integers
@@ -31,7 +31,8 @@ def unpack_bits(
     """The codes in packed words. `count` is their number along the axis, by default all that fit.
 
     The result has `dtype`, else that of `out`, else int8 for signed integers, bool for bool, and
-    uint8 for the rest. A float dtype gets the values of float4, and any other its codes.
+    uint8 for the rest. A float dtype gets the values of float4 or a codebook, and any other the
+    codes.
 
     >>> rs.unpack_bits(np.array([33, 15], "uint8"), rs.Bits("int4"), count=3)
     array([ 1,  2, -1], dtype=int8)
@@ -65,6 +66,7 @@ def calibrate(
         symmetric,
         _spelled(scale_dtype),
         nan,
+        codebook_of(dtype),
     )
     where, x = (flip, axes, axis, block_size), computed(x, "x")
     # One pass over the data gives the scales, or else the extremes.

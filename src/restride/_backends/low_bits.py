@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from restride._ir.codes import FLOAT4_NAN
+from restride._ir.codebook import nearest_ranges
+from restride._ir.codes import FLOAT4_NAN, Code
 from restride._ir.conversion import Conversion
+from restride._support.quiet import quietly
 
 from .convert import calculated, convert
 from .number import Number
@@ -24,6 +26,8 @@ def encode(conversion: Conversion, bits: Number, parameters: Sequence[Number]) -
         byte = convert(Conversion(src, _BOOL if is_flag else _BYTE), bits)
         return byte if is_flag else byte & code.mask
     value = calculated(conversion, bits, parameters)
+    if code.codebook:
+        return _to_codebook(value, code)
     if code.is_float:
         return _to_float4(value)
     whole = value.at_least(code.lowest).at_most(code.highest).cast("fptosi", "i32")
@@ -40,7 +44,9 @@ def decode(conversion: Conversion, field: Number, parameters: Sequence[Number]) 
     """Emits the bits of an element. Its code is the low bits of `field`, whatever the others."""
     code = conversion.code
     assert code is not None
-    if code.is_float:
+    if code.codebook:
+        value, dtype = field.entry_of(np.frombuffer(code.codebook, "<u4").tolist()), _FLOAT32
+    elif code.is_float:
         value, dtype = _from_float4(field).viewed("i32"), _FLOAT32
     else:
         value, dtype = field & code.mask, np.dtype(f"int{field.kind[1:]}")
@@ -48,6 +54,20 @@ def decode(conversion: Conversion, field: Number, parameters: Sequence[Number]) 
             value = (value ^ -code.lowest) + code.lowest
     rest = Conversion(dtype, conversion.dst, tuple(conversion.arithmetic))
     return convert(rest, value, parameters)
+
+
+def _to_codebook(value: Number, code: Code) -> Number:
+    """Counts the borders that the value has passed by a binary search, one bit in each round."""
+    borders, codes = nearest_ranges(code)
+    rounds = len(borders).bit_length()
+    spare = (1 << rounds) - len(codes)
+    table = quietly(np.array, [*borders, *[np.inf] * spare], _FLOAT32).view(np.uint32).tolist()
+    passed = value.viewed("i32").like(0)
+    for bit in reversed(range(rounds)):
+        border = passed.entry_of(table[(1 << bit) - 1 :: 2 << bit]).viewed("float")
+        passed = (passed << 1).unless(value.test("ogt", border), passed << 1 | 1)
+    is_sorted = codes == tuple(range(len(codes)))
+    return passed if is_sorted else passed.entry_of([*codes, *[0] * spare])
 
 
 def _from_float4(field: Number) -> Number:

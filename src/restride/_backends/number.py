@@ -5,6 +5,7 @@ Opcodes, predicates and *kinds* (types) have LLVM's names; the kinds are `i8` to
 `double`. As in LLVM, an integer has no sign, and each operation says how to interpret it.
 """
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 
@@ -23,6 +24,10 @@ class Machine(Protocol):
 
     def instruction(self, name: str, kind: str, value: Any) -> Any | None:
         """Emits an operation that only some devices have, or returns None if this one lacks it."""
+        ...
+
+    def look_up(self, table: Sequence[int], index: Any) -> Any | None:
+        """Emits `Number.entry_of`, or returns None if the device has no good way for this table."""
         ...
 
 
@@ -75,6 +80,16 @@ class Number:
     def by_instruction(self, name: str, kind: str) -> "Number | None":
         value = self.machine.instruction(name, self.kind, self.value)
         return None if value is None else Number(self.machine, kind, value)
+
+    def entry_of(self, table: Sequence[int]) -> "Number":
+        """The i32 that this i32's low bits pick from a table, whose length is a power of two."""
+        if len(set(table)) == 1:
+            return self.like(table[0])
+        if (value := self.machine.look_up(table, self.value)) is not None:
+            return Number(self.machine, "i32", value)
+        half = len(table) // 2
+        low, high = self.entry_of(table[:half]), self.entry_of(table[half:])
+        return low.unless((self & half).test("ne", 0), high)
 
     def __add__(self, other: "Number | float") -> "Number":
         return self.apply("fadd" if self.is_float else "add", other)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from restride._ir.calibration import calibrated, extremes
+from restride._ir.codebook import nearest_ranges
 from restride._ir.codes import FLOAT4_NAN, FLOAT4_VALUES, Code, Group
 from restride._ir.conversion import FLOAT32, Cast, Conversion
 from restride._ir.evaluate import calculate_into, converted
@@ -44,16 +45,22 @@ def run_grouped(move: Move, opened: Callable[[View], NDArray]) -> None:
     for index in range(group.words * packs):
         operand(DST, word, index)[...] = 0
     for element, (field, entry) in enumerate(zip(group.fields, group.entries, strict=True)):
-        index, shift = divmod(field * code.width, 8 * word.itemsize)
+        shifts = code.shifts_in_words(field, 8 * word.itemsize).items()
         if packs:
             codes = _encoded(
                 conversion, code, operand(SRC, conversion.src, element), parameters(entry)
             )
-            operand(DST, word, index)[...] |= (codes.astype(word) & code.mask) << shift
+            for index, shift in shifts:
+                operand(DST, word, index)[...] |= _raised(codes.astype(word) & code.mask, shift)
             continue
-        values = _decoded(code, operand(SRC, word, index) >> shift & code.mask)
+        parts = [_raised(operand(SRC, word, index), -shift) for index, shift in shifts]
+        values = _decoded(code, (parts[0] | parts[-1]) & code.mask)
         into = operand(DST, conversion.dst, element)
         calculate_into(into, values, conversion.arithmetic, parameters(entry))
+
+
+def _raised(words: NDArray, shift: int) -> NDArray:
+    return words << shift if shift >= 0 else words >> -shift
 
 
 def _encoded(
@@ -64,6 +71,10 @@ def _encoded(
     result = np.empty(values.shape, FLOAT32 if code.is_float else np.int8)
     steps = *conversion.arithmetic, Cast(result.dtype, not code.is_float)
     calculate_into(result, values, steps, parameters)
+    if code.codebook:
+        borders, own = nearest_ranges(code)
+        passed = np.searchsorted(np.array(borders, FLOAT32), result)
+        return np.array(own)[np.where(np.isnan(result), 0, passed)]
     result.clip(code.lowest, code.highest, result)
     if not code.is_float:
         return result
@@ -73,5 +84,5 @@ def _encoded(
 
 def _decoded(code: Code, codes: NDArray) -> NDArray:
     if code.is_float:
-        return np.array(FLOAT4_VALUES, FLOAT32)[codes]
+        return np.array(code.values, FLOAT32)[codes]
     return (codes.astype(np.int8) ^ -code.lowest) + code.lowest

@@ -1,6 +1,12 @@
 """The types of under a byte, and how their codes lie in words."""
 
+from math import gcd
+from struct import unpack
 from typing import NamedTuple
+
+from restride._support.integers import ceil_div
+
+CODEBOOK = "a codebook"
 
 
 class Code(NamedTuple):
@@ -10,10 +16,22 @@ class Code(NamedTuple):
     width: int
     lowest: int
     highest: int
+    codebook: bytes = b""  # The float32 that each code stands for, if the caller gave those.
 
     @property
     def is_float(self) -> bool:
-        return self.name.startswith("float")
+        """Whether its codes stand for `values`, and not for integers."""
+        return bool(self.codebook) or self.name.startswith("float")
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        """Those of a float type, by their codes."""
+        return unpack(f"<{self.mask + 1}f", self.codebook) if self.codebook else FLOAT4_VALUES
+
+    @property
+    def label(self) -> str:
+        """Its name in messages."""
+        return CODEBOOK if self.codebook else self.name
 
     @property
     def is_signed_integer(self) -> bool:
@@ -27,16 +45,33 @@ class Code(NamedTuple):
     def unpacked_dtype(self) -> str:
         return "bool" if self.name == "bool" else "int8" if self.is_signed_integer else "uint8"
 
+    @property
+    def crosses_words(self) -> bool:
+        return bool(8 % self.width)
+
+    def most_fields_in(self, word_width: int) -> int:
+        """The most fields that have some of their bits in one word."""
+        earlier_bits = self.width - gcd(self.width, word_width)
+        return ceil_div(earlier_bits + word_width, self.width)
+
+    def shifts_in_words(self, field: int, word_width: int) -> dict[int, int]:
+        """The one or two words that hold a field, each with the place of the code's lowest bit.
+
+        That place is negative in a second word, which holds the code's high bits.
+        """
+        word, shift = divmod(field * self.width, word_width)
+        if shift + self.width <= word_width:
+            return {word: shift}
+        return {word: shift, word + 1: shift - word_width}
+
 
 CODES = {
     code.name: code
     for code in (
         Code("bool", 1, 0, 1),
         Code("uint1", 1, 0, 1),
-        Code("int2", 2, -2, 1),
-        Code("uint2", 2, 0, 3),
-        Code("int4", 4, -8, 7),
-        Code("uint4", 4, 0, 15),
+        *[Code(f"int{n}", n, -1 << n - 1, (1 << n - 1) - 1) for n in range(2, 7)],
+        *[Code(f"uint{n}", n, 0, (1 << n) - 1) for n in range(2, 7)],
         Code("float4_e2m1fn", 4, -6, 6),
     )
 }

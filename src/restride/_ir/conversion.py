@@ -49,7 +49,7 @@ class Field(NamedTuple):
     code: Code
 
     def describe(self) -> str:
-        return f"{self.operation} {self.code.name}"
+        return f"{self.operation} {self.code.name}" + " by a codebook" * bool(self.code.codebook)
 
 
 class Calibration(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from restride._ir.codes import CODES
+from restride._ir.codes import CODEBOOK, CODES
 from restride._ir.conversion import Arithmetic, Cast
 from restride._ir.view import DType, Shape
 from restride._support.arguments import Integers, as_dtype, shown
@@ -168,7 +168,7 @@ def _plain_name(dtype_name: str) -> str:
 @cache
 def _zero_point_limits(dtype_name: str) -> tuple[int, int, str] | None:
     """The least and the greatest zero point, and the dtype of that width with the other sign."""
-    if dtype_name.startswith(("float8", "float4")):
+    if dtype_name.startswith(("float8", "float4", CODEBOOK)):
         return 0, 0, ""
     if code := CODES.get(dtype_name):
         other = f"{'u' * (code.lowest < 0)}int{code.width}"

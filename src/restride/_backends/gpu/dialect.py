@@ -31,6 +31,7 @@ class Dialect:
     load_with_line: str
     # The bodies of functions of `x`, by their names in `Machine.instruction`.
     instructions: Mapping[str, str]
+    constant_table: str  # The qualifiers of an array of constants, outside any function.
     words_per_array: int = 1
 
 
@@ -116,6 +117,8 @@ FUNCTION uint4 load_with_line(const uint4 *p) {
         "saturate to float8_e4m3fn": _SATURATE.format("e4m3"),
         "saturate to float8_e5m2": _SATURATE.format("e5m2"),
     },
+    # Threads that read different entries of a `__constant__` array would take turns.
+    "static __device__ const",
 )
 
 OPENCL = Dialect(
@@ -146,5 +149,6 @@ typedef ulong u64;
         "from float16": "u16 bits = x; return vload_half(0, (const half *)&bits);",
         "to float16": "u16 bits; vstore_half_rte(x, 0, (half *)&bits); return bits;",
     },
+    "__constant",
     words_per_array=2,
 )

@@ -4,6 +4,7 @@ An integer of fewer than 32 bits is held in a `u32` whose high bits are zero.
 """
 
 from collections.abc import Sequence
+from hashlib import sha256
 
 from restride._backends.convert import convert
 from restride._backends.number import Number
@@ -25,6 +26,7 @@ _OPERATORS = {
 }
 _RELATIONS = {"ne": "!=", "lt": "<", "gt": ">", "ge": ">=", "le": "<=", "eq": "=="}
 _BITCASTS = {"float": "AS_FLOAT", "i32": "FLOAT_BITS", "double": "AS_DOUBLE", "i64": "DOUBLE_BITS"}
+_MAX_SELECTED_ENTRIES = 4  # A table this short takes a few selections, and no load.
 
 
 def _type(kind: str) -> str:
@@ -105,6 +107,14 @@ class ScalarMachine:
         result, argument = ("float", "u32") if name.startswith("from") else ("u32", "float")
         self._source.require(f"FUNCTION {result} {callee}({argument} x) {{ {function} }}")
         return self._source.let(result, f"{callee}({value})")
+
+    def look_up(self, table: Sequence[int], index: str) -> str | None:
+        if len(table) <= _MAX_SELECTED_ENTRIES:
+            return None
+        entries = ", ".join(f"{entry}U" for entry in table)
+        name = f"table_{sha256(entries.encode()).hexdigest()[:16]}"
+        self._source.require(f"{self._limits.dialect.constant_table} u32 {name}[] = {{{entries}}};")
+        return self._let("i32", f"{name}[{index} & {len(table) - 1}]")
 
 
 def as_number(source: Source, words: Words, size: int) -> Number:

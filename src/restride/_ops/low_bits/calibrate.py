@@ -24,7 +24,7 @@ from restride._support.arguments import as_dtype, shown
 from restride._support.errors import ValidationError, mismatch
 from restride._support.integers import ceil_div
 
-from .bits import code_named
+from .bits import code_named, with_codebook
 from .shifts import zero_padded
 
 _PAIR = np.dtype(np.uint64)  # Two float32, as one element.
@@ -33,7 +33,7 @@ _MIN_PIECE, _MAX_PIECES, _ENOUGH_PIECES = 1024, 512, 16384
 
 
 def describe_calibration(
-    dtype: Any, symmetric: Any, scale_dtype: Any, nan: Any = "ignore"
+    dtype: Any, symmetric: Any, scale_dtype: Any, nan: Any = "ignore", codebook: str = ""
 ) -> tuple[Calibration, str]:
     """Checks `calibrate`'s options. It also gives the dtype of the zero point.
 
@@ -41,21 +41,28 @@ def describe_calibration(
     """
     if not isinstance(nan, str) or nan not in ("propagate", "ignore"):
         raise mismatch("nan", shown(nan), "'propagate' or 'ignore'")
-    calibration, zero_point_dtype = _for_types(dtype, symmetric, scale_dtype)
+    calibration, zero_point_dtype = _for_types(dtype, symmetric, scale_dtype, codebook)
     return calibration._replace(keeps_nan=nan == "propagate"), zero_point_dtype
 
 
-def _for_types(dtype: Any, symmetric: Any, scale_dtype: Any) -> tuple[Calibration, str]:
+def _for_types(
+    dtype: Any, symmetric: Any, scale_dtype: Any, codebook: str
+) -> tuple[Calibration, str]:
     if not isinstance(symmetric, (bool, np.bool_)):
         raise mismatch("symmetric", shown(symmetric), "True or False")
     scale_name, code = as_dtype(scale_dtype, "scale_dtype").name, code_named(dtype)
     if scale_name not in SCALE_DTYPES:
         raise mismatch("scale_dtype", scale_name, f"one of {', '.join(SCALE_DTYPES)}")
-    name = code.name if code else as_dtype(dtype, "dtype").name
+    code = code and with_codebook(code, codebook)
+    name = code.label if code else as_dtype(dtype, "dtype").name
     if code.is_float if code else name.startswith("float8") and name in FLOAT_FORMATS:
         if not symmetric:
             raise mismatch("symmetric", False, f"True, as {name} has no zero point")
-        largest = code.highest if code else FLOAT_FORMATS[name].largest
+        largest = max(map(abs, code.values)) if code else FLOAT_FORMATS[name].largest
+        if not largest:
+            raise mismatch("dtype", "a codebook of zeros", "one with some other value to scale")
+        if largest < 1 and scale_name == POWER_OF_TWO:
+            raise mismatch("scale_dtype", scale_name, "another, as the codebook does not reach 1")
         return Calibration("scale", True, largest, 0, scale_name), "int8"
     if code:
         lowest, highest, own = code.lowest, code.highest, "int8" if code.lowest else "uint8"

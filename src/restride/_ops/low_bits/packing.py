@@ -46,7 +46,8 @@ class PackBits(_OfCodes):
     name = "pack_bits"
 
     def __init__(self, bits: Iterable[Any]) -> None:
-        self.packing = Packing.of(bits)
+        packing = Packing.of(bits)
+        self.packing = packing._replace(code=CODES[packing.code.name])  # Codes need no codebook.
 
     def check_dtypes(self, src: DType, dst: DType) -> None:
         code = self.packing.code
@@ -96,7 +97,7 @@ class UnpackBits(_OfCodes):
         return self.packing.unpacked_shape(shape, self.count)
 
     def _code_for(self, dtype_name: str) -> Code:
-        """A type's own dtype gets its bits as they are, and so does an integer those of float4."""
+        """A type's own dtype gets its bits as they are, and so does an integer those of a float."""
         code = self.packing.code
         is_raw = dtype_name == code.name or (code.is_float and "float" not in dtype_name)
         return CODES[f"uint{code.width}"] if is_raw else code
@@ -129,7 +130,7 @@ class QuantizePacked(Quantize):
         super().__init__(*arguments)
         self.packing = Packing.of(bits)
         if self.packing.code.is_float:
-            self._require_default_rounding(self.packing.code.name)
+            self._require_default_rounding(self.packing.code.label)
 
     def infer(self, shape: Shape) -> Shape:
         return self.packing.packed_shape(super().infer(shape))
@@ -138,7 +139,7 @@ class QuantizePacked(Quantize):
         return self.steps[:1] if self.packing.code.is_float else self.steps
 
     def check_values(self, dtype_name: str, read: Callable[[Any], Any]) -> None:
-        super().check_values(self.packing.code.name, read)
+        super().check_values(self.packing.code.label, read)
 
     def lower(self, src: View, dst: View) -> list[Move]:
         src, code = self._rearranged(src), self.packing.code
@@ -156,7 +157,7 @@ class QuantizePacked(Quantize):
             if getattr(x, "requires_grad", False):
                 raise DeclinedError
             values = self._calculate(xp, x, xp.dtype("float32"), None)
-            codes = shifts.float4_codes(xp, values)
+            codes = shifts.nearest_codes(xp, values, code)
         else:
             codes = self._calculate(xp, x, xp.dtype("int8"), None)
             codes = codes.clip(code.lowest, code.highest)

@@ -1,8 +1,10 @@
 """Packing and unpacking with shifts and masks, whose operators all array libraries share."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
+from restride._ir.codebook import nearest_ranges
 from restride._ir.codes import FLOAT4_NAN, FLOAT4_VALUES, Code
 from restride._ops.namespace import DeclinedError, Namespace
 
@@ -45,14 +47,18 @@ def packed(xp: Namespace, codes: Any, packing: Packing, out: Any) -> Any:
     order = _bit_order(packing)
     if order and (words := xp.packed_flags(codes, axis, order)) is not None:
         return xp.finished(words, out)
-    word, size, per_word = xp.dtype(packing.word), len(packing.order), packing.per_word
+    word, size = xp.dtype(packing.word), len(packing.order)
     codes = zero_padded(xp, codes, axis, size)
     codes = codes.reshape((*shape[:axis], codes.shape[axis] // size, size, *shape[axis + 1 :]))
-    words = None
-    for place in range(per_word):
-        field = _picked(xp, codes, axis + 1, packing.order[place::per_word])
+    period, _ = packing.least_group
+    filled: dict[int, Any] = {}
+    for place in range(period):
+        field = _picked(xp, codes, axis + 1, packing.order[place::period])
         field = field if field.dtype == word else xp.dense(field, word, None)
-        words = field if words is None else words | field << place * packing.code.width
+        for at, shift in packing.code.shifts_in_words(place, packing.word_width).items():
+            part = field << shift if shift > 0 else field >> -shift if shift else field
+            filled[at] = filled[at] | part if at in filled else part
+    words = xp.stack([*filled.values()], axis + 2, None, None) if len(filled) > 1 else filled[0]
     if out is not None:
         return xp.dense(words, None, out, shape)
     return xp.as_shape(xp.finished(words, None), shape)
@@ -66,12 +72,20 @@ def unpacked(xp: Namespace, x: Any, packing: Packing, count: int | None) -> Any:
     order = _bit_order(packing)
     codes = xp.unpacked_flags(x, axis, order) if order else None
     if codes is None:
-        code, byte, size = packing.code, xp.dtype("uint8"), len(packing.order)
+        byte, size, (period, count_of_words) = (
+            xp.dtype("uint8"),
+            len(packing.order),
+            packing.least_group,
+        )
         before, groups, after = shape[:axis], x.shape[axis] // packing.words, shape[axis + 1 :]
-        places = packing.fields if packing.words == 1 else range(packing.per_word)
-        planes = [x >> place * code.width & code.mask for place in places]
+        words = [x]
+        if count_of_words > 1:
+            starts = range(count_of_words)
+            words = [x[(*[_EVERY] * axis, slice(at, None, count_of_words))] for at in starts]
+        places = packing.fields if size == period else range(period)
+        planes = [_field(words, place, packing) for place in places]
         codes = xp.stack(planes, axis + 1, None if x.dtype == byte else byte, None)
-        if packing.words > 1:
+        if size > period:
             codes = _picked(
                 xp, codes.reshape((*before, groups, size, *after)), axis + 1, packing.fields
             )
@@ -79,17 +93,38 @@ def unpacked(xp: Namespace, x: Any, packing: Packing, count: int | None) -> Any:
     return codes if count is None else codes[(*[_EVERY] * axis, slice(count))]
 
 
+def _field(words: Sequence[Any], place: int, packing: Packing) -> Any:
+    """One field of each least group, from that group's first words, its second words and so on."""
+    code = packing.code
+    (at, shift), *rest = code.shifts_in_words(place, packing.word_width).items()
+    if not rest:
+        return words[at] >> shift & code.mask
+    low_bits = packing.word_width - shift  # The mask removes the copies of a signed word's sign.
+    return words[at] >> shift & (1 << low_bits) - 1 | words[at + 1] << low_bits & code.mask
+
+
 def values_of(xp: Namespace, codes: Any, code: Code) -> Any:
     """The numbers that unsigned codes stand for."""
     if code.is_float:
-        return xp.parameter(FLOAT4_VALUES, codes)[xp.dense(codes, xp.dtype("int32"), None)]
+        return xp.parameter(code.values, codes)[xp.dense(codes, xp.dtype("int32"), None)]
     if code.is_signed_integer:
         return xp.dense(codes ^ -code.lowest, xp.dtype("int8"), None) + code.lowest
     return codes
 
 
-def float4_codes(xp: Namespace, values: Any) -> Any:
-    """Rounds dense float32 values by counting the midpoints that each has passed."""
+def nearest_codes(xp: Namespace, values: Any, code: Code) -> Any:
+    """Rounds dense float32 values to a float type, by counting the borders that each has passed."""
+    if not code.codebook:
+        return _float4_codes(xp, values)
+    byte, (borders, own) = xp.dtype("uint8"), nearest_ranges(code)
+    codes = xp.full(values, tuple(values.shape), own[0], byte)
+    for border, (below, above) in zip(borders, pairwise(own), strict=True):
+        passed, step = values > border, (above - below) % 256
+        codes = codes + (passed if step == 1 else xp.dense(passed, byte, None) * step)
+    return codes
+
+
+def _float4_codes(xp: Namespace, values: Any) -> Any:
     byte, sizes = xp.dtype("uint8"), abs(values)
     is_negative = values.view(xp.dtype("int32")) < 0
     codes = xp.dense(is_negative | (values != values), byte, None) * FLOAT4_NAN

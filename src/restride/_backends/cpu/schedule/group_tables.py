@@ -9,14 +9,16 @@ from restride._ir.move import SRC, Loop
 
 
 def across_constants(conversion: Conversion, group: Group, ahead: int) -> list[int]:
-    """The distance to prefetch, a count, and a table whose rows are offsets and one more number.
+    """The distance to prefetch, a count, and a table whose rows are offsets and more numbers.
 
-    To unpack, there is a row for each element, which ends with its shift. To pack, each word has a
-    row for each field, highest first, which ends with the mask of the fields that have an element.
+    To unpack, there is a row for each element, which goes on with its shift. To pack, each word has
+    a row for each field, highest first, which goes on with the mask of the fields that have an
+    element. Where fields cross words, a row has a last number. To unpack, it is the distance to the
+    word with the code's high bits. To pack, it counts the code's bits that lie in an earlier word.
     """
-    assert conversion.code is not None
-    width, packs = conversion.code.width, conversion.packs
-    per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
+    code, packs = conversion.code, conversion.packs
+    assert code is not None
+    bits = 8 * (conversion.dst if packs else conversion.src).itemsize
 
     def offsets(dst: int, src: int, element: int) -> list[int]:
         counts = dst, src, *[group.entries[element]] * len(conversion.parameters)
@@ -25,15 +27,18 @@ def across_constants(conversion: Conversion, group: Group, ahead: int) -> list[i
     table: list[int] = []
     if not packs:
         for element, field in enumerate(group.fields):
-            table += (*offsets(element, field // per_word, element), field % per_word * width)
+            (word, shift), *rest = code.shifts_in_words(field, bits).items()
+            table += (*offsets(element, word, element), shift)
+            table += [len(rest) * group.strides[SRC]] * code.crosses_words
         return [ahead, len(group.fields), *table]
     elements = {field: element for element, field in enumerate(group.fields)}
+    present = sum([code.mask << field * code.width for field in group.fields])
     for word in range(group.words):
-        fields = range(word * per_word, (word + 1) * per_word)
-        mask = sum([conversion.code.mask << f % per_word * width for f in fields if f in elements])
-        for field in reversed(fields):
-            element = elements.get(field, 0)
-            table += (*offsets(word, element, element), mask - (mask >> 63 << 64))
+        first, mask = word * bits // code.width, present >> word * bits & (1 << bits) - 1
+        # A word that has fewer fields takes in spare ones, which are shifted out at its top.
+        for field in reversed(range(first, first + code.most_fields_in(bits))):
+            table += (*offsets(word, *[elements.get(field, 0)] * 2), mask - (mask >> 63 << 64))
+            table += [max(word * bits - field * code.width, 0)] * code.crosses_words
     return [ahead, group.words, *table]
 
 

@@ -5,7 +5,7 @@ as many as fill a vector on the unpacked, *wide* side. Neighbouring threads have
 vectors. Where a group is longer than a vector, it is unpacked in *slices*, one for each thread.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import gcd
 from typing import NamedTuple, cast
 
@@ -23,11 +23,11 @@ from restride._backends.gpu.points import Points, in_memory_order
 from restride._backends.gpu.source import Launch, Source, Words, joined, separated
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
-from restride._ir.codes import Group
+from restride._ir.codes import Code, Group
 from restride._ir.conversion import Conversion
 from restride._ir.move import DST, PARAMETERS, SRC, Loop, Move
 from restride._ir.simplify import simplify
-from restride._support.integers import floor_power_of_two
+from restride._support.integers import ceil_div, floor_power_of_two
 
 # A thread takes steps until it has this many bytes of the wide side, to keep its loads in flight.
 BYTES_PER_THREAD = 64
@@ -44,9 +44,13 @@ Place = tuple[int, int]  # A turn of the step, and the number of a word, an elem
 
 class _Element(NamedTuple):
     number: int
-    word: int
+    word: int  # That of its lowest bit.
     shift: int
     entry: int
+
+
+# Emits an integer whose lowest bits are an element's code, in one turn of a step.
+FieldReader = Callable[[int, _Element], Number]
 
 
 class _Step(NamedTuple):
@@ -63,19 +67,19 @@ def _conversion_and_group(move: Move) -> tuple[Conversion, Group]:
 def bits_launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:
     move = simplify(move)
     conversion, group = _conversion_and_group(move)
-    assert conversion.code is not None
-    packs, width = conversion.packs, conversion.code.width
+    code, packs = conversion.code, conversion.packs
+    assert code is not None
     wide, size = (SRC, conversion.src.itemsize) if packs else (DST, conversion.dst.itemsize)
-    per_word = 8 * (conversion.dst if packs else conversion.src).itemsize // width
+    word_size = (conversion.dst if packs else conversion.src).itemsize
     elements = [
-        _Element(number, field // per_word, field % per_word * width, entry)
+        _Element(number, *divmod(field * code.width, 8 * word_size), entry)
         for number, (field, entry) in enumerate(zip(group.fields, group.entries, strict=True))
     ]
     loops = in_memory_order(move.loops, wide)
-    loops = _in_patches(loops, DST if packs else SRC, per_word * width // 8)
+    loops = _in_patches(loops, DST if packs else SRC, word_size)
     move, wanted = move._replace(loops=tuple(loops)), VECTOR // size
     idle, is_along = Loop(1, (0,) * len(move.origin)), abs(group.strides[wide]) == size
-    if is_along and not packs and (slices := _slices(elements, wanted)):
+    if is_along and not packs and (slices := _slices(elements, wanted, code, group)):
         entries = [slices[1].entry * stride for stride in group.strides[PARAMETERS:]]
         loop = Loop(len(slices), (wanted * group.strides[DST], 0, *entries))
         sliced = move._replace(loops=(*move.loops, loop))
@@ -83,10 +87,15 @@ def bits_launches(move: Move, alignments: Alignments, limits: Limits) -> Iterato
         return
 
     wanted = max(wanted, MIN_PACKED_ELEMENTS) if packs and is_along else wanted
-    words_at_once = max(MAX_STEP_ELEMENTS // per_word, 1)
+    words_at_once = max(MAX_STEP_ELEMENTS // (8 * word_size // code.width), 1)
     for first in range(0, group.words, words_at_once):
         words = range(first, min(first + words_at_once, group.words))
-        own = [element for element in elements if element.word in words]
+        own = [
+            element
+            for element, field in zip(elements, group.fields, strict=True)
+            if element.word in words
+            or (packs and first in code.shifts_in_words(field, 8 * word_size))
+        ]
         most = (wanted if is_along else MAX_STEP_ELEMENTS) // max(len(own), 1)
         for part, run in _in_steps(move, max(min(most, wanted), 1)) if own or packs else ():
             yield _launch(part, _Step(own, words, run), alignments, limits)
@@ -112,11 +121,18 @@ def _in_patches(loops: list[Loop], packed: int, word_size: int) -> list[Loop]:
     return [loop for loop in patched if loop.extent > 1]
 
 
-def _slices(elements: Sequence[_Element], length: int) -> Sequence[_Element] | None:
+def _slices(
+    elements: Sequence[_Element], length: int, code: Code, group: Group
+) -> Sequence[_Element] | None:
     """The first element of each slice, if there are several and they are all laid out alike."""
     firsts = elements[::length]
     if len(firsts) < 2 or len(elements) % length:
         return None
+    if code.crosses_words:  # A slice must be one run of bits, which fits an integer.
+        is_run = group.fields == tuple(range(len(elements))) and length * code.width <= 64
+        step, own = firsts[1].entry, group.entries[:length]
+        entries = tuple([at * step + entry for at in range(len(firsts)) for entry in own])
+        return firsts if is_run and group.entries == entries else None
     for at, element in enumerate(elements):
         first, model = firsts[at // length], elements[at % length]
         if any(a - b != c - d for a, b, c, d in zip(element, first, model, firsts[0], strict=True)):
@@ -193,12 +209,15 @@ def _looked_up(source: Source, table: Sequence[int], index: str) -> str:
 class _Emitter:
     def __init__(self, source: Source, plain: DeviceMove, step: _Step) -> None:
         conversion, group = _conversion_and_group(plain.move)
+        assert conversion.code is not None
         self._source, self._conversion, self._step = source, conversion, step
+        self._code, self._group = conversion.code, group
         self._word_stride, self._turns = group.strides[SRC], range(step.run.extent)
         dtypes = conversion.dst, conversion.src, *conversion.parameters
         self._columns = [DST, SRC, *range(EXTRA, EXTRA + len(conversion.parameters))]
         alignments = [plain.alignment_in(column) for column in self._columns]
         moves = [(first.word - step.elements[0].word) * self._word_stride for first in step.slices]
+        moves += [self._word_stride] * (bool(step.slices) and self._code.crosses_words)
         alignments[SRC] = gcd(alignments[SRC], *moves)
         self._operands = [
             _Operand(
@@ -226,35 +245,79 @@ class _Emitter:
         zero = as_number(source, ["0"], max(size, 4))
         words = {(turn, word): zero for turn in self._turns for word in step.words}
         for turn in self._turns:
-            for number, word, shift, entry in step.elements:
+            for number, _, _, entry in step.elements:
                 own = [parameter[turn, entry] for parameter in parameters]
-                code = encode(self._conversion, values[turn, number], own)
-                words[turn, word] |= code.resized(8 * max(size, 4)) << shift
+                code = encode(self._conversion, values[turn, number], own).resized(8 * max(size, 4))
+                for word, shift in self._shifts_in_words(number, size).items():
+                    if word in step.words:
+                        part = code << shift if shift >= 0 else code >> -shift
+                        if shift + self._code.width > 8 * size:
+                            part &= (1 << 8 * size) - 1
+                        words[turn, word] |= part
         return {place: as_words(word) for place, word in words.items()}
 
+    def _shifts_in_words(self, element: int, word_size: int) -> dict[int, int]:
+        return self._code.shifts_in_words(self._group.fields[element], 8 * word_size)
+
     def unpack(self, starts: list[str], places: Sequence[str]) -> dict[Place, Words]:
+        is_run = self._step.slices and self._code.crosses_words
+        field_of = (self._read_run if is_run else self._read_words)(starts, places)
+        parameters, results = self._parameters(starts), {}
+        for turn in self._turns:
+            for element in self._step.elements:
+                field = field_of(turn, element).resized(field_width(self._conversion))
+                own = [parameter[turn, element.entry] for parameter in parameters]
+                results[turn, element.number] = as_words(decode(self._conversion, field, own))
+        return results
+
+    def _from_word(self, starts: Sequence[str], word: str) -> list[str]:
+        """The starts, with that of the source moved on by some words."""
+        distance = f"{word} * {self._source.number(self._word_stride)}"
+        moved = self._source.let("offset", f"{starts[SRC]} + {distance}")
+        return [starts[DST], moved, *starts[SRC + 1 :]]
+
+    def _read_words(self, starts: list[str], places: Sequence[str]) -> FieldReader:
+        """Loads the words of a step, or of this thread's slice."""
         source, step, size = self._source, self._step, self._conversion.src.itemsize
         first, extra = step.elements[0], "0"
         if step.slices:
             word = _looked_up(source, [own.word for own in step.slices], places[-1])
             extra = _looked_up(source, [own.shift for own in step.slices], places[-1])
             extra += f" - {first.shift}"
-            distance = f"((offset){word} - {first.word}) * {source.number(self._word_stride)}"
-            starts = [
-                starts[DST],
-                source.let("offset", f"{starts[SRC]} + {distance}"),
-                *starts[SRC + 1 :],
-            ]
-        words = self._load(SRC, starts, [element.word for element in step.elements])
-        parameters, results = self._parameters(starts), {}
-        for turn in self._turns:
-            for number, word_number, shift, entry in step.elements:
-                bits = words[turn, word_number].resized(8 * max(size, 4))
-                field = bits >> Number(bits.machine, bits.kind, f"({shift} + {extra})")
-                own = [parameter[turn, entry] for parameter in parameters]
-                field = field.resized(field_width(self._conversion))
-                results[turn, number] = as_words(decode(self._conversion, field, own))
-        return results
+            starts = self._from_word(starts, f"((offset){word} - {first.word})")
+        numbers = [at for own in step.elements for at in self._shifts_in_words(own.number, size)]
+        words = self._load(SRC, starts, numbers)
+
+        def field_of(turn: int, element: _Element) -> Number:
+            bits = words[turn, element.word].resized(8 * max(size, 4))
+            field = bits >> Number(bits.machine, bits.kind, f"({element.shift} + {extra})")
+            if element.shift + self._code.width > 8 * size:
+                high = words[turn, element.word + 1].resized(8 * max(size, 4))
+                field |= high << 8 * size - element.shift
+            return field
+
+        return field_of
+
+    def _read_run(self, starts: list[str], places: Sequence[str]) -> FieldReader:
+        """Joins the bits of this thread's slice, which may begin anywhere in a word."""
+        source, step, bits = self._source, self._step, 8 * self._conversion.src.itemsize
+        length = len(step.elements) * self._code.width
+        width = 64 if max(length, bits) > 32 else 32
+        start = source.let("u32", f"(u32)({places[-1]}) * {length}")
+
+        def word(number: int) -> Number:
+            """A slice that needs fewer words than another repeats the group's last one."""
+            at, last = f"{start} / {bits} + {number}", self._group.words - 1
+            moved = self._from_word(starts, f"(offset)({at} < {last} ? {at} : {last})")
+            return self._load(SRC, moved, [0])[0, 0].resized(width)
+
+        run = word(0)
+        shift = Number(run.machine, run.kind, f"({start} % {bits})")
+        run >>= shift
+        for number in range(1, ceil_div(max([own.shift for own in step.slices]) + length, bits)):
+            # The shift has two steps, since one by an integer's whole width is undefined.
+            run |= word(number) << 1 << run.like(number * bits - 1) - shift
+        return lambda _, element: run >> element.number * self._code.width
 
     def store(self, starts: Sequence[str], values: dict[Place, Words]) -> None:
         self._operands[DST].store(starts[DST], values)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from restride._backends.cpu.code.processor import Processor
 from restride._backends.cpu.kernels.vectors import Vectors
-from restride._backends.cpu.llvm.builder import Value, vector
+from restride._backends.cpu.llvm.builder import Value, ValueLike, vector
 from restride._backends.cpu.specs.grouped import AcrossKernel
 from restride._backends.low_bits import decode, encode, field_width
 from restride._backends.number import Number
@@ -26,17 +26,19 @@ def emit(cpu: Processor, kernel: AcrossKernel) -> str:
 class _Emitter:
     def __init__(self, kernel: AcrossKernel, cpu: Processor) -> None:
         conversion, self._accesses, self._lanes = kernel.conversion, kernel.accesses, kernel.turns
-        self._conversion, self._streamed = conversion, kernel.streamed
+        assert conversion.code is not None
+        self._conversion, self._code, self._streamed = conversion, conversion.code, kernel.streamed
         self._sizes = [t.itemsize for t in (conversion.dst, conversion.src, *conversion.parameters)]
         self.frame = Frame(kernel.unresolved)
         self._vectors, self._ahead = Vectors(self.frame.b, cpu), self.frame.constant(_AHEAD)
         self._parameters = range(PARAMETERS, len(self._sizes))
 
-    def _row(self, starts: Sequence[Value], row: Value) -> tuple[list[Value], Value]:
-        """The operands' addresses for a row of the table, and its last number."""
-        first, constant = row * (len(starts) + 1) + _TABLE, self.frame.constant
+    def _row(self, starts: Sequence[Value], row: Value) -> tuple[list[Value], list[Value]]:
+        """The operands' addresses for a row of the table, and its other numbers."""
+        columns = len(starts) + 1 + self._code.crosses_words
+        first, constant = row * columns + _TABLE, self.frame.constant
         addresses = [start + constant(first + at) for at, start in enumerate(starts)]
-        return addresses, constant(first + len(starts))
+        return addresses, [constant(first + at) for at in range(len(starts), columns)]
 
     def _load(self, at: int, starts: Sequence[Value], turn: Value) -> Number:
         access, size, stride = self._accesses[at], self._sizes[at], self.frame.strides[at]
@@ -56,29 +58,40 @@ class _Emitter:
         )
 
     def unpack(self, starts: Sequence[Value], element: Value) -> None:
-        starts, shift = self._row(starts, element)
-        width = field_width(self._conversion)
-        shifted_width = max(width, 8 * self._sizes[SRC])
+        starts, (shift, *to_next_word) = self._row(starts, element)
+        width, bits = field_width(self._conversion), 8 * self._sizes[SRC]
+        shifted_width = max(width, bits)
         shifts = self._splat(shift, shifted_width)
         conversion, fixed = self._vectors.constant_parameters(
             self._conversion, self._accesses, starts, self._lanes
         )
         with self.frame.steps(self._lanes) as turn:
-            field = (self._load(SRC, starts, turn).resized(shifted_width) >> shifts).resized(width)
+            field = self._load(SRC, starts, turn).resized(shifted_width) >> shifts
+            for distance in to_next_word:
+                # A field within one word gets that word again, above its own bits. The shift has
+                # two steps, since one by a lane's whole width is undefined.
+                high = self._load(SRC, [starts[DST], starts[SRC] + distance], turn)
+                rise = self._splat(-shift + (bits - 1), shifted_width)
+                field |= high.resized(shifted_width) << 1 << rise
+            field = field.resized(width)
             parameters = [fixed.get(at) or self._load(at, starts, turn) for at in self._parameters]
             self._store(decode(conversion, field, parameters), starts[DST], turn)
 
     def pack(self, starts: Sequence[Value], word: Value) -> None:
-        assert self._conversion.code is not None
-        b, width, bits = self.frame.b, self._conversion.code.width, 8 * self._sizes[DST]
-        first_row = word * (bits // width)
-        (dst, *_), mask = self._row(starts, first_row)
+        b, width, bits = self.frame.b, self._code.width, 8 * self._sizes[DST]
+        fields = self._code.most_fields_in(bits)
+        first_row = word * fields
+        (dst, *_), (mask, *_) = self._row(starts, first_row)
         present = self._splat(mask, bits)
         with self.frame.steps(self._lanes) as turn:
             total = b.variable(b.constant(0, vector(self._lanes, f"i{bits}")))
-            with b.loop(bits // width) as field:
-                here, _ = self._row(starts, first_row + field)
+            with b.loop(fields) as field:
+                here, (_, *earlier_bits) = self._row(starts, first_row + field)
                 parameters = [self._load(at, here, turn) for at in self._parameters]
                 code = encode(self._conversion, self._load(SRC, here, turn), parameters)
-                total.set(total.get() << width | code.resized(bits).value)
+                kept: ValueLike = width
+                for count in earlier_bits:
+                    code = code.resized(bits) >> self._splat(count, bits)
+                    kept = self._splat(-count + width, bits).value
+                total.set(total.get() << kept | code.resized(bits).value)
             self._store(self._vectors.number(total.get()) & present, dst, turn)

@@ -39,8 +39,9 @@ def emit(cpu: Processor, kernel: AlongKernel) -> str:
                 result = _joined(b, codes, kernel.fields, width)
                 result = result.viewed(vector(lanes[DST], f"i{8 * sizes[DST]}"))
             else:
-                spread = _to_bytes if field_width(conversion) == 8 else _to_dwords
-                codes = spread(vectors, source.value, kernel.fields, width)
+                codes = _spread(
+                    vectors, source.value, kernel.fields, width, field_width(conversion)
+                )
                 result = decode(conversion, vectors.number(codes), parameters).value
             vectors.store(accesses[DST], result, here[DST], strides[DST], kernel.streamed)
     return b.finish()
@@ -52,11 +53,45 @@ def _joined(b: Builder, codes: Value, fields: tuple[int, ...], width: int) -> Va
     codes = b.shuffle(codes, None, order)
     if width == 1:
         return codes.differs(0)
+    if 8 % width:
+        return _joined_across_bytes(b, codes, width)
     while width < 8:
         count = lanes_of(codes.type)[0] // 2
         pairs = codes.viewed(vector(count, "i16"))
         codes, width = (pairs | pairs >> 8 - width).cast("trunc", vector(count, "i8")), 2 * width
     return codes
+
+
+def _joined_across_bytes(b: Builder, codes: Value, width: int) -> Value:
+    """Merges neighbours into ever wider lanes until they fill whole bytes, and picks those."""
+    count, lane = lanes_of(codes.type)[0], 1
+    while width % 8:
+        pairs = codes.viewed(vector(count // (2 * lane), f"i{16 * lane}"))
+        codes = pairs & (1 << width) - 1 | pairs >> 8 * lane - width & (1 << width) - 1 << width
+        lane, width = 2 * lane, 2 * width
+    full = [at for at in range(count) if at % lane < width // 8]
+    return b.shuffle(codes.viewed(vector(count, "i8")), None, full)
+
+
+def _spread(
+    vectors: Vectors, words: Value, fields: tuple[int, ...], width: int, lane_width: int
+) -> Value:
+    """Gives each element a lane of 8 or 32 bits, whose lowest bits are its field."""
+    if 8 % width:
+        spread = _from_byte_pairs(vectors, words, fields, width, max(lane_width // 8, 2))
+        return spread.cast("trunc", vector(len(fields), f"i{lane_width}"))
+    return (_to_bytes if lane_width == 8 else _to_dwords)(vectors, words, fields, width)
+
+
+def _from_byte_pairs(
+    vectors: Vectors, words: Value, fields: tuple[int, ...], width: int, lane: int
+) -> Value:
+    """Fills each lane of `lane` bytes with the two that hold its field, and shifts that down."""
+    count, kind = len(fields) * width // 8, f"i{8 * lane}"
+    picks = [min(field * width // 8 + at % 2, count - 1) for field in fields for at in range(lane)]
+    pairs = words.builder.shuffle(words.viewed(vector(count, "i8")), None, picks)
+    shifts = vectors.listed(kind, [field * width % 8 for field in fields])
+    return pairs.viewed(shifts.type) >> shifts
 
 
 def _to_dwords(vectors: Vectors, words: Value, fields: tuple[int, ...], width: int) -> Value:
