@@ -19,7 +19,8 @@ from . import harness, report
 _SUITES = (
     "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
     "products, files, conversions, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
-    "chains, gpu-chains, strategies, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "chains, gpu-chains, strategies, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host, "
+    "gpu-images"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -172,6 +173,10 @@ def main() -> None:
             module = import_module(f"{__package__}.{arguments.suite.replace('-', '_')}")
             only = arguments.only or [""]
             console.print(*module.report(arguments.other_sizes, arguments.rounds, only))
+        elif arguments.suite == "gpu-images":
+            from . import gpu_images
+
+            console.print(*gpu_images.report(arguments.rounds, arguments.only or [""]))
         elif arguments.suite == "gpu-host":
             from . import gpu
 

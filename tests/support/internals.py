@@ -822,6 +822,14 @@ def pretend_exact_opencl_division(patch):
     _pretend_opencl_abilities(patch, "exact division")
 
 
+def pretend_opencl_lacks_float64(patch):
+    def unable(limits_for, device):
+        limits = limits_for(device)
+        return limits._replace(abilities=limits.abilities - {"doubles"})
+
+    _wrap(patch, "_backends.gpu.device.opencl:limits_for", unable)
+
+
 def pretend_opencl_shares_like_cuda(patch):
     """OpenCL then gets the shared launches and the tables that CUDA does."""
     _pretend_opencl_abilities(patch, "indexed arguments", "barriers in branches")

@@ -23,6 +23,7 @@ from restride._ir.move import (
     Unravel,
     advance,
 )
+from restride._ir.resample import Resample
 from restride._ir.simplify import simplify
 from restride._ir.view import split_address
 
@@ -30,10 +31,12 @@ VECTOR = 16
 SECTOR = 32  # The smallest unit that a GPU's memory can write without reading it first.
 # The operands of a `DeviceMove`. `DST` and `SRC` are byte offsets, and operand `ARRAY + side` is
 # the array number for that side. From `EXTRA` on come the parameters' offsets, and last the
-# coordinates that `Move.limits` bounds, the element count of an unravel, or the offset of an index.
+# coordinates that `Move.limits` bounds, the element count of an unravel, the offset of an index, or
+# the operands of a `Resample`.
 ARRAY, EXTRA, INDEX = 2, 4, -1
-# An executable supplies these buffers itself: a table, and a flag for the host and for the device.
-TABLE, HOST_FLAG, FLAG = -3, -2, -1
+# An executable supplies these buffers itself: memory that one launch writes for the next, a table,
+# and a flag for the host and for the device.
+SCRATCH, TABLE, HOST_FLAG, FLAG = -4, -3, -2, -1
 
 # The alignment of each buffer's address, up to a sector for an output and a vector for the others.
 # If it is empty, all are as aligned as new arrays.
@@ -115,6 +118,7 @@ def prepare(move: Move, alignments: Alignments) -> Iterator[DeviceMove]:
         yield device_move
     else:
         unit = gcd(move.itemsize, device_move.alignment_in(DST), device_move.alignment_in(SRC))
+        unit = read.dtype.itemsize if type(read) is Resample else unit  # It reads whole numbers.
         yield from (device_move._replace(move=part) for part in _in_units(device_move.move, unit))
 
 

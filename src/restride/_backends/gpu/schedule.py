@@ -5,6 +5,7 @@ from math import gcd, prod
 
 from restride._backends.blocking import source_order
 from restride._ir.move import DST, SRC, Move, Table, Unravel
+from restride._ir.resample import Resample
 from restride._ir.simplify import simplify
 
 from .device_move import ARRAY, FLAG, SECTOR, Alignments, DeviceMove, prepare, split_by_arrays
@@ -35,8 +36,15 @@ def schedule(
         return [check_launch(guarded, limits), _launch_for(guarded, limits)]
     if moves and type(moves[0].read) is Table:  # Its launches are full already.
         return [launch for move in moves for launch in table_launches(move, alignments, limits)]
-    launches = [launch for move in moves for launch in _launches(move, alignments, limits)]
-    return list(shared_launches(launches, limits))
+    launches, in_order = list[Launch](), list[Launch]()
+    for move in moves:
+        if type(move.read) is Resample:
+            from .launches.resample.launch import resample_launches
+
+            in_order += resample_launches(move, move.read, alignments, limits)
+        else:
+            launches += _launches(move, alignments, limits)
+    return [*shared_launches(launches, limits), *in_order]
 
 
 def _launches(move: Move, alignments: Alignments, limits: Limits) -> Iterator[Launch]:

@@ -66,6 +66,7 @@ class Launch(NamedTuple):
     summary: str
     body: Body = Body("")  # It lets the launch become a part of another.
     table: bytes = b""  # The contents of buffer `TABLE`.
+    scratch_bytes: int = 0  # How much of buffer `SCRATCH` it writes.
 
 
 class Source:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
+from restride._backends.gpu.device_move import SCRATCH
 from restride._backends.gpu.dialect import CUDA, GRID_CONSTANT, KERNEL_NAME, Limits
 from restride._backends.gpu.source import Launch
 from restride._ir.move import Move
@@ -259,8 +260,12 @@ class CudaExecutable(GpuExecutable):
         for at, given in enumerate(operands):
             if given.device == "cpu":
                 operands[at] = self._uploaded(given, operands[1], stream)
-        checking, moving = self._variant(operands, checks)
+        checking, moving, scratch_bytes = self._variant(operands, checks)
         addresses = [address for given in operands for address in given.addresses]
+        if scratch_bytes:
+            inputs = operands[1]
+            scratch = inputs.library.allocate(View.dense((scratch_bytes,), _BYTE), inputs)
+            addresses += [*scratch.addresses] * -SCRATCH
         if checks:
             thread = int(stream) == PER_THREAD_STREAM and threading.get_ident()
             spare = _spare_flags[self._context, int(stream), thread]
@@ -285,7 +290,7 @@ class CudaExecutable(GpuExecutable):
         return None if self._raising else self._in_context(self._inline_call, *operands)
 
     def _inline_call(self, *operands: Arrays) -> InlineCall | None:
-        """It needs each parameter from the host to be kept on the device."""
+        """It needs each parameter from the host to be kept on the device, and no scratch."""
         stream, placed, fixed = stream_for(*operands[:2]), list(operands), {}
         for at, given in enumerate(operands):
             if given.device == "cpu":
@@ -293,9 +298,11 @@ class CudaExecutable(GpuExecutable):
                     return None
                 placed[at] = given._replace(addresses=(address,))
                 fixed[sum([len(own.addresses) for own in operands[:at]])] = address
+        _, launches, scratch_bytes = self._variant(placed, False)
+        if scratch_bytes:
+            return None
         inline = lazy_import(f"{__package__}.inline_launches")
         calls = inline.DriverCalls(*map(_driver_address, inline.DriverCalls._fields))
-        _, launches = self._variant(placed, False)
         call = inline.inline_launches(launches, fixed, calls, self._context, int(stream))
         return cast(InlineCall | None, call)
 

@@ -33,8 +33,10 @@ class CompiledLaunch(NamedTuple):
     numbers: "array[int]"  # The argument without the arrays: the first group, then the values.
 
 
-# The launches that check indices, and the launches that move.
-Variant = tuple[list[CompiledLaunch], list[CompiledLaunch]]
+class Variant(NamedTuple):
+    checking: list[CompiledLaunch]  # These launches check indices.
+    moving: list[CompiledLaunch]
+    scratch_bytes: int  # Each run needs a buffer `SCRATCH` of its own, as streams may overlap.
 
 
 def host_bytes(parameter: Arrays) -> tuple[bytes, int]:
@@ -82,17 +84,18 @@ class GpuExecutable(Executable):
         return variant
 
     def _compile(self, alignments: Alignments, checks: bool, context: Any) -> Variant:
-        variant: Variant = [], []
+        checking, moving, scratch_bytes = list[CompiledLaunch](), list[CompiledLaunch](), 0
         with BUILD_LOCK:
             for launch in schedule(self._moves, alignments, self._limits, checks):
                 if (code := self._code(launch, context)) is None:
                     return self._compile(alignments, checks, context)
+                scratch_bytes = max(scratch_bytes, launch.scratch_bytes)
                 for first in range(0, launch.groups, MAX_GROUPS):
                     grid = min(launch.groups - first, MAX_GROUPS), launch.threads
                     numbers = array("q", (first, *launch.values))
                     compiled = CompiledLaunch(code, launch.buffers, *grid, numbers)
-                    variant[launch.buffers[0] != HOST_FLAG].append(compiled)
-        return variant
+                    (checking if launch.buffers[0] == HOST_FLAG else moving).append(compiled)
+        return Variant(checking, moving, scratch_bytes)
 
     def explain(self, assembly: bool) -> str:
         launches = schedule(self._moves, (), self._limits)

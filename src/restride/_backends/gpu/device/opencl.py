@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 import pyopencl.array
 
-from restride._backends.gpu.device_move import TABLE
+from restride._backends.gpu.device_move import SCRATCH, TABLE
 from restride._backends.gpu.dialect import KERNEL_NAME, OPENCL, Limits
 from restride._backends.gpu.source import Launch
 from restride._ir.move import Move
@@ -126,8 +126,10 @@ class OpenClExecutable(GpuExecutable):
                 raise ValidationError("the arrays are in several OpenCL contexts, expected one")
             # An array outside the output's window is never read, so any buffer can replace it.
             arrays = [present[0] if item is None else item for item in arrays]
-            checking, moving = self._variant(operands, checks, context)
+            checking, moving, scratch_bytes = self._variant(operands, checks, context)
             events = [event for item in present for event in item.events]
+            if scratch_bytes:  # A pool's memory could be lent again while the launches still run.
+                arrays += [cl.array.Array(context, (scratch_bytes,), "u1")] * -SCRATCH
             if checks:
                 arrays += [flag := _upload(context, bytes(answer))] * 2
                 events = _enqueue(queue, checking, arrays, events)

@@ -17,9 +17,11 @@ from restride._backends.gpu.elements import as_number, as_words, converted
 from restride._backends.gpu.points import Points
 from restride._backends.gpu.source import Launch, Source, Words, joined, moved, separated
 from restride._ir.move import DST, SRC, Loop, Unravel
+from restride._ir.resample import Resample
 from restride._support.integers import ceil_div
 
 from .lookup import Digits, Indices
+from .resample.sums import Sums
 
 # A thread loads this many chunks before it stores any, to keep several loads in flight. A sum has
 # enough loads in a single chunk.
@@ -40,8 +42,10 @@ def direct_launch(device_move: DeviceMove, limits: Limits) -> Launch:
     gathers = bool(device_move.lookup and inner.strides[INDEX])
     most = MAX_SINGLE_ELEMENTS if move.limits or gathers else VECTOR
     count = max(min(width // move.itemsize, MAX_SUMMED_ELEMENTS if move.reduce_loops else most), 1)
-    loops = [*outer, inner.scaled(inner.extent // count, count)]
     turns, row = 1 if move.reduce_loops else CHUNKS_PER_THREAD, None
+    if type(move.read) is Resample:  # Neighbouring threads then read neighbouring taps.
+        count = turns = 1
+    loops = [*outer, inner.scaled(inner.extent // count, count)]
     # Where rows have the same indices, a thread's chunks come from several rows and share offsets.
     alike = [at for at, (n, strides) in enumerate(outer) if n >= turns and not strides[INDEX]]
     if gathers and alike:
@@ -129,6 +133,8 @@ class _Reader:
             return (self._fill * self._count)[: ceil_div(self._count * self._size, 4)]
         if self._move.reduce_loops:
             return self._sum(operands)
+        if type(self._move.read) is Resample:
+            return Sums(self._source, self._move.read).at(operands)
         loads = []
         for first in range(0, self._count, self._per_load):
             at = self._at(operands, first)
