@@ -1,4 +1,4 @@
-"""`resize` and `images.prepare` give the CPU's bits on a GPU. Run as a module, it checks samples."""
+"""`resize` and `images.prepare` give the CPU's bits on a GPU. As a script, it checks samples."""
 
 import sys
 from functools import partial

@@ -39,7 +39,7 @@ def schedule(
     launches, in_order = list[Launch](), list[Launch]()
     for move in moves:
         if type(move.read) is Resample:
-            from .launches.resample.launch import resample_launches
+            from .launches.resample import resample_launches
 
             in_order += resample_launches(move, move.read, alignments, limits)
         else:

@@ -21,7 +21,7 @@ from restride._ir.resample import Resample
 from restride._support.integers import ceil_div
 
 from .lookup import Digits, Indices
-from .resample.sums import Sums
+from .taps.sums import Sums
 
 # A thread loads this many chunks before it stores any, to keep several loads in flight. A sum has
 # enough loads in a single chunk.

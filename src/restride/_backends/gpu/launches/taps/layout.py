@@ -14,7 +14,7 @@ WORD = 8
 
 
 class Entry(NamedTuple):
-    """The terms of one sum along one axis. The fields are C expressions, and distances are bytes."""
+    """The terms of one sum along one axis. Fields are C expressions, and distances are bytes."""
 
     offset: Any  # Of the first term, from the image's first element.
     terms: Any  # It is 0 outside the resized image.

@@ -1,6 +1,6 @@
 """Turns a move with a `Resample` into pairs of launches, which must run in their order.
 
-The launch that sums depends only on the output. It is kept, as a batch has new images at every call.
+The launch that sums depends only on the output. It is kept, since every batch has new images.
 """
 
 from collections.abc import Iterator
@@ -9,15 +9,15 @@ from math import gcd
 
 from restride._backends.gpu.device_move import SCRATCH, Alignments, prepare, split_by_arrays
 from restride._backends.gpu.dialect import Limits
-from restride._backends.gpu.launches.direct import direct_launch
 from restride._backends.gpu.source import Launch
 from restride._ir.clip import clip
 from restride._ir.move import SRC, Move
 from restride._ir.resample import Axis, Resample
 from restride._support.errors import ValidationError
 
-from .layout import Layout
-from .taps import most_images, taps_launch
+from .direct import direct_launch
+from .taps.launch import most_images, taps_launch
+from .taps.layout import Layout
 
 # A longer axis is cut into parts, so that its taps do not take more memory than the arrays.
 MAX_ENTRIES = 1 << 18
