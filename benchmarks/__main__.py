@@ -19,7 +19,7 @@ from . import harness, report
 _SUITES = (
     "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
     "products, files, conversions, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
-    "chains, gpu-chains, strategies, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "chains, gpu-chains, strategies, images, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -136,6 +136,11 @@ def main() -> None:
             from . import costs
 
             console.print(costs.table(arguments.rounds, arguments.only or [""]))
+        elif arguments.suite == "images":
+            from . import images
+
+            for part in images.report(arguments.rounds, arguments.only or [""]):
+                console.print(part)
         elif arguments.suite == "strategies":
             from . import strategies
 

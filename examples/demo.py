@@ -1,4 +1,4 @@
-"""Takes photographs through restride, checks each result, and times it beside NumPy's line."""
+"""Takes photographs through restride, checks each result, and times it beside NumPy or Pillow."""
 
 import time
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 from rich.console import Console
 from rich.table import Table
 from skimage import data
@@ -25,6 +26,7 @@ class Job(NamedTuple):
 
 def jobs() -> list[Job]:
     retina = data.retina()[:1408, :1408].copy()
+    photos = [data.hubble_deep_field(), data.astronaut(), data.coffee(), data.chelsea(), retina]
     crops = [retina[at : at + 224, at : at + 224] for at in range(0, 1024, 64)]
     planes = [retina[..., channel].copy() for channel in range(3)]
     mirrored = data.hubble_deep_field()[36:836, 900:100:-1]
@@ -40,7 +42,29 @@ def jobs() -> list[Job]:
         batch /= STD[:, None, None]
         return batch
 
+    def with_pillow() -> np.ndarray:
+        small = [Image.fromarray(photo).resize((224, 224), Image.BICUBIC) for photo in photos]
+        return (
+            ((np.stack(small).astype(np.float32) / 255 - MEAN) / STD).transpose(0, 3, 1, 2).copy()
+        )
+
+    def letterbox(photo: np.ndarray) -> np.ndarray:
+        x = np.pad(photo[:, :, ::-1], ((100, 100), (0, 0), (0, 0)), constant_values=114)
+        return np.ascontiguousarray((x.astype(np.float32) / 255).transpose(2, 0, 1))
+
     return [
+        Job(
+            "5 photographs resized to a batch",
+            "images.prepare",
+            lambda: rs.images.prepare(photos, 224, method="bicubic", mean=MEAN, std=STD),
+            with_pillow,
+        ),
+        Job(
+            "a NumPy function, wrapped",
+            "lazy",
+            lambda: letterbox(rs.lazy(photos[0])),
+            lambda: letterbox(photos[0]),
+        ),
         Job(
             "16 crops to a model's input",
             "normalize",

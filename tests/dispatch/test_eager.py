@@ -162,6 +162,11 @@ class Case:
         extent = x.shape[axis] if axis is not None and -x.ndim <= axis < x.ndim else x.size
         return x, {"indices": self.indices(shape, extent), "axis": axis, **self.cast()}
 
+    def resize(self):
+        x, extents = self.array(self.shape()), rarely(st.integers(1, 6) | st.none(), st.just(0))
+        shape = [self.draw(extents) for _ in range(self.draw(rarely(st.just(x.ndim), st.just(2))))]
+        return x, {"shape": shape, "method": self.draw(st.sampled_from(["nearest", "bicubic"]))}
+
     def roll(self):
         x = self.array(self.shape())
         shifts = rarely(st.integers(-5, 5), st.just(2**70))
@@ -373,7 +378,9 @@ def test_eager_is_generated_code(library, name, monkeypatch):
                 options["indices"]
             )
         call = partial(getattr(rs, name), *first, **options)
-        converts = options.get("dtype") is not None or "flip" in options or name == "fold"
+        converts = (
+            options.get("dtype") is not None or "flip" in options or name in ("fold", "resize")
+        )
 
         rs.set_jit("always")
         plans.clear()

@@ -29,7 +29,7 @@ def output_of(*words):
 
 def test_the_demo_checks_every_job():
     printed = output_of("examples/demo.py")
-    assert printed.count("same") == 7
+    assert printed.count("same") == 9
     assert "gave NumPy's results" in printed.splitlines()[-1]
 
 

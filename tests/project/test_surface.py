@@ -51,6 +51,14 @@ SIGNATURES = {
         "nan='propagate', axes=None, flip=None"
     ),
     "lazy": "x",
+    "resize": "x, shape, method='bilinear', *, antialias=True, out=None",
+    "kernels.Resize": "shape, method='bilinear', *, antialias=True",
+    "images.from_config": "config",
+    "images.prepare": (
+        "images, size, *, fit='stretch', boxes=None, flips=None, method='bilinear', "
+        "antialias=True, fill=0, bgr=False, divisor=255, mean=0, std=1, layout='NCHW', "
+        "dtype='float32', out=None"
+    ),
     "matmul": "a, b, *, bias=None, out=None",
     "pack": "b",
     "conv2d": f"x, weight, bias=None, *, {WINDOW}, groups=1, layout='NCHW', out=None",
@@ -111,12 +119,13 @@ def test_signature(name):
 
 
 @pytest.mark.parametrize(
-    ("module", "prefix"), [(rs, ""), (rs.kernels, "kernels."), (rs.files, "files.")]
+    ("module", "prefix"),
+    [(rs, ""), (rs.kernels, "kernels."), (rs.files, "files."), (rs.images, "images.")],
 )
 def test_exactly_these_names_are_exported_each_with_an_example(module, prefix):
     pinned = {n.removeprefix(prefix).split(".")[0] for n in SIGNATURES if n.startswith(prefix)}
     visible = {name for name in vars(module) if not name.startswith("_")}
     visible -= {"einops"}  # It appears only once a program has imported it.
     assert visible == set(module.__all__) == pinned | (set() if prefix else OTHER_NAMES)
-    for name in visible - {"kernels", "files"}:
+    for name in visible - {"kernels", "files", "images"}:
         assert ">>>" in getattr(module, name).__doc__, name

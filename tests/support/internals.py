@@ -125,9 +125,11 @@ def mapped_functions():
 
 
 def operation_names():
-    """Those that have a public function. The tests of chains compare the others' routes."""
+    """Those that are functions of `restride`. Other tests compare the routes of the rest."""
     kinds = _get("_ops.operation:KINDS").values()
-    return sorted({kind.name for kind in kinds if hasattr(kind, "name")} - {"compute", "slice"})
+    return sorted(
+        {kind.name for kind in kinds if hasattr(kind, "name")} - {"compute", "slice", "prepare"}
+    )
 
 
 def forget_operation(class_name):
@@ -293,6 +295,7 @@ _EVENTS = {
     "loaded": (f"{_FUNCTIONS}:find", None),  # From the stock, the cache or the compiler.
     "built": ("_dispatch.planning:build", None),  # A plan, with no help from a replay.
     "scheduled": ("_backends.cpu.runtime.executable:schedule", None),
+    "resize planned": ("_backends.cpu.schedule.resample:cut_at", None),
     "cut": ("_ir.clip:partition", None),
     "moves planned": ("_dispatch.serve:_run_checked", lambda given, _: len(given[1].moves)),
     "generated moves run": (

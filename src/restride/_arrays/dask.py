@@ -17,6 +17,7 @@ from restride._ir.view import DType, Room, Shape, View
 from restride._ops.namespace import DeclinedError, Namespace, Steps
 from restride._ops.operation import Arguments, Call
 from restride._ops.repeat import Repeat
+from restride._ops.resize import Resize
 from restride._ops.scaling import Calculate
 from restride._ops.transpose import Copy
 from restride._support.arguments import as_numpy_dtype
@@ -100,6 +101,13 @@ class _DaskNamespace(Namespace):
         chunks = (*x.chunks[:axis], extents, *x.chunks[axis + 1 :])
         return self._map(Repeat, (count, axis), x.dtype if dtype is None else dtype, x, new=chunks)
 
+    def resized(self, x: Any, extents: dict[int, int], method: str, antialias: bool) -> Any:
+        """A block must have the whole of each resized axis."""
+        if any(x.numblocks[axis] > 1 for axis in extents):
+            x = x.rechunk([-1 if axis in extents else "auto" for axis in range(x.ndim)])
+        chunks = [(extents[at],) if at in extents else own for at, own in enumerate(x.chunks)]
+        return self._map(Resize, (extents, method, antialias), x.dtype, x, new=tuple(chunks))
+
     def calculate(self, x: Any, steps: Steps, values: Sequence[Any], dtype: Any, out: Any) -> Any:
         if type(steps[-1]) is Cast:
             raise DeclinedError
@@ -157,7 +165,8 @@ class _Dask(Library):
         except (DeclinedError, NotImplementedError):
             raise NotAnArrayError(
                 "a Dask array is taken only by calls that permute, flip, stack, concatenate, "
-                "split, scale, roll or repeat it, and by `take`; for others, compute it first"
+                "split, scale, resize, roll or repeat it, and by `take`; "
+                "for others, compute it first"
             ) from None
 
 

@@ -47,8 +47,8 @@ def _box(
     if read.fill:
         box[...] = np.frombuffer(read.fill, sums).reshape(-1, parts)[wanted[-1]]
     inside, indices = [], []
-    for (_, _, resized, first, step), own in zip(axes, wanted, strict=True):
-        low, high = sorted([-first * step, (resized - 1 - first) * step])
+    for (_, _, extent, first, step), own in zip(axes, wanted, strict=True):
+        low, high = sorted([-first * step, (extent - 1 - first) * step])
         low, high = max(low, own.start), min(high + 1, own.stop)
         if low >= high:
             return box
@@ -76,7 +76,7 @@ def _box(
 
 def _summed(x: NDArray, axis: int, places: NDArray, weights: NDArray) -> NDArray:
     x = np.moveaxis(x, axis, -1)
-    total = x[..., places[0]] * weights[0]
+    total: NDArray = x[..., places[0]] * weights[0]
     for own, factors in zip(places[1:], weights[1:], strict=True):
         term = x.take(own, -1, mode="clip") * factors
         np.add(total, term, total, where=own < x.shape[-1])

@@ -38,7 +38,7 @@ def prepare(
     dtype: Any = "float32",
     out: Any = None,
 ) -> Any:
-    """Crops, resizes, centres, mirrors and normalizes images of any sizes into a batch, in one pass.
+    """Crops, resizes, centres, mirrors and normalizes images of any sizes, in one pass.
 
     >>> photos = [np.zeros((480, 640, 3), np.uint8), np.zeros((375, 500, 3), np.uint8)]
     >>> rs.images.prepare(photos, 224, fit=256, method="bicubic", mean=0.5, std=0.5).shape
@@ -55,14 +55,16 @@ def prepare(
                 map(_cropped, arrays, _one_each(boxes, arrays, "boxes"), range(len(arrays)))
             )
         mirrored = [False] * len(arrays) if flips is None else _one_each(flips, arrays, "flips")
-        place_of, places = _as_fit(fit, shape), []
+        place_of, places = _as_fit(fit, shape), list[int]()
         for at, (image, flip) in enumerate(zip(arrays, mirrored, strict=True)):
             if flip not in (False, True):
                 raise mismatch(f"flips[{at}]", shown(flip), "True or False")
-            places += (*place_of(*image.shape[:2], at), int(flip))
+            places += (*place_of(image.shape[0], image.shape[1], at), int(flip))
         if layout not in ("NCHW", "NHWC"):
             raise mismatch("layout", shown(layout), "'NCHW' or 'NHWC'")
-        fills = _as_list(fill) if isinstance(fill, Sequence) or getattr(fill, "ndim", 0) else [fill]
+        fills = (
+            _as_list(fill) if isinstance(fill, Sequence) or getattr(fill, "shape", None) else [fill]
+        )
         if len(fills) not in (1, arrays[0].shape[2]):
             expected = f"one value, or one for each of {arrays[0].shape[2]} channels"
             raise mismatch("fill", shown(fill), expected)
@@ -72,7 +74,7 @@ def prepare(
 
 
 def _as_list(values: Any) -> list[Any]:
-    return values.tolist() if hasattr(values, "tolist") else list(values)  # type: ignore[no-any-return]
+    return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
 def _as_size(size: Any) -> Shape:
@@ -122,10 +124,10 @@ def _cropped(image: Any, box: Any, at: int) -> Any:
     return image[top : top + height, left : left + width]
 
 
-def centred(height: int, width: int, size: Shape) -> Shape:
+def centred(resized: Shape, size: Shape) -> Shape:
     """The odd row or column is cut off, or filled, after the image."""
-    top, left = size[0] - height, size[1] - width
-    return height, width, *[room // 2 if room > 0 else -(-room // 2) for room in (top, left)]
+    spare = size[0] - resized[0], size[1] - resized[1]
+    return *resized, *[room // 2 if room > 0 else -(-room // 2) for room in spare]
 
 
 def with_shorter_side(height: int, width: int, side: int) -> Shape:
@@ -156,13 +158,13 @@ def _as_fit(fit: Any, size: Shape) -> Callable[[int, int, int], Sequence[int]]:
     if not isinstance(fit, str):
         side = as_integer(fit, "fit", 1)
         return lambda height, width, at: _checked(
-            centred(*with_shorter_side(height, width, side), size), at
+            centred(with_shorter_side(height, width, side), size), at
         )
     if fit == "stretch":
         return lambda *_: (*size, 0, 0)
     if (sized := {"cover": _covering, "contain": _contained}.get(fit)) is None:
         raise mismatch("fit", shown(fit), "'stretch', 'cover', 'contain', a number or a function")
-    return lambda height, width, _: centred(*sized(height, width, size), size)
+    return lambda height, width, _: centred(sized(height, width, size), size)
 
 
 def _checked(place: Any, at: int) -> Shape:

@@ -4,7 +4,6 @@ The formulas are written once, for NumPy and for generated code. `m` is NumPy, o
 same few functions for a device's numbers.
 """
 
-from functools import lru_cache
 from math import factorial, pi
 from typing import Any, NamedTuple
 
@@ -110,10 +109,9 @@ class Taps(NamedTuple):
     weights: NDArray
 
 
-@lru_cache(maxsize=32)
 def taps_of(size: int, resized: int, filter_: Filter, dtype: str, indices: range) -> Taps:
-    """The weights have `dtype`, where int32 stands for fixed point. Nobody may change them."""
-    index = np.arange(indices.start, indices.stop, indices.step, np.float64)
+    """The weights have `dtype`, where int32 stands for fixed point."""
+    index = np.arange(indices.start, indices.stop, indices.step, dtype=np.float64)
     if filter_ == NEAREST:
         centers = (index + 0.5) * (size / resized)
         if resized <= MAX_STEPPED:

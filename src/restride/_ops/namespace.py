@@ -227,6 +227,10 @@ class Namespace(ABC):
     def pad(self, x: Any, widths: Widths, mode: str, fill: FillValue) -> Any:
         return None
 
+    def resized(self, x: Any, extents: dict[int, int], method: str, antialias: bool) -> Any:
+        """`extents` has the axes that change."""
+        return None
+
     def repeated_each(self, x: Any, counts: Any, axis: int, dtype: Any, out: Any) -> Any:
         """`counts` are a checked NumPy vector, and `x` is not empty."""
         return None

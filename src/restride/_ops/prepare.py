@@ -12,6 +12,7 @@ from restride._ir.move import Move
 from restride._ir.ragged import RaggedList, as_ragged
 from restride._ir.resample import Axis, Resample, stored
 from restride._ir.view import BUFFER, DType, Shape, View
+from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
 from restride._support.narrow_types import raw_dtype
 
@@ -23,7 +24,7 @@ from .scaling import Normalize
 
 
 class Place(NamedTuple):
-    """An image's size once it is resized, and where that lies on the output before it is mirrored."""
+    """A resized image's size, and where it lies on the output before that is mirrored."""
 
     height: int
     width: int
@@ -110,8 +111,8 @@ class Prepare(Normalize):
         values = [value.as_bytes(element) for value in self.fill] * (channels // len(self.fill))
         fill = np.frombuffer(b"".join(values[:: order[1]]), raw_dtype(element))
         fill = fill if conversion is None else converted(fill, stored(dtype, self.filter))
-        steps, parameters, _ = self._lowered(dst.dtype, dst.shape)
-        later = Conversion(element, dst.dtype, tuple(steps))
+        arithmetic, parameters, _ = self._lowered(dst.dtype, dst.shape)
+        later = Conversion(element, dst.dtype, tuple(arithmetic))
         if later.steps or element != dst.dtype:
             conversion = conversion.then(later) if conversion else later
         axes = self.permutation(dst.shape)
@@ -124,8 +125,10 @@ class Prepare(Normalize):
         return [move._replace(read=read, conversion=conversion)]
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
-        if any(image.dtype != x[0].dtype for image in x):
+        if any(own.dtype != x[0].dtype or getattr(own, "requires_grad", False) for own in x):
             raise DeclinedError
+        for value in self.fill:
+            value.as_bytes(as_dtype(x[0].dtype))
         places = map(Place._make, self._each_place())
         rows = [self._placed(xp, *pair) for pair in zip(x, places, strict=True)]
         batch = xp.stack(rows, 0, None, None)

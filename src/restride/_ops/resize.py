@@ -135,7 +135,11 @@ class Resize(UnaryOperation):
         return [move._replace(read=Resample(self.filter, dtype, (image,)), conversion=conversion)]
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
-        y = resized(xp, x, self.infer(tuple(x.shape)), self.filter)
+        shape = self.infer(tuple(x.shape))
+        extents = {axis: shape[axis] for axis in resizing_order(x.shape, shape)}
+        if (y := xp.resized(x, extents, self.filter.name, self.filter.widens)) is not None:
+            return y
+        y = resized(xp, x, shape, self.filter)
         return xp.dense(y, None, out) if y is x else xp.finished(y, out)
 
     def adjoint(self, xp: Namespace, call: Call, gradient: Any, shape: Shape) -> Any:

@@ -47,6 +47,7 @@ def calls(is_large: bool) -> Calls:
         yield from (chain.compute for chain in _chains(height, width))
     if is_large:
         yield from _large_lookups()
+        yield from _resizing()
         yield from _low_bits(1024, 4096)
         yield from _low_bits(1536, 576)
         # Small parameters are made float32 first, and large ones are read as they are.
@@ -157,6 +158,20 @@ def _indexing(height: int, width: int) -> Calls:
         yield partial(rs.take, _array((count, length), "u1"), _array((count,), "i8"), 0)
     images = _array((2, height, width, 3), "u1").transpose(0, 3, 1, 2)
     yield partial(rs.take, images, rows[:2], 0)
+
+
+def _resizing() -> Calls:
+    photo, three = _array((480, 640, 3), "u1"), np.full(3, 0.5, "f4")
+    for dtype, method in [("u1", "nearest"), *product(("u1", "u2", "i2", "f4"), ["bilinear"])]:
+        yield partial(rs.resize, _array((480, 640), dtype), (224, 300), method)
+        yield partial(rs.resize, _array((40, 200, 200), dtype), (60, 150, 300), method)
+    yield partial(rs.resize, photo, (224, 224, 3))
+    options: Any = {"mean": three, "std": three}
+    for size, layout in product((224, 640), ("NCHW", "NHWC")):
+        prepare = partial(rs.images.prepare, [photo] * 4, size, layout=layout)  # type: ignore[arg-type]
+        yield partial(prepare, dtype="uint8")
+        for dtype in _FLOATS[:2]:
+            yield from (partial(prepare, dtype=dtype), partial(prepare, dtype=dtype, **options))
 
 
 def _large_lookups() -> Calls:

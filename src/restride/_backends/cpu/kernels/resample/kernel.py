@@ -28,7 +28,7 @@ from restride._ir.view import DType
 
 from .memory import Memory
 from .sums import Sums, columns_to_rows, per_word, rows_to_columns
-from .taps import emit_taps
+from .taps import axis_at, emit_taps
 
 _BOX, _SOURCE, _IMAGE, _ORIGIN = range(4)
 _MAX_GAPS = 4  # A row that spans more than this many numbers for each element is gathered.
@@ -62,14 +62,11 @@ class _Emitter:
         self._fill = extents + (count + 1) * WORD_BYTES
         words = header.fill_words + b.field(frame.here, _IMAGE) * ((count + 1) * fields)
         records = self._fill + words * WORD_BYTES
-        self._axes: list[Any] = [
-            Axis(*[b.field(records, at * fields + field) for field in range(fields)])
-            for at in range(count + 1)
-        ]
+        self._axes = [axis_at(b, records + at * fields * WORD_BYTES) for at in range(count + 1)]
         places = records, frame.here + _ORIGIN * WORD_BYTES, extents
         self._taps = emit_taps(b, cpu, memory, header.filter, places, count, sums.weight)
         self._channels = self._extents[-1]
-        self._row_length = self._taps[-1].count * self._channels
+        self._row_length = self._taps[-1].entries * self._channels
         # The distance in the box from one entry of each axis but the last to the next.
         self._pitches = [header.pitch]
         for extent in reversed(self._extents[:-2]):
@@ -79,7 +76,7 @@ class _Emitter:
     def emit(self) -> None:
         b, header, taps = self._b, self._header, self._taps
         box = b.field(self._frame.here, _BOX)
-        with b.when((taps[-1].count > 0) & (taps[-2].count > 0)):
+        with b.when((taps[-1].entries > 0) & (taps[-2].entries > 0)):
             source = b.field(self._frame.here, _SOURCE) + self._find_columns()
             inside = box + taps[-2].skipped * header.pitch
             inside += taps[-1].skipped * self._channels * self._sums.size
@@ -102,7 +99,7 @@ class _Emitter:
         """Lays out a source row's columns, and emits the first one's offset in the row."""
         b, size, taps, memory = self._b, self._dtype.itemsize, self._taps[-1], self._memory
         (along, channel), channels, lanes = self._axes[-2:], self._channels, self._sums.lanes
-        ends = [b.word(0), taps.count - 1]
+        ends = [b.word(0), taps.entries - 1]
         low = b.minimum(*[b.field(taps.starts, at) for at in ends])
         span = (
             b.maximum(*[b.field(taps.starts, at) + b.field(taps.lengths, at) for at in ends]) - low
@@ -132,7 +129,7 @@ class _Emitter:
         with b.loop(self._row_length + self._chunk, self._row_length) as entry:
             # What lies past a row's end is summed too, and subnormal numbers would be slow.
             b.store(b.constant(0, vector(column_bytes, "i8")), self._totals + entry * column_bytes)
-        return low * along.stride + first * channel.stride + b.select(is_dense, before * size, 0)
+        return b.select(is_dense, before * size, 0) + low * along.stride + first * channel.stride
 
     def _gather(self, row: Value, first: Value, count: int, to: Value) -> None:
         b, size = self._b, self._dtype.itemsize
@@ -166,7 +163,7 @@ class _Emitter:
                 return ring + (slot & mask) * pitch
 
             filled = b.variable(0)
-            with b.loop(taps.count) as entry:
+            with b.loop(taps.entries) as entry:
                 first = b.field(slots, entry)
                 with b.repeat() as is_ready:
                     slot = filled.get()
@@ -191,9 +188,13 @@ class _Emitter:
     def _needed_entries(self, axis: int) -> tuple[Value, Value, Value]:
         """Lists the source's entries that are summed, and where each sum starts among them."""
         b, taps, size = self._b, self._taps[axis], self._axes[axis].size
-        needed = self._memory.take(b.minimum(taps.count * taps.longest, size) * WORD_BYTES)
-        slots, count, end = self._memory.take(taps.count * WORD_BYTES), b.variable(0), b.variable(0)
-        with b.loop(taps.count) as entry:
+        needed = self._memory.take(b.minimum(taps.entries * taps.longest, size) * WORD_BYTES)
+        slots, count, end = (
+            self._memory.take(taps.entries * WORD_BYTES),
+            b.variable(0),
+            b.variable(0),
+        )
+        with b.loop(taps.entries) as entry:
             start = b.field(taps.starts, entry)
             stop = start + b.field(taps.lengths, entry)
             with b.loop(stop, b.maximum(start, end.get())) as index:
@@ -210,7 +211,7 @@ class _Emitter:
         strip = self._memory.take(pitch * lanes)
 
         def sum_row(source: Value, entry: Value, to: Value) -> None:
-            first, later = b.field(taps.starts, entry), b.minimum(entry + 1, taps.count - 1)
+            first, later = b.field(taps.starts, entry), b.minimum(entry + 1, taps.entries - 1)
             coming = b.maximum(first + b.field(taps.lengths, entry), b.field(taps.starts, later))
             end = b.field(taps.starts, later) + b.field(taps.lengths, later)
 
@@ -230,8 +231,8 @@ class _Emitter:
                 b.store(total, to + column * self._sums.size)
 
         def emit(source: Value, box: Value) -> None:
-            with b.loop(taps.count, 0, lanes) as first:
-                last = b.minimum(taps.count - first, lanes) - 1
+            with b.loop(taps.entries, 0, lanes) as first:
+                last = b.minimum(taps.entries - first, lanes) - 1
                 with b.loop(last + 1) as row:
                     sum_row(source, first + row, strip + row * pitch)
                 rows = self._listed(lambda row: strip + b.minimum(row, last) * pitch)
@@ -264,7 +265,7 @@ class _Emitter:
         lanes, column_bytes = sums.lanes, sums.lanes * sums.size
         self._transpose_in(rows, self._dtype if is_source else sums.stored, is_source)
         along, between = (step * column_bytes for step in self._steps)
-        with b.loop(taps.count) as entry:
+        with b.loop(taps.entries) as entry:
             first = self._strip + self._zero * column_bytes + b.field(taps.starts, entry) * along
             totals, done = self._totals + entry * self._channels * column_bytes, b.variable(0)
             for count in (_CHANNELS_AT_ONCE, 1):
@@ -314,7 +315,7 @@ class _Emitter:
         """Writes the fill around the part of the box that the resized image covers."""
         b, size, (down, along) = self._b, self._sums.size, self._taps[-2:]
         rows, width, channels = self._extents[-3:]
-        is_covered = down.count.equals(rows) & along.count.equals(width)
+        is_covered = down.entries.equals(rows) & along.entries.equals(width)
         with b.when(is_covered.equals(0)):
             pixel = channels * size
             pattern = self._memory.take(width * pixel)
@@ -322,9 +323,9 @@ class _Emitter:
             with b.loop(width * pixel, 0, pixel) as start, b.loop(pixel, 0, size) as offset:
                 b.store(b.load(f"i{8 * size}", values + offset), pattern + start + offset)
             with b.loop(rows) as row, b.loop(2) as side:
-                is_inside = (row >= down.skipped) & (row < down.skipped + down.count)
+                is_inside = (row >= down.skipped) & (row < down.skipped + down.entries)
                 left = b.select(is_inside, along.skipped, width)
-                right = b.select(is_inside, left + along.count, width)
+                right = b.select(is_inside, left + along.entries, width)
                 start = b.select(side.equals(0), b.word(0), right)
                 length = b.select(side.equals(0), left, width - right) * pixel
                 with b.when(length > 0):

@@ -20,12 +20,17 @@ class Taps(NamedTuple):
     """For the part of the box that lies within the resized axis. All are IR values."""
 
     skipped: Value  # The box's entries before that part.
-    count: Value
+    entries: Value
     starts: Value  # The address of each entry's first source index.
     lengths: Value  # The address of each entry's number of terms.
     weights: Value  # The address of each entry's first weight. Later ones are `pitch` apart.
     pitch: Value
     longest: Value  # No entry has more terms.
+
+
+def axis_at(b: Builder, address: Value) -> Any:
+    """Loads an `Axis`, whose fields are then IR values."""
+    return Axis._make([b.field(address, at) for at in range(len(Axis._fields))])
 
 
 def emit_taps(
@@ -44,8 +49,7 @@ def emit_taps(
     fields = len(Taps._fields)
     records = b.buffer(axes * fields)
     with b.loop(axes) as at:
-        first_word = at * len(Axis._fields)
-        axis: Any = Axis(*[b.field(places[0], first_word + n) for n in range(len(Axis._fields))])
+        axis = axis_at(b, places[0] + at * (len(Axis._fields) * WORD_BYTES))
         origin, extent = b.field(places[1], at), b.field(places[2], at)
         first = axis.first + origin * axis.step
         outside = b.select(axis.step > 0, -first, first - (axis.resized - 1))
