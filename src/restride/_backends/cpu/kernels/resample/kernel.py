@@ -68,7 +68,7 @@ class _Emitter:
         self._channels = self._extents[-1]
         self._row_length = self._taps[-1].entries * self._channels
         # The distance in the box from one entry of each axis but the last to the next.
-        self._pitches = [header.pitch]
+        self._pitches: list[Value] = [header.pitch]
         for extent in reversed(self._extents[:-2]):
             self._pitches.insert(0, self._pitches[0] * extent)
         self._plane_bytes = self._pitches.pop(0)
@@ -129,7 +129,8 @@ class _Emitter:
         with b.loop(self._row_length + self._chunk, self._row_length) as entry:
             # What lies past a row's end is summed too, and subnormal numbers would be slow.
             b.store(b.constant(0, vector(column_bytes, "i8")), self._totals + entry * column_bytes)
-        return b.select(is_dense, before * size, 0) + low * along.stride + first * channel.stride
+        start: Value = low * along.stride + first * channel.stride
+        return start + b.select(is_dense, before * size, 0)
 
     def _gather(self, row: Value, first: Value, count: int, to: Value) -> None:
         b, size = self._b, self._dtype.itemsize
@@ -140,12 +141,8 @@ class _Emitter:
 
     def _across_first(self, axis: int) -> Callable[[Value, Value], None]:
         """Takes the memory for an axis but the last, and returns what emits one box of it."""
-        b, taps, stride, lanes = (
-            self._b,
-            self._taps[axis],
-            self._axes[axis].stride,
-            self._sums.lanes,
-        )
+        b, taps, lanes = self._b, self._taps[axis], self._sums.lanes
+        stride: Value = self._axes[axis].stride
         is_rows, pitch = axis == len(self._taps) - 2, self._pitches[axis]
         needed, slots, count = self._needed_entries(axis)
         capacity = b.variable(1)
