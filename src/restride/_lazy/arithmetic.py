@@ -13,6 +13,7 @@ from restride._ir.view import DType
 from restride._support.arguments import as_dtype
 from restride._support.quiet import quietly
 
+EXACT = 1 << 53  # Every integer below this is a float64.
 _FACTORS, _HALVES = ("multiply", "divide"), ("float16", "bfloat16")
 
 

@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from restride._arrays.library import Library
+from restride._arrays.library import Library, check_shapes
 from restride._ir.conversion import Conversion
-from restride._ir.view import DType, Shape
+from restride._ir.view import DType, NDArray, Shape
 from restride._ops.chain import Chain, Link
+from restride._ops.crop import Crop
+from restride._ops.flip import Flip
 from restride._ops.operation import Operation
 from restride._ops.pad import Pad
 from restride._ops.scaling import Calculate
 from restride._ops.transpose import Copy
-from restride._support.arguments import as_dtype
+from restride._support.arguments import as_dtype, require_allocatable
+
+from .arithmetic import EXACT, FORMS, find_steps
+from .views import steps_between
 
 Value = TypeVar("Value")
 
@@ -81,6 +86,45 @@ class Node:
 def input_node(library: Library, device: str, dtype: Any, rank: int) -> Node:
     key = library, device, dtype, getattr(dtype, "char", ""), rank  # Long equals long long.
     return KNOWN.get(key) or remember(key, Node(Link(as_dtype(dtype)), library, device, dtype))
+
+
+def after_view(node: Node, whole: NDArray, view: NDArray) -> tuple[Any, Node]:
+    """An input is sliced by its own library, with the index that this gives beside the node."""
+    index: tuple[slice, ...] = ()
+    for kind, arguments in steps_between(whole, view):
+        op, is_input = kind(*arguments), node.link.op is None
+        if is_input and type(op) is Crop:
+            index = op.index()
+        elif is_input and type(op) is Flip and node.library.has_negative_strides:
+            spans = index or [slice(0, extent, 1) for extent in whole.shape]
+            index = tuple(
+                slice(span.stop - 1, span.start - 1 if span.start else None, -span.step)
+                if axis in arguments[0]
+                else span
+                for axis, span in enumerate(spans)
+            )
+        else:
+            node = node.then(op, node.link.dtype, whole.ndim)
+    return index, node
+
+
+def after_arithmetic(
+    node: Node, whole: NDArray, form: str, operands: Sequence[Any]
+) -> tuple[Node | None, Shape]:
+    """The node, or None for arithmetic that only the library has, and the operands that it uses."""
+    sample = node.library.sample(node.dtype, whole.ndim)
+    found = find_steps(FORMS[form], sample, operands, node.library)
+    if found is None or any(type(n) is int and abs(n) >= EXACT for n in operands):
+        return None, ()
+    later = Conversion(node.link.dtype, found.dtype, found.steps)
+    return node.calculating(later, form.removeprefix("reflected ")), found.used
+
+
+def checked(op: Operation, x: Any, node: Node, dtype: Any) -> tuple[Shape, DType]:
+    """Raises the errors that the call would, and gives the shape and the dtype of its result."""
+    shape, result = check_shapes(op, x, None if dtype is None else as_dtype(dtype))
+    require_allocatable(shape, result, "the result")
+    return shape, as_dtype(node.library.dtype(result))
 
 
 def _parts_of(op: Operation, rank: int) -> list[Operation]:

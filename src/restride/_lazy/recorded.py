@@ -11,39 +11,34 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from restride._arrays.describe import host_values, plain, plain_parameters, readable
+from restride._arrays.describe import plain, readable
 from restride._arrays.libraries import library_of, tracing_compiler
-from restride._arrays.library import check_shapes
 from restride._arrays.numpy.library import NUMPY
 from restride._arrays.numpy.memory import address_of
 from restride._dispatch.call import call
 from restride._dispatch.explain import explain_passes
 from restride._dispatch.request import is_plain
 from restride._ir.conversion import Conversion, is_generated_dtype
-from restride._ir.indexed import require_in_range
 from restride._ir.view import DType, NDArray, Shape, View
 from restride._ops.crop import Crop
-from restride._ops.flip import Flip
-from restride._ops.indices import require_index_dtype
-from restride._ops.operation import INDICES, KINDS, Arguments, Operation, Takes
+from restride._ops.operation import KINDS, Arguments, Takes
 from restride._ops.reshape import Reshape
 from restride._ops.stack import Stack
-from restride._ops.take import Take
 from restride._ops.tile import Tile
 from restride._ops.transpose import Copy
-from restride._support.arguments import as_dtype, require_allocatable
+from restride._support.arguments import as_dtype
 from restride._support.errors import Naming
 
 from . import fallback
-from .arithmetic import FORMS, find_steps
+from .arithmetic import FORMS
 from .array import Lazy
-from .nodes import KNOWN, Node, input_node, remember
-from .views import named_steps, phantom, steps_between
+from .fallback import computed
+from .nodes import KNOWN, Node, after_arithmetic, after_view, checked, input_node, remember
+from .operands import admitted, with_plain_parameters
+from .views import named_steps, phantom
 
 # A chain with more steps in a row, or more in all, is computed, and a new one starts from there.
 _MAX_DEPTH, _MAX_SIZE = 64, 4096
-_EXACT = 1 << 53  # Every integer below this is a float64.
-_PLAIN_VALUES = {int, float, ndarray}
 
 Settled = tuple[Node, NDArray, tuple[Any, ...], tuple[Any, ...]]
 
@@ -81,10 +76,36 @@ def _is_recordable(dtype: DType) -> bool:
     return not (dtype.hasobject or dtype.names or dtype.metadata) and dtype.itemsize > 0
 
 
+def _recorded(given: Arguments) -> Any:
+    """One of restride's functions, on a `Lazy` or on a list that holds one."""
+    kind, arguments, x, out, dtype, parameters = given
+    if kind.gives_list or (kind.takes is Takes.ONE and not isinstance(x, Lazy)):
+        return call(*given._replace(x=computed(x)))
+    if dtype is None and out is not None and kind.default_dtype:
+        dtype = getattr(out, "dtype", None)
+    if kind.takes is Takes.LIST:
+        if isinstance(x, Lazy) and not x.ndim:
+            return call(*given._replace(x=x.compute()))
+        rows = [x[at] for at in range(len(x))] if isinstance(x, Lazy) else x
+        result = joined(kind, arguments, rows, dtype)
+    elif isinstance(x, Lazy):
+        result = x._then(kind, arguments, dtype, parameters)
+    else:  # Inputs of several dtypes are converted as they are stacked.
+        is_mixed = len({getattr(item, "dtype", None) for item in x}) > 1
+        with Naming(kind.name):
+            common = (kind.default_dtype or dtype) if is_mixed else None
+            result = joined(Stack, (0,), x, common)._then(kind, arguments, dtype, parameters)
+    if out is None:
+        return result
+    with Naming(kind.name):
+        return result.compute(out)
+
+
 class Stepwise(Lazy):
     """For an array that something follows, such as a tracer, autograd or Dask."""
 
     __slots__ = ()
+    _from, _record = staticmethod(lazy), staticmethod(_recorded)
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -108,14 +129,6 @@ class Stepwise(Lazy):
 
     def _first_input(self) -> Any:
         return self._array
-
-    @staticmethod
-    def _from(array: Any) -> Lazy:
-        return lazy(array)
-
-    @staticmethod
-    def _record(given: Arguments) -> Any:
-        return _recorded(given)
 
     def _viewed(self, function: Callable[..., Any], *arguments: Any) -> Lazy:
         x, shape = self._array, tuple([int(extent) for extent in self._array.shape])
@@ -155,6 +168,7 @@ class Recorded(Lazy):
     """
 
     __slots__ = ("_inputs", "_node", "_values", "_whole")
+    _from, _record = staticmethod(lazy), staticmethod(_recorded)
 
     def __init__(self, array: NDArray, whole: Any, node: Any, inputs: Any, values: Any) -> None:
         self._array, self._whole, self._node = array, whole, node
@@ -180,14 +194,6 @@ class Recorded(Lazy):
     def _first_input(self) -> Any:
         return self._inputs[0] if self._node else self._array
 
-    @staticmethod
-    def _from(array: Any) -> Lazy:
-        return lazy(array)
-
-    @staticmethod
-    def _record(given: Arguments) -> Any:
-        return _recorded(given)
-
     def _viewed(self, function: Callable[..., Any], *arguments: Any) -> Lazy:
         view = function(self._array, *arguments)
         return Recorded(view, self._whole, self._node, self._inputs, self._values)
@@ -203,7 +209,7 @@ class Recorded(Lazy):
         if node is None:
             return input_node(NUMPY, "cpu", view.dtype, view.ndim), phantom(view.shape), (view,), ()
         key = node, whole.shape, view.shape, view.strides, address_of(view)
-        index, node = KNOWN.get(key) or remember(key, _after_view(node, whole, view))
+        index, node = KNOWN.get(key) or remember(key, after_view(node, whole, view))
         inputs = (self._inputs[0][index],) if index else self._inputs
         return node, phantom(view.shape), inputs, self._values
 
@@ -218,7 +224,7 @@ class Recorded(Lazy):
         op, layouts = None, None
         if parameters:
             with Naming(kind.name):
-                op = _with_plain_parameters(kind(*arguments), parameters, node, whole.shape)
+                op = with_plain_parameters(kind(*arguments), parameters, node, whole.shape)
             own = op.parameters()
             layouts = (
                 *own,
@@ -233,7 +239,7 @@ class Recorded(Lazy):
         if found is None:
             with Naming(kind.name):
                 op = op or kind(*arguments)
-                shape, result = _checked(op, View(whole.shape, (), node.link.dtype), node, dtype)
+                shape, result = checked(op, View(whole.shape, (), node.link.dtype), node, dtype)
                 bare = op.with_parameters([...] * len(op.parameters()))
                 found = node.then(bare, result, whole.ndim), phantom(shape)
             if key and is_plain(arguments):
@@ -267,11 +273,11 @@ class Recorded(Lazy):
         for operand in operands:
             mark: Hashable = float
             if type(operand) is not float:
-                operand, mark = _admitted(operand, node, whole.shape)
+                operand, mark = admitted(operand, node, whole.shape)
             if mark is None:
-                return FORMS[form].function(self.compute(), *_computed(operands))
+                return FORMS[form].function(self.compute(), *computed(operands))
             key, given = (*key, mark), (*given, operand)
-        later, used = KNOWN.get(key) or remember(key, _after_arithmetic(node, whole, form, given))
+        later, used = KNOWN.get(key) or remember(key, after_arithmetic(node, whole, form, given))
         if later is None:
             return lazy(FORMS[form].function(self.compute(), *given))
         if len(used) < len(given):
@@ -285,137 +291,11 @@ def _restarted(chain: Lazy) -> Recorded:
     return again
 
 
-def _computed(items: Sequence[Any]) -> list[Any]:
-    return [item.compute() if isinstance(item, Lazy) else item for item in items]
-
-
 def _is_generated_spelling(dtype: Any) -> bool:
     try:
         return is_generated_dtype(as_dtype(dtype))
     except ValueError:
         return False
-
-
-def _after_view(node: Node, whole: NDArray, view: NDArray) -> tuple[Any, Node]:
-    """An input is sliced by its own library, with the index that this gives beside the node."""
-    index: tuple[slice, ...] = ()
-    for kind, arguments in steps_between(whole, view):
-        op, is_input = kind(*arguments), node.link.op is None
-        if is_input and type(op) is Crop:
-            index = op.index()
-        elif is_input and type(op) is Flip and node.library.has_negative_strides:
-            spans = index or [slice(0, extent, 1) for extent in whole.shape]
-            index = tuple(
-                slice(span.stop - 1, span.start - 1 if span.start else None, -span.step)
-                if axis in arguments[0]
-                else span
-                for axis, span in enumerate(spans)
-            )
-        else:
-            node = node.then(op, node.link.dtype, whole.ndim)
-    return index, node
-
-
-def _checked(op: Operation, x: Any, node: Node, dtype: Any) -> tuple[Shape, DType]:
-    """Raises the errors that the call would, and gives the shape and the dtype of its result."""
-    shape, result = check_shapes(op, x, None if dtype is None else as_dtype(dtype))
-    require_allocatable(shape, result, "the result")
-    return shape, as_dtype(node.library.dtype(result))
-
-
-def _with_plain_parameters(op: Operation, given: Any, node: Node, shape: Shape) -> Operation:
-    """Indices are checked now and copied, so that computing has no need to check them."""
-    if not _PLAIN_VALUES.issuperset(map(type, given)):
-        node.library.connect(call)
-        given = plain_parameters(type(op), given, node.library)
-    op = op.bind(given)
-    values = [
-        value if type(value) in _PLAIN_VALUES else plain(value, name)
-        for name, value in op.parameters().items()
-    ]
-    if not isinstance(op, Take) or op.mode != "raise":
-        return op.with_parameters(values)
-    indices = host_values(values[0], INDICES)
-    require_index_dtype(indices.dtype, given[0])
-    op = op.with_parameters([indices := indices.copy()])
-    require_in_range(indices, op.extent(shape))
-    op.mode = "wrap"
-    return op
-
-
-def _admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Any]:
-    """An operand as a step takes it, and all of it that the step depends on, or else None."""
-    kind, is_tensor = type(operand), not isinstance(node.dtype, np.dtype)
-    if kind is int:  # Whether an integer dtype holds a number depends on its value.
-        is_exact = -_EXACT < operand < _EXACT and node.link.dtype.kind not in "biu"
-        return operand, int if is_exact else (int, operand)
-    if kind is bool or kind is complex:
-        return operand, kind
-    if kind is not ndarray:
-        if isinstance(operand, np.generic):
-            return _admitted(operand.item(), node, shape) if is_tensor else (operand, kind)
-        if isinstance(operand, Lazy):
-            operand = operand.compute()
-        elif kind in (list, tuple) and not is_tensor:
-            operand = np.asarray(operand)
-    if type(operand) is float:
-        return operand, float
-    if type(operand) is ndarray:
-        is_ordinary = not is_tensor or operand.dtype.kind in "biuf"
-    else:
-        library, arrays = library_of(operand), (operand,)
-        is_ordinary = (
-            library is node.library is not NUMPY
-            and not (library.is_followed(arrays) or library.needs_gradient(arrays))
-            and library.device_of(operand := library.detached(operand)) in ("cpu", node.device)
-        )
-    if not is_ordinary or not _broadcasts(operand.shape, shape):
-        return operand, None
-    return operand, (operand.dtype, operand.ndim > 0)
-
-
-def _broadcasts(own: Shape, shape: Shape) -> bool:
-    last = shape[len(shape) - len(own) :]
-    if own == last:
-        return True
-    return len(own) <= len(shape) and all(a in (1, b) for a, b in zip(own, last, strict=True))
-
-
-def _after_arithmetic(
-    node: Node, whole: NDArray, form: str, operands: Sequence[Any]
-) -> tuple[Node | None, Shape]:
-    """The node, or None for arithmetic that only the library has, and the operands that it uses."""
-    sample = node.library.sample(node.dtype, whole.ndim)
-    found = find_steps(FORMS[form], sample, operands, node.library)
-    if found is None or any(type(n) is int and abs(n) >= _EXACT for n in operands):
-        return None, ()
-    later = Conversion(node.link.dtype, found.dtype, found.steps)
-    return node.calculating(later, form.removeprefix("reflected ")), found.used
-
-
-def _recorded(given: Arguments) -> Any:
-    """One of restride's functions, on a `Lazy` or on a list that holds one."""
-    kind, arguments, x, out, dtype, parameters = given
-    if kind.gives_list or (kind.takes is Takes.ONE and not isinstance(x, Lazy)):
-        return call(*given._replace(x=x.compute() if isinstance(x, Lazy) else _computed(x)))
-    if dtype is None and out is not None and kind.default_dtype:
-        dtype = getattr(out, "dtype", None)
-    if kind.takes is Takes.LIST:
-        if isinstance(x, Lazy) and not x.ndim:
-            return call(*given._replace(x=x.compute()))
-        rows = [x[at] for at in range(len(x))] if isinstance(x, Lazy) else x
-        result = joined(kind, arguments, rows, dtype)
-    elif isinstance(x, Lazy):
-        result = x._then(kind, arguments, dtype, parameters)
-    else:  # Inputs of several dtypes are converted as they are stacked.
-        is_mixed = len({getattr(item, "dtype", None) for item in x}) > 1
-        with Naming(kind.name):
-            common = (kind.default_dtype or dtype) if is_mixed else None
-            result = joined(Stack, (0,), x, common)._then(kind, arguments, dtype, parameters)
-    if out is None:
-        return result
-    with Naming(kind.name):
-        return result.compute(out)
 
 
 def joined(kind: Any, arguments: tuple[Any, ...], items: Sequence[Any], dtype: Any) -> Lazy:
@@ -426,7 +306,7 @@ def joined(kind: Any, arguments: tuple[Any, ...], items: Sequence[Any], dtype: A
     for item in items:
         own = item if type(item) is Recorded else None if type(item) is list else lazy(item)
         if type(own) is not Recorded:
-            return lazy(call(kind, arguments, _computed(items), None, dtype, ()))
+            return lazy(call(kind, arguments, computed(list(items)), None, dtype, ()))
         if own._node is None or places.setdefault(id(item), len(parts)) == len(parts):
             order.append(len(parts))
             parts.append(own._extensible())
@@ -442,13 +322,13 @@ def joined(kind: Any, arguments: tuple[Any, ...], items: Sequence[Any], dtype: A
     if node is None or whole is None:
         is_alike = len({(own.library, own.device) for own in nodes}) == 1
         if not is_alike or sum([own.link.size for own in nodes]) > _MAX_SIZE:
-            return lazy(call(kind, arguments, _computed(items), None, dtype, ()))
+            return lazy(call(kind, arguments, computed(list(items)), None, dtype, ()))
         with Naming(kind.name):
             op, views = (
                 kind(*arguments),
                 [View(shapes[at], (), nodes[at].link.dtype) for at in order],
             )
-            shape, result = _checked(op, views, nodes[0], dtype)
+            shape, result = checked(op, views, nodes[0], dtype)
         node, whole = node or Node.joining(nodes, tuple(order), op, result), phantom(shape)
         if key and is_plain(arguments):
             remember(key, node, len(order))
