@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import math
 import operator
 import pickle
 import weakref
@@ -139,7 +140,11 @@ def test_a_bad_step_raises_where_it_is_written(before, step):
         lambda y: y.fill(0),
         lambda y: y.sort(),
         lambda y: y.byteswap(inplace=True),
+        lambda y: y.byteswap(True),
         lambda y: np.copyto(y, 1),
+        lambda y: np.copyto(src=PHOTO, dst=y),
+        lambda y: np.nan_to_num(y, copy=False),
+        lambda y: np.nan_to_num(y, False),
         lambda y: np.putmask(y, PHOTO > 1, 0),
         lambda y: np.add(PHOTO, 1, out=y),
         lambda y: np.add(PHOTO, 1, y),
@@ -155,6 +160,49 @@ def test_writing_is_refused(write):
     with pytest.raises(rs.ValidationError, match=r"Lazy.* cannot be written to"):
         write(rs.lazy(x))
     assert_same(x, PHOTO)
+
+
+def test_writing_through_flat_is_refused():
+    assert rs.lazy(PHOTO).T.flat[1] == PHOTO.T.flat[1]
+    with pytest.raises(ValueError, match="read-only"):
+        rs.lazy(PHOTO).flat[0] = 1
+
+
+@pytest.mark.parametrize("mode", ["wrap", "clip"])
+def test_indices_are_copied_in_every_mode(jit, mode):
+    indices = np.array([0, 50])
+    expected, y = [np.take(x, indices, 0, mode=mode) for x in (PHOTO, rs.lazy(PHOTO))]
+    indices[:] = 1
+    assert_same(y.compute(), expected)
+
+
+def test_an_array_may_change_its_shape_after_it_is_given(jit):
+    x, row = np.ones((3, 3)), np.arange(3.0)
+    expected, y = x + row, rs.lazy(x) + row
+    x.resize(9, refcheck=False)
+    row.resize((3, 1), refcheck=False)
+    assert_same(y.compute(), expected)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: round(x[1, 2, 0] / 7),
+        lambda x: round(x[1, 2, 0] / 7, 2),
+        lambda x: math.trunc(x[1, 2, 0] / 7),
+        lambda x: bytes(x[1, 2].astype("i2")),
+        lambda x: np.concatenate([x[1, 2], 1], axis=None).dtype,
+    ],
+)
+def test_python_s_numbers_and_bytes(use):
+    assert use(rs.lazy(PHOTO)) == use(PHOTO)
+
+
+def test_sizes_are_known_without_computing():
+    y, found = rs.lazy(PHOTO)[1:].astype("f4"), []
+    assert internals.routes_of(y.compute)
+    assert not internals.routes_of(lambda: found.extend([y.nbytes, y.itemsize, y.dim(), y.numel()]))
+    assert found == [PHOTO[1:].size * 4, 4, 3, PHOTO[1:].size]
 
 
 def test_augmented_assignment_rebinds_and_keeps_the_dtype(jit):

@@ -1,11 +1,13 @@
 """Chains on tensors, and on arrays that something follows."""
 
+import einops
 import numpy as np
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import restride as rs
+import restride.einops
 from tests.support import internals
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -23,6 +25,11 @@ STEPS = {
     "integers wrap": lambda x, mean: -(x * 7).transpose(0, 1).contiguous() + 200,
     "clamp": lambda x, mean: (x * 1.5).round().clamp(min=3).clamp(0, 255).to(torch.uint8).mT,
     "indices": lambda x, mean: (x + 1)[0, :, torch.tensor([2, 0])].reshape(-1, 4)[[1, -1]],
+    "keywords": lambda x, mean: (
+        (x.permute(dims=(2, 0, 1)).transpose(dim0=0, dim1=1).swapaxes(axis0=0, axis1=2))
+        .unsqueeze(axis=0)[None]
+        .squeeze(0, 1)
+    ),
     "flip": lambda x, mean: (x * 2).flip(0, 1).flip(dims=[2])[None, 1:, ::2],
 }
 
@@ -92,6 +99,81 @@ def model(x, wrap):
     y = (wrap(x)[1:, ::2].flip(0).permute(2, 0, 1) * 2 - MEAN).clamp(0, 300).reshape(3, -1).half()
     y = rs.stack([MEAN[:, 0] - y, rs.roll(y, 1, 0).float()])
     return y.compute() if isinstance(y, rs.Lazy) else y
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: torch.tensor(0.1) * x.to(torch.bfloat16),
+        lambda x: x.to(torch.bfloat16) * torch.tensor(0.1),
+        lambda x: torch.tensor(0.1) / x.half(),
+        lambda x: x.half() / torch.tensor([3001]),
+        lambda x: x.half() / torch.tensor([3001]).expand(3),
+        lambda x: x.half() / torch.tensor([3001] * 3),
+        lambda x: x.clamp(min=-1),
+        lambda x: x.float(memory_format=torch.contiguous_format),
+        lambda x: x[[[0, 1], [1, 2]]],
+        lambda x: x[[torch.tensor(0), torch.tensor(1)]],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using a non-tuple sequence")
+def test_pytorch_s_special_cases(jit, step):
+    torch.testing.assert_close(
+        rs.lazy(step(rs.lazy(photo()))).compute(), step(photo()), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("module", [einops, restride.einops])
+@pytest.mark.parametrize("x", [photo(), photo().numpy()], ids=["tensor", "numpy"])
+def test_einops_takes_a_chain(module, x):
+    def moved(x):
+        x = module.rearrange([x, x * 2], "n h (w p) c -> (n p) c h w", p=2)
+        x, _ = module.pack([x, x[0]], "* c h w")
+        return module.rearrange(module.repeat(x, "n c h w -> (n c) (h 2) w"), "n h w -> w (h n)")
+
+    def reduced(x):
+        x = module.reduce(x / 2, "h (w 2) c -> c w h", "mean")
+        return module.asnumpy(x)
+
+    y = moved(rs.lazy(x))
+    assert type(y.compute()) is type(x)
+    assert np.array_equal(module.asnumpy(y), moved(x))
+    assert np.array_equal(reduced(rs.lazy(x)), reduced(x))
+    assert np.array_equal(*[module.einsum(own, "h w c -> c h w") for own in (rs.lazy(x), x)])
+
+
+def test_an_operand_that_needs_a_gradient_still_gives_a_chain():
+    weight = torch.ones(3, requires_grad=True)
+    (rs.lazy(photo()) * weight).permute(2, 0, 1).compute().sum().backward()
+    assert torch.equal(weight.grad, photo().float().sum((0, 1)))
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda f, *x: make_fx(f)(*x),
+        pytest.param(lambda f, *x: torch.compile(f, backend="eager"), marks=pytest.mark.long),
+    ],
+    ids=["make_fx", "compile"],
+)
+@pytest.mark.filterwarnings("ignore:Dynamo detected a call")
+def test_a_chain_from_outside_a_trace_goes_on_inside(trace):
+    chain = rs.lazy(photo())[:, 1:] * 2
+
+    def finish(rows, term):
+        return chain[rows].compute() + (chain + term).compute()[:2]
+
+    traced = trace(finish, torch.tensor([0, 0]), torch.zeros(3))
+    for rows, term in (([0, 0], 0.0), ([4, 1], 0.5)):
+        x = photo()[:, 1:] * 2
+        result = traced(torch.tensor(rows), torch.full((3,), term))
+        assert torch.equal(result, x[rows] + (x + term)[:2])
+
+
+def test_a_compiled_function_may_compute_a_chain_from_outside():
+    finish = torch.compile(lambda chain: chain.compute() + 1, backend="eager")
+    for x in (photo(), photo() // 2):
+        assert torch.equal(finish(rs.lazy(x)[1:] * 2), x[1:] * 2 + 1)
 
 
 def test_gradients_see_the_steps(jit):

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Form(NamedTuple):
 
     operations: tuple[str, ...]
     function: Callable[..., Any]  # Of the array and the operands.
+    is_reflected: bool = False
 
 
 def _is_numpy(x: Any) -> bool:
@@ -35,7 +37,7 @@ def _extreme(function: Any, is_reflected: bool) -> Form:
             return function(other, x) if is_reflected else function(x, other)
         return x.clip(None, other) if function is np.minimum else x.clip(other, None)
 
-    return Form((function.__name__,), either)
+    return Form((function.__name__,), either, is_reflected)
 
 
 FORMS = {
@@ -45,10 +47,10 @@ FORMS = {
     "divide": Form(("divide",), operator.truediv),
     "minimum": _extreme(np.minimum, False),
     "maximum": _extreme(np.maximum, False),
-    "reflected add": Form(("add",), lambda x, other: other + x),
-    "reflected subtract": Form(("subtract from",), lambda x, other: other - x),
-    "reflected multiply": Form(("multiply",), lambda x, other: other * x),
-    "reflected divide": Form(("divide into",), lambda x, other: other / x),
+    "reflected add": Form(("add",), lambda x, other: other + x, True),
+    "reflected subtract": Form(("subtract from",), lambda x, other: other - x, True),
+    "reflected multiply": Form(("multiply",), lambda x, other: other * x, True),
+    "reflected divide": Form(("divide into",), lambda x, other: other / x, True),
     "reflected minimum": _extreme(np.minimum, True),
     "reflected maximum": _extreme(np.maximum, True),
     "clip": Form(("maximum", "minimum"), lambda x, low, high: x.clip(low, high)),
@@ -82,17 +84,23 @@ def find_steps(form: Form, x: Any, operands: Sequence[Any], library: Library) ->
     for at, (operation, operand) in enumerate(zip(form.operations, operands, strict=True)):
         is_extreme, is_factor = operation in ("minimum", "maximum"), operation in _FACTORS
         if is_extreme and is_integer and _never_binds(operation, operand, dtype):
+            if is_tensor:  # PyTorch wraps such a bound, or refuses it.
+                return None
             continue
         used.append(at)
         if is_extreme and not (is_integer or is_tensor):
             steps.append(Arithmetic(operation, dtype, dtype, _tie(form, at, dtype)))
-        elif is_tensor and is_factor and dtype.name in _HALVES and not getattr(operand, "ndim", 0):
-            # PyTorch does not round a lone factor to the narrow type first.
+        elif is_tensor and is_factor and dtype.name in _HALVES and _stays_wide(form, operand):
             steps += [Cast(dtype)] * (given[0] != dtype)
             steps += Arithmetic(operation, FLOAT32, FLOAT32), Cast(dtype)
         else:
             steps.append(Arithmetic(operation, dtype, dtype))
     return Found(dtype, tuple(steps), tuple(used))
+
+
+def _stays_wide(form: Form, factor: Any) -> bool:
+    """PyTorch rounds a factor to the narrow type, unless it is a number or a single second term."""
+    return not hasattr(factor, "ndim") or (not form.is_reflected and prod(factor.shape) == 1)
 
 
 def _never_binds(operation: str, bound: Any, dtype: DType) -> bool:

@@ -16,7 +16,7 @@ from restride._support.errors import ValidationError
 from restride._support.lazy_import import lazy_import
 
 from . import fallback
-from .indexing import BASIC_INDICES, indexed, sliced
+from .indexing import BASIC_INDICES, BASIC_NUMBERS, indexed, sliced
 
 _STEMS = {"add": "add", "sub": "sub", "mul": "mul", "div": "truediv"}
 # For PyTorch's name of an operator: the method of a chain that is its first or its second argument.
@@ -63,6 +63,15 @@ def _operators(form: str, in_place: Callable[[Any, Any], Any]) -> tuple[Any, Any
 def _one_or_many(arguments: tuple[Any, ...]) -> Any:
     """`f(2, 3)` and `f((2, 3))` mean the same."""
     return arguments[0] if len(arguments) == 1 else arguments
+
+
+def _in_order(given: tuple[Any, ...], named: dict[str, Any], *names: str) -> tuple[Any, ...]:
+    """The arguments, and then those that were given by one of these names."""
+    if not named:
+        return given
+    if unknown := [name for name in named if name not in names]:
+        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
+    return (*given, *[named[name] for name in names if name in named])
 
 
 def _ties_with_an_array(*bounds: Any) -> bool:
@@ -123,7 +132,7 @@ class Lazy(Deferred):
 
     @staticmethod
     @abstractmethod
-    def _from(array: Any) -> "Lazy": ...
+    def _from(x: Any) -> "Lazy": ...
 
     @abstractmethod
     def _viewed(self, function: Callable[..., Any], *arguments: Any) -> "Lazy":
@@ -168,6 +177,20 @@ class Lazy(Deferred):
     def device(self) -> Any:
         return self._first_input().device
 
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize  # type: ignore[no-any-return]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.itemsize
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return prod(self.shape)
+
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
@@ -182,16 +205,20 @@ class Lazy(Deferred):
         entries = index if type(index) is tuple else (index,)
         if BASIC_INDICES.issuperset(map(type, entries)):
             return self._viewed(sliced, entries)
+        if type(index) is list and self._is_tensor() and set(map(type, index)) - BASIC_NUMBERS:
+            return self._from(self.compute()[index])  # PyTorch may read such a list as a tuple.
         return indexed(self, entries)
 
-    def transpose(self, *axes: Any) -> "Lazy":
+    def transpose(self, *axes: Any, **named: Any) -> "Lazy":
         """Two numbers swap two axes of a tensor, as in PyTorch."""
+        if named:
+            axes = _in_order(axes, named, "dim0", "dim1")
         if len(axes) == 2 and self._is_tensor():
             return self._viewed(_swapped, *axes)
         return self._viewed(_transposed, _one_or_many(axes) if axes else None)
 
-    def permute(self, *dims: Any) -> "Lazy":
-        return self._viewed(_transposed, _one_or_many(dims))
+    def permute(self, *axes: Any, dims: Any = None) -> "Lazy":
+        return self._viewed(_transposed, _one_or_many(axes) if dims is None else dims)
 
     @property
     def T(self) -> "Lazy":
@@ -201,18 +228,19 @@ class Lazy(Deferred):
     def mT(self) -> "Lazy":
         return self._viewed(_swapped, -1, -2)
 
-    def swapaxes(self, axis1: Any, axis2: Any) -> "Lazy":
-        return self._viewed(_swapped, axis1, axis2)
+    def swapaxes(self, *axes: Any, **named: Any) -> "Lazy":
+        """PyTorch names the axes from 0, and NumPy from 1."""
+        return self._viewed(_swapped, *_in_order(axes, named, "axis0", "axis1", "axis2"))
 
-    def squeeze(self, axis: Any = None, *, dim: Any = None) -> "Lazy":
-        axis = dim if axis is None else axis
+    def squeeze(self, *given: Any, **named: Any) -> "Lazy":
+        axis = _one_or_many(_in_order(given, named, "axis", "dim") or (None,))
         if axis is not None and self._is_tensor():  # PyTorch leaves an axis that is longer.
             axes = axis if isinstance(axis, (tuple, list)) else (axis,)
             axis = tuple([at for at in axes if self.ndim and self.shape[at] == 1])
         return self._viewed(_squeezed, axis)
 
-    def unsqueeze(self, dim: Any) -> "Lazy":
-        return self._viewed(_expanded, dim)
+    def unsqueeze(self, *given: Any, **named: Any) -> "Lazy":
+        return self._viewed(_expanded, *_in_order(given, named, "axis", "dim"))
 
     def flip(self, *axes: Any, dims: Any = None) -> "Lazy":
         return self._viewed(_flipped, _one_or_many(axes) if dims is None else dims)
@@ -247,11 +275,11 @@ class Lazy(Deferred):
             return self._cast(given[0])
         return self.compute().to(*fallback.computed(arguments), **options)
 
-    def float(self) -> "Lazy":
-        return self._cast("float32")
+    def float(self, **options: Any) -> Any:
+        return self.compute().float(**options) if options else self._cast("float32")
 
-    def half(self) -> "Lazy":
-        return self._cast("float16")
+    def half(self, **options: Any) -> Any:
+        return self.compute().half(**options) if options else self._cast("float16")
 
     def clip(self, min: Any = None, max: Any = None, *arguments: Any, **options: Any) -> Any:
         if arguments or any(value is not None for value in options.values()) or min is max is None:

@@ -108,6 +108,8 @@ def _clip(x: Lazy, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
 
 
 def _join(kind: Any, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Lazy:
+    if axis is None and any(type(item) in (int, float, complex) for item in arrays):
+        raise _NotAStepError  # Here a Python number takes the dtype of the arrays.
     chains = [item if isinstance(item, Lazy) else lazy(item) for item in arrays]
     dtypes = {chain.dtype for chain in chains}
     first = next(iter(dtypes))

@@ -11,7 +11,8 @@ from restride._ops.take import Take
 
 from . import fallback
 
-BASIC_INDICES = {slice, int, NoneType, EllipsisType, np.int64, np.int32, np.intp}
+BASIC_NUMBERS: set[type] = {int, np.int64, np.int32, np.intp}
+BASIC_INDICES = {slice, NoneType, EllipsisType, *BASIC_NUMBERS}
 
 
 def sliced(x: NDArray, entries: tuple[Any, ...]) -> NDArray:

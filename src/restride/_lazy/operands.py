@@ -1,5 +1,7 @@
 """Takes in the operands of a recorded step: the terms of arithmetic, and parameters."""
 
+from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ from numpy import ndarray
 
 from restride._arrays.describe import host_values, plain, plain_parameters
 from restride._arrays.libraries import library_of
+from restride._arrays.library import Library
 from restride._arrays.numpy.library import NUMPY
 from restride._dispatch.call import call
 from restride._ir.indexed import require_in_range
@@ -14,12 +17,20 @@ from restride._ir.view import Shape
 from restride._ops.indices import require_index_dtype
 from restride._ops.operation import INDICES, Operation
 from restride._ops.take import Take
+from restride._ops.transpose import Copy
+from restride._support.arguments import as_dtype
 
 from .arithmetic import EXACT
 from .array import Lazy
 from .nodes import Node
 
 _PLAIN_VALUES = {int, float, ndarray}
+
+
+def is_followed(operands: Sequence[Any], library: Library) -> bool:
+    """Whether a tracer or autograd must see what is done with one of a library's operands."""
+    arrays = [operand for operand in operands if library_of(operand) is library]
+    return any(library.is_followed((x,)) or library.needs_gradient((x,)) for x in arrays)
 
 
 def admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Any]:
@@ -40,17 +51,18 @@ def admitted(operand: Any, node: Node, shape: Shape) -> tuple[Any, Any]:
     if type(operand) is float:
         return operand, float
     if type(operand) is ndarray:
+        operand = operand.view()  # The caller may yet assign to its shape or its dtype.
         is_ordinary = not is_tensor or operand.dtype.kind in "biuf"
     else:
-        library, arrays = library_of(operand), (operand,)
+        library = library_of(operand)
         is_ordinary = (
             library is node.library is not NUMPY
-            and not (library.is_followed(arrays) or library.needs_gradient(arrays))
+            and not is_followed((operand,), library)
             and library.device_of(operand := library.detached(operand)) in ("cpu", node.device)
         )
     if not is_ordinary or not _broadcasts(operand.shape, shape):
         return operand, None
-    return operand, (operand.dtype, operand.ndim > 0)
+    return operand, (operand.dtype, operand.ndim > 0, is_tensor and prod(operand.shape) == 1)
 
 
 def _broadcasts(own: Shape, shape: Shape) -> bool:
@@ -61,7 +73,7 @@ def _broadcasts(own: Shape, shape: Shape) -> bool:
 
 
 def with_plain_parameters(op: Operation, given: Any, node: Node, shape: Shape) -> Operation:
-    """Indices are checked now and copied, so that computing has no need to check them."""
+    """Indices are copied and checked now, so that computing has no need to check them."""
     if not _PLAIN_VALUES.issuperset(map(type, given)):
         node.library.connect(call)
         given = plain_parameters(type(op), given, node.library)
@@ -70,8 +82,11 @@ def with_plain_parameters(op: Operation, given: Any, node: Node, shape: Shape) -
         value if type(value) in _PLAIN_VALUES else plain(value, name)
         for name, value in op.parameters().items()
     ]
-    if not isinstance(op, Take) or op.mode != "raise":
+    if not isinstance(op, Take):
         return op.with_parameters(values)
+    if op.mode != "raise":
+        require_index_dtype(as_dtype(values[0].dtype), given[0])
+        return op.with_parameters([call(Copy, ("C",), values[0], None, None, ())])
     indices = host_values(values[0], INDICES)
     require_index_dtype(indices.dtype, given[0])
     op = op.with_parameters([indices := indices.copy()])

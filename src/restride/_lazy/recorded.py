@@ -28,17 +28,20 @@ from restride._ops.tile import Tile
 from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype
 from restride._support.errors import Naming
+from restride._support.lazy_import import lazy_import
 
 from . import fallback
 from .arithmetic import FORMS
 from .array import Lazy
 from .fallback import computed
 from .nodes import KNOWN, Node, after_arithmetic, after_view, checked, input_node, remember
-from .operands import admitted, with_plain_parameters
+from .operands import admitted, is_followed, with_plain_parameters
 from .views import named_steps, phantom
 
 # A chain with more steps in a row, or more in all, is computed, and a new one starts from there.
 _MAX_DEPTH, _MAX_SIZE = 64, 4096
+_COMPILING = "restride._arrays.torch.compiling"
+_EINOPS_BACKEND = f"{__package__}.einops_backend"
 
 Settled = tuple[Node, NDArray, tuple[Any, ...], tuple[Any, ...]]
 
@@ -54,6 +57,8 @@ def lazy(x: Any) -> Lazy:
     """
     if "torch._dynamo" in modules and tracing_compiler():
         return x if isinstance(x, Lazy) else Stepwise(x)
+    if modules.get("einops"):
+        lazy_import(_EINOPS_BACKEND)
     if type(x) is not ndarray:
         if isinstance(x, Lazy):
             return x
@@ -66,7 +71,8 @@ def lazy(x: Any) -> Lazy:
                 if library.needs_gradient((x,)) or not _is_recordable(as_dtype(x.dtype)):
                     return Stepwise(x)
                 x, whole = library.detached(x), phantom(tuple(x.shape))
-                fallback.add_attributes(Lazy, type(x))
+                array_type: type = type(x)
+                fallback.add_attributes(Lazy, array_type)
                 node = input_node(library, library.device_of(x), x.dtype, whole.ndim)
                 return Recorded(whole, whole, node, (x,), ())
     return Recorded(x[...], None, None, (), ()) if _is_recordable(x.dtype) else Stepwise(x)
@@ -179,6 +185,9 @@ class Recorded(Lazy):
         return (self._node or self._array).dtype
 
     def compute(self, out: Any = None) -> Any:
+        if "torch._dynamo" in modules:  # torch.compile cannot read steps recorded outside it.
+            compiling = modules.get(_COMPILING) or lazy_import(_COMPILING)
+            return compiling.outside_graph(_result_of, self, out)
         return call(*self._as_call(out))
 
     def explain(self) -> str:
@@ -223,6 +232,8 @@ class Recorded(Lazy):
         node, whole, inputs, values = self._extensible()
         op, layouts = None, None
         if parameters:
+            if node.library is not NUMPY and is_followed(parameters, node.library):
+                return Stepwise(self.compute())._then(kind, arguments, dtype, parameters)
             with Naming(kind.name):
                 op = with_plain_parameters(kind(*arguments), parameters, node, whole.shape)
             own = op.parameters()
@@ -275,7 +286,7 @@ class Recorded(Lazy):
             if type(operand) is not float:
                 operand, mark = admitted(operand, node, whole.shape)
             if mark is None:
-                return FORMS[form].function(self.compute(), *computed(operands))
+                return self._calculated_by_library(form, computed(operands), node)
             key, given = (*key, mark), (*given, operand)
         later, used = KNOWN.get(key) or remember(key, after_arithmetic(node, whole, form, given))
         if later is None:
@@ -283,6 +294,15 @@ class Recorded(Lazy):
         if len(used) < len(given):
             given = tuple([given[at] for at in used])
         return Recorded(whole, whole, later, inputs, values + given)
+
+    def _calculated_by_library(self, form: str, operands: Sequence[Any], node: Node) -> Any:
+        """A program must not find another type of result when gradients or tracing are on."""
+        result = FORMS[form].function(self.compute(), *operands)
+        return lazy(result) if is_followed(operands, node.library) else result
+
+
+def _result_of(chain: Recorded, out: Any) -> Any:
+    return call(*chain._as_call(out))
 
 
 def _restarted(chain: Lazy) -> Recorded:
