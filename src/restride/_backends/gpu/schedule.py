@@ -31,8 +31,8 @@ def schedule(
 ) -> list[Launch]:
     """With `checks`, the only move is a lookup, and the first launch checks its indices."""
     if checks:
-        (move,) = prepare(simplify(moves[0]), alignments)
-        guarded = move._replace(buffers=(*move.buffers, FLAG))
+        (lookup,) = prepare(simplify(moves[0]), alignments)
+        guarded = lookup._replace(buffers=(*lookup.buffers, FLAG))
         return [check_launch(guarded, limits), _launch_for(guarded, limits)]
     if moves and type(moves[0].read) is Table:  # Its launches are full already.
         return [launch for move in moves for launch in table_launches(move, alignments, limits)]

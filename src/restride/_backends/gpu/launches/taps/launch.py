@@ -58,19 +58,21 @@ def taps_launch(read: Resample, layout: Layout, capacity: int, limits: Limits) -
     """The arguments are padded for `capacity` images, so that shorter batches share the code."""
     images, weight = read.images[layout.images.start : layout.images.stop], _weight_of(read)
     columns, end = list[int](), len(Entry._fields) * layout.row_bytes
-    for at, values in enumerate(layout.coordinates):
-        columns += Column(values.start, len(values), layout.starts[at], end)
+    for at, wanted in enumerate(layout.coordinates):
+        columns += Column(wanted.start, len(wanted), layout.starts[at], end)
         if weight:
             longest = _most_terms(read.filter, [image[at] for image in images])
-            end += longest * len(images) * len(values) * np.dtype(weight).itemsize
+            end += longest * len(images) * len(wanted) * np.dtype(weight).itemsize
     axes = len(layout.coordinates)
     threads = ceil_div(max(map(len, layout.coordinates)), 1 if weight else _NEAREST_PER_THREAD)
     records = chain.from_iterable(chain.from_iterable(images))
     words = (*Header(len(images), threads, layout.row_bytes), *columns, *records)
-    values, buffers, table = (0,), (SCRATCH, TABLE), array("q", words).tobytes()
+    buffers: tuple[int, ...]
     if "indexed arguments" in limits.abilities:
         padding = (0,) * ((capacity - len(images)) * axes * len(Axis._fields))
         values, buffers, table = words + padding, (SCRATCH,), b""
+    else:
+        values, buffers, table = (0,), (SCRATCH, TABLE), array("q", words).tobytes()
     return Launch(
         _text(read.filter, weight, axes, buffers, len(values), limits),
         values,
@@ -201,8 +203,8 @@ class _Writer:
             total, term = self._real("0"), source.name()
             each_term = f"for (i64 {term} = 0; {term} < {terms}; {term}++)"
 
-            def raw() -> Real:
-                return raw_weight(m, filter_, span.start + self._real(term), span, size)  # type: ignore[no-any-return]
+            def raw() -> Any:
+                return raw_weight(m, filter_, span.start + self._real(term), span, size)
 
             with source.block(each_term):
                 source.assign([total.number.value], [(total + raw()).number.value])
