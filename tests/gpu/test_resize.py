@@ -89,6 +89,7 @@ def check_samples(device, names=SAMPLES):
 
 @on_gpus
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.long(when=lambda name, **_: name in ("one axis", "nearest letterbox"))
 def test_sample(device, name):
     check_samples(device, [name])
 
@@ -272,6 +273,15 @@ def test_nvrtc_compiles_every_sample(monkeypatch):
 @pytest.mark.long
 def test_no_race_and_no_access_out_of_bounds():
     assert_right_under_oclgrind("tests.gpu.test_resize")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["f2", ml_dtypes.bfloat16])
+def test_halves_are_stored_byte_by_byte_at_odd_addresses(dtype):
+    """Some versions of NVRTC took such a store for a conversion."""
+    x = numbers((9, 7), "f4")
+    check(CudaDevice(), resizing((5, 11)), x.astype(dtype), Layout(offset=1))
+    check(CudaDevice(), partial(rs.copy, dtype=dtype), x, Layout(steps=(1, 2), offset=1))
 
 
 @pytest.mark.gpu

@@ -73,6 +73,12 @@ def _opencl_signature(arrays: int, threads: int, residents: int) -> str:
     )
 
 
+# The result is widened in the assembly. Otherwise NVRTC 12.8 and 13.0 turn a store of its low byte
+# into a conversion of its value to an integer.
+_NARROW = (
+    'u32 y; asm("{{ .reg .b16 h; cvt.rn.{}.f32 h, %1; cvt.u32.u16 %0, h; }}" : "=r"(y) : "f"(x)); '
+    "return y;"
+)
 _SATURATE = (
     'u16 y; asm("cvt.rn.satfinite.{}x2.f32 %0, %1, %2;" : "=h"(y) : "f"(0.0f), "f"(x)); return y;'
 )
@@ -112,8 +118,8 @@ FUNCTION uint4 load_with_line(const uint4 *p) {
 }""",
     {
         "from float16": 'float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"((u16)x)); return y;',
-        "to float16": 'u16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;',
-        "to bfloat16": 'u16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;',
+        "to float16": _NARROW.format("f16"),
+        "to bfloat16": _NARROW.format("bf16"),
         "saturate to float8_e4m3fn": _SATURATE.format("e4m3"),
         "saturate to float8_e5m2": _SATURATE.format("e5m2"),
     },
