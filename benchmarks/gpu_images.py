@@ -19,7 +19,7 @@ from torchvision.transforms.v2 import functional as vision
 import restride as rs
 
 _MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-_PHOTOS, _BATCH, _BATCHES = 512, 32, 100
+_PHOTOS, _BATCH, _BATCHES = 512, 32, 300
 # torchvision does not round between the axes, so a pixel may be some levels off.
 _MEAN_DIFFERENCE = 0.02
 
