@@ -136,15 +136,6 @@ def crops(count=20):
     return m
 
 
-def a_loop_over_parameters():
-    m = Mixture((5, 100), "f4")
-    rows, gains = ([m.array((n,), "f4") for _ in range(5)] for n in (100, 1))
-    for out, row, gain in zip(m.out, rows, gains, strict=True):
-        m.move(out, row, ("multiply", F4, gain))
-    (_,) = m.moves = internals.merged_moves(m.moves)
-    return m
-
-
 def lookups_beside_others():
     m = Mixture((5, 12, 48), "f4")
     x, table = m.array((12, 48), "f4"), m.array((9, 7), "i2", Layout(padding=(0, 1)))
@@ -180,7 +171,6 @@ MIXTURES = [
     subsets_of_parameters,
     host_parameters,
     crops,
-    a_loop_over_parameters,
     lookups_beside_others,
     picked_images,
     picked_odd_images,

@@ -133,6 +133,11 @@ def test_other_dtypes(jit, dtype, method):
     assert_same(rs.images.prepare(images, 32, **options), by_steps(images, (32, 32), **options))
 
 
+def test_a_long_list_of_a_dtype_that_numpy_resizes():
+    images = [x.astype("g") for x in photos(*[(5 + at, 9) for at in range(20)])]
+    assert_same(rs.images.prepare(images, 4), by_steps(images, (4, 4)))
+
+
 def test_tensors_pil_images_and_one_batch(jit):
     images = [x.copy() for x in photos((40, 70), (55, 33))]
     expected, prepare = by_steps(images, (24, 24), 30), partial(rs.images.prepare, size=24, fit=30)

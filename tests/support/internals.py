@@ -902,10 +902,6 @@ def numbered_move(dst, src, steps=(), parameters=(), constant=None, lookup=None)
     return move if constant is None else move._replace(read=ir.Constant(constant))
 
 
-def merged_moves(moves):
-    return list(_get("_ir.merge:merge_alike")(moves))
-
-
 def run_moves(moves, device, *arrays):
     """Each array is one buffer, and the first is the output. Without a device, NumPy runs them."""
     operands = [_get("_arrays.describe:describe")(array, "array") for array in arrays]

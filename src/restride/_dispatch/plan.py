@@ -109,7 +109,7 @@ def lower(
         whole = op.moves(inputs, View.dense(dst.shape, dst.dtype))
         program = Program(clip_to_window(whole, dst, window))
     moves = [move for move in program.moves if move.nbytes]
-    if len(sources) > _FEW_RUNS and not program.earlier:
+    if len(sources) > _FEW_RUNS and len(moves) > 1 and not program.earlier:
         moves = list(merge_alike(moves))
     return program._replace(moves=moves)
 

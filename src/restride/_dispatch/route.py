@@ -117,7 +117,8 @@ def choose(call: Sighting, state: Dispatcher) -> Route:
     )
     if not may_compile and (layout.lacks_code or (kind.lacks_code and not call.is_repeat)):
         return Route("not at hand")
-    if not call.is_repeat and kind.new_plans >= 16 and _is_power_of_two(kind.new_plans):
+    is_due = kind.new_plans >= 16 and _is_power_of_two(kind.new_plans)
+    if is_due and not call.is_repeat and not call.op.line_rate:
         return Route("trial")  # The rate may have been measured on a busy machine.
     fixed, each = _REPLAYING if replays else _PLANNING
     moves = min(spare - fixed, _SHARE * line + _MAX_SAVED_MOVES * each) / each

@@ -132,7 +132,9 @@ class Resize(UnaryOperation):
         outer = tuple([0 if at in axes else stride for at, stride in enumerate(src.strides)])
         coordinates = [coordinate(dst.shape, axis) for axis in (None, *axes)]
         move = Move.between(dst, View(dst.shape, outer, src.dtype, src.origin), *coordinates)
-        return [move._replace(read=Resample(self.filter, dtype, (image,)), conversion=conversion)]
+        return [
+            move._replace(read=Resample(self.filter, dtype, (tuple(image),)), conversion=conversion)
+        ]
 
     def eager(self, xp: Namespace, x: Any, dtype: Any, out: Any) -> Any:
         shape = self.infer(tuple(x.shape))
