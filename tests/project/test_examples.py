@@ -46,6 +46,13 @@ def test_resnet18_sees_the_cat():
     assert float(lines[-1].rpartition(" ")[2]) < 1e-3
 
 
+@pytest.mark.long
+def test_a_model_of_transformers_gets_its_own_pixel_values():
+    lines = output_of("examples/classify.py").splitlines()
+    assert any("missile" in line or "shuttle" in line for line in lines[:3])
+    assert lines[-1].endswith("ConvNextImageProcessorPil: 0")
+
+
 def test_the_benchmarks_take_a_list_of_cases(tmp_path):
     cases = tmp_path / "[red]cases.json"
     cases.write_text(json.dumps([{"shape": [50, 60, 70], "axes": [2, 0, 1]}]))
