@@ -11,6 +11,7 @@ MEMORY = 256 << 20
 CUBE, SHARD = (64, 64, 64), (64, 256, 256)
 SERIES_TILE = 32
 IMAGE_CHUNKS = (1, 1, 16, 256, 256)
+IMAGE_LEVELS = 4
 _ZSTD = {"name": "zstd", "configuration": {"level": 0, "checksum": False}}
 
 
@@ -71,7 +72,9 @@ def xarray_time_last(src: str, dst: str) -> None:
 def restride_image(src: str, dst: str) -> None:
     import restride as rs
 
-    rs.files.copy(src, dst, memory=MEMORY, chunks=IMAGE_CHUNKS, compression="zstd")
+    rs.files.copy(
+        src, dst, memory=MEMORY, chunks=IMAGE_CHUNKS, compression="zstd", levels=IMAGE_LEVELS
+    )
 
 
 def ngff_zarr_image(src: str, dst: str) -> None:
@@ -80,7 +83,9 @@ def ngff_zarr_image(src: str, dst: str) -> None:
     ngff_zarr.config.memory_target = MEMORY
     ((_, image),) = ngff_zarr.tiff_file_to_ngff_images(src)
     chunks = dict(zip("tczyx", IMAGE_CHUNKS, strict=True))
-    levels = ngff_zarr.to_multiscales(image, scale_factors=[], chunks=chunks, cache=False)
+    factors = [dict.fromkeys("zyx", 2**level) for level in range(1, IMAGE_LEVELS)]
+    means = ngff_zarr.Methods.ITKWASM_BIN_SHRINK  # As `box`. Its default, a Gaussian, is more work.
+    levels = ngff_zarr.to_multiscales(image, factors, means, chunks=chunks, cache=False)
     ngff_zarr.to_ngff_zarr(dst, levels, version="0.5")
 
 

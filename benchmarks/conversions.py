@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,9 +62,16 @@ def _first_rows_of_series(path: str) -> np.ndarray:
 
 
 def _first_rows_of_image(path: str) -> np.ndarray:
+    """Each coarser level must hold the means of the level before it, however they are rounded."""
     group = zarr.open_group(path, mode="r")
-    finest = group.attrs["ome"]["multiscales"][0]["datasets"][0]["path"]
-    return group[finest][..., :8, :].reshape(-1, 8, 512)
+    levels = [group[own["path"]] for own in group.attrs["ome"]["multiscales"][0]["datasets"]]
+    if len(levels) != contenders.IMAGE_LEVELS:
+        raise SystemExit(f"{path} has {len(levels)} levels")
+    for finer, level in pairwise(levels):
+        cubes = finer[-1, -1, :, :8].reshape(-1, 2, 4, 2, level.shape[-1], 2)
+        if np.abs(cubes.mean((1, 3, 5)) - level[-1, -1, :, :4]).max() > 1:
+            raise SystemExit(f"{path} has a wrong level, {level.path}")
+    return levels[0][..., :8, :].reshape(-1, 8, 512)
 
 
 class _Case(NamedTuple):
@@ -89,7 +97,7 @@ _CASES = {
     "netCDF to time-last Zarr": _Case(
         *_TIME_LAST, contenders.restride_time_last, contenders.xarray_time_last, "xarray with Dask"
     ),
-    "OME-TIFF to OME-Zarr": _Case(
+    "OME-TIFF to an OME-Zarr pyramid": _Case(
         *_IMAGE, contenders.restride_image, contenders.ngff_zarr_image, "ngff-zarr"
     ),
 }

@@ -9,6 +9,9 @@ memory. `progress` is called with the bytes done and the bytes in all.
 Axes may be named wherever they are numbered. `select` takes a part of the source first. `decode`
 chooses between physical values and stored numbers. `join` is the axis along which a sequence of
 files is joined. What `dst` cannot hold of the source's description is named in one warning.
+
+An OME-Zarr result has `levels` levels. Each is `rs.resize` of the level before it to half its
+extents in space, by `level_method`: `box` by default, and `nearest` for labels and booleans.
 """
 
 import typing as _typing
@@ -50,6 +53,8 @@ def transpose(
     join: int | str | None = None,
     shards: _Extents | None = None,
     zarr_format: int | None = None,
+    levels: int | None = None,
+    level_method: str | None = None,
 ) -> None:
     """Writes `rs.transpose(src, axes, dtype=dtype)` to a file.
 
@@ -60,9 +65,10 @@ def transpose(
     (4, 4, 9)
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
+    later = select, decode, join, shards, zarr_format, levels, level_method
     with _Naming("files.transpose"):
         op = _lazy_import("restride._files.axis_names").transposition(axes)
-        _permute(op, src, dst, *options, select, decode, join, shards, zarr_format)
+        _permute(op, src, dst, *options, *later)
 
 
 def rearrange(
@@ -84,6 +90,8 @@ def rearrange(
     join: int | str | None = None,
     shards: _Extents | None = None,
     zarr_format: int | None = None,
+    levels: int | None = None,
+    level_method: str | None = None,
 ) -> None:
     """Writes `rs.rearrange(src, pattern, sizes=sizes, dtype=dtype)` to a file.
 
@@ -94,18 +102,9 @@ def rearrange(
     (16, 9)
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
+    later = select, decode, join, shards, zarr_format, levels, level_method
     with _Naming("files.rearrange"):
-        _permute(
-            _Rearrange(pattern, sizes, {}),
-            src,
-            dst,
-            *options,
-            select,
-            decode,
-            join,
-            shards,
-            zarr_format,
-        )
+        _permute(_Rearrange(pattern, sizes, {}), src, dst, *options, *later)
 
 
 def copy(
@@ -125,6 +124,8 @@ def copy(
     join: int | str | None = None,
     shards: _Extents | None = None,
     zarr_format: int | None = None,
+    levels: int | None = None,
+    level_method: str | None = None,
 ) -> None:
     """Writes `src` with the same axes, in another format, dtype or chunks.
 
@@ -136,5 +137,6 @@ def copy(
     dtype('float32')
     """
     options = dtype, memory, overwrite, progress, name, dst_name, chunks, compression
+    later = select, decode, join, shards, zarr_format, levels, level_method
     with _Naming("files.copy"):
-        _permute(_Copy(), src, dst, *options, select, decode, join, shards, zarr_format)
+        _permute(_Copy(), src, dst, *options, *later)

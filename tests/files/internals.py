@@ -12,12 +12,14 @@ from restride._files.formats import (
     tiff_pages,
     zarr_writer,
 )
-from restride._files.stores import dense
+from restride._files.stores import coarser, dense
+from restride._ops import resize
 from restride._support.lazy_import import lazy_import
 
 run_command = main
 as_memory = options.as_memory
 reserve = disk.reserve
+Resize = resize.Resize
 Hdf5Output = hdf5_output.Output
 
 IMPORT_MAIN = "from _restride_command import main"
@@ -26,6 +28,7 @@ TIFF_SLICING = tiff_pages.Pages, "__getitem__"
 TIFF_DECODING = tiff_pages.Pages, "_decode"
 DENSE_WRITING = dense.ResultFile, "write"
 SOURCE_PAGE_RELEASE = dense, "release_pages"
+WINDOW_OF_A_LEVEL = coarser, "run_window_now"
 ONE_PASS = passes, "_one_pass"
 
 _LIMITS = {

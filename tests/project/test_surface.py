@@ -11,7 +11,8 @@ VIEW = "dtype=None, out=None, flip=None, axes=None"
 FILE = (
     "dtype=None, memory='1GiB', overwrite=False, progress=None, "
     "name=None, dst_name=None, chunks=None, compression=None, "
-    "select=None, decode=None, join=None, shards=None, zarr_format=None"
+    "select=None, decode=None, join=None, shards=None, zarr_format=None, "
+    "levels=None, level_method=None"
 )
 SIGNATURES = {
     "transpose": "x, axes=None, *, out=None, dtype=None",

@@ -109,6 +109,8 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--shards", type=_extents, action=_Merged, help="Zarr's shards, written like --chunks")
     add("--zarr-format", type=int, choices=[2, 3], help="the version of Zarr (default: 3)")
+    add("--levels", type=int, metavar="N", help="OME-Zarr's levels, each half the last in space")
+    add("--level-method", metavar="METHOD", help="as nearest or lanczos (default: box)")
     add(
         "--decode",
         action=argparse.BooleanOptionalAction,

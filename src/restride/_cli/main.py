@@ -19,7 +19,8 @@ from .arguments import parse
 
 _ARGUMENT = re.compile(
     r"""(?<!\w)(['"]).*?\1|(dst_name|zarr_format|decode=True|decode=False"""
-    r"|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"
+    r"|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory"
+    r"|level_method|(?<=: )levels(?= is))\b"
 )
 
 
@@ -122,6 +123,8 @@ def _permute(arguments: Namespace) -> None:
             "join": arguments.join,
             "shards": arguments.shards,
             "zarr_format": arguments.zarr_format,
+            "levels": arguments.levels,
+            "level_method": arguments.level_method,
         }
         if arguments.command == "transpose":
             files.transpose(src, dst, arguments.axes, **options)

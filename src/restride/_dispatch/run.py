@@ -6,7 +6,7 @@ from typing import Any
 from restride._arrays.describe import describe
 from restride._arrays.libraries import library_of
 from restride._ir.operands import Arrays, Executable
-from restride._ir.view import NDArray, Room, View, members
+from restride._ir.view import NDArray, Room, Shape, View, members
 from restride._ops.operation import Operation
 from restride._ops.parts import PartsOperation
 from restride._ops.transpose import Copy
@@ -119,3 +119,31 @@ def run_now(
     generate = jit and dst.nbytes >= _MIN_GENERATED_BYTES
     result: NDArray = run(plan_for(op, inputs.views, dst, "cpu", generate=generate), inputs, into)
     return result
+
+
+def run_window_now(
+    op: Operation,
+    shape: Shape,
+    part: NDArray,
+    reached: Sequence[range],
+    out: NDArray,
+    window: Sequence[range],
+    *,
+    jit: bool = True,
+) -> None:
+    """Writes to `out` one window of the result for an input of `shape`, which need not exist.
+
+    `part` is the box `reached` of that input, and must hold every element that the window reads.
+    """
+    inputs = _as_whole(describe(part, "x"), reached, shape)
+    into = _as_whole(describe_out(out, "cpu"), window, op.result_shape(inputs.views))
+    generate = jit and part.nbytes >= _MIN_GENERATED_BYTES
+    plan = build(op, inputs.views, into.views[0], "cpu", generate=generate, window=window)
+    plan.executable.run(into, inputs)
+
+
+def _as_whole(part: Arrays, box: Sequence[range], shape: Shape) -> Arrays:
+    """Describes an array of `shape` whose `box` lies in `part`. The rest must not be touched."""
+    (view,), (address,) = part.views, part.addresses
+    before = sum([side.start * stride for side, stride in zip(box, view.strides, strict=True)])
+    return part._replace(addresses=(address - before,), views=(view._replace(shape=shape),))

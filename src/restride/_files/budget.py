@@ -1,5 +1,6 @@
 """Divides the caller's memory between our buffers and the formats' libraries."""
 
+from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from restride._support.errors import ValidationError, mismatch
 from restride._support.integers import ceil_div
 
 from . import tuning
-from .factors import Factors
+from .factors import Factors, whole_axes
 from .stores.base import Allowance, StoredArray
 
 MIN_MEMORY = 64 << 10
@@ -44,11 +45,28 @@ def require_minimum(memory: int, itemsize: int) -> None:
 def divide(
     memory: int, source: StoredArray, result: StoredArray, factors: tuple[Factors, Factors]
 ) -> Budget:
-    if budget := _divided(memory, source, result, factors):
-        return budget
     side, array = max(("src", source), ("dst", result), key=lambda pair: pair[1].chunk_bytes)
+    return _required(memory, lambda memory: _divided(memory, source, result, factors), side, array)
+
+
+def divide_for_level(memory: int, finer: StoredArray, level: StoredArray) -> Budget:
+    """It leaves room for the parts of `finer` from which the blocks of `level` are computed."""
+    factors, left = (whole_axes(finer.shape), whole_axes(level.shape)), 1 - tuning.FINER_LEVEL_SHARE
+    largest = max(finer, level, key=lambda array: array.chunk_bytes)
+    budget = _required(
+        memory, lambda memory: _divided(int(memory * left), finer, level, factors), "dst", largest
+    )
+    return budget._replace(source=budget.source._replace(grain=budget.result.grain))
+
+
+def _required(
+    memory: int, divided: Callable[[int], Budget | None], side: str, array: StoredArray
+) -> Budget:
+    """The error blames the chunks of `array`, and names a budget that does."""
+    if budget := divided(memory):
+        return budget
     mebibytes = ceil_div(max(memory, array.chunk_bytes), 1 << 20)
-    while not _divided(mebibytes << 20, source, result, factors):
+    while not divided(mebibytes << 20):
         mebibytes += ceil_div(mebibytes, 32)
     mebibytes += ceil_div(mebibytes, 7)  # The result's default chunks grow with the budget.
     raise ValidationError(

@@ -27,6 +27,7 @@ from .formats.adapter import (
     Source,
     coordinate_names,
     groups_above,
+    level_names,
     of_group,
 )
 from .formats.table import FORMATS, RAW, Format, format_by_suffix, is_zarr_folder, unwritten_suffix
@@ -59,7 +60,7 @@ def open_destination(
     """The array, and the folder for a scratch file."""
     path, source = path_of(dst), job.source
     if path is None:
-        for option in ("dst_name", "chunks", "compression", "shards", "zarr_format"):
+        for option in ("dst_name", "chunks", "compression", "shards", "zarr_format", "levels"):
             if getattr(options, option) is not None:
                 raise mismatch(option, "given", "none, as dst is an array that exists already")
         _kept_groups(source, [], losses)
@@ -72,6 +73,7 @@ def open_destination(
         bare.require_fit(dst, job.shape, job.dtype)
     name = _name_for(format, source, options.dst_name)
     beside = coordinate_names(name, source.description) if format.holds_several and name else []
+    beside += level_names(options.levels or 1)[1:]
     target = target_for(dst, source.paths, [name, *beside], options)
     result = result_for(job, format, target, name, options, tally, losses)
     # A file whose array has no name is its own root, unless it is a Zarr array.
@@ -99,6 +101,9 @@ def target_for(dst: Any, sources: Iterable[str], names: list[str], options: Opti
     for option in ("shards", "zarr_format"):
         if getattr(options, option) is not None and not format.is_zarr:
             raise mismatch(option, "given", f"none for {format.name}; only Zarr has it")
+    if options.levels is not None and not format.has_levels:
+        expected = f"none for {format.name}; only OME-Zarr, named .ome.zarr, has them"
+        raise mismatch("levels", options.levels, expected)
     _require_apart(sources, path)
     check = partial(_require_free, path, format, names, options.overwrite)
     check()
@@ -132,6 +137,9 @@ def result_for(
         lose=losses.add,
         shards=shards,
         zarr_format=options.zarr_format,
+        levels=options.levels or 1,
+        level_method=options.level_method,
+        source_groups=source.groups,
     )
 
 

@@ -59,6 +59,11 @@ class Factors(NamedTuple):
         return (range(start, start + length) for start in map(sum, product(*steps)))
 
 
+def whole_axes(shape: Shape) -> Factors:
+    """Each axis as one factor, even of extent 1, for work that is done in an array's own axes."""
+    return Factors(shape, tuple((axis,) for axis in range(len(shape))))
+
+
 def factors_of(op: Transpose | Rearrange, shape: Shape) -> tuple[Factors, Factors]:
     """Those of the source and of the result, which must not be empty."""
     if isinstance(op, Rearrange):

@@ -5,14 +5,16 @@ import re
 from typing import Any, NamedTuple
 
 from restride._ir.view import Shape
+from restride._ops.resize import as_filter
 from restride._support.arguments import as_integer, as_integers, as_numpy_dtype, shown
-from restride._support.errors import mismatch
+from restride._support.errors import ValidationError, mismatch
 
 from .raw import Raw
 
 _SIZE = re.compile(
     r"\s*([0-9]{1,20}(?:\.[0-9]*)?|\.[0-9]+)\s*(?:([kmgt])(i?b?)|b?)\s*", re.IGNORECASE
 )
+_MAX_LEVELS = 64  # No extent can be halved more often.
 
 
 class Options(NamedTuple):
@@ -31,6 +33,8 @@ class Options(NamedTuple):
     join: Any
     shards: Any
     zarr_format: Any
+    levels: Any
+    level_method: Any
 
 
 def checked(options: Options) -> Options:
@@ -51,7 +55,23 @@ def checked(options: Options) -> Options:
         compression=as_text(options.compression, "compression"),
         decode=None if options.decode is None else bool(options.decode),
         zarr_format=options.zarr_format and int(options.zarr_format),
+        levels=_checked_levels(options.levels, options.level_method),
     )
+
+
+def _checked_levels(levels: Any, method: Any) -> int | None:
+    if method is not None:
+        try:
+            as_filter(method, True)
+        except ValidationError as error:
+            raise ValidationError(f"level_{error}") from None
+        if levels is None:
+            raise mismatch("level_method", repr(method), "none without a number of levels")
+    if levels is None:
+        return None
+    if isinstance(levels, bool) or not 1 <= as_integer(levels, "levels") <= _MAX_LEVELS:
+        raise mismatch("levels", levels, f"a count from 1 to {_MAX_LEVELS}, with the finest level")
+    return int(levels)
 
 
 def as_memory(memory: Any) -> int:

@@ -19,5 +19,7 @@ COPIES_IN_LIBRARY = 4
 UNCOUNTED_BYTES = 1 << 20
 # The libraries get more threads while their copies stay under this share of the budget.
 LIBRARY_SHARE = 1 / 4
+# A pyramid's level is read back in parts of this share. Chunks at their borders may be read twice.
+FINER_LEVEL_SHARE = 1 / 4
 # The allocator keeps some of what the libraries' threads have freed, so the buffers leave it this.
 ALLOCATOR_SHARE = 1 / 8

@@ -90,6 +90,10 @@ class Result(NamedTuple):
     zarr_format: int | None = None
     # Those above it, if it is its file's only array.
     groups: Groups = MappingProxyType({})
+    # Those above the source in its file, also the ones for which the result has no place.
+    source_groups: Groups = MappingProxyType({})
+    levels: int = 1
+    level_method: str | None = None
 
 
 class Archive(NamedTuple):
@@ -132,6 +136,11 @@ def coordinate_names(name: str, description: Description) -> list[str]:
     """Those of the arrays beside an array that hold the positions along its axes."""
     axes = (axis for axis in description.axes if axis.positions(0) is not None or axis.origin)
     return [posixpath.join(posixpath.dirname(name), axis.name) for axis in axes if axis.name]
+
+
+def level_names(count: int) -> list[str]:
+    """Those of a pyramid's arrays, from the finest on."""
+    return [str(level) for level in range(count)]
 
 
 @contextmanager

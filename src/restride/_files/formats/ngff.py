@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from restride._ir.view import Shape
 from restride._support.errors import ValidationError
 
 from ..description import Axis
-from .adapter import UNNAMED, Result, of_group
+from .adapter import UNNAMED, Groups, Result, of_group
 
 _KINDS = {
     **dict.fromkeys(("t", "time"), "time"),
@@ -111,6 +112,15 @@ def _type(axis: Axis) -> str | None:
     return _kind(axis) or (own if isinstance(own, str) and own not in _RANKS else None)
 
 
+def axes_of_space(axes: tuple[Axis, ...]) -> list[int]:
+    return [at for at, axis in enumerate(axes) if _kind(axis) == "space"]
+
+
+def has_labels(groups: Groups) -> bool:
+    """Whether an image below these groups numbers objects."""
+    return any(_LABEL in attributes for attributes in groups.values())
+
+
 def require_allowed(axes: tuple[Axis, ...]) -> None:
     """The axes of space may be in any order, as the standard only recommends z, y, x."""
     if not all(axis.name for axis in axes):
@@ -147,17 +157,28 @@ def _evenly_spaced(axis: Axis, result: Result) -> Axis:
     return Axis(axis.name, axis.kind, attributes=axis.attributes)
 
 
-def group_attributes(result: Result, level: str, name: str | None, omero: Any) -> dict[str, Any]:
+def _placement(axes: list[Axis], finest: Shape, shape: Shape, is_shifted: bool) -> list[Any]:
+    """Every level covers the same part of the world, and a translation is a voxel's centre."""
+    spacing, origin = np.array([(a.spacing or 1, a.origin or 0) for a in axes], float).T
+    scale = spacing * (np.maximum(finest, 1) / np.maximum(shape, 1))
+    steps = {"scale": scale, "translation": origin + (scale - spacing) / 2}
+    return [{"type": key, key: steps[key].tolist()} for key in list(steps)[: 1 + is_shifted]]
+
+
+def group_attributes(
+    result: Result, shapes: Mapping[str, Shape], method: str, name: str | None, omero: Any
+) -> dict[str, Any]:
+    """`shapes` are the levels' by their paths, and `method` makes the coarser levels."""
     root = dict(result.groups.get(UNNAMED, {}))
     axes = [_evenly_spaced(axis, result) for axis in result.description.axes]
-    steps: list[Any] = [{"type": "scale", "scale": [float(a.spacing or 1) for a in axes]}]
-    if any(axis.origin for axis in axes):
-        steps.append({"type": "translation", "translation": [float(a.origin or 0) for a in axes]})
+    is_shifted = len(shapes) > 1 or any(axis.origin for axis in axes)
+    steps = {path: _placement(axes, result.shape, own, is_shifted) for path, own in shapes.items()}
     entries = [{"name": axis.name, "type": _type(axis), "unit": axis.unit} for axis in axes]
     image = {
         **({"name": name} if name else {}),
         "axes": [{key: value for key, value in entry.items() if value} for entry in entries],
-        "datasets": [{"path": level, "coordinateTransformations": steps}],
+        "datasets": [{"path": path, "coordinateTransformations": steps[path]} for path in steps],
+        **({"type": method} if len(shapes) > 1 else {}),
     }
     with suppress(TypeError, ValueError):  # Other formats hold it as text.
         omero = json.loads(omero)

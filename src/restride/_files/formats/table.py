@@ -20,6 +20,7 @@ class Format(NamedTuple):
     holds_texts: bool = False
     # Whether it takes `shards` and `zarr_format`.
     is_zarr: bool = False
+    has_levels: bool = False
 
     def adapter(self) -> Any:
         try:
@@ -51,7 +52,15 @@ FORMATS = (
     HDF5._replace(
         name="netCDF", module="netcdf", suffixes=(".nc", ".nc4", ".cdf"), holds_texts=True
     ),
-    Format("OME-Zarr", "ome_zarr", (".ome.zarr",), has_chunks=True, is_folder=True, is_zarr=True),
+    Format(
+        "OME-Zarr",
+        "ome_zarr",
+        (".ome.zarr",),
+        has_chunks=True,
+        is_folder=True,
+        is_zarr=True,
+        has_levels=True,
+    ),
     ZARR,
     Format("TIFF", "tiff", (".tif", ".tiff", ".btf")),
     NIFTI,

@@ -111,15 +111,18 @@ class Reader:
         lost = [f"the file {_OME_XML!r}"] * os.path.isfile(os.path.join(self._path, _OME_XML))
         if not self.main_name():
             return lost
-        if (levels := ngff.levels(dict(self._root.attrs)))[1:]:
+        if (levels := self.levels())[1:]:
             lost.append(f"the coarser levels {listed(levels[1:])}")
         if others := [name for name in self.names() if name not in levels]:
             lost.append(f"the arrays {listed(others)} beside the image")
         return lost
 
-    def main_name(self) -> str | None:
+    def levels(self) -> list[str]:
         with reading(self._path):
-            return next(iter(ngff.levels(dict(self._root.attrs))), None)
+            return ngff.levels(dict(self._root.attrs))
+
+    def main_name(self) -> str | None:
+        return next(iter(self.levels()), None)
 
     def open(self, name: str, stack: ExitStack) -> Source | None:
         name = place = name.strip("/")
