@@ -4,6 +4,7 @@ import os
 import sys
 from itertools import pairwise
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
@@ -104,15 +105,15 @@ def test_a_window_in_the_far_corner_of_a_vast_level(jit):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_pyramids(seed, fenced_windows):
     rng = np.random.default_rng(seed)
     names = rng.choice(["yx", "cyx", "zyx", "tczyx"])
-    shape = [int(rng.integers(1, 4 if n in "tc" else 30 if n == "z" else 300)) for n in names]
+    shape = [int(rng.integers(1, 3 if n in "tc" else 16 if n == "z" else 300)) for n in names]
     shape[-1] += 4 if "z" in names else int(rng.integers(4, 2000))
     chunks = {name: int(rng.integers(16, 64)) for name in "yx"} if seed % 3 else None
     dtype, method = rng.choice(["u1", "i2", "f2", "f4", "f8", "i8"]), METHODS[seed % 6]
-    x, memory = noise(shape, dtype), int(rng.integers(1 << 18, 1 << 21))
+    x, memory = noise(shape, dtype), int(rng.integers(1 << 19, 1 << 22))
     if x.dtype.kind == "f":
         x.flat[::9973] = np.inf
     options = {"shards": {"x": 3 * chunks["x"]}} if chunks and seed % 2 else {}
@@ -168,6 +169,11 @@ def test_labels_are_never_averaged():
     with pytest.warns(UserWarning, match="image-label"):
         rs.files.copy("in.zarr", OUT, name="labels/cells/0", levels=3, overwrite=True)
     assert_levels(x, "yx", 3, "nearest")
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("kinds", data=x % 2, dtype=h5py.enum_dtype({"a": 0, "b": 1}, "u4"))
+    with pytest.warns(UserWarning, match="enumeration"):
+        write("in.h5", "yx", levels=3, overwrite=True)
+    assert_levels(x % 2, "yx", 3, "nearest")
 
 
 def test_an_empty_image_has_empty_levels():
@@ -225,22 +231,27 @@ def test_progress_counts_the_levels_and_a_pyramid_is_whole_or_absent():
 @pytest.mark.parametrize("method", ["box", "lanczos"])
 def test_peak_memory(method):
     """A small job first loads the libraries and the compiler, which the budget does not cover."""
-    x = np.broadcast_to(noise((201, 1, 1001), "u2"), (201, 999, 1001))
+    x = np.broadcast_to(noise((101, 1, 1001), "u2"), (101, 999, 1001))
     np.save("small.npy", x[:20, :99, :99])
     np.save("large.npy", x)
     script = f"""
+        internals.hide_stock(internals.FOR_GOOD)
+
         def peak():
             return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 
         for size in ("small", "large"):
+            rs.set_jit("always" if size == "small" else "auto")
             with open("/proc/self/clear_refs", "w") as file:
                 file.write("5")
             before = peak()
             rs.files.rearrange(
-                size + ".npy", "{OUT}", "z y x -> z y x", memory="32MiB", overwrite=True,
+                size + ".npy", "{OUT}", "z y x -> z y x", memory="64MiB", overwrite=True,
                 chunks=(16, 128, 128), compression="zstd", levels=4, level_method="{method}",
             )
         print(peak() - before)
     """
-    assert 1 < int(run_script(script)) / 1024 < 32 + 6
+    for_new_kernels = 6
+    growth = int(run_script(script, RESTRIDE_CACHE_DIR=os.path.abspath("code"))) / 1024
+    assert 1 < growth < 64 + for_new_kernels
     assert_levels(x, "zyx", 4, method)

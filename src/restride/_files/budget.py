@@ -56,7 +56,9 @@ def divide_for_level(memory: int, finer: StoredArray, level: StoredArray) -> Bud
     budget = _required(
         memory, lambda memory: _divided(int(memory * left), finer, level, factors), "dst", largest
     )
-    return budget._replace(source=budget.source._replace(grain=budget.result.grain))
+    grain = budget.result.grain
+    block = max(prod(grain), int(budget.block_elements * tuning.LEVEL_BLOCK_SHARE))
+    return budget._replace(block_elements=block, source=budget.source._replace(grain=grain))
 
 
 def _required(

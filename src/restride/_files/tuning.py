@@ -21,5 +21,8 @@ UNCOUNTED_BYTES = 1 << 20
 LIBRARY_SHARE = 1 / 4
 # A pyramid's level is read back in parts of this share. Chunks at their borders may be read twice.
 FINER_LEVEL_SHARE = 1 / 4
+# A coarser level's blocks take this share of their room, as the allocator still holds memory that
+# the level before has freed.
+LEVEL_BLOCK_SHARE = 1 / 2
 # The allocator keeps some of what the libraries' threads have freed, so the buffers leave it this.
 ALLOCATOR_SHARE = 1 / 8
