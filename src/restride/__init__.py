@@ -1,6 +1,6 @@
 """Rearranges tensors at the speed of memory."""
 
-from . import files, kernels
+from . import checkpoints, files, kernels
 from ._api.conversions import dequantize, normalize, quantize
 from ._api.explain import explain
 from ._api.indexing import repeat, roll, take, take_along_axis
@@ -45,6 +45,7 @@ __all__ = [
     "ValidationError",
     "Window",
     "calibrate",
+    "checkpoints",
     "col2im",
     "concat",
     "conv2d",

@@ -15,6 +15,9 @@ examples:
   restride rearrange in.npy out.npy "t (h p) w -> h (p w) t" --size p=16
   restride copy stack.tif stack.h5 --compression gzip
   restride transpose climate.nc series.zarr --axes lat,lon,time --select time=0:365
+  restride checkpoint model model-int4 --quantize int4
+  restride checkpoint model.gguf model --dequantize
+  restride checkpoint model parts --parts 4 --axis '*o_proj.weight=1'
   restride info movie.h5
   restride info
   restride bench"""
@@ -125,6 +128,40 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--raw-output", action="store_true", help="write dst as bare elements")
 
 
+def _glob_and_axis(text: str) -> dict[str, int]:
+    glob, _, axis = text.rpartition("=")
+    if not glob or not re.fullmatch(r"-?[0-9]+", axis):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a glob and an axis, such as '*o_proj*=1'"
+        )
+    return {glob: int(axis)}
+
+
+def _add_checkpoint_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    globs: dict[str, Any] = {"action": "append", "default": [], "metavar": "GLOB"}
+    add("src", nargs="+", help="a model's folder, a safetensors file or index, or a GGUF file")
+    add("dst", help="the folder or .safetensors file to write")
+    add("--dtype", help="cast the float tensors, as to bfloat16")
+    add("--transpose", **globs, help="swap the last two axes of these tensors; may be repeated")
+    add("--quantize", metavar="SCHEME", help="int4, int8, fp8 or fp8-block, for linear layers")
+    add("--group-size", type=int, metavar="N", help="weights that share a scale; -1 is a whole row")
+    add("--dequantize", action="store_true", help="to --dtype (default: bfloat16)")
+    add("--skip", **globs, help="do not quantize these tensors; may be repeated")
+    add("--parts", type=int, metavar="N", help="split into dst/part-0 and so on")
+    add(
+        "--axis",
+        dest="axes",
+        type=_glob_and_axis,
+        action=_Merged,
+        metavar="GLOB=AXIS",
+        help="split these tensors along an axis, or join those of several src; may be repeated",
+    )
+    add("--shard-size", default="5GB", metavar="SIZE", help="the most in one file (default: 5GB)")
+    add("--memory", default="1GiB", help="the most working memory (default: 1GiB)")
+    add("--force", action="store_true", help="replace dst if it is a checkpoint")
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     def described(text: str) -> dict[str, Any]:
         plain = argparse.RawDescriptionHelpFormatter
@@ -138,12 +175,13 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = _Parser("restride", **described("Rearranges arrays that are larger than memory."))
     parser.add_argument("--version", action="version", version=f"restride {restride.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    transpose, rearrange, copy, info, _ = (
+    transpose, rearrange, copy, checkpoint, info, _ = (
         commands.add_parser(name, help=text, **described(text))
         for name, text in [
             ("transpose", "permute the axes of a file"),
             ("rearrange", "apply an einops pattern to a file"),
             ("copy", "change a file's format, dtype or chunks, and keep its axes"),
+            ("checkpoint", "cast, quantize, dequantize, split or join a model's weights"),
             ("info", "list a file's arrays, or show the processor, threads, devices and cache"),
             ("bench", "time restride, NumPy and a plain copy on this machine"),
         ]
@@ -158,7 +196,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         "--size", type=_size, action="append", default=[], metavar="NAME=N", help="an axis's size"
     )
     _add_file_options(copy)
-    info.add_argument("file", nargs="?", help="a file whose arrays to list")
+    _add_checkpoint_options(checkpoint)
+    info.add_argument("file", nargs="?", help="a file or a model's folder, whose arrays to list")
     info.add_argument("--json", action="store_true", help="list the arrays as JSON, for programs")
     return parser.parse_args(_joined(words))
 

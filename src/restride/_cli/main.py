@@ -1,25 +1,24 @@
 """Runs a command. A user's mistake ends in one line, never a traceback."""
 
+import os
 import re
 import signal
 import sys
 import warnings
 from argparse import Namespace
-from contextlib import nullcontext
-
-from rich import progress
-from rich.console import Console
 
 import restride as rs
 from restride import files
 from restride._support.arguments import as_dtype
 
-from . import listing, machine
 from .arguments import parse
+from .progress_bar import progress_bar
 
 _ARGUMENT = re.compile(
     r"""(?<!\w)(['"]).*?\1|(dst_name|zarr_format|decode=True|decode=False"""
-    r"|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory)\b"
+    r"|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory"
+    r"|group_size|shard_size|(?<=checkpoint: )(?:axes|parts|skip|transpose|quantize|dequantize)"
+    r"|(?<=give )(?:dequantize|parts)|(?<=them as )skip|(?<=or as )transpose|(?<= in )axes)\b"
 )
 
 
@@ -55,21 +54,37 @@ def _with_options(message: str) -> str:
 
 
 def _option(argument: str) -> str:
-    flags = {"decode=True": "--decode", "decode=False": "--no-decode"}
+    flags = {"decode=True": "--decode", "decode=False": "--no-decode", "axes": "--axis"}
     return flags.get(argument) or f"--{argument.replace('_', '-')}"
 
 
 def _run(arguments: Namespace) -> None:
-    if arguments.command == "bench":
-        machine.bench()
-    elif arguments.command != "info":
+    """Each command imports only what it needs, as imports are much of a short job's time."""
+    if arguments.command == "checkpoint":
+        from . import checkpoint
+
+        checkpoint.run(arguments)
+    elif arguments.command not in ("info", "bench"):
         _permute(arguments)
-    elif arguments.file is None:
-        if arguments.json:
-            raise rs.ValidationError("--json lists the arrays of a file; give a file")
-        machine.info()
+    elif arguments.command == "info" and arguments.file is not None:
+        _list(os.path.expanduser(arguments.file), arguments.json)
+    elif arguments.command == "info" and arguments.json:
+        raise rs.ValidationError("--json lists the arrays of a file; give a file")
     else:
-        (listing.show_json if arguments.json else listing.show)(arguments.file)
+        from . import machine
+
+        (machine.bench if arguments.command == "bench" else machine.info)()
+
+
+def _list(path: str, as_json: bool) -> None:
+    from restride._checkpoints.sources import is_folder_index_or_gguf
+
+    from . import checkpoint, listing
+
+    if is_folder_index_or_gguf(path):
+        checkpoint.show(path, as_json)
+    else:
+        (listing.show_json if as_json else listing.show)(path)
 
 
 def _note_bytes(option: str, text: str | None) -> None:
@@ -91,23 +106,7 @@ def _permute(arguments: Namespace) -> None:
         raise rs.ValidationError("a raw file needs both --raw-shape and --raw-dtype")
     src = files.Raw(arguments.src, *raw) if is_raw else arguments.src
     dst = files.Raw(arguments.dst) if arguments.raw_output else arguments.dst
-    columns = (
-        progress.BarColumn(),
-        progress.DownloadColumn(binary_units=True),
-        progress.TransferSpeedColumn(),
-        progress.TimeRemainingColumn(),
-    )
-    with (
-        progress.Progress(*columns, console=Console(stderr=True), transient=True)
-        if sys.stderr.isatty()
-        else nullcontext() as bar
-    ):
-        task = bar.add_task("", total=None) if bar else None
-
-        def report(done: int, total: int) -> None:
-            if bar and task is not None:
-                bar.update(task, completed=done, total=total)
-
+    with progress_bar() as report:
         options = {
             "dtype": arguments.dtype,
             "memory": arguments.memory,

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from restride._arrays.describe import describe
 from restride._arrays.libraries import library_of
 from restride._ir.operands import Arrays, Executable
@@ -12,6 +14,7 @@ from restride._ops.parts import PartsOperation
 from restride._ops.transpose import Copy
 from restride._support.arguments import as_dtype
 from restride._support.budget import UNLIMITED, within
+from restride._support.narrow_types import RAW_TYPES
 
 from .out import describe_out, meets, overlaps
 from .plan import Plan, build, infer
@@ -110,12 +113,35 @@ def plan_for(
 
 
 def run_now(
-    op: Operation, x: Any, out: Any = None, dtype: Any = None, *, jit: bool = True
+    op: Operation,
+    x: NDArray,
+    out: NDArray | None = None,
+    dtype: Any = None,
+    parameters: Sequence[NDArray | int | None] = (),
+    *,
+    jit: bool = True,
 ) -> NDArray:
-    """One part of a larger job on the host, which is worth compiling for."""
-    inputs, into = describe(x, "x"), None if out is None else describe_out(out, "cpu")
+    """One part of a larger job on the host, which is worth compiling for.
+
+    An array with the `raw_dtype` of a narrow float counts as that float.
+    """
+    inputs = _narrow(describe(x, "x"))
+    into = None if out is None else _narrow(describe_out(out, "cpu"))
+    given = []
+    if parameters:
+        op = op.bind(parameters)
+        values = [np.float32(v) if type(v) is int else v for v in op.parameters().values()]
+        given = [_narrow(describe(value, "a parameter")) for value in values]
+        op = op.with_parameters([parameter.views[0] for parameter in given])
     dtype = None if dtype is None else as_dtype(dtype)
     dst = infer(op, inputs.views, into and into.views[0], "out", dtype)
-    generate = jit and dst.nbytes >= _MIN_GENERATED_BYTES
-    result: NDArray = run(plan_for(op, inputs.views, dst, "cpu", generate=generate), inputs, into)
+    generate = jit and max(dst.nbytes, inputs.views[0].nbytes) >= _MIN_GENERATED_BYTES
+    plan = plan_for(op, inputs.views, dst, "cpu", generate=generate)
+    result: NDArray = run(plan, inputs, into, given)
     return result
+
+
+def _narrow(array: Arrays) -> Arrays:
+    view = array.views[0]
+    narrow: Any = RAW_TYPES.get(view.dtype)
+    return array if narrow is None else array._replace(views=(view._replace(dtype=narrow),))

@@ -54,14 +54,14 @@ def checked(options: Options) -> Options:
     )
 
 
-def as_memory(memory: Any) -> int:
+def as_memory(memory: Any, argument: str = "memory") -> int:
     """Bytes, or text. `GB` is a power of 1000; `GiB` and a bare `G` are powers of 1024."""
     if not isinstance(memory, str):
         whole = isinstance(memory, float) and memory.is_integer()
-        return as_integer(int(memory) if whole else memory, "memory")
+        return as_integer(int(memory) if whole else memory, argument)
     parts = _SIZE.fullmatch(memory)
     if not parts:
-        raise mismatch("memory", shown(memory), "a size such as '512MiB' or '2 GB'")
+        raise mismatch(argument, shown(memory), "a size such as '512MiB' or '2 GB'")
     base = 1000 if (parts[3] or "").lower() == "b" else 1024
     return int(float(parts[1]) * base ** " kmgt".index((parts[2] or " ").lower()))
 

@@ -40,7 +40,7 @@ _SIGNATURES = {
     rb"MATLAB 5\.0 MAT-file": Content("an older MATLAB file", "save it in MATLAB with -v7.3"),
     rb"\x0e\x03\x13\x01": Content("an HDF4 file", _OPEN_IT),
     rb"SIMPLE  =": Content("a FITS file", _OPEN_IT),
-    rb"GGUF": Content("a GGUF file", _OPEN_IT),
+    rb"GGUF": Content("a GGUF file", "convert it with `restride checkpoint`"),
     rb"PAR1": Content("a Parquet file", _OPEN_IT),
     rb"ARROW1": Content("an Arrow file", _OPEN_IT),
     rb"SQLite format 3\0": Content("an SQLite database", _OPEN_IT),

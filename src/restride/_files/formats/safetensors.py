@@ -14,7 +14,8 @@ from typing import Any
 
 import safetensors
 
-from restride._support.arguments import as_numpy_dtype
+from restride._ir.view import DType, Shape
+from restride._support.arguments import as_dtype, as_numpy_dtype
 from restride._support.errors import ValidationError, mismatch
 
 from ..description import Part
@@ -80,18 +81,26 @@ class Reader:
     def _bits(self, code: str) -> int:
         if code not in _DTYPES and code not in _PACKED_BITS:
             raise ValidationError(f"{self._path!r} has the unknown dtype {code}; update restride")
-        return _PACKED_BITS.get(code) or as_numpy_dtype(_DTYPES[code]).itemsize * 8
+        return _PACKED_BITS.get(code) or as_dtype(_DTYPES[code]).itemsize * 8
 
     def names(self) -> list[str]:
         return sorted(self._tensors)
 
-    def open(self, name: str, stack: ExitStack) -> Source | None:
-        if name not in self._tensors:
-            return None
+    def places(self) -> dict[str, tuple[int, Shape, DType]]:
+        """Each tensor's offset, shape and dtype, in the order of the file."""
+        return {name: self._place(name) for name in self._tensors}
+
+    def _place(self, name: str) -> tuple[int, Shape, DType]:
         shape, code = self._tensors[name]
         if code in _PACKED_BITS:
             raise mismatch(f"the dtype of {name!r}", code, "one of a byte or more; unpack it first")
-        array = DenseFile(self._file, self._offsets[name], shape, as_numpy_dtype(_DTYPES[code]))
+        return self._offsets[name], shape, as_dtype(_DTYPES[code])
+
+    def open(self, name: str, stack: ExitStack) -> Source | None:
+        if name not in self._tensors:
+            return None
+        offset, shape, dtype = self._place(name)
+        array = DenseFile(self._file, offset, shape, as_numpy_dtype(dtype))
         return Source(array, (self._path,), name, attributes=self._metadata)
 
     def groups(self) -> dict[str, dict[str, Any]]:
@@ -117,22 +126,16 @@ def create_several(archive: Archive) -> Iterator[Create]:
     for group, attributes in archive.groups.items():
         if group and attributes:
             archive.lose(f"the attributes of the group {group!r}")
-    tensors, size = _tensors(archive)
-    text = json.dumps(tensors | ({_METADATA: metadata} if metadata else {})).encode()
-    text += b" " * (-len(text) % 8)
-    if len(text) > _MAX_HEADER_BYTES:
-        cure = "write HDF5 or Zarr instead"
-        raise ValidationError(f"safetensors cannot hold {len(text):,} bytes of attributes; {cure}")
-    header = struct.pack("<Q", len(text)) + text
+    header, offsets, size = lay_out(archive.layouts, metadata)
     with file_draft(archive.target) as draft:
         write_all(draft.file, memoryview(header))
-        reserve(draft.file, len(header) + size, draft.folder)
+        reserve(draft.file, size, draft.folder)
 
         def add(result: Result) -> AbstractContextManager[StoredArray]:
             own = _as_metadata(result.attributes)
             if lost := [key for key, value in own.items() if metadata.get(key) != value]:
                 result.lose(f"the attributes {listed(lost)} of {result.name!r}")
-            offset = len(header) + tensors[result.name]["data_offsets"][0]
+            offset = offsets[result.name]
             little_endian = as_numpy_dtype(result.dtype.name)
             return nullcontext(draft.reserved_array(offset, result.shape, little_endian))
 
@@ -143,17 +146,28 @@ def _as_metadata(attributes: Mapping[str, Any]) -> dict[str, str]:
     return {key: as_json_text(value) for key, value in as_json(dict(attributes)).items()}
 
 
-def _tensors(archive: Archive) -> tuple[dict[str, Any], int]:
-    """The header's entries, and the bytes of all. The widest come first, so each is aligned."""
-    tensors, end = {}, 0
-    for name, (shape, dtype) in sorted(archive.layouts.items(), key=lambda at: -at[1][1].itemsize):
+def lay_out(
+    layouts: Mapping[str, tuple[Shape, DType]], metadata: Mapping[str, str]
+) -> tuple[bytes, dict[str, int], int]:
+    """A file's header, its tensors' offsets and its size. The widest come first, to be aligned."""
+    tensors: dict[str, Any] = {}
+    end = 0
+    for name, (shape, dtype) in sorted(layouts.items(), key=lambda at: -at[1][1].itemsize):
         if dtype.name not in _CODES:
             raise cannot_hold("safetensors", dtype)
         if name == _METADATA:
             raise mismatch("dst_name", repr(_METADATA), "a name that the format has not reserved")
         start, end = end, end + prod(shape) * dtype.itemsize
         tensors[name] = {"dtype": _CODES[dtype.name], "shape": shape, "data_offsets": [start, end]}
-    return tensors, end
+    entries = ({_METADATA: metadata} if metadata else {}) | tensors
+    text = json.dumps(entries, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    if len(text) > _MAX_HEADER_BYTES:
+        cure = "write HDF5 or Zarr instead"
+        raise ValidationError(f"safetensors cannot hold {len(text):,} bytes of attributes; {cure}")
+    header = struct.pack("<Q", len(text)) + text
+    offsets = {name: len(header) + entry["data_offsets"][0] for name, entry in tensors.items()}
+    return header, offsets, len(header) + end
 
 
 def require_replaceable(path: str, *names: str) -> None:
