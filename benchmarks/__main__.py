@@ -19,7 +19,8 @@ from . import harness, report
 _SUITES = (
     "first-calls, everyday, programs, costs, planning, mid, new-outputs, swin, core, wide, sweep, "
     "products, files, conversions, overheads, indexing, gpu-indexing, low-bits, gpu-low-bits, "
-    "chains, gpu-chains, strategies, gpu, gpu-everyday, gpu-others, gpu-sweep, gpu-host"
+    "chains, gpu-chains, checkpoints, strategies, gpu, gpu-everyday, gpu-others, gpu-sweep, "
+    "gpu-host"
 )
 
 console = Console(markup=False, highlight=False, width=None if os.isatty(1) else 220)
@@ -34,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", metavar="TEXT", help="cases whose name has this text")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each contender")
     parser.add_argument("--seed", type=int, default=2, help="of a sweep; seed 1 is for tuning")
-    parser.add_argument("--mebibytes", type=int, default=4096, help="the size of the files' movie")
+    parser.add_argument("--mebibytes", type=int, default=4096, help="the size of made-up files")
     parser.add_argument(
         "--other-sizes", action="store_true", help="for indexing, low bits, first calls, chains"
     )
@@ -162,11 +163,10 @@ def main() -> None:
             size = arguments.mebibytes << 20
             for line in files.measure(arguments.output, arguments.only or [""], size):
                 console.print(line)
-        elif arguments.suite == "conversions":
-            from . import conversions
-
+        elif arguments.suite in ("conversions", "checkpoints"):
+            module = import_module(f"{__package__}.{arguments.suite}")
             only, size = arguments.only or [""], arguments.mebibytes << 20
-            for line in conversions.measure(arguments.output, only, size, arguments.rounds):
+            for line in module.measure(arguments.output, only, size, arguments.rounds):
                 console.print(line)
         elif arguments.suite in ("gpu-indexing", "gpu-low-bits"):
             module = import_module(f"{__package__}.{arguments.suite.replace('-', '_')}")

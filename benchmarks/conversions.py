@@ -95,7 +95,7 @@ _CASES = {
 }
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     seconds: float
     processor_seconds: float
     peak_mebibytes: float
@@ -104,14 +104,19 @@ class _Run(NamedTuple):
         return "{:.2f} s ({:.2f} s of processor), peak {:.0f} MiB".format(*self)
 
 
-def _run(contender: Callable[..., None], case: _Case, folder: Path, frames: int) -> _Run:
-    src, dst = folder / case.src, folder / case.dst
+def whole_process(contender: Callable[..., None], src: Path, *arguments: Path | str) -> Run:
     # With -P, the benchmarks' own modules hide no library.
-    command = [sys.executable, "-P", contenders.__file__, contender.__name__, src, dst]
+    script = sys.modules[contender.__module__].__file__
+    command = [sys.executable, "-P", script, contender.__name__, src, *arguments]
     evict(src)
     start, used = time.perf_counter(), sum(os.times()[2:4])
     peak = int(subprocess.check_output(command).split()[-1])
-    run = _Run(time.perf_counter() - start, sum(os.times()[2:4]) - used, peak / 1024)
+    return Run(time.perf_counter() - start, sum(os.times()[2:4]) - used, peak / 1024)
+
+
+def _run(contender: Callable[..., None], case: _Case, folder: Path, frames: int) -> Run:
+    dst = folder / case.dst
+    run = whole_process(contender, folder / case.src, dst)
     if not np.array_equal(case.first_rows(str(dst)), movie(range(frames), slice(8))):
         raise SystemExit(f"{contender.__name__} gave a wrong result")
     shutil.rmtree(dst)

@@ -95,6 +95,11 @@ SIGNATURES = {
     "files.transpose": f"src, dst, axes=None, *, {FILE}",
     "files.rearrange": f"src, dst, pattern, *, sizes=None, {FILE}",
     "files.copy": f"src, dst, *, {FILE}",
+    "checkpoints.convert": (
+        "src, dst, *, dtype=None, transpose=(), quantize=None, group_size=None, dequantize=False, "
+        "skip=(), parts=None, axes=None, shard_size='5GB', memory='1GiB', overwrite=False, "
+        "progress=None"
+    ),
     "files.Raw": "path, shape=None, dtype=None, offset=0, order='C'",
 }
 OTHER_NAMES = {"DeviceError", "Lazy", "Status", "ValidationError"}
@@ -111,12 +116,13 @@ def test_signature(name):
 
 
 @pytest.mark.parametrize(
-    ("module", "prefix"), [(rs, ""), (rs.kernels, "kernels."), (rs.files, "files.")]
+    ("module", "prefix"),
+    [(rs, ""), (rs.kernels, "kernels."), (rs.files, "files."), (rs.checkpoints, "checkpoints.")],
 )
 def test_exactly_these_names_are_exported_each_with_an_example(module, prefix):
     pinned = {n.removeprefix(prefix).split(".")[0] for n in SIGNATURES if n.startswith(prefix)}
     visible = {name for name in vars(module) if not name.startswith("_")}
     visible -= {"einops"}  # It appears only once a program has imported it.
     assert visible == set(module.__all__) == pinned | (set() if prefix else OTHER_NAMES)
-    for name in visible - {"kernels", "files"}:
+    for name in visible - {"kernels", "files", "checkpoints"}:
         assert ">>>" in getattr(module, name).__doc__, name

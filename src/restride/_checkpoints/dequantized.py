@@ -85,7 +85,7 @@ class Unpacked(Decoded):
         # Whole bytes need no `Bits`.
         self.bits = None if width == 8 else Bits(code, axis=self._axis, word=word, order=order)
         self._group_words = width // gcd(width, 8 * word.itemsize)
-        self.shape, self.dtype, self.cost = replaced(words.shape, self._axis, count), BYTE, 2
+        self.shape, self.dtype, self.cost = replaced(words.shape, self._axis, count), BYTE, 3
         group = self._group_words * 8 * word.itemsize // width
         self.grain = replaced(words.grain, self._axis, group)
 
@@ -104,9 +104,12 @@ class Unpacked(Decoded):
         if self.bits:
             unpack(words, self.bits, out)
             return
-        fields = np.moveaxis(words[..., None].view(BYTE), -1, axis + 1)
-        codes = space.dense(fields, BYTE).reshape(replaced(out.shape, axis, -1))
-        copy(codes[tuple(map(slice, out.shape))], out)
+        fields = np.moveaxis(words.view(BYTE).reshape(*words.shape, -1), -1, axis + 1)
+        if fields.size == out.size:
+            copy(fields, out.reshape(fields.shape))
+        else:
+            codes = space.dense(fields, BYTE).reshape(replaced(out.shape, axis, -1))
+            copy(codes[tuple(map(slice, out.shape))], out)
 
 
 class Dequantized(Decoded):

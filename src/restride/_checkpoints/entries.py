@@ -1,7 +1,7 @@
 """An entry of the result: the tensors that are written for one that is read."""
 
 from collections.abc import Iterator
-from math import prod
+from math import lcm, prod
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class QuantizedEntry(Entry):
         self.layouts = dict(zip(names, scheme.layouts(tensor.shape, tensor.dtype), strict=True))
         if scheme.is_packed:
             self.layouts[f"{name}_shape"] = (2,), np.dtype(np.int64)
-        self.grain = scheme.height, tensor.shape[1]
+        self.grain = lcm(scheme.height, tensor.grain[0]), tensor.shape[1]
         self.cost += 2 + 4 / prod(scheme.block(tensor.shape))
 
     def blocks(self, box: Box, space: Workspace) -> Blocks:
@@ -72,7 +72,8 @@ class QuantizedEntry(Entry):
 
     def _measure(self, weight: NDArray, codes: NDArray, scale: NDArray, space: Workspace) -> None:
         rows = ceil_div(len(weight), _SAMPLED)
-        exact, scale = space.dense(weight[:rows], FLOAT32), scale[: ceil_div(rows, self.grain[0])]
+        exact = space.dense(weight[:rows], FLOAT32)
+        scale = scale[: ceil_div(rows, self._scheme.height)]
         error = self._scheme.decode(codes[:rows], scale, space.empty(exact.shape, FLOAT32))
         error -= exact
         # Unlike a dot product, `einsum` wakes no threads of the linear algebra library.

@@ -60,7 +60,8 @@ class Blocks(Decoded):
     def as_dtype(self, dtype: DType, name: str) -> "Blocks":
         size = gguf.GGML_QUANT_SIZES[self.kind][1]
         try:
-            gguf.dequantize(np.zeros((1, size), BYTE), self.kind)
+            if self.kind.name not in BLOCK_TYPES:
+                gguf.dequantize(np.zeros((1, size), BYTE), self.kind)
         except NotImplementedError:
             fault = f"has the layout {self.kind.name}, which the gguf package cannot dequantize"
             raise ValidationError(f"{name!r} {fault}") from None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from restride._ir.codes import FLOAT4_VALUES
 from restride._ir.conversion import FLOAT32
 from restride._ir.view import NDArray
 from restride._ops.low_bits.bits import Bits
@@ -68,6 +69,8 @@ def _byte_scales(blocks: NDArray, space: Workspace) -> _Parameters:
 class BlockType(NamedTuple):
     """`low` is a slice if the codes are whole bytes, and `high` has any bits above the fourth."""
 
+    length: int  # In elements,
+    size: int  # and in bytes.
     parameters: Callable[[NDArray, Workspace], _Parameters]
     low: _Plane | slice
     high: _Plane | None = None
@@ -95,15 +98,19 @@ class BlockType(NamedTuple):
 _HALVED_POWERS = np.ldexp(1.0, np.arange(256) - 128).astype(np.float32)
 _ONE, _TWO, _FOUR = (Bits(f"uint{width}", axis=2) for width in (1, 2, 4))
 # ggml stores twice the values of float4, with no negative zero, and halves the scale.
-_DOUBLED_FLOAT4 = _FOUR
+_DOUBLED_FLOAT4 = Bits("uint4", axis=2, values=[int(2 * value) for value in FLOAT4_VALUES])
 BLOCK_TYPES = {
-    "Q8_0": BlockType(_scale, slice(2, 34)),
-    "Q4_0": BlockType(_scale, _Plane(2, 18, _FOUR, 16), zero_point=8),
-    "Q4_1": BlockType(_scale_and_offset, _Plane(4, 20, _FOUR, 16)),
-    "Q5_0": BlockType(_scale, _Plane(6, 22, _FOUR, 16), _Plane(2, 6, _ONE, 1), 16),
-    "Q5_1": BlockType(_scale_and_offset, _Plane(8, 24, _FOUR, 16), _Plane(4, 8, _ONE, 1)),
-    "Q4_K": BlockType(_six_bit_scales, _Plane(16, 144, _FOUR, 32)),
-    "Q5_K": BlockType(_six_bit_scales, _Plane(48, 176, _FOUR, 32), _Plane(16, 48, _ONE, 32)),
-    "Q6_K": BlockType(_byte_scales, _Plane(0, 128, _FOUR, 64), _Plane(128, 192, _TWO, 32), 32),
-    "MXFP4": BlockType(_power_of_two, _Plane(1, 17, _DOUBLED_FLOAT4, 16)),
+    "Q8_0": BlockType(32, 34, _scale, slice(2, 34)),
+    "Q4_0": BlockType(32, 18, _scale, _Plane(2, 18, _FOUR, 16), zero_point=8),
+    "Q4_1": BlockType(32, 20, _scale_and_offset, _Plane(4, 20, _FOUR, 16)),
+    "Q5_0": BlockType(32, 22, _scale, _Plane(6, 22, _FOUR, 16), _Plane(2, 6, _ONE, 1), 16),
+    "Q5_1": BlockType(32, 24, _scale_and_offset, _Plane(8, 24, _FOUR, 16), _Plane(4, 8, _ONE, 1)),
+    "Q4_K": BlockType(256, 144, _six_bit_scales, _Plane(16, 144, _FOUR, 32)),
+    "Q5_K": BlockType(
+        256, 176, _six_bit_scales, _Plane(48, 176, _FOUR, 32), _Plane(16, 48, _ONE, 32)
+    ),
+    "Q6_K": BlockType(
+        256, 210, _byte_scales, _Plane(0, 128, _FOUR, 64), _Plane(128, 192, _TWO, 32), 32
+    ),
+    "MXFP4": BlockType(32, 17, _power_of_two, _Plane(1, 17, _DOUBLED_FLOAT4, 16)),
 }

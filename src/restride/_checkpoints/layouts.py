@@ -38,7 +38,7 @@ def _only(choices: set[Any], subject: str) -> Any:
 
 
 def _block(shape: Shape, counts: Shape, settings: Settings) -> Shape:
-    """A last block may be cut short, so the shapes alone decide only if the config is silent."""
+    """A last block may be cut short, so without a config the shapes tell only a power of two."""
     stated = [settings.get("weight_block_size")]
     for scheme in _schemes(settings):
         size = scheme.get("group_size") or 0
@@ -47,10 +47,11 @@ def _block(shape: Shape, counts: Shape, settings: Settings) -> Shape:
     fitting = {block for block in blocks if tuple(map(ceil_div, shape, block)) == counts}
     if len(fitting) == 1:
         return fitting.pop()
-    is_plain = all(count in (1, n) for n, count in zip(shape, counts, strict=True))
-    if not is_plain and (blocks or any(n % count for n, count in zip(shape, counts, strict=True))):
-        raise ValueError("the config and the shapes do not tell its blocks")
-    return tuple(max(n // max(count, 1), 1) for n, count in zip(shape, counts, strict=True))
+    block = tuple(max(n // max(count, 1), 1) for n, count in zip(shape, counts, strict=True))
+    for n, count, size in zip(shape, counts, block, strict=True):
+        if count not in (1, n) and (blocks or size * count != n or size.bit_count() != 1):
+            raise ValueError("the config and the shapes do not tell its blocks")
+    return block
 
 
 def _with_rank(parameter: Stored, rank: int) -> Stored:
@@ -92,10 +93,12 @@ def _scaled(
 
 def _whole_bytes(parts: Parts, settings: Settings, dtype: DType) -> Tensor:
     codes = parts["codes"]
-    if codes.dtype.name == "int8" and settings.get("quant_method") not in _COMPRESSED:
-        raise ValueError("its codes are not float8")
     zero = _with_rank(parts["zero"], len(codes.shape)) if "zero" in parts else 0
     return _scaled(codes, zero, parts, settings, dtype)
+
+
+def _float8_blocks(parts: Parts, settings: Settings, dtype: DType) -> Tensor:
+    return _whole_bytes(parts, {"weight_block_size": (128, 128), **settings}, dtype)
 
 
 def _packed_integers(parts: Parts, settings: Settings, dtype: DType) -> Tensor:
@@ -200,7 +203,7 @@ LAYOUTS = (
     Layout("compressed-tensors", _COMPRESSED, ("uint8",), _FLOATS, "", _packed_floats),
     Layout("compressed-tensors", _COMPRESSED, _BYTES, {"codes": "", **_SCALED}, "", _whole_bytes),
     Layout("float8", ("fp8", "fbgemm_fp8"), _BYTES[1:], {"codes": "", **_SCALED}, "", _whole_bytes),
-    Layout("block-scaled float8", (None, "fp8"), _BYTES[1:], _BLOCKS, "", _whole_bytes),
+    Layout("block-scaled float8", (None, "fp8"), _BYTES[1:], _BLOCKS, "", _float8_blocks),
     Layout("MXFP4", (None, "mxfp4"), ("uint8",), _MX, "", _mx_experts),
     Layout("MXFP4", (None, "mxfp4"), ("uint8",), _DOTTED_MX, "", _mx_blocks),
     Layout("GPTQ", ("gptq",), ("int32",), _AWQ | {"groups": "g_idx?"}, "weight", _gptq),
@@ -247,13 +250,21 @@ def quantized_weights(tensors: Mapping[str, Tensor], settings: Settings) -> list
         raise ValidationError("src has transformed or sparse weights, whose layout is unknown")
     found = [weight for layout in layouts for weight in _weights_in(layout, tensors)]
     taken = {name for weight in found for name in weight.names.values()}
-    for name in tensors:
-        if name not in taken and _OF_ANY_LAYOUT.search(name):
-            cause = "a part of it is missing, or it" if method else "without a config it"
+    scaled = {_module_of(name) for name in tensors if "scale" in name.rpartition(".")[2].lower()}
+    for name, tensor in tensors.items():
+        has_codes = (
+            tensor.dtype.itemsize == 1 and len(tensor.shape) > 1 and _module_of(name) in scaled
+        )
+        if name not in taken and (has_codes or _OF_ANY_LAYOUT.search(name)):
+            cause = "a tensor may be missing" if method else "src has no quantization_config"
             raise ValidationError(
-                f"{name!r} belongs to a quantized weight, but {cause} has an unknown layout"
+                f"{name!r} belongs to a quantized weight whose layout is unknown; {cause}"
             )
     return found
+
+
+def _module_of(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
 def _weights_in(layout: Layout, tensors: Mapping[str, Tensor]) -> Iterator[Quantized]:

@@ -15,6 +15,8 @@ from restride._support.arguments import as_dtype
 from restride._support.integers import ceil_div
 from restride._support.narrow_types import numpy_dtype
 
+from . import checkpoints
+
 Calls = Iterator[Callable[..., Any]]
 
 _ELEMENTS = ("u1", "u2", "u4", "u8")
@@ -47,6 +49,7 @@ def calls(is_large: bool) -> Calls:
         yield from (chain.compute for chain in _chains(height, width))
     if is_large:
         yield from _large_lookups()
+        yield from checkpoints.calls()
         yield from _low_bits(1024, 4096)
         yield from _low_bits(1536, 576)
         # Small parameters are made float32 first, and large ones are read as they are.
