@@ -39,14 +39,13 @@ def smol():
 
 
 @pytest.mark.parametrize(
-    ("scheme", "most"), [("int4", 0.6), ("int8", 0.08), ("fp8", 0.16), ("fp8-block", 0.16)]
+    ("scheme", "most"), [("int4", 0.5), ("int8", 0.08), ("fp8", 0.13), ("fp8-block", 0.13)]
 )
-def test_each_scheme_loads_and_stays_close(scheme, most, smol, record_property):
+def test_each_scheme_loads_and_stays_close(scheme, most, smol):
     folder, original = smol
     convert(folder, "out", quantize=scheme, shard_size="60MB")
     quantized, model = logits("out")
-    record_property("error", error := relative_error(quantized, original))
-    assert 0 < error < most
+    assert 0 < relative_error(quantized, original) < most
     convert("out", "back", dequantize=True)
     assert torch.equal(logits("back")[0], quantized)
     # The first call has made compressed-tensors decompress the model's weights.

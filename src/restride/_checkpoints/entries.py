@@ -17,6 +17,7 @@ from .workspace import Workspace
 
 # The error of quantizing is measured on the first of this many parts of each block.
 _SAMPLED = 16
+_LEAST_SAMPLE = 1 << 13  # Fewer elements would take longer, as no code is generated for them.
 Blocks = Iterator[tuple[str, Box, NDArray]]
 
 
@@ -71,7 +72,8 @@ class QuantizedEntry(Entry):
             self._measure(weight, codes, scale, space)
 
     def _measure(self, weight: NDArray, codes: NDArray, scale: NDArray, space: Workspace) -> None:
-        rows = ceil_div(len(weight), _SAMPLED)
+        least = ceil_div(_LEAST_SAMPLE, weight.shape[1])
+        rows = min(max(ceil_div(len(weight), _SAMPLED), least), len(weight))
         exact = space.dense(weight[:rows], FLOAT32)
         scale = scale[: ceil_div(rows, self._scheme.height)]
         error = self._scheme.decode(codes[:rows], scale, space.empty(exact.shape, FLOAT32))

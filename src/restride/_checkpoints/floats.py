@@ -21,7 +21,7 @@ class BadValuesError(Exception):
 
 
 def _name_of(values: NDArray) -> str:
-    return RAW_TYPES.get(values.dtype, values.dtype).name
+    return (RAW_TYPES.get(values.dtype) or values.dtype).name
 
 
 def is_finite(values: NDArray) -> bool:
@@ -32,8 +32,9 @@ def is_finite(values: NDArray) -> bool:
 
 
 def _finite_mask(values: NDArray) -> NDArray:
-    magnitudes = values.view(f"u{values.itemsize}") & (1 << 8 * values.itemsize - 1) - 1
-    return magnitudes < LEAST_NOT_FINITE[_name_of(values)]
+    magnitudes: NDArray = values.view(f"u{values.itemsize}") & (1 << 8 * values.itemsize - 1) - 1
+    mask: NDArray = magnitudes < LEAST_NOT_FINITE[_name_of(values)]
+    return mask
 
 
 def require_no_overflow(wide: NDArray, narrow: NDArray) -> None:

@@ -11,7 +11,7 @@ from restride._checkpoints.gguf_types import BLOCK_TYPES
 from restride._checkpoints.schemes import SCHEMES, Scheme
 from restride._checkpoints.workspace import Workspace
 from restride._ir.conversion import FLOAT32, POWER_OF_TWO
-from restride._ir.view import DType, NDArray
+from restride._ir.view import DType, NDArray, Shape
 from restride._ops.low_bits.bits import Bits
 from restride._support.arguments import as_dtype
 
@@ -34,17 +34,20 @@ _SPACE = _Zeroed(0)
 def calls() -> Iterator[Callable[[], None]]:
     int4 = [SCHEMES["int4"]._replace(groups=(size,)) for size in SCHEMES["int4"].groups]
     others = [scheme for name, scheme in SCHEMES.items() if name != "int4"]
-    for scheme, dtype in [*product(int4 + others, [_BFLOAT16]), (int4[0], _FLOAT16)]:
-        yield partial(_there_and_back, scheme, dtype)
+    for scheme, dtype in [*product(int4, [_BFLOAT16]), (int4[0], _FLOAT16)]:
+        yield partial(_there_and_back, scheme, dtype, (_SIDE, _SIDE))
+    # Rows that are short, or are not whole blocks, have other code.
+    for scheme, shape in product(others, [(256, 4096), (1536, 576), (576, 1536), (192, 576)]):
+        yield partial(_there_and_back, scheme, _BFLOAT16, shape)
     yield from (partial(_gguf, name) for name in BLOCK_TYPES)
     yield _shipped_weights
 
 
-def _there_and_back(scheme: Scheme, dtype: DType) -> None:
+def _there_and_back(scheme: Scheme, dtype: DType, shape: Shape) -> None:
     """The command measures its error in float32."""
-    codes, scale = scheme.encode(_SPACE.empty((_SIDE, _SIDE), dtype), dtype, _SPACE)
+    codes, scale = scheme.encode(_SPACE.empty(shape, dtype), dtype, _SPACE)
     for wide in (_BFLOAT16, FLOAT32):
-        scheme.decode(codes, scale, _SPACE.empty((_SIDE, _SIDE), wide))
+        scheme.decode(codes, scale, _SPACE.empty(shape, wide))
 
 
 def _gguf(name: str) -> None:
