@@ -5,9 +5,9 @@ next step.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from contextlib import closing
 from math import ceil, prod
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -16,8 +16,9 @@ import numpy as np
 
 from restride._files import tuning
 from restride._files.boxes import Box, block_for, boxes, c_order
+from restride._files.disk import release_pages
 from restride._files.progress import Tally
-from restride._files.stores.dense import ResultFile
+from restride._files.stores.dense import DenseFile
 from restride._support.errors import ValidationError
 from restride._support.integers import ceil_div
 from restride._support.quiet import quietly
@@ -31,6 +32,9 @@ from .workspace import Workspace
 _BLOCK_BYTES = 24 << 20
 # The system copies to one file from one thread at a time, so more threads only wait.
 _MIN_THREADS, _MAX_THREADS = 2, 4
+_QUEUED_BLOCKS = 8  # For each thread.
+# Writing to the disk is started after this many bytes.
+_CACHED_BYTES = 4 << 20
 # The rest is for small temporaries, and for the grains around a box.
 _PLANNED_SHARE = 3 / 4
 
@@ -76,12 +80,11 @@ def _boxes(entry: Entry, size: int) -> Iterator[Box]:
 
 def _write(place: Place, box: Box, space: Workspace) -> int:
     """Returns the number of bytes."""
-    entry, written, reopen = place.entry, 0, partial(open, place.path, "r+b", 0)
+    entry, written = place.entry, 0
     try:
-        with reopen() as file:
+        with open(place.path, "r+b", buffering=0) as file:
             for name, own, values in entry.blocks(box, space):
-                shape, _ = entry.layouts[name]
-                array = ResultFile(file, place.offsets[name], shape, values.dtype, reopen, True)
+                array = DenseFile(file, place.offsets[name], entry.layouts[name][0], values.dtype)
                 array.write(own, values.reshape(-1).view(np.uint8))
                 written += values.nbytes
     except BadValuesError as error:
@@ -89,28 +92,47 @@ def _write(place: Place, box: Box, space: Workspace) -> int:
     return written
 
 
-def fill(places: Sequence[Place], shares: Shares, tally: Tally) -> None:
+def _written(
+    places: Sequence[Place], shares: Shares
+) -> Generator[tuple[Place, Box, int], None, None]:
+    """Each block with its bytes, once it and all earlier ones are written."""
     idle: SimpleQueue[Workspace] = SimpleQueue()
     for _ in range(shares.threads):
         idle.put(Workspace(shares.size))
 
-    def work(place: Place, box: Box) -> int:
+    def work(place: Place, box: Box) -> tuple[Place, Box, int]:
         space = idle.get()
         try:
             space.clear()
-            return quietly(_write, place, box, space)
+            return place, box, quietly(_write, place, box, space)
         finally:
             idle.put(space)
 
-    pool, waiting = ThreadPoolExecutor(shares.threads, "restride"), deque[Future[int]]()
+    pool = ThreadPoolExecutor(shares.threads, "restride")
+    waiting: deque[Future[tuple[Place, Box, int]]] = deque()
     try:
-        tally.advance(0)
         for place in places:
             for box in _boxes(place.entry, shares.size):
                 waiting.append(pool.submit(work, place, box))
-                if len(waiting) > 8 * shares.threads:
-                    tally.advance(waiting.popleft().result())
+                if len(waiting) > _QUEUED_BLOCKS * shares.threads:
+                    yield waiting.popleft().result()
         while waiting:
-            tally.advance(waiting.popleft().result())
+            yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def fill(places: Sequence[Place], shares: Shares, tally: Tally) -> None:
+    """Pages leave the cache once they are on the disk, as reusing one is faster than a new one."""
+    cached = 0
+    tally.advance(0)
+    with closing(_written(places, shares)) as blocks:
+        for place, box, count in blocks:
+            cached, shape = cached + count, place.entry.tensor.shape
+            # A page that a later block has yet to finish would be read back.
+            ends_rows = len(box) < 2 or box[-1].stop == shape[-1]
+            if cached >= _CACHED_BYTES and ends_rows:
+                with open(place.path, "rb", buffering=0) as file:
+                    release_pages(file)
+                cached = 0
+            tally.advance(count)
