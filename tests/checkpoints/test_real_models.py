@@ -53,6 +53,26 @@ def test_each_scheme_loads_and_stays_close(scheme, most, smol):
     assert_same(back, {name: theirs[name] for name in back})
 
 
+@pytest.mark.parametrize(
+    "family", ["qwen3_moe", "mixtral", "gpt_neox", "opt", "starcoder2", "bert", "roberta"]
+)
+def test_other_families_with_random_weights(family):
+    import transformers
+
+    is_encoder, tokens = "bert" in family, torch.arange(5, 20)[None]
+    auto = transformers.AutoModelForMaskedLM if is_encoder else transformers.AutoModelForCausalLM
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "moe_intermediate_size": 128}
+    counts = {"num_hidden_layers": 1, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.AutoConfig.for_model(family, **sizes, **counts, vocab_size=300)
+    torch.manual_seed(0)
+    (original := auto.from_config(config).eval()).save_pretrained("in")
+    convert("in", "out", quantize="int8")
+    model, faults = auto.from_pretrained("out", output_loading_info=True)
+    assert not any(faults.values())
+    with torch.no_grad():
+        assert 0 < relative_error(model(tokens).logits, original(tokens).logits) < 0.05
+
+
 def test_gpt2():
     folder = downloaded("openai-community/gpt2")
     convert(folder, "half", dtype="float16", shard_size="100MB")

@@ -79,14 +79,15 @@ def open_destination(
         with file_draft(target) as draft:
             yield shard.begin(draft.file, draft.path, draft.folder)
         return
-    others, files = _other_files(source, result, options), {}
+    others, files = _other_files(source, result, options), dict[str, _Content]()
     for at, entries in enumerate(result.parts):
         own = others | _shards(entries, metadata, source.stem, options.shard_size)
         inside = f"part-{at}" if options.parts else ""
         files |= {os.path.join(inside, name): content for name, content in own.items()}
     target = Target(path, options.overwrite, partial(_require_folder, path, others, options))
     target.check()
-    require_space(sum(own.size for own in files.values() if type(own) is _Shard), target.folder)
+    sizes = [content.size for content in files.values() if isinstance(content, _Shard)]
+    require_space(sum(sizes), target.folder)
     with folder_draft(target) as folder:
         yield [at for name, own in files.items() for at in _begin(Path(folder, name), own, target)]
 
@@ -137,7 +138,8 @@ def _other_files(source: Checkpoint, result: Changed, options: Options) -> dict[
     if options.dequantize:
         files = {name: own for name, own in files.items() if name not in SETTINGS_FILES}
         config = {k: v for k, v in config.items() if k not in (SETTINGS, "compression_config")}
-    if options.quantize or (result.settings and not folder):
+    is_stated = folder and config.keys() & {SETTINGS, "compression_config"}
+    if options.quantize or (result.settings and not is_stated):
         config[SETTINGS] = result.settings
     # transformers computes in the config's dtype, which it cannot do in float8.
     if options.dtype is not None and options.dtype.itemsize > 1:

@@ -9,7 +9,10 @@ from restride._support.errors import ValidationError
 from .tensors import Tensor
 
 # A head that is tied to the embeddings has no tensor, so a config must name it by pattern.
-HEADS = r"(.*\.)?(lm_head|embed_out|proj_out|output_projection|predictions\.decoder)$"
+HEADS = (
+    r"(.*\.)?(\w*lm_head(\.\w+)?|embed_out|proj_out|output_projection|vocab_projector"
+    r"|predictions\.decoder)$"
+)
 _LEFT = re.compile(
     rf"{HEADS}|(model\.)?(output|head)$|(.*\.)?(score|classifier|router)(\..*)?$"
     r"|(.*\.)?(\w*(emb|embd|embed|embedding)s?(_\w+)?|wte|wpe|shared|\w*attention_bias"

@@ -88,7 +88,9 @@ def _as_globs(given: Any, argument: str) -> tuple[str, ...]:
 
 
 def _as_axes(given: Any) -> dict[str, int]:
-    if given is not None and not isinstance(given, Mapping):
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
         raise mismatch("axes", shown(given), "a dict such as {'*o_proj.weight': 1}")
     return {glob: as_integer(given[glob], "an axis") for glob in _as_globs(given, "axes")}
 

@@ -25,8 +25,8 @@ _DEFAULT_STEM = "model"
 _SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})(\.\w+)")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _CHECKPOINTS = (SUFFIX, ".gguf", *_PICKLES, ".index.json")
-_WEIGHTS = (*_CHECKPOINTS, ".h5", ".msgpack", ".npz", ".ot")
-_WEIGHTS += (".onnx", ".onnx_data", ".tflite", ".mlmodel")
+_EXPORTS = (".h5", ".msgpack", ".npz", ".ot", ".onnx", ".onnx_data", ".tflite", ".mlmodel")
+_WEIGHTS = (*_CHECKPOINTS, *_EXPORTS)
 _MAX_SMALL_FILE = 64 << 20
 
 

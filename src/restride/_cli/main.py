@@ -18,7 +18,8 @@ _ARGUMENT = re.compile(
     r"""(?<!\w)(['"]).*?\1|(dst_name|zarr_format|decode=True|decode=False"""
     r"|(?<= as )name|(?<=: )name(?= is)|(?<=give )memory"
     r"|group_size|shard_size|(?<=checkpoint: )(?:axes|parts|skip|transpose|quantize|dequantize)"
-    r"|(?<=give )(?:dequantize|parts)|(?<=them as )skip|(?<=or as )transpose|(?<=name it in )axes)\b"
+    r"|(?<=give )(?:dequantize|parts)|(?<=them as )skip|(?<=or as )transpose"
+    r"|(?<=name it in )axes)\b"
 )
 
 
