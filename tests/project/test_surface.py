@@ -104,8 +104,14 @@ SIGNATURES = {
     "files.transpose": f"src, dst, axes=None, *, {FILE}",
     "files.rearrange": f"src, dst, pattern, *, sizes=None, {FILE}",
     "files.copy": f"src, dst, *, {FILE}",
+    "checkpoints.convert": (
+        "src, dst, *, dtype=None, transpose=(), quantize=None, group_size=None, dequantize=False, "
+        "skip=(), parts=None, axes=None, shard_size='5GB', memory='1GiB', overwrite=False, "
+        "progress=None"
+    ),
     "files.Raw": "path, shape=None, dtype=None, offset=0, order='C'",
 }
+MODULES = ("kernels", "files", "images", "checkpoints")
 OTHER_NAMES = {"DeviceError", "Lazy", "Status", "ValidationError"}
 
 
@@ -121,12 +127,12 @@ def test_signature(name):
 
 @pytest.mark.parametrize(
     ("module", "prefix"),
-    [(rs, ""), (rs.kernels, "kernels."), (rs.files, "files."), (rs.images, "images.")],
+    [(rs, ""), *[(getattr(rs, name), f"{name}.") for name in MODULES]],
 )
 def test_exactly_these_names_are_exported_each_with_an_example(module, prefix):
     pinned = {n.removeprefix(prefix).split(".")[0] for n in SIGNATURES if n.startswith(prefix)}
     visible = {name for name in vars(module) if not name.startswith("_")}
     visible -= {"einops"}  # It appears only once a program has imported it.
     assert visible == set(module.__all__) == pinned | (set() if prefix else OTHER_NAMES)
-    for name in visible - {"kernels", "files", "images"}:
+    for name in visible - set(MODULES):
         assert ">>>" in getattr(module, name).__doc__, name

@@ -37,6 +37,7 @@ GENERATOR = (
     "_gemm/microkernel.py",
     "_gemm/specs.py",
     "_ir/calibration.py",
+    "_ir/codebook.py",
     "_ir/codes.py",
     "_ir/conversion.py",
     "_ir/evaluate.py",
@@ -50,6 +51,7 @@ GENERATOR = (
     "_support/integers.py",
     "_support/named_tuple.py",
     "_support/narrow_types.py",
+    "_support/quiet.py",
 )
 _WORD, _WITH_CHECKSUM = 4, 31  # The latter asks zlib for gzip's framing, which has a CRC.
 
