@@ -33,6 +33,7 @@ from .taps import axis_at, emit_taps
 _BOX, _SOURCE, _IMAGE, _ORIGIN = range(4)
 _MAX_GAPS = 4  # A row that spans more than this many numbers for each element is gathered.
 _CHANNELS_AT_ONCE = 3  # They share each weight.
+_SEGMENT_BYTES = 20 << 10  # A segment's columns and totals stay in the first cache.
 
 
 def emit(cpu: Processor, kernel: ResampleKernel) -> str:
@@ -99,11 +100,8 @@ class _Emitter:
         """Lays out a source row's columns, and emits the first one's offset in the row."""
         b, size, taps, memory = self._b, self._dtype.itemsize, self._taps[-1], self._memory
         (along, channel), channels, lanes = self._axes[-2:], self._channels, self._sums.lanes
-        ends = [b.word(0), taps.entries - 1]
-        low = b.minimum(*[b.field(taps.starts, at) for at in ends])
-        span = (
-            b.maximum(*[b.field(taps.starts, at) + b.field(taps.lengths, at) for at in ends]) - low
-        )
+        low, high = self._elements_of(b.word(0), taps.entries)
+        span = high - low
         first = channel.first + b.field(self._frame.here, _ORIGIN + len(self._taps)) * channel.step
         strides = along.stride, b.select(channels > 1, channel.stride * channel.step, 0)
         steps = [stride.apply("ashr", size.bit_length() - 1) for stride in strides]
@@ -123,6 +121,10 @@ class _Emitter:
             offset = element * strides[0] + column % channels * strides[1]
             b.set_field(self._offsets, column, offset)
         column_bytes = lanes * self._sums.size
+        # A strip is resized a segment of its entries at a time. Each fills whole chunks.
+        strip_bytes = (self._columns + self._row_length) * column_bytes
+        chunks = taps.entries * _SEGMENT_BYTES // (strip_bytes * self._chunk)
+        self._segment = b.maximum(chunks, 1) * self._chunk
         self._gathered = memory.take(max(lanes, ROW_VECTORS) * LINE)
         self._strip = memory.take(self._columns * column_bytes)
         self._totals = memory.take((self._row_length + self._chunk) * column_bytes)
@@ -259,34 +261,61 @@ class _Emitter:
     def _across(self, rows: Value, into: Value, is_source: bool) -> None:
         """Resizes a strip's rows. The list of the source's rows goes on with the next strip's."""
         b, sums, taps = self._b, self._sums, self._taps[-1]
-        lanes, column_bytes = sums.lanes, sums.lanes * sums.size
-        self._transpose_in(rows, self._dtype if is_source else sums.stored, is_source)
+        dtype, lanes = self._dtype if is_source else sums.stored, sums.lanes
+        lines = b.select(self._is_dense, (self._columns * dtype.itemsize // LINE + 2) * lanes, 0)
+        lines_each, fetched = lines // taps.entries + 1, b.variable(0)
+        with b.loop(taps.entries, 0, self._segment) as first:
+            end = b.minimum(first + self._segment, taps.entries)
+            zero = self._transpose_in(rows, *self._columns_of(first, end), dtype, is_source)
+            with b.loop(end, first) as entry:
+                if is_source:  # Between the sums, waiting for memory costs no time.
+                    start = fetched.get()
+                    fetched.set(stop := b.minimum(start + lines_each, lines))
+                    with b.loop(stop, start) as line:
+                        row = b.field(rows, (line & lanes - 1) + lanes)
+                        b.prefetch(row + (line & -lanes) * (LINE // lanes), level=2)
+                self._sum_across(entry, zero, (entry - first) * self._channels)
+            self._transpose_out(into, first * self._channels, end * self._channels)
+
+    def _columns_of(self, first: Value, end: Value) -> tuple[Value, Value]:
+        """The range of the columns that a range of entries reads."""
+        b, (along, between) = self._b, self._steps
+        low, high = self._elements_of(first, end)
+        ends, travel = (low * along, (high - 1) * along), (self._channels - 1) * between
+        start = self._zero + b.minimum(*ends) + b.minimum(travel, 0)
+        return start, self._zero + b.maximum(*ends) + b.maximum(travel, 0) + 1
+
+    def _elements_of(self, first: Value, end: Value) -> tuple[Value, Value]:
+        b, taps, ends = self._b, self._taps[-1], (first, end - 1)
+        low = b.minimum(*[b.field(taps.starts, at) for at in ends])
+        return low, b.maximum(
+            *[b.field(taps.starts, at) + b.field(taps.lengths, at) for at in ends]
+        )
+
+    def _sum_across(self, entry: Value, zero: Value, column: Value) -> None:
+        """Sums one entry's channels, which become the totals from `column` on."""
+        b, sums, taps = self._b, self._sums, self._taps[-1]
+        column_bytes = sums.lanes * sums.size
         along, between = (step * column_bytes for step in self._steps)
-        with b.loop(taps.entries) as entry:
-            first = self._strip + self._zero * column_bytes + b.field(taps.starts, entry) * along
-            totals, done = self._totals + entry * self._channels * column_bytes, b.variable(0)
-            for count in (_CHANNELS_AT_ONCE, 1):
-                with b.loop(self._channels - (count - 1), done.get(), count) as channel:
-                    place = b.variable(first + channel * between - along)
+        first = zero + b.field(taps.starts, entry) * along
+        totals, done = self._totals + column * column_bytes, b.variable(0)
+        for count in (_CHANNELS_AT_ONCE, 1):
+            with b.loop(self._channels - (count - 1), done.get(), count) as channel:
+                place = b.variable(first + channel * between - along)
 
-                    def next_term(_: Value, place: Any = place) -> Value:
-                        place.set(address := place.get() + along)
-                        return address  # type: ignore[no-any-return]
+                def next_term(_: Value, place: Any = place) -> Value:
+                    place.set(address := place.get() + along)
+                    return address  # type: ignore[no-any-return]
 
-                    offsets: list[ValueLike] = [between * at for at in range(count)]
-                    for at, total in enumerate(
-                        sums.of(taps, entry, next_term, offsets, sums.stored)
-                    ):
-                        b.store(sums.rounded(total), totals + (channel + at) * column_bytes)
-                    done.set(channel + count)
-        group, words = per_word(sums.size), vector(lanes, f"i{8 * max(sums.size, 4)}")
-        with b.loop(self._row_length + (self._chunk - 1) & -self._chunk, 0, lanes * group) as first:
-            start = self._totals + first * column_bytes
-            columns = [b.load(words, start + at * group * column_bytes) for at in range(lanes)]
-            for row, values in enumerate(columns_to_rows(b, columns, sums.size)):
-                b.store(values, b.field(into, row) + first * sums.size)
+                offsets: list[ValueLike] = [between * at for at in range(count)]
+                for at, total in enumerate(sums.of(taps, entry, next_term, offsets, sums.stored)):
+                    b.store(sums.rounded(total), totals + (channel + at) * column_bytes)
+                done.set(channel + count)
 
-    def _transpose_in(self, rows: Value, dtype: DType, is_source: bool) -> None:
+    def _transpose_in(
+        self, rows: Value, first: Value, end: Value, dtype: DType, is_source: bool
+    ) -> Value:
+        """Fills the strip with a range of columns, and emits where element 0 would be in it."""
         b, sums, size = self._b, self._sums, dtype.itemsize
         lanes, group, words = sums.lanes, per_word(size), vector(sums.lanes, f"i{8 * max(size, 4)}")
         is_dense, places = self._is_dense if is_source else b.constant(1, "i1"), rows
@@ -294,19 +323,28 @@ class _Emitter:
             places = self._listed(
                 lambda row: b.select(is_dense, b.field(rows, row), self._gathered + row * LINE)
             )
-        with b.loop(self._columns, 0, lanes * group) as position:
-            column = b.minimum(position, self._columns - lanes * group)
+        last, column_bytes = self._columns - lanes * group, lanes * sums.size
+        strip = self._strip - b.minimum(first, last) * column_bytes
+        with b.loop(end, first, lanes * group) as position:
+            column = b.minimum(position, last)
             if is_source:
                 with b.when(is_dense.equals(0)), b.loop(lanes) as row:
                     self._gather(b.field(rows, row), column, lanes * group, b.field(places, row))
-            offset, loaded = b.select(is_dense, column * size, 0), []
-            for at in range(lanes):
-                loaded.append(b.load(words, b.field(places, at) + offset))
-                if is_source:
-                    b.prefetch(b.field(rows, lanes + at) + offset, level=2)
-            start = self._strip + column * (lanes * sums.size)
+            offset = b.select(is_dense, column * size, 0)
+            loaded = [b.load(words, b.field(places, at) + offset) for at in range(lanes)]
+            start = strip + column * column_bytes
             for at, bits in enumerate(rows_to_columns(b, loaded, size)):
-                b.store(sums.as_stored(bits, dtype), start + at * group * lanes * sums.size)
+                b.store(sums.as_stored(bits, dtype), start + at * group * column_bytes)
+        return strip + self._zero * column_bytes
+
+    def _transpose_out(self, into: Value, first: Value, end: Value) -> None:
+        b, lanes, size = self._b, self._sums.lanes, self._sums.size
+        group, words = per_word(size), vector(lanes, f"i{8 * max(size, 4)}")
+        with b.loop(end + (self._chunk - 1) & -self._chunk, first, lanes * group) as column:
+            start = self._totals + (column - first) * (lanes * size)
+            columns = [b.load(words, start + at * (group * lanes * size)) for at in range(lanes)]
+            for row, values in enumerate(columns_to_rows(b, columns, size)):
+                b.store(values, b.field(into, row) + column * size)
 
     def _fill_outside(self, box: Value) -> None:
         """Writes the fill around the part of the box that the resized image covers."""
