@@ -27,13 +27,14 @@ from restride._ir.resample import Axis
 from restride._ir.view import DType
 
 from .memory import Memory
-from .sums import Sums, columns_to_rows, per_word, rows_to_columns
+from .sums import Sums, columns_to_rows, per_word
 from .taps import axis_at, emit_taps
 
 _BOX, _SOURCE, _IMAGE, _ORIGIN = range(4)
 _MAX_GAPS = 4  # A row that spans more than this many numbers for each element is gathered.
 _CHANNELS_AT_ONCE = 3  # They share each weight.
-_SEGMENT_BYTES = 20 << 10  # A segment's columns and totals stay in the first cache.
+_SEGMENT_BYTES = 20 << 10  # This much of a strip is transposed at a time, for the first cache.
+_MIN_SEGMENT = 8  # Entries. Neighbouring segments transpose some columns twice.
 
 
 def emit(cpu: Processor, kernel: ResampleKernel) -> str:
@@ -65,7 +66,9 @@ class _Emitter:
         records = self._fill + words * WORD_BYTES
         self._axes = [axis_at(b, records + at * fields * WORD_BYTES) for at in range(count + 1)]
         places = records, frame.here + _ORIGIN * WORD_BYTES, extents
-        self._taps = emit_taps(b, cpu, memory, header.filter, places, count, sums.weight)
+        self._taps = emit_taps(
+            b, cpu, memory, header.filter, places, count, sums.weight, sums.is_paired
+        )
         self._channels = self._extents[-1]
         self._row_length = self._taps[-1].entries * self._channels
         # The distance in the box from one entry of each axis but the last to the next.
@@ -121,12 +124,10 @@ class _Emitter:
             offset = element * strides[0] + column % channels * strides[1]
             b.set_field(self._offsets, column, offset)
         column_bytes = lanes * self._sums.size
-        # A strip is resized a segment of its entries at a time. Each fills whole chunks.
-        strip_bytes = (self._columns + self._row_length) * column_bytes
-        chunks = taps.entries * _SEGMENT_BYTES // (strip_bytes * self._chunk)
-        self._segment = b.maximum(chunks, 1) * self._chunk
+        strip_bytes = self._columns * self._sums.column_bytes
+        self._segment = b.maximum(taps.entries * _SEGMENT_BYTES // strip_bytes, _MIN_SEGMENT)
         self._gathered = memory.take(max(lanes, ROW_VECTORS) * LINE)
-        self._strip = memory.take(self._columns * column_bytes)
+        self._strip = memory.take(strip_bytes)
         self._totals = memory.take((self._row_length + self._chunk) * column_bytes)
         with b.loop(self._row_length + self._chunk, self._row_length) as entry:
             # What lies past a row's end is summed too, and subnormal numbers would be slow.
@@ -175,8 +176,8 @@ class _Emitter:
                     filled.set(slot + (1 if inner else lanes))
                 with b.loop(pitch, 0, self._header.pitch) as row, self._chunks() as offset:
                     offset += row
-                    total = self._down(axis, entry, lambda term: ring_at(first + term) + offset)
-                    b.store(total, box + entry * pitch + offset)
+                    totals = self._down(axis, entry, lambda term: ring_at(first + term) + offset)
+                    self._sums.store(totals, box + entry * pitch + offset)
 
         return emit
 
@@ -224,10 +225,10 @@ class _Emitter:
                 with b.loop(end, coming) as index:
                     for line in range(0, chunk * size, LINE):
                         b.prefetch(source + index * stride + column * size + line, level=2)
-                total = self._down(
+                totals = self._down(
                     0, entry, lambda term: term_at(source + (first + term) * stride, column), True
                 )
-                b.store(total, to + column * self._sums.size)
+                self._sums.store(totals, to + column * self._sums.size)
 
         def emit(source: Value, box: Value) -> None:
             with b.loop(taps.entries, 0, lanes) as first:
@@ -252,30 +253,20 @@ class _Emitter:
 
     def _down(
         self, axis: int, entry: Value, address_of: Callable[[Value], Value], is_source: bool = False
-    ) -> Value:
+    ) -> list[Value]:
         dtype, sums = self._dtype if is_source else self._sums.stored, self._sums
         offsets = range(0, self._chunk * dtype.itemsize, sums.lanes * dtype.itemsize)
-        totals = sums.of(self._taps[axis], entry, address_of, offsets, dtype)
-        return sums.rounded(self._b.concatenate(totals))
+        return sums.of(self._taps[axis], entry, address_of, offsets, dtype)
 
     def _across(self, rows: Value, into: Value, is_source: bool) -> None:
         """Resizes a strip's rows. The list of the source's rows goes on with the next strip's."""
-        b, sums, taps = self._b, self._sums, self._taps[-1]
-        dtype, lanes = self._dtype if is_source else sums.stored, sums.lanes
-        lines = b.select(self._is_dense, (self._columns * dtype.itemsize // LINE + 2) * lanes, 0)
-        lines_each, fetched = lines // taps.entries + 1, b.variable(0)
+        b, taps, dtype = self._b, self._taps[-1], self._dtype if is_source else self._sums.stored
         with b.loop(taps.entries, 0, self._segment) as first:
             end = b.minimum(first + self._segment, taps.entries)
             zero = self._transpose_in(rows, *self._columns_of(first, end), dtype, is_source)
             with b.loop(end, first) as entry:
-                if is_source:  # Between the sums, waiting for memory costs no time.
-                    start = fetched.get()
-                    fetched.set(stop := b.minimum(start + lines_each, lines))
-                    with b.loop(stop, start) as line:
-                        row = b.field(rows, (line & lanes - 1) + lanes)
-                        b.prefetch(row + (line & -lanes) * (LINE // lanes), level=2)
-                self._sum_across(entry, zero, (entry - first) * self._channels)
-            self._transpose_out(into, first * self._channels, end * self._channels)
+                self._sum_across(entry, zero)
+        self._transpose_out(into)
 
     def _columns_of(self, first: Value, end: Value) -> tuple[Value, Value]:
         """The range of the columns that a range of entries reads."""
@@ -292,13 +283,12 @@ class _Emitter:
             *[b.field(taps.starts, at) + b.field(taps.lengths, at) for at in ends]
         )
 
-    def _sum_across(self, entry: Value, zero: Value, column: Value) -> None:
-        """Sums one entry's channels, which become the totals from `column` on."""
+    def _sum_across(self, entry: Value, zero: Value) -> None:
         b, sums, taps = self._b, self._sums, self._taps[-1]
         column_bytes = sums.lanes * sums.size
-        along, between = (step * column_bytes for step in self._steps)
+        along, between = (step * sums.column_bytes for step in self._steps)
         first = zero + b.field(taps.starts, entry) * along
-        totals, done = self._totals + column * column_bytes, b.variable(0)
+        totals, done = self._totals + entry * self._channels * column_bytes, b.variable(0)
         for count in (_CHANNELS_AT_ONCE, 1):
             with b.loop(self._channels - (count - 1), done.get(), count) as channel:
                 place = b.variable(first + channel * between - along)
@@ -308,8 +298,8 @@ class _Emitter:
                     return address  # type: ignore[no-any-return]
 
                 offsets: list[ValueLike] = [between * at for at in range(count)]
-                for at, total in enumerate(sums.of(taps, entry, next_term, offsets, sums.stored)):
-                    b.store(sums.rounded(total), totals + (channel + at) * column_bytes)
+                own = sums.of(taps, entry, next_term, offsets, sums.stored, sums.is_paired)
+                sums.store(own, totals + channel * column_bytes)
                 done.set(channel + count)
 
     def _transpose_in(
@@ -323,7 +313,8 @@ class _Emitter:
             places = self._listed(
                 lambda row: b.select(is_dense, b.field(rows, row), self._gathered + row * LINE)
             )
-        last, column_bytes = self._columns - lanes * group, lanes * sums.size
+        last, column_bytes = self._columns - lanes * group, sums.column_bytes
+        step = 1 if sums.is_paired else group
         strip = self._strip - b.minimum(first, last) * column_bytes
         with b.loop(end, first, lanes * group) as position:
             column = b.minimum(position, last)
@@ -332,16 +323,21 @@ class _Emitter:
                     self._gather(b.field(rows, row), column, lanes * group, b.field(places, row))
             offset = b.select(is_dense, column * size, 0)
             loaded = [b.load(words, b.field(places, at) + offset) for at in range(lanes)]
+            if is_source:
+                for at in range(lanes):
+                    b.prefetch(b.field(rows, lanes + at) + offset, level=2)
             start = strip + column * column_bytes
-            for at, bits in enumerate(rows_to_columns(b, loaded, size)):
-                b.store(sums.as_stored(bits, dtype), start + at * group * column_bytes)
+            for at, bits in enumerate(sums.as_columns(loaded, dtype)):
+                b.store(bits, start + at * step * column_bytes)
         return strip + self._zero * column_bytes
 
-    def _transpose_out(self, into: Value, first: Value, end: Value) -> None:
+    def _transpose_out(self, into: Value) -> None:
         b, lanes, size = self._b, self._sums.lanes, self._sums.size
         group, words = per_word(size), vector(lanes, f"i{8 * max(size, 4)}")
-        with b.loop(end + (self._chunk - 1) & -self._chunk, first, lanes * group) as column:
-            start = self._totals + (column - first) * (lanes * size)
+        with b.loop(
+            self._row_length + (self._chunk - 1) & -self._chunk, 0, lanes * group
+        ) as column:
+            start = self._totals + column * (lanes * size)
             columns = [b.load(words, start + at * (group * lanes * size)) for at in range(lanes)]
             for row, values in enumerate(columns_to_rows(b, columns, size)):
                 b.store(values, b.field(into, row) + column * size)

@@ -12,7 +12,14 @@ from restride._ir.filters import FILTERS, FRACTION_BITS, NEAREST
 from restride._ir.resample import UINT8, stored
 from restride._ir.view import DType
 
-from .taps import Taps
+from .taps import PAIR_FACTORS, Taps
+
+# For each number of lanes, x86's sum of a pair's products, and its two saturating packs.
+_X86 = {
+    4: ("sse2.pmadd.wd", "sse2.packssdw.128", "sse2.packuswb.128"),
+    8: ("avx2.pmadd.wd", "avx2.packssdw", "avx2.packuswb"),
+    16: ("avx512.pmaddw.d.512", "avx512.packssdw.512", "avx512.packuswb.512"),
+}
 
 
 class Sums:
@@ -25,6 +32,29 @@ class Sums:
         self.lanes = cpu.isa.vector_bytes // max(kernel.dtype.itemsize, 4)
         floats = "double" if self.size == 8 else "float"
         self.weight = None if kernel.is_nearest else "i32" if self.stored == UINT8 else floats
+        # x86 multiplies pairs of halves in half the time of words. There, a strip holds each byte
+        # as the pair of its products with `PAIR_FACTORS`.
+        self.is_paired = self.weight == "i32" and cpu.is_x86
+        self.column_bytes = self.lanes * (4 if self.is_paired else self.size)
+
+    def as_columns(self, rows: Sequence[Value], dtype: DType) -> list[Value]:
+        """Transposes a vector of each row into vectors of the strip."""
+        b, lanes = self._b, self.lanes
+        if not self.is_paired:
+            return [
+                self.as_stored(bits, dtype) for bits in _rows_to_columns(b, rows, dtype.itemsize)
+            ]
+        octets, halves = vector(4 * lanes, "i8"), vector(2 * lanes, "i16")
+        factors = self._vectors.listed("i16", [*PAIR_FACTORS] * lanes)
+        picks = [
+            [at for row in range(lanes) for at in (4 * row + column, 4 * lanes) * 2]
+            for column in range(4)
+        ]
+        return [
+            b.shuffle(words.viewed(octets), b.constant(0, octets), own).viewed(halves) * factors
+            for words in _transposed(b, rows)
+            for own in picks
+        ]
 
     def as_stored(self, bits: Value, dtype: DType) -> Value:
         conversion = None if dtype == self.stored else Conversion(dtype, self.stored)
@@ -37,8 +67,9 @@ class Sums:
         address_of: Callable[[Value], Value],
         offsets: Sequence[Value | int],
         dtype: DType,
+        is_paired: bool = False,
     ) -> list[Value]:
-        """Emits one sum for each offset from the address of each term. `rounded` completes them."""
+        """Emits one sum for each offset from the address of each term. `store` completes them."""
         b, lanes, weight = self._b, self.lanes, self.weight
         loaded = vector(lanes, f"i{8 * dtype.itemsize}")
         if weight is None:
@@ -52,17 +83,37 @@ class Sums:
             address, factor = address_of(term), b.splat(b.load(weight, place.get()), lanes)
             place.set(place.get() + taps.pitch)
             for total, offset in zip(totals, offsets, strict=True):
+                if is_paired:
+                    halves = vector(2 * lanes, "i16")
+                    pairs = b.load(halves, address + offset), factor.viewed(halves)
+                    total.set(total.get() + b.intrinsic(kind, f"llvm.x86.{_X86[lanes][0]}", *pairs))
+                    continue
                 bits = self.as_stored(b.load(loaded, address + offset), dtype)
                 value = bits.cast("zext" if weight == "i32" else "bitcast", kind)
                 total.set(total.get() + value * factor)
         return [total.get() for total in totals]
 
-    def rounded(self, total: Value) -> Value:
-        if self.weight != "i32":
-            return total
-        b, level = self._b, total.apply("ashr", FRACTION_BITS)
-        level = b.minimum(b.maximum(level, 0), 255)
-        return level.cast("trunc", vector(lanes_of(total.type)[0], "i8"))
+    def store(self, totals: Sequence[Value], address: Value) -> None:
+        """Stores up to four sums one after another, and may overwrite the room of all four."""
+        b, lanes = self._b, self.lanes
+        if self.weight == "i32":
+            totals = [total.apply("ashr", FRACTION_BITS) for total in totals]
+            if self.is_paired and len(totals) > 1:
+                totals = [self._packed([*totals, *totals][:4])]
+            else:
+                totals = [b.minimum(b.maximum(level, 0), 255) for level in totals]
+                totals = [level.cast("trunc", vector(lanes, "i8")) for level in totals]
+        for at, total in enumerate(totals):
+            b.store(total, address + at * lanes * self.size)
+
+    def _packed(self, levels: Sequence[Value]) -> Value:
+        b, lanes = self._b, self.lanes
+        to_halves, to_bytes = (f"llvm.x86.{name}" for name in _X86[lanes][1:])
+        halves = [
+            b.intrinsic(vector(2 * lanes, "i16"), to_halves, *levels[at : at + 2]) for at in (0, 2)
+        ]
+        words = b.intrinsic(vector(4 * lanes, "i8"), to_bytes, *halves).viewed(levels[0].type)
+        return b.shuffle(words, None, [at for own in range(4) for at in range(own, lanes, 4)])
 
 
 def per_word(size: int) -> int:
@@ -70,7 +121,7 @@ def per_word(size: int) -> int:
     return max(4 // size, 1)
 
 
-def rows_to_columns(b: Builder, rows: Sequence[Value], size: int) -> list[Value]:
+def _rows_to_columns(b: Builder, rows: Sequence[Value], size: int) -> list[Value]:
     """Each result has `per_word(size)` columns of the rows' numbers, one after another."""
     columns = _transposed(b, rows)
     return [_regrouped(b, column, size, True) for column in columns]

@@ -14,6 +14,9 @@ from restride._ir.resample import Axis
 from .memory import Memory
 
 _BOX = [own.name for own in FILTERS].index("box")  # At a scale of 1, it only copies.
+# These take a byte to 16 bits, and 16-bit multiples of them make any weight up to 1.97. The largest
+# real one is about 1.29.
+PAIR_FACTORS = 127, 128
 
 
 class Taps(NamedTuple):
@@ -41,10 +44,12 @@ def emit_taps(
     places: tuple[Value, Value, Value],
     axes: int,
     weight: str | None,
+    pairs_last: bool,
 ) -> list[Taps]:
     """`places` are the addresses of the `Axis` records, the box's origin and its extents.
 
     `weight` is the type of a weight, or None for the nearest element. One loop serves all axes.
+    With `pairs_last`, the last axis's weights are multiples of `PAIR_FACTORS`.
     """
     fields = len(Taps._fields)
     records = b.buffer(axes * fields)
@@ -64,12 +69,24 @@ def emit_taps(
         else:
             own = b.select(axis.size.equals(axis.resized), b.word(_BOX), filter_)
             rest = _weights(b, cpu, memory, own, axis, (count, padded, starts, lengths), weight)
+            if pairs_last:
+                with b.when(at.equals(axes - 1)):
+                    _pair(b, rest[0], rest[1] * rest[2])
         for field, value in enumerate((skipped, count, starts, lengths, *rest)):
             b.set_field(records, at * fields + field, value)
     return [
         Taps(*[b.field(records, at * fields + field) for field in range(fields)])
         for at in range(axes)
     ]
+
+
+def _pair(b: Builder, weights: Value, nbytes: Value) -> None:
+    """Rewrites each weight as the halves `low` and `high` that make it `127 * low + 128 * high`."""
+    with b.loop(weights + nbytes, weights, 32) as place:
+        weight = b.load(vector(8, "i32"), place)
+        near = weight.apply("ashr", 8)
+        low = near + (-weight - near & 127)
+        b.store((weight - low * 127) << 9 | low & 0xFFFF, place)
 
 
 def _double(number: Value) -> Value:
