@@ -1,6 +1,7 @@
 """`rs.images.prepare` has the bits of its steps, done one by one with Pillow and NumPy."""
 
 import gc
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -191,6 +192,46 @@ def test_new_sizes_are_neither_planned_nor_compiled_for(monkeypatch):
     assert not planned + compiled
 
 
+@pytest.mark.parametrize("count", [4, 60])
+def test_small_images_keep_to_generated_code(rates, count):
+    rng, images = np.random.default_rng(0), photos(*[(32, 32)] * count)
+    prepare = partial(rs.images.prepare, images, 224)
+
+    def route():
+        boxes = [(0, 0, *sides) for sides in rng.integers(8, 33, (count, 2)).tolist()]
+        return internals.route_of(lambda: prepare(boxes=boxes))
+
+    rates.line = 100
+    assert any(route() == "replayed" for _ in range(200))
+    assert [route() for _ in range(10)].count("replayed") > 7
+
+
+def test_what_is_cut_off_a_thin_image_takes_no_memory():
+    (strip,) = photos((2, 1000))
+    prepare = partial(rs.images.prepare, [strip], 16, fit=64, dtype="uint8", layout="NHWC")
+    whole = np.asarray(Image.fromarray(strip).resize((32_000, 64), Image.Resampling.BILINEAR))
+    assert_same(prepare()[0], whole[24:40, 15_992:16_008])
+    rs.set_jit("never")
+    assert_same(prepare()[0], whole[24:40, 15_992:16_008])
+    tracemalloc.start()
+    try:
+        prepare()
+        assert tracemalloc.get_traced_memory()[1] < whole.nbytes // 4
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "process", [partial(rs.images.prepare, size=8), rs.images.from_config({"size": 8})]
+)
+def test_an_error_of_pillow_names_the_image_and_its_file(tmp_path, process):
+    good, path = Image.fromarray(photos((60, 60))[0].copy()), tmp_path / "cut.jpg"
+    good.save(path)
+    path.write_bytes(path.read_bytes()[:900])
+    with Image.open(path) as cut, pytest.raises(OSError, match=r"image 1, from .*cut\.jpg"):
+        process([good, cut])
+
+
 GOOD = np.zeros((10, 20, 3), "u1")
 
 
@@ -209,6 +250,11 @@ GOOD = np.zeros((10, 20, 3), "u1")
         ([GOOD], {"boxes": [(0, 0, 0, 5)]}, "the box of image 0"),
         ([GOOD], {"boxes": [(0, 0, 5)]}, "the box of image 0"),
         ([GOOD], {"flips": True}, "flips is True, expected a list"),
+        (GOOD, {}, r"one image of the shape \(10, 20, 3\).* pass \[image\]"),
+        ([GOOD], {"flips": {0: True}}, "flips is .* expected a list"),
+        ([GOOD], {"flips": [np.ones(2)]}, r"flips\[0\] is"),
+        ([GOOD], {"fill": "red"}, "fill is 'red'"),
+        ([GOOD] * 2, {"mean": [1, 2]}, r"expected \(3,\), or one number$"),
         ([GOOD], {"flips": [0.3]}, r"flips\[0\] is 0.3"),
         ([GOOD], {"size": (1, 2, 3)}, "size is"),
         ([GOOD], {"size": 0}, "size"),

@@ -98,6 +98,8 @@ def measure(request: Request, x: Any, is_list: bool, parameters: Any) -> tuple[i
         if is_list:
             first, last, count = request.meter(x[0]), request.meter(x[-1]), len(x)
             size = (first + last >> 1) * count
+            if request.op.line_rate:  # Such a line takes far longer for each array than a look.
+                return request.op.weigh(size, x, parameters), False
             is_small = size < kind.least_size + _ARRAY_BYTES * count and kind.least_size > 0
             is_due = kind.unseen > _LOOK_TIME + _ARRAY_TIME * count
         else:

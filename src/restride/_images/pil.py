@@ -1,6 +1,7 @@
 """Views a PIL image's pixels as an array."""
 
 import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,16 @@ _ArrowArray._fields_ = [
 
 def is_pil(image: Any) -> bool:
     return hasattr(image, "getbands") and hasattr(image, "convert")
+
+
+def noting(name: str, read: Callable[[Any], NDArray], image: Any) -> NDArray:
+    """Pillow decodes a file only now, and its errors do not say which image of a batch is bad."""
+    try:
+        return read(image)
+    except (OSError, ValueError) as error:
+        path = getattr(image, "filename", "")
+        error.add_note(f"Pillow could not read {name}" + (f", from {path!r}" if path else ""))
+        raise
 
 
 def as_rgb(image: Any) -> NDArray:

@@ -1,6 +1,6 @@
 """`images.prepare`: works out where each image goes, and makes one call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, Literal
 
 from numpy import ndarray
@@ -13,11 +13,12 @@ from restride._ops.prepare import Prepare
 from restride._support.arguments import as_dtype, as_integer, as_integers, shown
 from restride._support.errors import Naming, ValidationError, mismatch
 
-from .pil import as_rgb, is_pil
+from .pil import as_rgb, is_pil, noting
 
 # From an image's height and width: those of the resized image, and its top and left on the output.
 Fit = Callable[[int, int], Sequence[int]]
 _MAX_SIDE = 1 << 31
+CHANNEL_COUNTS = (1, 3, 4)
 
 
 def prepare(
@@ -57,14 +58,13 @@ def prepare(
         mirrored = [False] * len(arrays) if flips is None else _one_each(flips, arrays, "flips")
         place_of, places = _as_fit(fit, shape), list[int]()
         for at, (image, flip) in enumerate(zip(arrays, mirrored, strict=True)):
-            if flip not in (False, True):
+            if (type(flip) is not bool and _is_several(flip)) or flip not in (False, True):
                 raise mismatch(f"flips[{at}]", shown(flip), "True or False")
             places += (*place_of(image.shape[0], image.shape[1], at), int(flip))
         if layout not in ("NCHW", "NHWC"):
             raise mismatch("layout", shown(layout), "'NCHW' or 'NHWC'")
-        fills = (
-            _as_list(fill) if isinstance(fill, Sequence) or getattr(fill, "shape", None) else [fill]
-        )
+        is_list = isinstance(fill, Sequence) or getattr(fill, "shape", None)
+        fills = _as_list(fill) if is_list and not isinstance(fill, str) else [fill]
         if len(fills) not in (1, arrays[0].shape[2]):
             expected = f"one value, or one for each of {arrays[0].shape[2]} channels"
             raise mismatch("fill", shown(fill), expected)
@@ -75,6 +75,10 @@ def prepare(
 
 def _as_list(values: Any) -> list[Any]:
     return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _is_several(value: Any) -> bool:
+    return tuple(getattr(value, "shape", ())) not in ((), (1,))
 
 
 def _as_size(size: Any) -> Shape:
@@ -88,10 +92,15 @@ def _as_arrays(images: Any) -> list[Any]:
     """Each has three axes."""
     if is_pil(images):
         raise mismatch("images", "one PIL image", "a list of images; pass [image]")
+    if getattr(images, "ndim", 0) == 3 and images.shape[2] in CHANNEL_COUNTS:
+        given = f"one image of the shape {tuple(images.shape)}"
+        advice = "pass [image], or list(images) if these are narrow grey images"
+        raise mismatch("images", given, f"a list or a batch; {advice}")
     arrays = []
     for at, image in enumerate(as_sequence(images, "images")):
         if type(image) is not ndarray:
-            image = as_rgb(image) if is_pil(image) else plain(image, f"image {at}")
+            name = f"image {at}"
+            image = noting(name, as_rgb, image) if is_pil(image) else plain(image, name)
         shape = image.shape
         if len(shape) not in (2, 3) or 0 in shape:
             expected = "(height, width, channels) or (height, width), with no empty axis"
@@ -104,7 +113,8 @@ def _as_arrays(images: Any) -> list[Any]:
 
 
 def _one_each(values: Any, arrays: list[Any], name: str) -> list[Any]:
-    if not hasattr(values, "__len__") or not getattr(values, "ndim", 1):
+    is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) != 0
+    if not is_sized or isinstance(values, (Mapping, Set)):
         raise mismatch(name, shown(values), "a list with an entry for each image")
     if len(values) != len(arrays):
         raise mismatch(f"the length of {name}", len(values), f"{len(arrays)}, one for each image")
@@ -154,10 +164,12 @@ def _contained(height: int, width: int, size: Shape) -> Shape:
 def _as_fit(fit: Any, size: Shape) -> Callable[[int, int, int], Sequence[int]]:
     """The function also takes the image's number, for its errors."""
     if callable(fit):
-        return lambda height, width, at: _checked(fit(height, width), at)
+        return lambda height, width, at: _within_limits(
+            as_integers(fit(height, width), f"the fit of image {at}"), at
+        )
     if not isinstance(fit, str):
         side = as_integer(fit, "fit", 1)
-        return lambda height, width, at: _checked(
+        return lambda height, width, at: _within_limits(
             centred(with_shorter_side(height, width, side), size), at
         )
     if fit == "stretch":
@@ -167,10 +179,8 @@ def _as_fit(fit: Any, size: Shape) -> Callable[[int, int, int], Sequence[int]]:
     return lambda height, width, _: centred(sized(height, width, size), size)
 
 
-def _checked(place: Any, at: int) -> Shape:
-    name = f"the fit of image {at}"
-    numbers = as_integers(place, name)
-    if len(numbers) != 4 or min(numbers[:2]) < 1 or max(map(abs, numbers)) >= _MAX_SIDE:
+def _within_limits(place: Shape, at: int) -> Shape:
+    if len(place) != 4 or min(place[:2]) < 1 or max(map(abs, place)) >= _MAX_SIDE:
         expected = "(height, width, top, left), with sides from 1 up to 2**31"
-        raise mismatch(name, shown(place), expected)
-    return numbers
+        raise mismatch(f"the fit of image {at}", shown(place), expected)
+    return place

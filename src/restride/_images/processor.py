@@ -10,10 +10,9 @@ from restride._ir.view import Shape
 from restride._support.arguments import as_dtype
 from restride._support.errors import Naming, ValidationError, mismatch
 
-from .pil import as_rgb, is_pil
-from .prepare import prepare, with_shorter_side
+from .pil import as_rgb, is_pil, noting
+from .prepare import CHANNEL_COUNTS, prepare, with_shorter_side
 
-_CHANNEL_COUNTS = (1, 3, 4)
 _WHITE = 255
 
 
@@ -70,17 +69,23 @@ class Processor:
             top, left, size = top - (size[0] - crop[0]) // 2, left - (size[1] - crop[1]) // 2, crop
         return *resized, top, left
 
+    @property
+    def _channel_counts(self) -> set[int]:
+        return {len(own) for own in (self.mean, self.std) if isinstance(own, tuple)}
+
+    def _decoded(self, image: Any) -> Any:
+        if self.converts_to_rgb:
+            return as_rgb(_image_on_white(image))
+        if image.mode == "RGB" or (self._channel_counts == {3} and len(image.getbands()) != 3):
+            return as_rgb(image)  # transformers would fail on the number of channels.
+        return np.atleast_3d(image)
+
     def _pixels(self, image: Any, name: str) -> Any:
         """Rows, columns and channels of uint8."""
-        counts = {len(own) for own in (self.mean, self.std) if isinstance(own, tuple)}
-        if not is_pil(image):
-            pixels = _channels_last(plain(image, name), name)
-        elif self.converts_to_rgb:
-            pixels = as_rgb(_image_on_white(image))
-        elif image.mode == "RGB" or (counts == {3} and len(image.getbands()) != 3):
-            pixels = as_rgb(image)  # transformers would fail on the number of channels.
+        if is_pil(image):
+            pixels = noting(name, self._decoded, image)
         else:
-            pixels = np.atleast_3d(image)
+            pixels = _channels_last(plain(image, name), name)
         if as_dtype(pixels.dtype) != "uint8":
             raise mismatch(f"the dtype of {name}", pixels.dtype, "uint8")
         if 0 in pixels.shape:
@@ -93,8 +98,8 @@ class Processor:
         # Pillow would take a second or a fourth channel for alpha, and weigh the others by it.
         if (channels := pixels.shape[2]) not in (1, 3):
             raise ValidationError(f"{name} has {channels} channels; convert it to RGB")
-        if counts - {channels}:
-            expected = f"{max(counts - {channels})}, as in image_mean and image_std"
+        if others := self._channel_counts - {channels}:
+            expected = f"{max(others)}, as in image_mean and image_std"
             raise mismatch(f"the number of channels of {name}", channels, expected)
         return pixels
 
@@ -103,9 +108,9 @@ def _channels_last(image: Any, name: str) -> Any:
     """Where the first and the last axis could both be channels, transformers takes the first."""
     if image.ndim == 2:
         return image[:, :, None]
-    if image.ndim == 3 and image.shape[0] in _CHANNEL_COUNTS:
+    if image.ndim == 3 and image.shape[0] in CHANNEL_COUNTS:
         return image.swapaxes(0, 1).swapaxes(1, 2)
-    if image.ndim == 3 and image.shape[2] in _CHANNEL_COUNTS:
+    if image.ndim == 3 and image.shape[2] in CHANNEL_COUNTS:
         return image
     expected = "a height and a width, with 1, 3 or 4 channels before or after them"
     raise mismatch(f"the shape of {name}", tuple(image.shape), expected)

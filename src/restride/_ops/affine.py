@@ -122,13 +122,16 @@ class Affine(UnaryOperation):
             axis = self.axis % rank
             if given[0] == result[axis]:
                 return (1,) * axis + given + (1,) * (rank - 1 - axis)
-            expected = f"{(result[axis],)}, or one number"
-            if given[0] in result:
-                # Channels usually come last in the input, wherever `axes` has then put them.
-                last = self.permutation(result).index(rank - 1)
-                likely = last if result[last] == given[0] else result.index(given[0])
-                expected += f"; `axis` counts in the result, so give axis={likely}"
+            expected = f"{(result[axis],)}, or one number{self._axis_advice(given[0], result)}"
         raise mismatch(f"the shape of {name}", given, expected)
+
+    def _axis_advice(self, length: int, result: Shape) -> str:
+        if length not in result:
+            return ""
+        # Channels usually come last in the input, wherever `axes` has then put them.
+        last = self.permutation(result).index(len(result) - 1)
+        likely = last if result[last] == length else result.index(length)
+        return f"; `axis` counts in the result, so give axis={likely}"
 
     def _steps_to(self, dtype: DType) -> Steps:
         """The steps for a result's dtype. They may leave the last parameters unused."""

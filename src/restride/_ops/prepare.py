@@ -71,6 +71,13 @@ class Prepare(Normalize):
     def without_numbers(self) -> Hashable:
         return Prepare, self.size, self.filter, self.bgr, self.fill, self.axis
 
+    def weigh(self, nbytes: int, x: Any, parameters: Sequence[Any]) -> int:
+        """Small images may well be enlarged."""
+        return nbytes + len(x) * self.size[0] * self.size[1] * int(x[0].shape[2])
+
+    def _axis_advice(self, length: int, result: Shape) -> str:
+        return ""  # `prepare` has no `axis`.
+
     def _each_place(self) -> Iterator[tuple[int, ...]]:
         return zip(*[iter(self.places)] * len(Place._fields), strict=True)
 
@@ -137,19 +144,19 @@ class Prepare(Normalize):
 
     def _placed(self, xp: Namespace, image: Any, place: Place) -> Any:
         height, width, top, left, is_mirrored = place
-        image = resized(xp, image, (height, width, image.shape[2]), self.filter)
         inside, kept = [], []
         for start, extent, whole in zip((top, left), (height, width), self.size, strict=True):
             low, high = min(max(start, 0), whole), min(max(start + extent, 0), whole)
             inside.append(slice(low, high))
-            kept.append(slice(max(low - start, 0), max(low - start, 0) + high - low))
-        y = image[tuple(kept)]
-        if tuple(y.shape[:2]) != self.size:
+            kept.append(range(low - start, high - start))
+        shape = height, width, image.shape[2]
+        y = part = resized(xp, image, shape, self.filter, kept) if all(kept) else None
+        if tuple(map(len, kept)) != self.size:
             y = xp.empty(image, (*self.size, image.shape[2]), None)
             for at, value in enumerate(self.fill):
                 channels = at if len(self.fill) > 1 else slice(None)
                 y = xp.assign(y, (..., channels), xp.constant(value, image))
-            y = xp.assign(y, tuple(inside), image[tuple(kept)])
+            y = y if part is None else xp.assign(y, tuple(inside), part)
         return xp.reverse(y, (1,)) if is_mirrored else y
 
     def check_gradient(self) -> None:

@@ -186,10 +186,18 @@ def _axes_of(src: View, changed: list[int], number_size: int) -> list[int | None
     return [others[0] if others else None, changed[0], channel]
 
 
-def resized(xp: Namespace, x: Any, shape: Shape, filter_: Filter) -> Any:
-    """In a library's own operations. It gives `x` itself if no axis changes."""
+def resized(
+    xp: Namespace, x: Any, shape: Shape, filter_: Filter, kept: Sequence[range] = ()
+) -> Any:
+    """In a library's own operations. It gives `x` itself if no axis changes or is cut.
+
+    Only the indices in `kept`, which has a range for each of the first axes, are computed.
+    """
     dtype, order = as_dtype(x.dtype), resizing_order(x.shape, shape)
     require_summable(dtype, filter_, "x")
+    for axis, own in enumerate(kept):
+        if axis not in order:
+            x = x[(slice(None),) * axis + (slice(own.start, own.stop),)]
     if not order:
         return x
     if 0 in shape or (filter_ != NEAREST and is_complex(dtype)):
@@ -197,7 +205,8 @@ def resized(xp: Namespace, x: Any, shape: Shape, filter_: Filter) -> Any:
     sums = stored(dtype, filter_)
     y = x if sums == dtype else xp.dense(x, xp.dtype(sums), None)
     for axis in order:
-        y = _along(xp, y, axis, shape[axis], filter_, sums)
+        indices = kept[axis] if axis < len(kept) else range(shape[axis])
+        y = _along(xp, y, axis, shape[axis], indices, filter_, sums)
     if sums == dtype:
         return y
     if dtype.kind in "iu":
@@ -205,12 +214,14 @@ def resized(xp: Namespace, x: Any, shape: Shape, filter_: Filter) -> Any:
     return xp.dense(y, x.dtype, None)
 
 
-def _along(xp: Namespace, x: Any, axis: int, extent: int, filter_: Filter, sums: DType) -> Any:
+def _along(
+    xp: Namespace, x: Any, axis: int, extent: int, indices: range, filter_: Filter, sums: DType
+) -> Any:
     size = int(x.shape[axis])
     if filter_ == NEAREST:
-        places = taps_of(size, extent, filter_, "int32", range(extent)).places[0]
+        places = taps_of(size, extent, filter_, "int32", indices).places[0]
         return xp.take(x, places, axis, "clip", None, None)
-    places, weights = taps_of(size, extent, filter_, weight_name(sums), range(extent))
+    places, weights = taps_of(size, extent, filter_, weight_name(sums), indices)
     work, total = weights.dtype, None
     if sums != UINT8:  # An unused term must add nothing, even beside an infinity.
         zeros = xp.full(x, (*x.shape[:axis], 1, *x.shape[axis + 1 :]), 0, x.dtype)
