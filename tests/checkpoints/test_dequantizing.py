@@ -227,3 +227,38 @@ def test_gguf_that_is_refused():
     for size in (os.path.getsize("in.gguf") - 100, 150, 10):
         os.truncate("in.gguf", size)
         assert "truncated" in refusal("in.gguf", dequantize=True)
+
+
+@pytest.mark.parametrize("options", [{"dequantize": True}, {"dtype": "float16"}])
+def test_a_weight_whose_scale_is_in_another_shard(options):
+    codes = randn(128, 128, dtype=torch.float8_e4m3fn)
+    save(
+        "in", {"a.weight": codes, "a.weight_scale_inv": torch.ones(1, 1), "b.weight": codes.clone()}
+    )
+    assert "'b.weight' belongs to a quantized weight" in refusal("in", **options)
+
+
+def test_settings_in_the_config_of_the_language_model():
+    parts, settings, expected = gptq()
+    save("in", parts, text_config={"quantization_config": settings})
+    convert("in", "same")
+    assert config_of("same") == config_of("in")
+    convert("in", "out", dequantize=True)
+    assert_same(load("out"), {"a.weight": expected["a.weight"].bfloat16()})
+    assert config_of("out")["text_config"] == {}
+
+
+def test_awq_with_scaled_activations():
+    words, scales = codes_of(31, 32, 1).int(), randn(1, 8)
+    parts = {"a.qweight": words, "a.qzeros": words[:1].clone(), "a.scales": scales}
+    save("in", parts | {"act.scales": randn(32)}, quantization_config={"quant_method": "awq"})
+    assert "'act.scales' scales activations" in refusal("in", dequantize=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{"dequantize": True}, {"quantize": "int8"}, {"dtype": "float16"}]
+)
+def test_the_layout_of_mlx_is_unknown(options):
+    parts = {"a.weight": codes_of(31, 4, 8).int(), "a.scales": randn(4, 1), "a.biases": randn(4, 1)}
+    save("in", parts, quantization_config={"group_size": 64, "bits": 4})
+    assert "its layout is unknown" in refusal("in", **options)

@@ -1,5 +1,7 @@
 """Quantizing, against PyTorch's arithmetic and the published layout."""
 
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -131,3 +133,15 @@ def test_conv1d_is_quantized_once_it_is_transposed():
     convert("in", "out", quantize="fp8", transpose="*.c_*")
     for name, weight in tensors.items():
         assert_same({"": load("out")[name]}, {"": rounded(weight.T, "fp8", None)[0][""]})
+
+
+@pytest.mark.parametrize("skipped", ["language_model", "vision_tower"])
+def test_a_skipped_layer_is_known_under_the_prefix_that_transformers_gives_it(skipped):
+    saved = "language_model.model.layers.0.q_proj", "vision_tower.encoder.layers.0.q_proj"
+    loaded = "model.language_model.layers.0.q_proj", "model.vision_tower.encoder.layers.0.q_proj"
+    save("in", {f"{name}.weight": randn(8, 32) for name in saved})
+    convert("in", "out", quantize="int8", skip=f"{skipped}.*")
+    ignore = config_of("out")["quantization_config"]["ignore"]
+    patterns = [own.removeprefix("re:") for own in ignore if own.startswith("re:")]
+    for name in (*saved, *loaded):
+        assert any(re.match(pattern, name) for pattern in patterns) == (skipped in name), name

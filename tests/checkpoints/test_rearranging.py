@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -134,3 +135,17 @@ def test_uneven_parts_are_joined_cast_and_split_anew():
 def test_sources_that_cannot_be_joined(other, cause):
     sources = [save("a", {"w": randn(4, 6), "b": randn(4)}), save("b", other)]
     assert cause in refusal(sources, axes={"w": 1})
+
+
+def test_a_warning_names_the_weights_that_stay_behind():
+    save("in", llama(), 2)
+    save("in/2_Dense", {"linear.weight": randn(4, 4)})
+    for name in ("head.safetensors", "pytorch_model.bin", "model.onnx"):
+        Path("in", name).touch()
+    with pytest.warns(UserWarning, match="not copied") as caught:
+        convert("in", "out")
+    (message,) = [str(warning.message) for warning in caught]
+    named = re.findall(r"'(.*?)'", message)
+    assert list(map(Path, named)) == [
+        Path(n) for n in ("2_Dense/model.safetensors", "head.safetensors", "in")
+    ]

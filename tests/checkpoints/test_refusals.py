@@ -155,3 +155,23 @@ def test_a_source_that_changes_meanwhile():
     with pytest.raises(ValueError, match="was changed while it was read"):
         convert("in", "out", progress=lambda *_: os.utime(f"in/{SHARD}", (1, 1)))
     assert os.listdir() == ["in"]
+
+
+def test_a_folder_of_several_models_is_never_replaced():
+    convert("in", "out")
+    shutil.copy("out/model.safetensors", "out/best_model.safetensors")
+    assert "holds several models" in refusal("in", overwrite=True)
+
+
+def test_the_current_folder_and_a_mount_point_are_not_replaced(monkeypatch):
+    os.mkdir("out")
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "ismount", lambda path: path.endswith("out"))
+        assert "a mount point" in refusal("in")
+    monkeypatch.chdir("out")
+    assert "the current folder" in refusal("../in", ".")
+
+
+def test_a_clone_without_its_large_files():
+    Path("in", SHARD).write_text("version https://git-lfs.github.com/spec/v1\nsize 5000\n")
+    assert "git lfs pull" in refusal("in")

@@ -9,7 +9,7 @@ from restride._support.errors import ValidationError, mismatch
 from .entries import Entry, QuantizedEntry
 from .floats import LEAST_NOT_FINITE
 from .layouts import is_of_activations, quantized_weights
-from .linear_layers import linear_weights, module_of
+from .linear_layers import ignored_modules, linear_weights
 from .options import Options, matching
 from .schemes import SCHEMES
 from .sources import Checkpoint
@@ -65,7 +65,7 @@ def changed(sources: Sequence[Checkpoint], options: Options, measures: bool) -> 
         return QuantizedEntry(name, item.tensor, actions, scheme, measures)
 
     left = [n for n, t in tensors.items() if len(t.shape) == 2 and n not in chosen]
-    settings = scheme.settings(module_of(name) for name in left if name.endswith(".weight"))
+    settings = scheme.settings(ignored_modules([n for n in left if n.endswith(".weight")], chosen))
     return Changed([[entry(*at) for at in part.items()] for part in parts], sizes, settings)
 
 
@@ -89,6 +89,10 @@ def _pending(source: Checkpoint, options: Options) -> dict[str, Pending]:
         pending[name] = pending[name]._replace(is_quantized=True)
     if not options.dequantize:
         return pending
+    for name in pending:
+        # AWQ divides some activations by these, and multiplies the next weight to make up for it.
+        if found and name.endswith(".scales") and not pending[name].is_quantized:
+            raise ValidationError(f"{name!r} scales activations, which a plain model would not do")
     by_codes = {weight.names["codes"]: weight for weight in found}
     plain = {}
     for name, item in pending.items():

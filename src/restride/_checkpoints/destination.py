@@ -29,6 +29,8 @@ from .sources import (
     Checkpoint,
     safetensors_adapter,
     small_files,
+    stated_settings,
+    without_settings,
 )
 
 # The files of a checkpoint, as we and transformers name them.
@@ -132,13 +134,12 @@ def _shards(
 
 
 def _other_files(source: Checkpoint, result: Changed, options: Options) -> dict[str, _Content]:
-    folder = source.folder
-    files: dict[str, _Content] = {n: Path(folder, n) for n in small_files(folder)} if folder else {}
+    files = dict[str, _Content](small_files(source))
     config = dict(source.config or {})
     if options.dequantize:
         files = {name: own for name, own in files.items() if name not in SETTINGS_FILES}
-        config = {k: v for k, v in config.items() if k not in (SETTINGS, "compression_config")}
-    is_stated = folder and config.keys() & {SETTINGS, "compression_config"}
+        config = without_settings(config)
+    is_stated = source.folder and stated_settings(config)
     if options.quantize or (result.settings and not is_stated):
         config[SETTINGS] = result.settings
     # transformers computes in the config's dtype, which it cannot do in float8.
@@ -202,20 +203,25 @@ def _require_file(path: str, overwrite: bool) -> None:
 
 
 def _require_folder(path: str, written: Mapping[str, _Content], options: Options) -> None:
-    """A folder is replaced only if it has shards, and nothing that a checkpoint would not have."""
+    """A folder is replaced only if it has one model, and no file that a checkpoint would lack."""
     if not _exists(path):
         return
     if not os.path.isdir(path):
         raise mismatch("dst", repr(path), "a folder or a new name")
+    # The result takes the folder's place, which a shell that is in it would not see.
+    if os.path.ismount(path) or os.path.samefile(path, os.curdir):
+        fault = f"{path!r}, which is the current folder or a mount point"
+        raise mismatch("dst", fault, "a folder that can be replaced, such as a new one in it")
     if not os.listdir(path):
         return
     if not options.overwrite:
         raise exists_error(path)
-    has_shards = False
+    models = set()
     for own in (own for own in Path(path).rglob("*") if own.is_symlink() or not own.is_dir()):
         name = _PART.sub("", str(own.relative_to(path)))
-        has_shards |= bool(_SHARDS.fullmatch(name))
-        if not (name in written or _SHARDS.fullmatch(name) or _USUAL.fullmatch(name)):
+        if shard := _SHARDS.fullmatch(name):
+            models.add(shard[1])
+        if not (name in written or shard or _USUAL.fullmatch(name)):
             raise _not_replaced(path, f"is not a checkpoint alone, as it holds {name!r}")
-    if not has_shards:
-        raise _not_replaced(path, "is not a checkpoint")
+    if len(models) != 1:
+        raise _not_replaced(path, "holds several models" if models else "is not a checkpoint")

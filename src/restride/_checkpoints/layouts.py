@@ -249,14 +249,23 @@ def quantized_weights(tensors: Mapping[str, Tensor], settings: Settings) -> list
     if settings.get("transform_config") or sparsity != "dense":
         raise ValidationError("src has transformed or sparse weights, whose layout is unknown")
     found = [weight for layout in layouts for weight in _weights_in(layout, tensors)]
+    if settings and not method and not found:
+        raise ValidationError(
+            f"src is quantized with no quant_method, so its layout is unknown; {known}"
+        )
     taken = {name for weight in found for name in weight.names.values()}
     scaled = {_module_of(name) for name in tensors if "scale" in name.rpartition(".")[2].lower()}
     for name, tensor in tensors.items():
-        has_codes = (
-            tensor.dtype.itemsize == 1 and len(tensor.shape) > 1 and _module_of(name) in scaled
+        # Beside quantized weights, one without a scale has lost it, as to another shard.
+        is_orphan = (
+            bool(found or method) and tensor.dtype.name in _BYTES and name.endswith("weight")
         )
+        is_narrow = tensor.dtype.itemsize == 1 and len(tensor.shape) > 1
+        has_codes = is_narrow and (is_orphan or _module_of(name) in scaled)
         if name not in taken and (has_codes or _OF_ANY_LAYOUT.search(name)):
-            cause = "a tensor may be missing" if method else "src has no quantization_config"
+            cause = (
+                "a tensor may be missing" if method or found else "src has no quantization_config"
+            )
             raise ValidationError(
                 f"{name!r} belongs to a quantized weight whose layout is unknown; {cause}"
             )

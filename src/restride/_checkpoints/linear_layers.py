@@ -1,7 +1,7 @@
 """Tells the weights of linear layers from embeddings and the like, by their names and shapes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from restride._files.formats.adapter import listed
 from restride._support.errors import ValidationError
@@ -9,12 +9,12 @@ from restride._support.errors import ValidationError
 from .tensors import Tensor
 
 # A head that is tied to the embeddings has no tensor, so a config must name it by pattern.
-HEADS = (
+_HEADS = (
     r"(.*\.)?(\w*lm_head(\.\w+)?|embed_out|proj_out|output_projection|vocab_projector"
     r"|predictions\.decoder)$"
 )
 _LEFT = re.compile(
-    rf"{HEADS}|(model\.)?(output|head)$|(.*\.)?(score|classifier|router)(\..*)?$"
+    rf"{_HEADS}|(model\.)?(output|head)$|(.*\.)?(score|classifier|router)(\..*)?$"
     r"|(.*\.)?(\w*(emb|embd|embed|embedding)s?(_\w+)?|wte|wpe|shared|\w*attention_bias"
     r"|gate|\w*expert_gate|\w*norm\w*|ln(_\w+)?)$"
 )
@@ -59,6 +59,29 @@ def linear_weights(
     if not weights:
         raise ValidationError("src has no weight of a linear layer to quantize")
     return weights
+
+
+def ignored_modules(left: Iterable[str], quantized: Iterable[str]) -> list[str]:
+    """The names and patterns by which a config knows the modules of the weights that are `left`.
+
+    transformers may load a module under another prefix than its tensors have, and would then take
+    it for a quantized one. So each is also known by the shortest end that no quantized one has.
+    """
+    modules = [module_of(name) for name in left]
+    taken = {end for name in quantized for end in _ends(module_of(name))}
+    ends = [next((end for end in _ends(own) if end not in taken), None) for own in modules]
+    patterns = [rf"re:(.*\.)?{_pattern_of(end)}$" for end in ends if end]
+    return list(dict.fromkeys(["lm_head", *modules, f"re:{_HEADS}", *patterns]))
+
+
+def _ends(module: str) -> list[tuple[str, ...]]:
+    """The shortest first. They lack the word "model", whose place differs between versions."""
+    words = tuple(word for word in module.split(".") if word != "model")
+    return [words[-count:] for count in range(1, len(words) + 1)]
+
+
+def _pattern_of(words: Sequence[str]) -> str:
+    return r"\.(model\.)?".join(map(re.escape, words))
 
 
 def module_of(name: str) -> str:

@@ -1,6 +1,6 @@
 """The ways to quantize a weight, in the layouts of compressed-tensors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -18,7 +18,6 @@ from restride._support.integers import ceil_div
 
 from .dequantized import dequantize
 from .floats import BadValuesError, is_finite
-from .linear_layers import HEADS
 from .tensors import Tensor
 from .workspace import Workspace, apply
 
@@ -92,7 +91,7 @@ class Scheme(NamedTuple):
     def _codes(self, stored: NDArray, count: int) -> NDArray:
         return stored.view(np.uint8)[:, :count] if self.code == "uint8" else stored
 
-    def settings(self, ignored: Iterable[str]) -> dict[str, Any]:
+    def settings(self, ignored: list[str]) -> dict[str, Any]:
         """The `quantization_config`. `ignored` are the modules that keep their matrices."""
         (size,), form = self.groups, "pack-quantized" if self.is_packed else "float-quantized"
         blocks: dict[str, Any] = {"strategy": "group", "group_size": size}
@@ -108,7 +107,7 @@ class Scheme(NamedTuple):
             "config_groups": {
                 "group_0": {"targets": ["Linear"], "format": form, "weights": weights}
             },
-            "ignore": list(dict.fromkeys(["lm_head", *ignored, f"re:{HEADS}"])),
+            "ignore": ignored,
         }
 
 

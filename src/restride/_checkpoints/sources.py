@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from restride._files.faults import damaged, missing_part
@@ -21,12 +21,15 @@ SUFFIX, INDEX_SUFFIX, CONFIG = ".safetensors", ".safetensors.index.json", "confi
 SETTINGS = "quantization_config"
 # Older tools keep those settings in a file of their own, whose name tells the method.
 SETTINGS_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
-_DEFAULT_STEM = "model"
+_DEFAULT_STEM, _TEXT_CONFIG = "model", "text_config"
 _SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})(\.\w+)")
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _CHECKPOINTS = (SUFFIX, ".gguf", *_PICKLES, ".index.json")
 _EXPORTS = (".h5", ".msgpack", ".npz", ".ot", ".onnx", ".onnx_data", ".tflite", ".mlmodel")
 _WEIGHTS = (*_CHECKPOINTS, *_EXPORTS)
+# These may be parts of the model, unlike an export or its own weights as a pickle.
+_OWN_WEIGHTS = (SUFFIX, ".npz", *_PICKLES)
+_NOT_OWN = ("pytorch_model", "training_args")
 _MAX_SMALL_FILE = 64 << 20
 
 
@@ -183,6 +186,20 @@ def _json_object(path: str, text: str | None = None) -> dict[str, Any]:
     return found
 
 
+def stated_settings(config: dict[str, Any]) -> Any:
+    """A model of several parts may state them in the config of its language model."""
+    text = config.get(_TEXT_CONFIG)
+    inner = text.get(SETTINGS) if isinstance(text, dict) else None
+    return config.get(SETTINGS) or config.get("compression_config") or inner
+
+
+def without_settings(config: dict[str, Any]) -> dict[str, Any]:
+    plain = {k: v for k, v in config.items() if k not in (SETTINGS, "compression_config")}
+    if isinstance(plain.get(_TEXT_CONFIG), dict):
+        plain[_TEXT_CONFIG] = without_settings(plain[_TEXT_CONFIG])
+    return plain
+
+
 def _with_config(found: Checkpoint, path: str, folder: str | None) -> Checkpoint:
     """A file that stands alone keeps its quantization's settings in its metadata."""
     config, settings = None, {}
@@ -192,7 +209,7 @@ def _with_config(found: Checkpoint, path: str, folder: str | None) -> Checkpoint
                 settings = {"quant_method": method} | _json_object(own)
         if os.path.lexists(own := os.path.join(folder, CONFIG)):
             config = _json_object(own)
-            stated = config.get(SETTINGS) or config.get("compression_config") or {}
+            stated = stated_settings(config) or {}
             if not isinstance(stated, dict):
                 raise damaged(own, f"its {SETTINGS} is not a JSON object")
             settings |= stated
@@ -201,20 +218,32 @@ def _with_config(found: Checkpoint, path: str, folder: str | None) -> Checkpoint
     return found._replace(config=config, settings=settings)
 
 
-def small_files(folder: str, inside: str = "") -> Iterator[str]:
-    """The paths, within a model's folder, of its tokenizer and the like.
+def small_files(source: Checkpoint) -> dict[str, Path]:
+    """A model's tokenizer and the like. A warning names what may be missed in the result."""
+    if source.folder is None:
+        return {}
+    read = {os.path.relpath(path, source.folder) for path in source.files.values()}
+    found = dict(_neighbours(source.folder))
+    if left := [name for name, is_small in found.items() if not is_small and name not in read]:
+        cause = "other weights, links to folders and files of over 64 MiB are not copied"
+        warnings.warn(f"{cause}: {listed(left)} in {source.folder!r}", stacklevel=1)
+    return {name: Path(source.folder, name) for name, is_small in found.items() if is_small}
+
+
+def _neighbours(folder: str, inside: str = "") -> Iterator[tuple[str, bool]]:
+    """Paths within a model's folder, each with whether it is copied.
 
     A folder in it that holds weights is another model, or another form of this one.
     """
     names = _with_suffix(os.path.join(folder, inside), "")
     if inside and any(name.endswith(_WEIGHTS) for name in names):
+        yield from ((os.path.join(inside, n), False) for n in names if n.endswith(_OWN_WEIGHTS))
         return
     for name in names:
         path = os.path.join(folder, own := os.path.join(inside, name))
-        if os.path.isdir(path) and not os.path.islink(path):
-            yield from small_files(folder, own)
+        if os.path.isdir(path):
+            yield from [(own, False)] if os.path.islink(path) else _neighbours(folder, own)
+        elif name.endswith(_OWN_WEIGHTS) and not name.startswith(_NOT_OWN):
+            yield own, False
         elif os.path.isfile(path) and not name.endswith(_WEIGHTS):
-            if os.path.getsize(path) <= _MAX_SMALL_FILE:
-                yield own
-            else:
-                warnings.warn(f"{path!r} is not copied, as it has over 64 MiB", stacklevel=1)
+            yield own, os.path.getsize(path) <= _MAX_SMALL_FILE

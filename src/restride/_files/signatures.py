@@ -41,6 +41,9 @@ _SIGNATURES = {
     rb"\x0e\x03\x13\x01": Content("an HDF4 file", _OPEN_IT),
     rb"SIMPLE  =": Content("a FITS file", _OPEN_IT),
     rb"GGUF": Content("a GGUF file", "convert it with `restride checkpoint`"),
+    rb"version https://git-lfs\.": Content(
+        "a pointer of Git LFS", "fetch the file with `git lfs pull`", is_container=False
+    ),
     rb"PAR1": Content("a Parquet file", _OPEN_IT),
     rb"ARROW1": Content("an Arrow file", _OPEN_IT),
     rb"SQLite format 3\0": Content("an SQLite database", _OPEN_IT),
