@@ -86,10 +86,11 @@ class Program(RuleBasedStateMachine):
         self.seed += 1
         return matrix(shape, self.dtype, self.seed)
 
-    def check(self, name, x):
+    def check(self, name, x, unless_route=None):
         results = []
         route = internals.route_of(lambda: results.append(LINES[name].ours(x)))
-        require_same(results[0], LINES[name].numpy(x))
+        if route != unless_route:
+            require_same(results[0], LINES[name].numpy(x))
         self.reached.add(route)
         return route
 
@@ -112,10 +113,10 @@ class Program(RuleBasedStateMachine):
         """Until the route stops changing, as in a loop of the user's. The data is new at times."""
         for count in (1, 1, 1, 4, 20, 100, 400):
             x = self.new_matrix(shape)
-            if self.check(name, x) == "native":
+            if (route := self.check(name, x)) == "native":
                 break
-            for _ in range(count):
-                LINES[name].ours(x)
+            for _ in range(count):  # A route may serve just one call.
+                route = self.check(name, x, unless_route=route)
 
     @rule(name=names, sizes=st.lists(shapes, min_size=6, max_size=6, unique=True))
     def load_new_shapes(self, name, sizes):

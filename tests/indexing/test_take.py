@@ -220,9 +220,9 @@ def test_new_values_do_not_plan_and_new_sizes_do_not_compile(monkeypatch):
     for _ in range(3):  # A repeat loads the code through which the native entry runs it.
         rs.take(x, rng.integers(0, 500, 300), 0), rs.repeat(x, rng.permutation(500) % 3, 0)
     assert loaded
+    assert built
     loaded.clear()
     assert_same(rs.take(x[:400], indices := rng.integers(0, 400, 333), 0), x[indices])
-    assert built
     built.clear()
     indices = np.empty(300, "i8")
     for _ in range(40):

@@ -7,10 +7,8 @@ from random import Random
 import ml_dtypes
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.nn.functional import interpolate
 
 import restride as rs
 from tests.chains.random_chains import RandomChain, arithmetic, cast, move, values, view
@@ -155,9 +153,13 @@ def test_complex_and_rare_numbers(jit, dtype):
 @pytest.mark.parametrize("antialias", [True, False])
 @pytest.mark.parametrize("method", ["bilinear", "bicubic"])
 def test_the_weights_are_pytorch_s(jit, method, antialias):
+    import torch
+
     for before, after in [((37, 50), (16, 91)), ((2, 1), (5, 4)), ((90, 3), (7, 2))]:
         x = torch.rand(2, 3, *before, dtype=torch.float64)
-        expected = interpolate(x, after, mode=method, antialias=antialias, align_corners=False)
+        expected = torch.nn.functional.interpolate(
+            x, after, mode=method, antialias=antialias, align_corners=False
+        )
         resize = partial(
             rs.resize, shape={2: after[0], -1: after[1]}, method=method, antialias=antialias
         )
@@ -166,9 +168,13 @@ def test_the_weights_are_pytorch_s(jit, method, antialias):
 
 
 def test_a_volume_without_antialias_is_pytorch_s_trilinear(jit):
+    import torch
+
     x = torch.rand(1, 2, 9, 14, 11, dtype=torch.float64)
     y = rs.resize(x, (1, 2, 13, 6, 20), "trilinear", antialias=False)
-    torch.testing.assert_close(y, interpolate(x, (13, 6, 20), mode="trilinear"), rtol=0, atol=1e-12)
+    torch.testing.assert_close(
+        y, torch.nn.functional.interpolate(x, (13, 6, 20), mode="trilinear"), rtol=0, atol=1e-12
+    )
 
 
 def test_without_antialias_it_is_within_a_level_of_opencv(jit):
@@ -183,6 +189,8 @@ def test_without_antialias_it_is_within_a_level_of_opencv(jit):
 @pytest.mark.parametrize("method", ["nearest", "bicubic"])
 @pytest.mark.parametrize("shape", [(7, 3, 2), (2, 5, 2), (3, 6, 4)])
 def test_gradients(jit, method, shape):
+    import torch
+
     x = torch.rand(5, 4, 2, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(partial(rs.resize, shape=shape, method=method), x)
 
@@ -190,6 +198,7 @@ def test_gradients(jit, method, shape):
 def test_tracers_and_other_libraries():
     import dask.array
     import jax
+    import torch
 
     x, resize = random_array((9, 20, 3), "u1").copy(), partial(rs.resize, shape=(5, 31, 3))
     for own in (x, x.astype("f4")):

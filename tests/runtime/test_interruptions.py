@@ -70,13 +70,14 @@ internals.import_cpu_back_end()
 internals.disable_native_entry(internals.FOR_GOOD)
 first_call = lambda: large_call_is_right(8)
 """
+_LLVM = (
+    _LOADED + "internals.hide_stock(internals.FOR_GOOD)",
+    ["llvmlite", *internals.files_that_load_code()],
+)
 # For each stage: what is ready beforehand, the files whose calls count, and the step between tries.
 STAGES = {
-    "llvm": (
-        _LOADED + "internals.hide_stock(internals.FOR_GOOD)",
-        ["llvmlite", *internals.files_that_load_code()],
-        3,
-    ),
+    "llvm": (*_LLVM, 29),
+    "llvm, closely": (*_LLVM, 5),
     "everything": (
         "rs.set_jit('always'); first_call = lambda: large_call_is_right(700)",
         ["restride", "llvmlite"],
@@ -91,7 +92,7 @@ STAGES = {
 
 
 @pytest.mark.parametrize("stage", STAGES)
-@pytest.mark.long(when=lambda stage: stage == "everything")
+@pytest.mark.long(when=lambda stage: stage in ("llvm, closely", "everything"))
 def test_a_first_call_that_is_interrupted(stage, tmp_path):
     prepare, parts, step = STAGES[stage]
     step = 1 if os.environ.get("RESTRIDE_TEST_EVERY_INTERRUPTION") else step

@@ -293,7 +293,7 @@ def wrap_lines(patch, wrapper):
 _EVENTS = {
     "compiled": (f"{_COMPILER}:compile_function", None),
     "loaded": (f"{_FUNCTIONS}:find", None),  # From the stock, the cache or the compiler.
-    "built": ("_dispatch.planning:build", None),  # A plan, with no help from a replay.
+    "built": ("_dispatch.serve:_planned_anew", None),  # A plan, with no help from a replay.
     "scheduled": ("_backends.cpu.runtime.executable:schedule", None),
     "resize planned": ("_backends.cpu.schedule.resample:cut_at", None),
     "cut": ("_ir.clip:partition", None),
