@@ -372,6 +372,7 @@ def assert_alike(got, expected, inputs, may_change_nans):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("library", ["numpy", "torch", "jax"])
+@pytest.mark.long(when=lambda library, name: library == "jax" and list(FUNCTIONS).index(name) % 3)
 def test_eager_is_generated_code(library, name, monkeypatch):
     plans, routes = internals.watch(monkeypatch, "moves planned"), Counter()
     convert = {"numpy": lambda x: x, "torch": as_tensor, "jax": as_jax}[library]

@@ -68,6 +68,7 @@ def load(path, **options):
 
 @pytest.mark.parametrize("source", KINDS)
 @pytest.mark.parametrize("result", ["netCDF", "Zarr 2", "Zarr 3"])
+@pytest.mark.long(when=lambda result, **_: result == "Zarr 2")
 def test_a_whole_data_set_keeps_its_meaning(source, result):
     src, (dst, options) = save(weather(), source), KINDS[result]
     for overwrite in (False, True):

@@ -174,9 +174,7 @@ def test_a_zero_stride_gradient_and_a_cast(place):
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE | SCALING)
-@pytest.mark.long(
-    when=lambda name: name in ("pad_pairs", "pad_reflect", "pad_symmetric", "pad_wrap")
-)
+@pytest.mark.long(when=lambda name: name.startswith(("pad_", "im2col")))
 def test_one_graph_serves_every_size(name):
     torch.compiler.reset()
     function = (DIFFERENTIABLE | SCALING)[name]

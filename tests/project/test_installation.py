@@ -65,7 +65,7 @@ def test_the_sdist_holds_nothing_generated(tmp_path):
 
 
 @pytest.mark.parametrize("is_built", [True, False])
-@pytest.mark.long(when=lambda is_built: not is_built)
+@pytest.mark.long  # The tests themselves run from an editable install.
 def test_an_editable_install(is_built, tmp_path):
     tree = tmp_path / "tree"
     left_out = shutil.ignore_patterns("__pycache__", *([] if is_built else ["*.bin"]))

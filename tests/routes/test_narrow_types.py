@@ -12,6 +12,7 @@ NAMES = [name for name in dir(ml_dtypes) if name.startswith(("bfloat16", "float8
 
 
 @pytest.mark.parametrize("mode", ["auto", "always", "never"])
+@pytest.mark.long(when=lambda mode: mode != "auto")
 def test_tensors_need_no_ml_dtypes_and_a_later_import_changes_nothing(mode):
     script = """
         from tests.routes.narrow_calls import BF16, X, bits, check_all, same
