@@ -1,13 +1,11 @@
 """`images.from_config`: reads the settings of one of transformers' image processors."""
 
-import json
 import os
 import re
 from collections.abc import Mapping
 from math import inf
 from numbers import Real
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +15,9 @@ from restride._support.errors import Naming, ValidationError, mismatch
 from restride._support.quiet import quietly
 
 from .processor import Processor
+
+if TYPE_CHECKING:  # pathlib and json would add a tenth to the time of `import restride`.
+    from pathlib import Path
 
 _METHODS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # By Pillow's numbers.
 _USUAL: dict[str, Any] = {
@@ -91,12 +92,14 @@ def from_config(config: Mapping[str, Any] | str | os.PathLike[str]) -> Processor
         )
 
 
-def _loaded(config: Any) -> tuple[Mapping[str, Any], Path | None]:
+def _loaded(config: Any) -> "tuple[Mapping[str, Any], Path | None]":
     """The settings, and the folder that they lie in."""
     if isinstance(config, Mapping):
         return config, None
     if not isinstance(config, (str, os.PathLike)):
         raise mismatch("config", shown(config), "a dict, or the path of a file or a model's folder")
+    from pathlib import Path
+
     path = Path(config).expanduser()
     if not path.is_dir():
         return _read(path), path.parent
@@ -106,7 +109,9 @@ def _loaded(config: Any) -> tuple[Mapping[str, Any], Path | None]:
     return nested if isinstance(nested, dict) else _read(path / "preprocessor_config.json"), path
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: "Path") -> dict[str, Any]:
+    import json
+
     try:
         content = json.loads(path.read_bytes())  # Given bytes, `json` skips a byte order mark.
     except ValueError as error:
@@ -116,7 +121,7 @@ def _read(path: Path) -> dict[str, Any]:
     return content
 
 
-def _processor_of(given: Mapping[str, Any], folder: Path | None) -> str:
+def _processor_of(given: Mapping[str, Any], folder: "Path | None") -> str:
     served = ", ".join(f"{name}ImageProcessor" for name in _DEFAULTS)
     for key in _NAMING_KEYS:
         if given.get(key) is not None:
