@@ -35,13 +35,13 @@ class IndexingNamespace(Namespace):
     is_traced = False
 
     @abstractmethod
-    def _finished(self, y: Tensor, out: Any) -> Tensor: ...
+    def finished(self, y: Tensor, out: Any) -> Tensor: ...
 
     def _require_kernels(self, x: Tensor) -> None:
         """Outside a trace, PyTorch raises by itself for a dtype that it cannot move."""
 
     def _converted(self, y: Tensor, dtype: Any, out: Any) -> Any:
-        return self._finished(y, out) if dtype is None else self.dense(y, dtype, out)
+        return self.finished(y, out) if dtype is None else self.dense(y, dtype, out)
 
     def _checks_itself(self, x: Tensor, indices: Any) -> bool:
         """Whether PyTorch gives our result or else raises, for these indices as they are."""
@@ -148,7 +148,7 @@ class IndexingNamespace(Namespace):
             return out
         else:
             y = x.index_select(axis, line)
-        return self._converted(self.as_shape(self._finished(y, None), shape), dtype, out)
+        return self._converted(self.as_shape(self.finished(y, None), shape), dtype, out)
 
     def _is_read_in_place(self, x: Tensor, places: Any, extent: int) -> bool:
         """Whether these are a few indices into a strided tensor."""
@@ -194,7 +194,7 @@ class IndexingNamespace(Namespace):
             if x.is_cpu and x.numel() >= _MIN_INTERLEAVED and has_few_copies(x.shape, count, axis):
                 return self.interleaved(x, count, axis, out)
             if out is None:
-                return self._finished(x.repeat_interleave(count, axis), None)
+                return self.finished(x.repeat_interleave(count, axis), None)
         return super().repeated(x, count, axis, dtype, out)
 
     def repeated_each(self, x: Tensor, counts: NDArray, axis: int, dtype: Any, out: Any) -> Any:

@@ -31,14 +31,8 @@ from restride._support.lock import BUILD_LOCK
 from restride._support.narrow_types import raw_dtype
 
 from . import operators
-from .namespace import (
-    FLOAT8,
-    MOVED_DTYPES,
-    WIDE_UNSIGNED,
-    BitsNamespace,
-    ByteNamespace,
-    TorchNamespace,
-)
+from .casts import FLOAT8, MOVED_DTYPES, WIDE_UNSIGNED
+from .namespace import BitsNamespace, ByteNamespace, TorchNamespace
 from .state import (
     IDLE_STATE,
     PLAIN_TYPES,

@@ -5,7 +5,7 @@ joins, rounds twice on the way to the narrow floats, saturates float8 and wraps 
 """
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,16 @@ from restride._support.quiet import flushes_subnormals, quietly
 
 from . import ragged
 from .calibration import calibrated, extremes
+from .casts import (
+    FLOAT8,
+    FLOATS,
+    INTEGERS,
+    PARAMETER_DTYPES,
+    REAL,
+    is_plain_cast,
+    meets_subnormals,
+    saturated,
+)
 from .indexing import IndexingNamespace
 from .state import (
     PLAIN_TYPES,
@@ -35,58 +45,13 @@ from .state import (
 )
 
 _DENSE = torch.contiguous_format
-_SHORT_INTEGERS = {torch.uint8, torch.int8, torch.int16}
-_INTEGERS = {*_SHORT_INTEGERS, torch.int32, torch.int64}
-HALVES = {torch.float16, torch.bfloat16}
-_FLOATS = {*HALVES, torch.float32, torch.float64}
-FLOAT8 = {torch.float8_e4m3fn, torch.float8_e5m2}
-_COMPLEX = {torch.complex64, torch.complex128}
-_REAL = {torch.bool, *_INTEGERS, *_FLOATS, *FLOAT8}
-WIDE_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
-MOVED_DTYPES = {*_REAL, *_COMPLEX, *WIDE_UNSIGNED}
-_PARAMETER_DTYPES = {
-    *_REAL,
-    torch.float8_e8m0fnu,
-    torch.float8_e4m3fnuz,
-    torch.float8_e5m2fnuz,
-}
 _MIN_BLOCKED_ELEMENTS = 3600
 _PAD_MODES = {"edge": "replicate", "reflect": "reflect"}
-
-
-@cache
-def is_plain_cast(src: torch.dtype, dst: torch.dtype) -> bool:
-    """Whether `Tensor.to` converts as restride does."""
-    if src == dst or (src in _COMPLEX and dst in _COMPLEX):
-        return True
-    if src not in _REAL or dst not in _REAL or dst in FLOAT8:
-        return False
-    if dst in _INTEGERS:
-        return src in _INTEGERS or src is torch.bool
-    if dst is torch.bfloat16:
-        return src not in (torch.float64, torch.int32, torch.int64)
-    return dst is not torch.float16 or src is not torch.float64
-
-
-def meets_subnormals(src: torch.dtype, dst: torch.dtype) -> bool:
-    """Whether a cast's result would change if its thread flushed subnormal numbers."""
-    is_float = src.is_floating_point or src.is_complex
-    return is_float and src != dst and (dst is torch.bool or max(src.itemsize, dst.itemsize) > 4)
 
 
 def suits_permute_copy(x: Tensor) -> bool:
     """It saves a call, but only `clone` has PyTorch's blocked loop for large CPU matrices."""
     return x.numel() < _MIN_BLOCKED_ELEMENTS or x.ndim != 2 or x.is_cuda
-
-
-def _saturated(x: Tensor, dtype: torch.dtype, apply: Any, nan_is_lowest: bool = False) -> Tensor:
-    """Floats that `Tensor.to` truncates to `dtype` without wrapping. `apply` runs each step."""
-    if x.dtype not in _FLOATS or dtype not in _INTEGERS or dtype is torch.int64:
-        raise DeclinedError
-    limits = torch.iinfo(dtype)
-    wide = x.double() if dtype is torch.int32 else x.float() if x.dtype in HALVES else x
-    numbers = apply("nan_to_num", wide.detach(), limits.min * nan_is_lowest)
-    return apply("clamp", numbers, limits.min, limits.max)  # type: ignore[no-any-return]
 
 
 def apply_anew(operation: str, y: Tensor, *values: Any) -> Tensor:
@@ -151,7 +116,7 @@ class TorchNamespace(IndexingNamespace):
 
     def dense(self, x: Tensor, dtype: Any, out: Any, shape: Shape | None = None) -> Tensor:
         if dtype is not None and not is_plain_cast(x.dtype, dtype):
-            x = _saturated(x, dtype, apply_anew)
+            x = saturated(x, dtype, apply_anew)
         elif dtype is not None and meets_subnormals(x.dtype, dtype):
             self._require_subnormals(x)
         if out is not None:
@@ -173,14 +138,14 @@ class TorchNamespace(IndexingNamespace):
         return self.dense(x, dtype, out, shape)
 
     def flipped(self, x: Tensor, axes: Shape, out: Any) -> Tensor:
-        return self._finished(x.flip(axes), out)
+        return self.finished(x.flip(axes), out)
 
     def _require_subnormals(self, x: Tensor) -> None:
         """PyTorch would flush them on this thread, and perhaps not on its others."""
         if flushes_subnormals() and x.is_cpu:
             raise DeclinedError
 
-    def _finished(self, y: Tensor, out: Any) -> Tensor:
+    def finished(self, y: Tensor, out: Any) -> Tensor:
         """The result, from a new tensor in any order."""
         if out is not None:
             return _written(out, y, y.dtype)
@@ -214,7 +179,7 @@ class TorchNamespace(IndexingNamespace):
             y = torch.cat(arrays, axis)  # type: ignore[arg-type]
             if axis and not -y.ndim <= axis < y.ndim:  # PyTorch ignores the axis of empty vectors.
                 raise DeclinedError
-            return self._finished(y, None)
+            return self.finished(y, None)
         shape = list(arrays[0].shape)
         shape[axis] = sum([item.shape[axis] for item in arrays])
         if out.dtype is not arrays[0].dtype or out.shape != tuple(shape):
@@ -223,7 +188,7 @@ class TorchNamespace(IndexingNamespace):
 
     def stack(self, arrays: Sequence[Any], axis: int, dtype: Any, out: Any) -> Tensor:
         if out is None:
-            return self._finished(torch.stack(self._alike(arrays, dtype), axis), None)  # type: ignore[arg-type]
+            return self.finished(torch.stack(self._alike(arrays, dtype), axis), None)  # type: ignore[arg-type]
         if any(item.shape != arrays[0].shape for item in arrays):
             raise DeclinedError
         return self.concat([item.unsqueeze(axis) for item in arrays], axis, dtype, out)
@@ -232,9 +197,9 @@ class TorchNamespace(IndexingNamespace):
         self, x: Tensor, steps: Steps, values: Sequence[Any], dtype: Any, out: Any
     ) -> Tensor:
         quantizes = type(steps[-1]) is Cast and steps[-1].saturates
-        if x.dtype not in _REAL or (quantizes and x.requires_grad and torch.is_grad_enabled()):
+        if x.dtype not in REAL or (quantizes and x.requires_grad and torch.is_grad_enabled()):
             raise DeclinedError
-        if not (dtype in _INTEGERS or dtype in (FLOAT8 if quantizes else _FLOATS)):
+        if not (dtype in INTEGERS or dtype in (FLOAT8 if quantizes else FLOATS)):
             raise DeclinedError
         self._require_subnormals(x)
         y, remaining = x, iter(values)
@@ -246,13 +211,13 @@ class TorchNamespace(IndexingNamespace):
             if type(step) is Arithmetic:
                 value = None if step.parameter is None else next(remaining)
                 y = self._step(step.operation, y, value, apply_anew if y is x else self._apply)
-        if dtype in _INTEGERS and y.dtype in _FLOATS:
-            y = _saturated(y, dtype, apply_anew if y is x else self._apply, quantizes)
+        if dtype in INTEGERS and y.dtype in FLOATS:
+            y = saturated(y, dtype, apply_anew if y is x else self._apply, quantizes)
         elif quantizes:
             y = self._apply("clamp", y, -torch.finfo(dtype).max, torch.finfo(dtype).max)
         elif y is x or (y.dtype is not torch.float32 and y.dtype is not dtype):
             return self.dense(y, dtype, out)
-        return self._finished(y.to(dtype), out)
+        return self.finished(y.to(dtype), out)
 
     def _step(self, operation: str, y: Tensor, value: Any, apply: Any) -> Tensor:
         if y.dtype is torch.bool:  # PyTorch's result depends on which true bytes there are.
@@ -277,23 +242,20 @@ class TorchNamespace(IndexingNamespace):
     def _apply(self, operation: str, y: Tensor, *values: Any) -> Tensor:
         return getattr(y, operation + "_")(*values)  # type: ignore[no-any-return]
 
-    def finished(self, y: Tensor, out: Any) -> Tensor:
-        return self._finished(y, out)
-
     def full(self, like: Tensor, shape: Shape, value: int, dtype: Any) -> Tensor:
         return like.new_full(shape, value, dtype=dtype)
 
     def extremes(self, x: Tensor, axes: Shape, keeps_nan: bool) -> tuple[Tensor, Tensor]:
         self._require_subnormals(x)
-        if x.dtype not in _REAL:
+        if x.dtype not in REAL:
             raise DeclinedError
-        x = x if x.dtype in _FLOATS else self.dense(x, torch.float32, None)
+        x = x if x.dtype in FLOATS else self.dense(x, torch.float32, None)
         return extremes(x, axes, keeps_nan, x.is_cpu and not self.is_traced)
 
     def calibrated(self, calibration: Calibration, low: Tensor, high: Tensor, dtype: Any) -> Tensor:
         y = calibrated(calibration, low, high, dtype)
         return (
-            self._finished(y, None) if calibration.gives == "scale" else self.dense(y, dtype, None)
+            self.finished(y, None) if calibration.gives == "scale" else self.dense(y, dtype, None)
         )
 
     def codes_as(self, codes: Tensor, dtype: Any) -> Tensor:
@@ -353,7 +315,7 @@ class TorchNamespace(IndexingNamespace):
             )
         value = without_subclass(value)
         needs_gradient = value.requires_grad and torch.is_grad_enabled()
-        if value.dtype not in _PARAMETER_DTYPES or needs_gradient or not self.is_plain(value):
+        if value.dtype not in PARAMETER_DTYPES or needs_gradient or not self.is_plain(value):
             raise DeclinedError
         if not self.is_traced and lacks_memory(value):
             raise DeclinedError
@@ -378,16 +340,16 @@ class TorchNamespace(IndexingNamespace):
     def pad(self, x: Tensor, widths: Widths, mode: str, fill: FillValue) -> Tensor | None:
         flat = [width for pair in widths[::-1] for width in pair]
         if mode == "constant":
-            return self._finished(torch.constant_pad_nd(x, flat, self.constant(fill, x)), None)
+            return self.finished(torch.constant_pad_nd(x, flat, self.constant(fill, x)), None)
         while flat[-2:] == [0, 0]:
             del flat[-2:]
         spatial = len(flat) // 2
-        fits = 1 <= spatial <= 3 and 1 <= x.ndim - spatial <= 2 and x.dtype in _FLOATS
+        fits = 1 <= spatial <= 3 and 1 <= x.ndim - spatial <= 2 and x.dtype in FLOATS
         if not fits or mode not in _PAD_MODES or (x.is_cpu and torch.is_autocast_enabled("cpu")):
             return None
         if mode == "reflect" and any(max(w) >= n for w, n in zip(widths, x.shape, strict=True)):
             return None
-        return self._finished(torch.nn.functional.pad(x, flat, _PAD_MODES[mode]), None)
+        return self.finished(torch.nn.functional.pad(x, flat, _PAD_MODES[mode]), None)
 
     def fold(self, x: Tensor, slides: Sequence[Any]) -> Tensor | None:
         """Only on the CPU does PyTorch add in restride's order."""

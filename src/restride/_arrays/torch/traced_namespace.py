@@ -10,8 +10,9 @@ from torch import Tensor
 from restride._ir.view import Shape
 from restride._ops.namespace import DeclinedError, Index, Steps
 
+from .casts import FLOAT8, WIDE_UNSIGNED
 from .indexing import IndexingNamespace, reshaped_as_new
-from .namespace import FLOAT8, WIDE_UNSIGNED, TorchNamespace, apply_anew
+from .namespace import TorchNamespace, apply_anew
 
 
 def _larger(first: Any, second: Any) -> Any:
@@ -39,7 +40,7 @@ class TracedNamespace(TorchNamespace):
         if x.dtype in WIDE_UNSIGNED or x.dtype in FLOAT8:
             raise DeclinedError
 
-    def _finished(self, y: Tensor, out: Any) -> Tensor:
+    def finished(self, y: Tensor, out: Any) -> Tensor:
         return y.contiguous()
 
     def reverse(self, x: Tensor, axes: Shape) -> Tensor:

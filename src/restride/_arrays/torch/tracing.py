@@ -13,7 +13,7 @@ from restride._ops.operation import Arguments
 from restride._support.arguments import as_dtype
 from restride._support.errors import ValidationError, mismatch
 
-from .namespace import MOVED_DTYPES
+from .casts import MOVED_DTYPES
 from .operators import opaque_call
 from .state import has_tangent, require_strided
 from .traced_namespace import CompiledNamespace, TracedNamespace
