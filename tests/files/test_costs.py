@@ -18,7 +18,7 @@ from zarrs import ZarrsCodecPipeline
 
 import restride as rs
 from tests.support.arrays import random_array
-from tests.support.processes import run_script
+from tests.support.processes import peak_growth
 
 from . import internals
 from .command import restride
@@ -170,27 +170,15 @@ def test_too_large_a_chunk_names_a_budget_that_does(side, chunks):
     ],
 )
 def test_peak_memory(suffix, opened, result):
-    """A small job first loads the libraries and the compiler, which the budget does not cover."""
     x = np.broadcast_to(np.arange(256, dtype="u2")[:, None, None], (256, 256, 512))
     save(f"small.{suffix}", x[:8, :64, :64], (1, 64, 64), compressed=suffix != "h5")
     save(f"large.{suffix}", x, (1, 256, 512), compressed=suffix != "h5")
-    script = f"""
-        internals.hide_stock(internals.FOR_GOOD)
-
-        def peak():
-            return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
-
-        for size in ("small", "large"):
-            rs.set_jit("always" if size == "small" else "auto")
-            path = size + ".{suffix}"
-            with open("/proc/self/clear_refs", "w") as file:
-                file.write("5")
-            before = peak()
-            options = dict(memory="16MiB", compression="zstd" if "tif" in path else "none")
-            rs.files.transpose({opened}, size + "-out.{result}", (1, 2, 0), **options)
-        print(peak() - before)
-    """
+    options = {"memory": "16MiB", "compression": "zstd" if "tif" in suffix else "none"}
+    job = (
+        f'path = size + ".{suffix}"; '
+        f'rs.files.transpose({opened}, size + "-out.{result}", (1, 2, 0), **{options})'
+    )
     for_new_kernels = 6
-    growth = int(run_script(script, RESTRIDE_CACHE_DIR=os.path.abspath("code"))) / 1024
+    growth = peak_growth(job)
     assert 1 < growth < 16 + for_new_kernels
     assert np.array_equal(load(f"large-out.{result}"), x.transpose(1, 2, 0))

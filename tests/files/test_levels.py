@@ -12,7 +12,7 @@ import zarr
 
 import restride as rs
 from tests.support.fenced import fenced
-from tests.support.processes import run_script
+from tests.support.processes import peak_growth
 
 from . import internals
 from .command import refusal, restride
@@ -230,28 +230,14 @@ def test_progress_counts_the_levels_and_a_pyramid_is_whole_or_absent():
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc")
 @pytest.mark.parametrize("method", ["box", "lanczos"])
 def test_peak_memory(method):
-    """A small job first loads the libraries and the compiler, which the budget does not cover."""
     x = np.broadcast_to(noise((101, 1, 1001), "u2"), (101, 999, 1001))
     np.save("small.npy", x[:20, :99, :99])
     np.save("large.npy", x)
-    script = f"""
-        internals.hide_stock(internals.FOR_GOOD)
-
-        def peak():
-            return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
-
-        for size in ("small", "large"):
-            rs.set_jit("always" if size == "small" else "auto")
-            with open("/proc/self/clear_refs", "w") as file:
-                file.write("5")
-            before = peak()
-            rs.files.rearrange(
-                size + ".npy", "{OUT}", "z y x -> z y x", memory="64MiB", overwrite=True,
-                chunks=(16, 128, 128), compression="zstd", levels=4, level_method="{method}",
-            )
-        print(peak() - before)
-    """
+    job = f"""rs.files.rearrange(
+            size + ".npy", "{OUT}", "z y x -> z y x", memory="64MiB", overwrite=True,
+            chunks=(16, 128, 128), compression="zstd", levels=4, level_method="{method}",
+        )"""
     for_new_kernels = 6
-    growth = int(run_script(script, RESTRIDE_CACHE_DIR=os.path.abspath("code"))) / 1024
+    growth = peak_growth(job)
     assert 1 < growth < 64 + for_new_kernels
     assert_levels(x, "zyx", 4, method)

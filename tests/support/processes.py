@@ -43,3 +43,25 @@ def run_script(script, timeout=180, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def peak_growth(job):
+    """The MiB by which `job`, a line that reads `size`, raises the peak of resident memory.
+
+    A "small" job first loads the libraries and the compiler, which no budget covers.
+    """
+    script = f"""
+        internals.hide_stock(internals.FOR_GOOD)
+
+        def peak():
+            return int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+
+        for size in ("small", "large"):
+            rs.set_jit("always" if size == "small" else "auto")
+            with open("/proc/self/clear_refs", "w") as file:
+                file.write("5")
+            before = peak()
+            {job}
+        print(peak() - before)
+    """
+    return int(run_script(script, RESTRIDE_CACHE_DIR=os.path.abspath("code"))) / 1024

@@ -22,7 +22,7 @@ from .tensors import Mapped, Stored, Swapped, Taken, Tensor, replaced
 
 Parts = dict[str, Stored]
 Settings = Mapping[str, Any]  # The `quantization_config` of a model.
-_AWQ_ORDER = (0, 2, 4, 6, 1, 3, 5, 7)
+AWQ_ORDER = (0, 2, 4, 6, 1, 3, 5, 7)
 _FLOAT4 = "float4_e2m1fn"
 
 
@@ -175,7 +175,7 @@ def _awq(parts: Parts, settings: Settings, dtype: DType) -> Tensor:
     if (form := str(settings.get("version") or settings.get("format") or "gemm").lower()) != "gemm":
         raise ValueError(f"its version is {form}")
     outputs = parts["scale"].shape[1]
-    codes, zero = (Unpacked(parts[at], "uint4", 1, outputs, _AWQ_ORDER) for at in ("codes", "zero"))
+    codes, zero = (Unpacked(parts[at], "uint4", 1, outputs, AWQ_ORDER) for at in ("codes", "zero"))
     return _by_inputs(codes, zero, parts, settings, dtype)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from restride._checkpoints.dequantized import BYTE, dequantize, unpack
 from restride._checkpoints.gguf_types import BLOCK_TYPES
+from restride._checkpoints.layouts import AWQ_ORDER
 from restride._checkpoints.schemes import SCHEMES, Scheme
 from restride._checkpoints.workspace import Workspace
 from restride._ir.conversion import FLOAT32, POWER_OF_TWO
@@ -64,7 +65,7 @@ def _shipped_weights() -> None:
 
     out, scale, zero = array(1, 1, "bfloat16"), array(128, 1, "f2"), array(128, 1, "u1")
     gptq, zeros = (Bits("uint4", axis=axis, word=np.int32) for axis in (0, 1))
-    awq = Bits("uint4", word=np.int32, order=(0, 2, 4, 6, 1, 3, 5, 7))
+    awq = Bits("uint4", word=np.int32, order=AWQ_ORDER)
     dequantize(array(8, 1, "i4"), gptq, (128, 1), out, scale, zero)
     dequantize(array(1, 8, "i4"), awq, (128, 1), out, scale, zero)
     for bits in (zeros, awq):
